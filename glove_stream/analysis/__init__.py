@@ -1,0 +1,1 @@
+"""Questions about finished vectors: quality, ratios and drift."""

@@ -1,0 +1,197 @@
+"""Settings: their defaults, their ranges and where they are read from."""
+
+import io
+import os
+import re
+import tomllib
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+from glove_stream.errors import GloveStreamError
+
+_SYSTEM_CONFIG = Path("/etc/glove-stream/config.toml")
+_MAX_CONFIG_BYTES = 1 << 20
+
+Seconds = Annotated[float, Meta(ge=0, le=1e9)]
+Count = Annotated[int, Meta(ge=0, le=10**9)]
+PathText = Annotated[str, Meta(pattern=r"^[^\x00]+$")]
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Paths(Section, frozen=True):
+    input: PathText = "data/input"
+    state: PathText = "data/state"
+    snapshots: PathText = "data/snapshots"
+
+
+class Input(Section, frozen=True):
+    settle_seconds: Seconds = 2.0
+    scan_seconds: Annotated[float, Meta(ge=0.1, le=1e9)] = 5.0
+    encoding: str = "utf-8"
+    json_field: Annotated[str, Meta(min_length=1)] = "text"
+
+
+class Tokens(Section, frozen=True):
+    mode: Literal["words", "whitespace", "icu"] = "words"
+    lowercase: bool = True
+
+
+class Counts(Section, frozen=True):
+    window: Annotated[int, Meta(ge=1, le=100)] = 10
+    min_count: Annotated[int, Meta(ge=1, le=10**12)] = 5
+
+
+class Training(Section, frozen=True):
+    dim: Annotated[int, Meta(ge=1, le=4096)] = 100
+    x_max: Annotated[float, Meta(gt=0, le=1e9)] = 10.0
+    alpha: Annotated[float, Meta(ge=0, le=2)] = 0.75
+    unseen_weight: Annotated[float, Meta(ge=0, le=100)] = 2.0
+    l2: Annotated[float, Meta(ge=0, le=1)] = 0.01
+    learning_rate: Annotated[float, Meta(gt=0, le=1e6)] = 0.08
+    epochs: Annotated[int, Meta(ge=1, le=10**6)] = 20
+    sample_floor: Annotated[float, Meta(ge=0, le=1)] = 0.25
+    replay: Annotated[float, Meta(ge=0, le=1000)] = 3.0
+    catch_up_epochs: Annotated[float, Meta(ge=0, le=1000)] = 8.0
+    interval_seconds: Seconds = 30.0
+    threads: Annotated[int, Meta(ge=0, le=1024)] = 0
+    memory_mb: Annotated[int, Meta(ge=1, le=10**8)] = 2048
+    seed: Annotated[int, Meta(ge=0)] = 0
+
+
+class Snapshots(Section, frozen=True):
+    keep: Annotated[int, Meta(ge=1, le=10**9)] = 5
+    keep_daily: Count = 0
+    keep_monthly: Count = 0
+
+
+class Evaluation(Section, frozen=True):
+    analogy: tuple[PathText, ...] = ()
+    similarity: tuple[PathText, ...] = ()
+    max_score_drop: Annotated[float, Meta(ge=0, le=200)] | None = None
+    max_movement: Annotated[float, Meta(ge=0, le=2)] | None = None
+
+
+class Health(Section, frozen=True):
+    stale_seconds: Seconds = 3600.0
+    min_free_mb: Count = 512
+    metrics_file: PathText | None = None
+
+
+class Settings(Section, frozen=True):
+    """Exactly what a config file may hold."""
+
+    paths: Paths = field(default_factory=Paths)
+    input: Input = field(default_factory=Input)
+    tokens: Tokens = field(default_factory=Tokens)
+    counts: Counts = field(default_factory=Counts)
+    training: Training = field(default_factory=Training)
+    snapshots: Snapshots = field(default_factory=Snapshots)
+    evaluation: Evaluation = field(default_factory=Evaluation)
+    health: Health = field(default_factory=Health)
+
+
+class Config(Settings, frozen=True, kw_only=True):
+    """Settings together with the file that they came from."""
+
+    file: Path
+
+    def locate(self, path: str) -> Path:
+        return Path(os.path.abspath(self.file.parent / os.path.expanduser(path)))
+
+    @property
+    def input_dir(self) -> Path:
+        return self.locate(self.paths.input)
+
+    @property
+    def state_dir(self) -> Path:
+        return self.locate(self.paths.state)
+
+    @property
+    def snapshots_dir(self) -> Path:
+        return self.locate(self.paths.snapshots)
+
+    @property
+    def metrics_file(self) -> Path:
+        chosen = self.health.metrics_file
+        return self.locate(chosen) if chosen else self.state_dir / "metrics.prom"
+
+
+def template() -> str:
+    """The commented config file that `init` writes."""
+    return resources.files("glove_stream").joinpath("config.toml").read_text("utf-8")
+
+
+def find_config(given: Path | None) -> Path:
+    if chosen := given or os.environ.get("GLOVE_STREAM_CONFIG"):
+        return Path(chosen)
+    for candidate in (Path("config.toml"), _SYSTEM_CONFIG):
+        if candidate.exists():
+            return candidate
+    raise GloveStreamError(
+        f'there is no ./config.toml or {_SYSTEM_CONFIG}; run "glove-stream init" or pass --config'
+    )
+
+
+def load_config(file: Path) -> Config:
+    try:
+        settings = msgspec.convert(_read_toml(file), Settings)
+    except msgspec.ValidationError as error:
+        raise GloveStreamError(f"{file}: {_explain(str(error))}") from error
+    config = Config(file=file.absolute(), **msgspec.structs.asdict(settings))
+    if problem := _conflict(config):
+        raise GloveStreamError(f"{file}: {problem}")
+    return config
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
+    try:
+        if file.stat().st_size > _MAX_CONFIG_BYTES:
+            raise GloveStreamError(f"{file}: a config file may be 1 MiB at most")
+        return tomllib.loads(file.read_text("utf-8-sig"))
+    except OSError as error:
+        raise GloveStreamError(f"{file}: cannot read the config: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise GloveStreamError(f"{file}: not UTF-8 text; save it as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise GloveStreamError(f"{file}: not valid TOML: {error}") from error
+
+
+def _explain(message: str) -> str:
+    """Reword msgspec's message so that it starts with the key as the user typed it."""
+    problem, _, place = message.partition(" - at `$.")
+    place = place.rstrip("`")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        known = type(getattr(Settings(), place)) if place else Settings
+        key = f"{place}.{unknown[1]}" if place else unknown[1]
+        return f"unknown key {key}; the keys here are {', '.join(known.__struct_fields__)}"
+    if place == "tokens.mode":
+        problem += '; use "words", "whitespace" or "icu"'
+    return f"{place}: {problem}"
+
+
+def _conflict(config: Config) -> str | None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), config.input.encoding)
+    except (LookupError, ValueError):
+        return f"input.encoding: {config.input.encoding!r} is not a text encoding that Python knows"
+    watched = config.input_dir.resolve()
+    for key, path in (
+        ("paths.state", config.state_dir),
+        ("paths.snapshots", config.snapshots_dir),
+        ("health.metrics_file", config.metrics_file),
+    ):
+        if path.resolve().is_relative_to(watched):
+            return f"{key} lies inside paths.input, so our own files would be counted; move it"
+    if config.metrics_file.suffix != ".prom":
+        return "health.metrics_file must end in .prom, or the node exporter will not read it"
+    evaluation = config.evaluation
+    if evaluation.max_score_drop is not None and not evaluation.analogy + evaluation.similarity:
+        return "evaluation.max_score_drop needs a set in evaluation.analogy or .similarity"
+    return None

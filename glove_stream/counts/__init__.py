@@ -1,0 +1,1 @@
+"""Exact co-occurrence counts, the vocabulary and the record of what was read."""

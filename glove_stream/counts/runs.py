@@ -1,0 +1,61 @@
+"""A run: sorted cells packed into one LMDB value, searchable where it lies."""
+
+import struct
+import zlib
+
+import numpy as np
+
+from glove_stream.arrays import Longs
+from glove_stream.counts import run_kernels
+from glove_stream.counts.cells import END_OF_KEYS, Cells
+from glove_stream.counts.run_kernels import BLOCK_CELLS
+
+_HEADER = struct.Struct("<II")  # cells, CRC-32 of the rest
+_MAX_CELL_BYTES = 18
+
+Ranges = tuple[Longs, Longs]
+EVERY_KEY: Ranges = (np.array([0], np.int64), np.array([END_OF_KEYS], np.int64))
+
+
+def pack(cells: Cells, singles: Longs) -> bytes:
+    """`singles` lists the commonest values, which take one byte each."""
+    blocks = -(-cells.size // BLOCK_CELLS)
+    first_keys, offsets = np.empty(blocks, np.int64), np.empty(blocks, np.int32)
+    data = np.empty(cells.size * _MAX_CELL_BYTES + 1, np.uint8)
+    used = run_kernels.pack(*cells, singles, first_keys, offsets, data)
+    body = b"".join((first_keys.data, offsets.data, data[:used].data))
+    return _HEADER.pack(cells.size, zlib.crc32(body)) + body
+
+
+def overlay(old: Cells, new: Cells) -> Cells:
+    if not old.size or not new.size:
+        return old if old.size else new
+    room = old.size + new.size
+    merged = Cells(np.empty(room, np.int64), np.empty(room, np.int64))
+    return merged.part(slice(run_kernels.overlay(*old, *new, *merged)))
+
+
+class Run:
+    """A view of a packed run. It dies with the transaction's next write."""
+
+    def __init__(self, packed: bytes | memoryview, singles: Longs) -> None:
+        self.size, self._checksum = _HEADER.unpack_from(packed)
+        self._body = np.frombuffer(packed, np.uint8, offset=_HEADER.size)
+        blocks = -(-self.size // BLOCK_CELLS)
+        index = self._body[: 12 * blocks]
+        self.first_keys = index[: 8 * blocks].view(np.int64)
+        if not self.first_keys.flags.aligned:  # LMDB aligns only large values
+            index = np.frombuffer(index.tobytes(), np.uint8)
+            self.first_keys = index[: 8 * blocks].view(np.int64)
+        offsets, data = index[8 * blocks :].view(np.int32), self._body[12 * blocks :]
+        self._parts = (self.size, self.first_keys, offsets, data, singles)
+
+    def is_intact(self) -> bool:
+        return zlib.crc32(self._body.data) == self._checksum
+
+    def read(self, ranges: Ranges = EVERY_KEY) -> Cells:
+        cells = Cells(np.empty(self.size, np.int64), np.empty(self.size, np.int64))
+        return cells.part(slice(run_kernels.unpack_ranges(*self._parts, *ranges, *cells)))
+
+    def fill_missing(self, cells: Cells) -> None:
+        run_kernels.look_up(*self._parts, *cells)

@@ -1,0 +1,1 @@
+"""The stages joined up: ingest, train, publish, and upkeep of their state."""

@@ -1,0 +1,77 @@
+"""The first reading of a file: is it text that we can use, and how much of it is known?"""
+
+from collections import deque
+from collections.abc import Iterator
+
+from glove_stream.counts.ledger import Ledger, Source
+from glove_stream.errors import UnreadableInputError
+from glove_stream.text.decoding import TextFile
+from glove_stream.text.fingerprint import FIRST_MARK, Fingerprint
+from glove_stream.text.formats import is_json_lines
+from glove_stream.workers import Workers
+
+_CHUNKS_KEPT = 8
+_HEAD_CHARS = 1 << 16
+
+
+class Survey:
+    """Reads the whole file before any of it is counted, so that a bad file adds nothing."""
+
+    def __init__(self, name: str, file: TextFile, ledger: Ledger, workers: Workers) -> None:
+        self.file = file
+        self.fingerprint = Fingerprint()
+        self.prefixes: list[Source] = []
+        """The known texts that this one starts with or equals, the longest last."""
+        self.is_json = False
+        self._workers = workers
+        self._last_chunks: deque[tuple[Fingerprint, str]] = deque(maxlen=_CHUNKS_KEPT)
+
+        for text in filter(None, file.chunks()):
+            workers.beat()
+            if not self.fingerprint.length:
+                self.is_json = is_json_lines(name, text[:_HEAD_CHARS])
+            self._last_chunks.append((self.fingerprint.copy(), text))
+            self._match(text, ledger)
+        if self._last_chunks and self._last_chunks[-1][1].endswith("\0" * 4):
+            raise UnreadableInputError(
+                "it ends in zero bytes, as a download does that is still being filled in"
+            )
+
+    def read_from(self, start: int) -> Iterator[tuple[str, Fingerprint]]:
+        """The surveyed text from an offset on, with the fingerprint up to each chunk's end."""
+        if self._last_chunks[0][0].length <= start:
+            fingerprint = self._last_chunks[0][0].copy()
+            chunks: Iterator[str] = (text for _, text in self._last_chunks)
+        else:
+            fingerprint, chunks = Fingerprint(), self.file.chunks()
+        for text in chunks:
+            self._workers.beat()
+            offset = fingerprint.length
+            text = text[: self.fingerprint.length - offset]
+            fingerprint.feed(text)
+            if not self._agrees_with(fingerprint):
+                break
+            if fingerprint.length > start:
+                yield text[max(0, start - offset) :], fingerprint
+            if fingerprint.length == self.fingerprint.length:
+                return
+        raise UnreadableInputError("it changed while it was being read; it will be read again")
+
+    def _agrees_with(self, again: Fingerprint) -> bool:
+        if again.length == self.fingerprint.length:
+            return again.digest == self.fingerprint.digest
+        return again.marks == self.fingerprint.marks[: len(again.marks)]
+
+    def _match(self, text: str, ledger: Ledger) -> None:
+        """Hash the text, pausing at each length at which a known text could end."""
+        fingerprint, done = self.fingerprint, 0
+        while done < len(text):
+            pause = fingerprint.length + 1
+            if pause > FIRST_MARK:
+                known = ledger.next_length(fingerprint.marks[-1], pause)
+                pause = min(known or fingerprint.next_mark, fingerprint.next_mark)
+            step = pause - fingerprint.length
+            fingerprint.feed(text[done : done + step])
+            done += step
+            if fingerprint.length == pause and (source := ledger.with_digest(fingerprint.digest)):
+                self.prefixes.append(source)

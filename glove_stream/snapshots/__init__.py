@@ -1,0 +1,1 @@
+"""Published vectors: their format, writer, readers and exports."""

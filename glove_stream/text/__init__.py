@@ -1,0 +1,1 @@
+"""Which files are ready, and how a file becomes documents and tokens."""

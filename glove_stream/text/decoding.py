@@ -1,0 +1,104 @@
+"""A file as a stream of text: decompressed, decoded, with one kind of newline."""
+
+import codecs
+import io
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from xopen import xopen
+
+from glove_stream.errors import UnreadableInputError
+from glove_stream.text.folder import signature_of
+from glove_stream.text.formats import refuse_known_binary
+
+CHUNK_BYTES = 1 << 20
+MAX_COMPRESSION_RATIO = 500
+_RATIO_APPLIES_FROM = 64 << 20
+
+
+class TextFile:
+    """Holds the file open, so that a rename cannot swap it between two readings."""
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        self._encoding = encoding
+        try:
+            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not block
+        except OSError as error:
+            raise UnreadableInputError(f"it cannot be opened: {error.strerror}") from error
+        status = os.fstat(self._descriptor)
+        self.signature = signature_of(status)
+        self.ends_inside_character = False
+        if not stat.S_ISREG(status.st_mode):
+            os.close(self._descriptor)
+            raise UnreadableInputError(
+                "it is a link to a folder, and those are not followed"
+                if stat.S_ISDIR(status.st_mode)
+                else "it is not a regular file"
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
+
+    def chunks(self) -> Iterator[str]:
+        """The text from its start."""
+        decoder = codecs.getincrementaldecoder(self._encoding)()
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        for number, data in enumerate(self._byte_chunks()):
+            if number == 0:
+                self._check_head(data)
+            try:
+                text = newlines.decode(decoder.decode(data))
+            except UnicodeError as error:
+                raise self._undecodable(error, number * CHUNK_BYTES) from error
+            yield text if number else text.lstrip("\ufeff")
+        self.ends_inside_character = bool(decoder.getstate()[0])
+        yield newlines.decode("", final=True)
+
+    def _byte_chunks(self) -> Iterator[bytes]:
+        # Opened by descriptor, xopen goes by content, not by name. With threads it would run
+        # outside programs, which can end a truncated archive with no error.
+        expanded = 0
+        try:
+            os.lseek(self._descriptor, 0, os.SEEK_SET)
+            with open(self._descriptor, "rb", closefd=False) as raw:
+                stream = xopen(raw, "rb", threads=0)
+                while data := stream.read(CHUNK_BYTES):
+                    expanded += len(data)
+                    if expanded > max(_RATIO_APPLIES_FROM, MAX_COMPRESSION_RATIO * raw.tell()):
+                        raise UnreadableInputError(
+                            f"it expands more than {MAX_COMPRESSION_RATIO} times, which is the "
+                            "limit on the compression ratio; if it is real text, unpack it first"
+                        )
+                    yield data
+        except UnreadableInputError:
+            raise
+        except EOFError as error:
+            raise UnreadableInputError(
+                "the archive is truncated; it will be read once it is complete"
+            ) from error
+        except Exception as error:  # each decompressor has an error class of its own
+            raise UnreadableInputError(f"it is damaged or cannot be read: {error}") from error
+
+    def _check_head(self, data: bytes) -> None:
+        refuse_known_binary(data)
+        # A one-byte encoding would decode these without complaint, into nonsense.
+        is_unicode = codecs.lookup(self._encoding).name.startswith("utf")
+        if not is_unicode and data.startswith(
+            (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        ):
+            raise UnreadableInputError(
+                f'it starts with a Unicode byte order mark, but input.encoding is "{self._encoding}"'
+            )
+
+    def _undecodable(self, error: UnicodeError, offset: int) -> UnreadableInputError:
+        place = offset + getattr(error, "start", 0)
+        return UnreadableInputError(
+            f"it is not {self._encoding} text (near byte {place}); if it is text, "
+            "set input.encoding to its encoding or save it in this one"
+        )

@@ -1,0 +1,69 @@
+"""Which files in the input folder count, and how to tell that one has changed."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+# Hidden files (rsync's temporaries among them), editors' leftovers and unfinished downloads.
+_TEMPORARY = re.compile(
+    r"\..*|~\$.*|.*~|#.*#|4913|lost\+found|_temporary|thumbs\.db|desktop\.ini|.*___jb_(tmp|old)___"
+    r"|.*\.(tmp|temp|swp|swx|part|partial|filepart|crdownload|_copying_)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+class Signature(NamedTuple):
+    """Differs whenever the content may. It never decides what is counted, only what is read."""
+
+    size: int
+    modified_ns: int
+    changed_ns: int
+    inode: int
+
+
+class Listing(NamedTuple):
+    files: dict[str, Signature]
+    """By path within the input folder."""
+    unreadable_folders: dict[str, str]
+
+
+def signature_of(status: os.stat_result) -> Signature:
+    return Signature(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+
+
+def is_ignored(name: str) -> bool:
+    return any(map(_TEMPORARY.fullmatch, name.split("/")))
+
+
+def look_at(root: Path, name: str) -> Signature | None:
+    """A link is its target; a broken link is itself, so that it gets reported."""
+    for follow in (True, False):
+        with suppress(OSError):
+            return signature_of(os.stat(f"{root}/{name}", follow_symlinks=follow))
+    return None
+
+
+def list_files(root: Path) -> Listing:
+    listing = Listing({}, {})
+    folders = [""]
+    while folders:
+        folder = folders.pop()
+        try:
+            with os.scandir(root / folder) as entries:
+                for entry in entries:
+                    name = folder + entry.name
+                    if is_ignored(entry.name):
+                        continue
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(name + "/")
+                    elif signature := look_at(root, name):
+                        listing.files[name] = signature
+                    elif not os.access(root / folder, os.X_OK):
+                        raise PermissionError(13, "Permission denied")
+        except OSError as error:
+            if not (folder and isinstance(error, FileNotFoundError)):
+                reason = f"the folder cannot be read: {error.strerror}"
+                listing.unreadable_folders[folder or "."] = reason
+    return listing

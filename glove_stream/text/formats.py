@@ -1,0 +1,117 @@
+"""Telling prose and JSON Lines from the files that must not be counted as either."""
+
+import csv
+import json
+import re
+from pathlib import PurePath
+
+from glove_stream.errors import UnreadableInputError
+
+_ADVICE = "convert it to plain text or JSON Lines"
+_SIGNATURES = {
+    rb"%PDF-": "a PDF document",
+    rb"PAR1[\x00-\x1f]": "a Parquet file",
+    rb"ARROW1\x00": "an Arrow file",
+    rb"PK\x03\x04": "a zip archive or Office document",
+    rb"\xd0\xcf\x11\xe0": "an old Office document",
+    rb"SQLite format 3\x00": "an SQLite database",
+    rb"\{\\rtf": "an RTF document",
+    rb"%!PS": "a PostScript document",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
+    rb"(?s).{257}ustar[ \x00][ 0]": "a tar archive",
+}
+_MARKUP = re.compile(r"<(\?xml|!doctype\s|html[\s>]|svg[\s>])", re.IGNORECASE)
+_JSON_START = re.compile(
+    r"""\{\s*("|\Z)|\[\s*(\{\s*["}]|\[\s*["\d{\[]|"[^"\n]*"\s*[,\]]|-?[\d.]+\s*,\s*-?\d|\]\s*\Z)"""
+)
+_RECORD_START = re.compile(r"""[\ufeff\x1e\s]*\{\s*["']""")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+_NUMBER = re.compile(r"[-+]?\d[\d.,:/T-]*")
+_COLUMN_NAME = re.compile(r"[^\W\d][\w.()%/-]*( [\w.()%/:-]+){0,3}")
+_COMPRESSED = {".gz", ".bz2", ".xz", ".zst"}
+_JSON_LINES = {".jsonl", ".ndjson", ".jsonlines"}
+_SUFFIXES = {
+    **dict.fromkeys((".csv", ".tsv"), "a CSV or TSV table"),
+    **dict.fromkeys((".html", ".htm", ".xml"), "HTML or XML"),
+    **dict.fromkeys((".yaml", ".yml", ".toml"), "YAML or TOML"),
+    ".parquet": "a Parquet file",
+    ".pdf": "a PDF document",
+}
+_LINES_TO_JUDGE = 50
+
+
+def refuse_known_binary(head: bytes) -> None:
+    for signature, kind in _SIGNATURES.items():
+        if re.match(signature, head):
+            raise _refusal(kind)
+
+
+def is_json_lines(name: str, head: str) -> bool:
+    """Judge a file by the start of its text. False is prose; anything else raises."""
+    controls = len(_CONTROL.findall(head[:4096]))
+    if controls >= 4 and controls > min(len(head), 4096) * (0.05 if controls >= 16 else 0.3):
+        raise UnreadableInputError(
+            "it holds binary data, not text; if it is UTF-16 or UTF-32, set input.encoding"
+        )
+    path = PurePath(name.lower())
+    suffix = (path.with_suffix("") if path.suffix in _COMPRESSED else path).suffix
+    head = head.lstrip()
+    lines = [line for line in head.split("\n") if line.strip()][:_LINES_TO_JUDGE]
+    if not lines:
+        return suffix in _JSON_LINES
+
+    records = [line for line in lines if _RECORD_START.match(line)]
+    opens_document = _JSON_START.match(head) and (
+        head[0] == "[" or lines[0].rstrip()[-1] in "{[,"
+    )
+    if suffix in _JSON_LINES and any(map(_is_object, records)) and head[0] != "[":
+        return True
+    if not opens_document and (suffix in _JSON_LINES or 2 * len(records) >= len(lines)):
+        return True
+    if opens_document or suffix == ".json":
+        raise UnreadableInputError(
+            "it is JSON, not JSON Lines; write one record a line, as `jq -c '.[]'` does"
+        )
+    if _MARKUP.match(head):
+        raise _refusal("HTML or XML")
+    if suffix in _SUFFIXES:
+        raise _refusal(_SUFFIXES[suffix])
+    if _is_table(lines[:-1] if len(lines) > 3 else lines):  # the last may be cut short
+        raise _refusal("a CSV or TSV table")
+    return False
+
+
+def _refusal(kind: str) -> UnreadableInputError:
+    return UnreadableInputError(f"it is {kind}, which is not read; {_ADVICE}")
+
+
+def _is_object(line: str) -> bool:
+    try:
+        return isinstance(json.loads(line), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _is_table(lines: list[str]) -> bool:
+    """Rows of equal width, perhaps below a title, with a header or a column of numbers."""
+    for delimiter in ",;\t|":
+        try:
+            rows = list(csv.reader((line + "\n" for line in lines), delimiter=delimiter))
+        except csv.Error:
+            continue
+        title = next((place for place, row in enumerate(rows[:3]) if len(row) > 1), 0)
+        header, *body = rows[title:]
+        if len(header) < 2 or len(body) < 2 or any(len(row) != len(header) for row in body):
+            continue
+        columns = list(zip(*body, strict=True))
+        numeric = [all(map(_NUMBER.fullmatch, column)) for column in columns]
+        named = len(set(header)) == len(header) and all(
+            not name or _COLUMN_NAME.fullmatch(name) for name in header
+        )
+        if any(numeric) and (named or not all(numeric)):
+            return True
+        # Tokens with tabs between them are fair input; fields of several words are not tokens.
+        has_phrases = any(" " in cell.strip() for row in body for cell in row)
+        if named and all(header[1:]) and header not in body and (delimiter != "\t" or has_phrases):
+            return True
+    return False

@@ -1,0 +1,42 @@
+"""Prepared text to numbered tokens, many times faster than the pattern itself finds them."""
+
+import sys
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import regex
+
+from glove_stream.arrays import Bools, Ids
+from glove_stream.text import scan_kernel
+from glove_stream.text.tokenizer import MAX_TOKEN_CHARS
+
+
+class Scanned(NamedTuple):
+    words: list[str]
+    tokens: Ids
+    """Places in `words`, with a BREAK for each newline and a HOLE for each overlong token."""
+
+
+def scan(text: str, pattern: regex.Pattern[str]) -> Scanned:
+    codes = np.frombuffer((text + "\0").encode("utf-32-le", "surrogatepass"), np.uint32)
+    spellings, tokens = np.empty(len(codes), np.uint32), np.empty(len(codes), np.int32)
+    size, spelled = scan_kernel.scan(
+        codes,
+        _token_characters(pattern),
+        MAX_TOKEN_CHARS,
+        np.zeros(1 << len(codes).bit_length(), np.int32),
+        np.empty(len(codes) // 2 + 1, np.int32),
+        spellings,
+        tokens,
+    )
+    return Scanned(str(spellings[:spelled].data, "utf-32-le").split("\n")[:-1], tokens[:size])
+
+
+@cache
+def _token_characters(pattern: regex.Pattern[str]) -> Bools:
+    codes = np.arange(sys.maxunicode + 1, dtype=np.uint32)
+    table = np.zeros(len(codes), np.bool_)
+    for run in pattern.finditer(str(codes.data, "utf-32-le", "surrogatepass")):
+        table[run.start() : run.end()] = True
+    return table

@@ -1,0 +1,1 @@
+"""The model, its kernels and the choice of cells to train on."""

@@ -1,0 +1,259 @@
+"""The AdaGrad kernel, and the running mean of what it learns.
+
+A parameter row is a vector padded with zeros to `width` floats, then the four numbers below.
+The rows of one group (row mod groups) lie together, so that a tile's rows share the cache.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from glove_stream.arrays import Array, Floats, Longs
+from glove_stream.jit import helper, kernel
+from glove_stream.simd import (
+    LANES,
+    lane_sum,
+    load,
+    multiply,
+    multiply_add,
+    prefetch,
+    spread,
+    store,
+    take_ticket,
+)
+
+BIAS, VECTOR_SUM, BIAS_SUM, BLENDED_SUM = range(4)
+SCALARS = 4
+LINE_FLOATS = 16
+CHUNK = 1024
+SEEN_SIDE = 32
+SEEN_REGIONS = SEEN_SIDE * (SEEN_SIDE + 1) // 2
+
+_AHEAD = 3
+_ONE = np.float32(1)
+_ZERO = np.float32(0)
+
+
+class Layout(NamedTuple):
+    dim: int
+    width: int
+    stride: int
+    groups: int
+    group_rows: int
+
+
+class Step(NamedTuple):
+    learning_rate: np.float32
+    l2: np.float32
+    unseen_weight: np.float32
+    sample_floor: np.float32
+
+
+@helper
+def _seen_place(first: int, second: int, region_words: int) -> tuple[int, int]:
+    """A pair's word and two bits in the seen table. One tile's pairs share a small region."""
+    low = min(first & SEEN_SIDE - 1, second & SEEN_SIDE - 1)
+    high = max(first & SEEN_SIDE - 1, second & SEEN_SIDE - 1)
+    mixed = (max(first, second) << 32 | min(first, second)) * 0x2545F4914F6CDD1D
+    mixed = (mixed ^ mixed >> 29) * 0x5851F42D4C957F2D
+    word = (mixed >> 32 & 0xFFFFFFFF) * region_words >> 32
+    bits = 1 << (mixed >> 26 & 63) | 1 << (mixed >> 20 & 63)
+    return ((high * (high + 1) >> 1) + low) * region_words + word, bits
+
+
+@kernel
+def mark_seen(seen: Longs, pairs: Array) -> None:
+    region_words = len(seen) // SEEN_REGIONS
+    for index in range(len(pairs)):
+        word, bits = _seen_place(np.int64(pairs[index].first), np.int64(pairs[index].second), region_words)
+        seen[np.uint64(word)] |= bits
+
+
+@helper
+def _row_step(rows: Floats, at: int, error: float, push: float, rate: float) -> float:
+    """Update a row's bias and sums; return its vector's rate. `push` is its mean squared step."""
+    scalars = np.uint64(at)
+    vector_sum = rows[scalars + np.uint64(VECTOR_SUM)] + push
+    bias_sum = rows[scalars + np.uint64(BIAS_SUM)]
+    rows[scalars] -= error / math.sqrt(bias_sum)
+    rows[scalars + np.uint64(VECTOR_SUM)] = vector_sum
+    rows[scalars + np.uint64(BIAS_SUM)] = bias_sum + error * error
+    return rate / math.sqrt(vector_sum)
+
+
+@helper
+def _visit(
+    words: Floats, contexts: Floats, w: int, c: int, cell: Array, layout: Layout, step: Step
+) -> float:
+    """One step on a stored cell. Returns twice its loss."""
+    width = layout.width
+    wc = ww = cc = spread(_ZERO)
+    for k in range(0, width, LANES):
+        word, context = load(words, w + k), load(contexts, c + k)
+        wc = multiply_add(word, context, wc)
+        ww = multiply_add(word, word, ww)
+        cc = multiply_add(context, context, cc)
+    weight = max(cell["weight"], step.sample_floor)
+    biases = words[np.uint64(w + width)] + contexts[np.uint64(c + width)]
+    miss = lane_sum(wc) + (biases - cell["log_count"])
+    error = weight * miss
+    rate = step.learning_rate
+    push = error * error * (rate * rate / np.float32(layout.dim))
+    w_rate = _row_step(words, w + width, error, push * lane_sum(cc), rate)
+    c_rate = _row_step(contexts, c + width, error, push * lane_sum(ww), rate)
+
+    w_keep, w_pull = spread(_ONE - step.l2 * weight * w_rate), spread(-w_rate * error)
+    c_keep, c_pull = spread(_ONE - step.l2 * weight * c_rate), spread(-c_rate * error)
+    for k in range(0, width, LANES):
+        word, context = load(words, w + k), load(contexts, c + k)
+        store(words, w + k, multiply_add(w_pull, context, multiply(w_keep, word)))
+        store(contexts, c + k, multiply_add(c_pull, word, multiply(c_keep, context)))
+    return error * miss
+
+
+@helper
+def _visit_with_unseen(
+    words: Floats, contexts: Floats, w: int, c: int, u: int, cell: Array, layout: Layout, step: Step
+) -> float:
+    """The same step, joined with one on a context `u` that the word has never met."""
+    width = layout.width
+    wc = wu = ww = cc = uu = spread(_ZERO)
+    for k in range(0, width, LANES):
+        word, context, unseen = load(words, w + k), load(contexts, c + k), load(contexts, u + k)
+        wc = multiply_add(word, context, wc)
+        wu = multiply_add(word, unseen, wu)
+        ww = multiply_add(word, word, ww)
+        cc = multiply_add(context, context, cc)
+        uu = multiply_add(unseen, unseen, uu)
+    weight = max(cell["weight"], step.sample_floor)
+    bias = words[np.uint64(w + width)]
+    miss = lane_sum(wc) + (bias + contexts[np.uint64(c + width)] - cell["log_count"])
+    error = weight * miss
+    score = lane_sum(wu) + (bias + contexts[np.uint64(u + width)] + _ONE)
+    excess = step.unseen_weight / (_ONE + math.exp(min(-score, np.float32(30))))
+
+    rate = step.learning_rate
+    scale = rate * rate / np.float32(layout.dim)
+    push, u_push, w_norm = scale * error * error, scale * excess * excess, lane_sum(ww)
+    w_push = push * lane_sum(cc) + u_push * lane_sum(uu)
+    w_rate = _row_step(words, w + width, error + excess, w_push, rate)
+    c_rate = _row_step(contexts, c + width, error, push * w_norm, rate)
+    u_rate = _row_step(contexts, u + width, excess, u_push * w_norm, rate)
+
+    w_keep, w_pull = spread(_ONE - step.l2 * weight * w_rate), spread(-w_rate * error)
+    c_keep, c_pull = spread(_ONE - step.l2 * weight * c_rate), spread(-c_rate * error)
+    w_repel, u_repel = spread(-w_rate * excess), spread(-u_rate * excess)
+    for k in range(0, width, LANES):
+        word, context, unseen = load(words, w + k), load(contexts, c + k), load(contexts, u + k)
+        moved = multiply_add(w_pull, context, multiply(w_keep, word))
+        store(words, w + k, multiply_add(w_repel, unseen, moved))
+        store(contexts, c + k, multiply_add(c_pull, word, multiply(c_keep, context)))
+        store(contexts, u + k, multiply_add(u_repel, word, unseen))
+    return error * miss
+
+
+@kernel
+def train_tiles(
+    words: Floats,
+    contexts: Floats,
+    layout: Layout,
+    step: Step,
+    cells: Array,
+    tile_starts: Longs,
+    tiles: Longs,
+    flipped: bool,
+    seeds: Longs,
+    seen: Longs,
+    ticket: Longs,
+    plan: Longs,
+    sums: Array,
+) -> None:
+    """Train on `tiles`, which share no row. Threads that share `ticket` share the tiles out.
+
+    `plan` is scratch of 4 x (CHUNK + 8). `sums` receives each tile's doubled loss and visits.
+    """
+    stride, groups = layout.stride, layout.groups
+    region_words = len(seen) // SEEN_REGIONS
+    chosen, w_at, c_at, u_at = plan[0], plan[1], plan[2], plan[3]
+    threshold = step.sample_floor / np.float32(1 << 24)
+    for _ in range(len(tiles)):
+        turn = take_ticket(ticket, 0)
+        if turn >= len(tiles):
+            break
+        tile = tiles[turn]
+        start, size = tile_starts[tile], tile_starts[tile + 1] - tile_starts[tile]
+        w_group, c_group = tile // groups, tile % groups
+        if flipped:
+            w_group, c_group = c_group, w_group
+        w_base, c_base = w_group * layout.group_rows, c_group * layout.group_rows
+        random = seeds[tile]
+        # A tile is shuffled, so the cell at a random distance is a random cell.
+        distance = random % max(size, 1)
+        loss, visits = 0.0, 0
+        for first in range(0, size, CHUNK):
+            # Plan a chunk without branches, then follow the plan with its rows prefetched.
+            count = 0
+            for index in range(first, min(first + CHUNK, size)):
+                random = random * 6364136223846793005 + 1442695040888963407
+                chosen[np.uint64(count)] = index
+                draw = np.float32(random >> 40 & 0xFFFFFF) * threshold
+                count += draw <= cells[np.uint64(start + index)].weight
+            for place in range(count):
+                index = chosen[place]
+                other = index + distance - (size if index + distance >= size else 0)
+                cell, partner = cells[np.uint64(start + index)], cells[np.uint64(start + other)]
+                w = np.int64(cell.column if flipped else cell.row)
+                c = np.int64(cell.row if flipped else cell.column)
+                u = np.int64(partner.row if flipped else partner.column)
+                word, bits = _seen_place(w * groups + w_group, u * groups + c_group, region_words)
+                is_unseen = (seen[np.uint64(word)] & bits != bits) & (step.unseen_weight > 0)
+                w_at[place] = (w_base + w) * stride
+                c_at[place] = (c_base + c) * stride
+                u_at[place] = (c_base + c + (u - c) * is_unseen) * stride
+            for place in range(count):
+                w, c, u = w_at[place + _AHEAD], c_at[place + _AHEAD], u_at[place + _AHEAD]
+                for line in range(0, stride, LINE_FLOATS):
+                    prefetch(words, w + line)
+                    prefetch(contexts, c + line)
+                    prefetch(contexts, u + line)
+                cell = cells[np.uint64(start + chosen[place])]
+                w, c, u = w_at[place], c_at[place], u_at[place]
+                if u == c:
+                    loss += _visit(words, contexts, w, c, cell, layout, step)
+                else:
+                    loss += _visit_with_unseen(words, contexts, w, c, u, cell, layout, step)
+            visits += count
+        sums[tile, 0], sums[tile, 1] = loss, visits
+
+
+@kernel
+def blend(
+    words: Floats,
+    contexts: Floats,
+    layout: Layout,
+    first_row: int,
+    vectors: Floats,
+    context_vectors: Floats,
+    biases: Floats,
+    least: float,
+    gain: float,
+) -> None:
+    """Move running means towards the parameters, each row by the share of its training that is
+    new, times `gain`, and by at least `least`."""
+    for index in range(len(vectors)):
+        row = first_row + index
+        at = (row % layout.groups * layout.group_rows + row // layout.groups) * layout.stride
+        word, context = words[at : at + layout.stride], contexts[at : at + layout.stride]
+        total = word[layout.width + BIAS_SUM] + context[layout.width + BIAS_SUM] - np.float32(2)
+        fresh = total - word[layout.width + BLENDED_SUM]
+        word[layout.width + BLENDED_SUM] = total
+        share = np.float32(min(1, max(least, gain * fresh / total if total else 1)))
+        if share == 0:
+            continue
+        vector, context_vector = vectors[index], context_vectors[index]
+        for k in range(layout.dim):
+            vector[k] += share * (word[k] + context[k] - vector[k])
+            context_vector[k] += share * (context[k] - context_vector[k])
+        biases[index, 0] += share * (word[layout.width + BIAS] - biases[index, 0])
+        biases[index, 1] += share * (context[layout.width + BIAS] - biases[index, 1])

@@ -1,0 +1,147 @@
+"""Parameters, their AdaGrad sums, and the running means that get published."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from glove_stream.arrays import Array, Floats
+from glove_stream.simd import LANES
+from glove_stream.training import kernels
+from glove_stream.training.kernels import BIAS, BIAS_SUM, LINE_FLOATS, SCALARS, VECTOR_SUM, Layout
+from glove_stream.workers import Workers
+
+_ROWS_PER_TASK = 16384
+_ROWS_PER_GROUP = 2048
+_MAX_GROUP_ROWS = 1 << 16  # a tile's cell names its rows in 16 bits
+_SANE_MAGNITUDE = 1e4
+
+
+class Progress(msgspec.Struct):
+    """How much of the store a model has seen. The counters are the store header's."""
+
+    space: str
+    batch: int = 0
+    next_entry: int = 0
+    token_churn: int = 0
+    cell_churn: int = 0
+    rows: int = 0
+    passes: int = 0
+    debt: float = 0.0
+    """Whole-store epochs still owed."""
+    stripe: int = 0
+    revision: str = ""
+    """Changes whenever the model does. A snapshot names the revision that it shows."""
+
+
+class Means(NamedTuple):
+    vectors: Floats
+    """Word plus context vectors."""
+    context_vectors: Floats
+    biases: Floats
+
+
+class Model:
+    def __init__(self, dim: int, progress: Progress) -> None:
+        self.dim = dim
+        self.progress = progress
+        self.rows = 0
+        self._allocate(0)
+
+    @property
+    def means(self) -> Means:
+        return Means(*(array[: self.rows] for array in self._means))
+
+    def slots(self, rows: Array) -> Array:
+        """Where rows lie in `words` and `contexts`."""
+        return rows % self.layout.groups * self.layout.group_rows + rows // self.layout.groups
+
+    def resize(self, rows: int) -> None:
+        """Make room for more rows, all zero."""
+        if rows > len(self.words):
+            kept = np.arange(self.rows)
+            old_slots, old_means = self.slots(kept), self.means
+            old_words, old_contexts = self.words, self.contexts
+            self._allocate(rows + rows // 4)
+            for start in range(0, self.rows, _ROWS_PER_TASK):
+                some = slice(start, start + _ROWS_PER_TASK)
+                self.words[self.slots(kept[some])] = old_words[old_slots[some]]
+                self.contexts[self.slots(kept[some])] = old_contexts[old_slots[some]]
+            for new, old in zip(self.means, old_means, strict=True):
+                new[:] = old
+        self.rows = rows
+
+    def grow(self, rows: int, seed: int) -> None:
+        """Add untrained rows."""
+        first = self.rows
+        self.resize(rows)
+        random = np.random.default_rng([seed, first])
+        for start in range(first, rows, _ROWS_PER_TASK):
+            slots = self.slots(np.arange(start, min(rows, start + _ROWS_PER_TASK)))
+            for side in (self.words, self.contexts):
+                noise = random.random((len(slots), self.dim), np.float32)
+                side[slots, : self.dim] = (noise - 0.5) / self.dim
+                side[slots, self.layout.width + VECTOR_SUM] = 1
+                side[slots, self.layout.width + BIAS_SUM] = 1
+
+    def overwrite(self, rows: Array, means: Means) -> None:
+        slots = self.slots(rows)
+        self.words[slots, : self.dim] = means.vectors - means.context_vectors
+        self.contexts[slots, : self.dim] = means.context_vectors
+        self.words[slots, self.layout.width + BIAS] = means.biases[:, 0]
+        self.contexts[slots, self.layout.width + BIAS] = means.biases[:, 1]
+        for own, given in zip(self.means, means, strict=True):
+            own[rows] = given
+
+    def erase(self, rows: Array) -> None:
+        self.overwrite(rows, Means(*(np.zeros_like(array[rows]) for array in self.means)))
+
+    def blend(self, workers: Workers, least: float, gain: float) -> None:
+        def blend_rows(start: int) -> None:
+            vectors, context_vectors, biases = (
+                array[start : start + _ROWS_PER_TASK] for array in self.means
+            )
+            parameters = self.words.ravel(), self.contexts.ravel(), self.layout
+            kernels.blend(*parameters, start, vectors, context_vectors, biases, least, gain)
+
+        workers.map(blend_rows, range(0, self.rows, _ROWS_PER_TASK))
+
+    def is_sane(self) -> bool:
+        # A NaN makes min and max NaN, and so fails both comparisons.
+        return all(
+            array.min(initial=0) > -_SANE_MAGNITUDE and array.max(initial=0) < _SANE_MAGNITUDE
+            for array in self.means
+        )
+
+    def rotate(self, rotation: Floats) -> None:
+        """Turn the whole space. One AdaGrad sum a row makes training blind to this."""
+        means = self.means
+        parameters = self.words[:, : self.dim], self.contexts[:, : self.dim]
+        for array in (*parameters, means.vectors, means.context_vectors):
+            for start in range(0, len(array), _ROWS_PER_TASK):
+                array[start : start + _ROWS_PER_TASK] @= rotation
+
+    def _allocate(self, capacity: int) -> None:
+        groups = 8
+        while groups < 128 and capacity >= 2 * groups * _ROWS_PER_GROUP:
+            groups *= 2
+        while capacity > groups * _MAX_GROUP_ROWS:
+            groups *= 2
+        width = _round_up(self.dim, LANES)
+        stride = _round_up(width + SCALARS, LINE_FLOATS)
+        capacity = _round_up(capacity, groups)
+        self.layout = Layout(self.dim, width, stride, groups, capacity // groups)
+        self.words = _on_cache_lines(capacity, stride)
+        self.contexts = _on_cache_lines(capacity, stride)
+        shapes = (capacity, self.dim), (capacity, self.dim), (capacity, 2)
+        self._means = Means(*(np.zeros(shape, np.float32) for shape in shapes))
+
+
+def _round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+def _on_cache_lines(rows: int, stride: int) -> Floats:
+    flat = np.zeros(rows * stride + LINE_FLOATS, np.float32)
+    start = -flat.ctypes.data // flat.itemsize % LINE_FLOATS
+    return flat[start : start + rows * stride].reshape(rows, stride)

@@ -1,0 +1,105 @@
+"""Cells arranged so that threads never share a row and results do not depend on their number."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glove_stream.arrays import Array, Ids, Longs
+from glove_stream.config import Training
+from glove_stream.counts.cells import Cells
+from glove_stream.training import kernels, tile_kernels
+from glove_stream.training.model import Model
+from glove_stream.workers import Workers
+
+BYTES_PER_CELL = tile_kernels.PAIR.itemsize + tile_kernels.CELL.itemsize
+_SCATTER_TASKS = 8
+_CELLS_WORTH_THREADS = 1 << 16
+
+
+class Effort(NamedTuple):
+    cells: int = 0
+    visits: int = 0
+    loss: float = 0.0
+
+    def plus(self, other: "Effort") -> "Effort":
+        return Effort(self.cells + other.cells, self.visits + other.visits, self.loss + other.loss)
+
+    @property
+    def cost(self) -> float:
+        """The mean GloVe loss of a cell."""
+        return self.loss / max(self.cells, 1)
+
+
+def to_pairs(cells: Cells, row_of: Ids, unit: int, seed: int) -> Array:
+    pairs = np.empty(cells.size, tile_kernels.PAIR)
+    return pairs[: tile_kernels.to_pairs(*cells, row_of, unit, seed, pairs)]
+
+
+def draw_seed(random: np.random.Generator) -> int:
+    return int(random.integers(1 << 62))
+
+
+class Tiles:
+    def __init__(
+        self,
+        pairs: list[Array],
+        groups: int,
+        settings: Training,
+        random: np.random.Generator,
+        workers: Workers,
+    ) -> None:
+        self._settings, self._random, self._workers = settings, random, workers
+        group_bits = groups.bit_length() - 1
+        tasks = range(min(_SCATTER_TASKS, len(pairs)))
+        sizes = np.zeros((_SCATTER_TASKS, groups * groups), np.int64)
+
+        def count(task: int) -> None:
+            for some in pairs[task::_SCATTER_TASKS]:
+                tile_kernels.count_by_tile(some, group_bits, sizes[task])
+
+        workers.map(count, tasks)
+        self.starts: Longs = np.concatenate(([0], np.cumsum(sizes.sum(axis=0))))
+        self.cells = np.empty(self.starts[-1], tile_kernels.CELL)
+        cursors = self.starts[:-1] + np.cumsum(sizes, axis=0) - sizes
+
+        def scatter(task: int) -> None:
+            for some in pairs[task::_SCATTER_TASKS]:
+                tile_kernels.scatter(
+                    some, group_bits, settings.x_max, settings.alpha, cursors[task], self.cells
+                )
+
+        workers.map(scatter, tasks)
+        seeds = [draw_seed(random) for _ in range(groups)]
+
+        def shuffle(group: int) -> None:
+            starts = self.starts[group * groups : (group + 1) * groups + 1]
+            tile_kernels.shuffle_tiles(self.cells.view(np.int32), starts, seeds[group])
+
+        workers.map(shuffle, range(groups))
+        self._flipped = False
+
+    def train(self, model: Model, seen: Longs) -> Effort:
+        """Visit every cell once, the other way round from last time."""
+        settings, groups = self._settings, model.layout.groups
+        numbers = settings.learning_rate, settings.l2, settings.unseen_weight, settings.sample_floor
+        step = kernels.Step(*map(np.float32, numbers))
+        seeds = self._random.integers(1 << 62, size=groups * groups)
+        sums = np.zeros((groups * groups, 2))
+        threads = min(self._workers.threads, groups)
+        plans = np.zeros((threads, 4, kernels.CHUNK + 8), np.int64)
+        rows, columns = np.arange(groups), self._random.permutation(groups)
+        sizes = np.diff(self.starts)
+        for shift in self._random.permutation(groups):
+            diagonal = rows * groups + np.roll(columns, shift)
+            diagonal = diagonal[np.argsort(-sizes[diagonal])]  # threads then end together
+            arguments = (
+                *(model.words.ravel(), model.contexts.ravel(), model.layout, step, self.cells),
+                *(self.starts, diagonal, self._flipped, seeds, seen, np.zeros(1, np.int64)),
+            )
+            if len(self.cells) < _CELLS_WORTH_THREADS:
+                kernels.train_tiles(*arguments, plans[0], sums)
+            else:
+                self._workers.map(lambda plan, a=arguments: kernels.train_tiles(*a, plan, sums), plans)
+        self._flipped = not self._flipped
+        doubled_loss, visits = sums.sum(axis=0)
+        return Effort(len(self.cells), int(visits), float(doubled_loss) / 2)

@@ -1,0 +1,64 @@
+"""Threads for the kernels, and the pulse by which long work stays visible and stoppable."""
+
+import math
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+Pulse = Callable[[str, float], None]
+"""Told the stage and the share of it that is done, between short steps. May raise to stop."""
+
+
+class Workers:
+    def __init__(self, threads: int = 0, pulse: Pulse | None = None) -> None:
+        self.threads = threads or usable_cpus()
+        self._pulse = pulse
+        self._stage, self._done = "starting", 0.0
+        self._pool = ThreadPoolExecutor(self.threads, "worker")
+
+    def report(self, stage: str, done: float = 0.0) -> None:
+        self._stage, self._done = stage, done
+        self.beat()
+
+    def beat(self) -> None:
+        if self._pulse:
+            self._pulse(self._stage, self._done)
+
+    def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
+        """Run every task. None outlives the call, since tasks read buffers that LMDB lends us."""
+        futures = [self._pool.submit(work, task) for task in tasks]
+        try:
+            results = []
+            for future in futures:
+                results.append(future.result())
+                self.beat()
+            return results
+        finally:
+            wait([future for future in futures if not future.cancel()])
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+
+def usable_cpus() -> int:
+    cpus = len(os.sched_getaffinity(0))
+    with suppress(OSError):
+        membership = Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip()
+        return min(cpus, cpu_quota(Path("/sys/fs/cgroup"), Path(membership)) or cpus)
+    return cpus
+
+
+def cpu_quota(root: Path, group: Path) -> int | None:
+    """The tightest cgroup v2 quota on a group or above it, which CPU affinity does not show."""
+    quotas = []
+    for level in (group, *group.parents):
+        with suppress(OSError, ValueError):  # no file, or "max"
+            allowed, period = (root / level / "cpu.max").read_text().split()
+            quotas.append(math.ceil(int(allowed) / int(period)))
+    return min(quotas, default=None)
