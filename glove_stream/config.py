@@ -54,10 +54,11 @@ class Training(Section, frozen=True):
     alpha: Annotated[float, Meta(ge=0, le=2)] = 0.75
     unseen_weight: Annotated[float, Meta(ge=0, le=100)] = 2.0
     l2: Annotated[float, Meta(ge=0, le=1)] = 0.01
-    learning_rate: Annotated[float, Meta(gt=0, le=1e6)] = 0.08
+    learning_rate: Annotated[float, Meta(gt=0, le=1e6)] = 0.1
     epochs: Annotated[int, Meta(ge=1, le=10**6)] = 20
-    sample_floor: Annotated[float, Meta(ge=0, le=1)] = 0.25
+    sample_floor: Annotated[float, Meta(ge=0, le=1)] = 0.2
     replay: Annotated[float, Meta(ge=0, le=1000)] = 3.0
+    whitening: Annotated[float, Meta(ge=0, le=0.5)] = 0.125
     catch_up_epochs: Annotated[float, Meta(ge=0, le=1000)] = 8.0
     interval_seconds: Seconds = 30.0
     threads: Annotated[int, Meta(ge=0, le=1024)] = 0

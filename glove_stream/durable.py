@@ -1,10 +1,13 @@
 """File operations that leave either the old state or the new one after a crash."""
 
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
+
+from glove_stream.errors import GloveStreamError
 
 
 def sync_path(path: Path) -> None:
@@ -17,11 +20,16 @@ def sync_path(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
-    """Write a file that takes the place of `path` only once it is whole."""
+def replacing(path: Path, *, sync: bool = True, public: bool = False) -> Iterator[BinaryIO]:
+    """Write a file that takes the place of `path` only once it is whole.
+
+    A public file is readable by every account, whatever the umask.
+    """
     draft = path.with_name(f".{path.name[:50]}.{os.getpid()}.tmp")
     try:
         with open(draft, "wb") as file:
+            if public:
+                os.fchmod(file.fileno(), 0o644)
             yield file
         if sync:
             sync_path(draft)
@@ -30,6 +38,19 @@ def replacing(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
             sync_path(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def output_file(out: Path) -> AbstractContextManager[BinaryIO]:
+    """Where a user asked for output to go: standard output for "-", else atomically."""
+    if str(out) == "-":
+        return nullcontext(sys.stdout.buffer)
+    if out.is_dir():
+        raise GloveStreamError(f"{out} is a folder; name a file")
+    if out.exists() and not out.is_file():  # a pipe or a device cannot be replaced
+        return open(out, "wb")
+    if not out.parent.is_dir():
+        raise GloveStreamError(f"the folder {out.parent} does not exist")
+    return replacing(out.resolve())
 
 
 def remove_drafts(folder: Path) -> None:

@@ -5,9 +5,14 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Casts for use in kernels. There, unlike in Python, int(x) would keep a narrow x narrow.
+int64 = cast(Callable[[Any], int], np.int64)
+float32 = cast(Callable[[Any], float], np.float32)
 
 # Every fast-math flag except the two that let the compiler assume that NaN never happens.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}

@@ -123,18 +123,24 @@ class Batch:
         cells = Cells(make_keys(words, 0), change[words])
         totals = self.store.frequencies.add(self.txn, cells, self.store.header.batch)
         self.store.vocabulary.frequencies[words] = totals
+        self.store.header.words_seen += _net_new(cells.values, totals)
 
     def _add_cells(self, change: Cells) -> None:
         store, header = self.store, self.store.header
         totals = store.pairs.add(self.txn, change, header.batch)
         is_new = totals == change.values
-        header.nonzeros += int(np.count_nonzero(is_new) - np.count_nonzero(totals == 0))
+        header.nonzeros += _net_new(change.values, totals)
         header.cell_churn += change.size
         store.remember(Cells(change.keys, totals))
 
         unmirrored = change.part(is_new & (store.vocabulary.row_of == NO_ROW)[change.columns])
         keys = np.sort(make_keys(unmirrored.columns, unmirrored.rows))
         store.mirrors.add(self.txn, Cells(keys, np.ones_like(keys)), header.batch)
+
+
+def _net_new(change: Longs, totals: Longs) -> int:
+    """How many values left zero, less how many came to it."""
+    return int(np.count_nonzero(totals == change) - np.count_nonzero(totals == 0))
 
 
 def _own_tokens(passage: Passage) -> int:

@@ -39,6 +39,7 @@ class Header(msgspec.Struct):
     space: str
     batch: int = 0
     tokens: int = 0
+    words_seen: int = 0
     nonzeros: int = 0
     files: int = 0
     skipped_records: int = 0
@@ -57,8 +58,10 @@ def new_space() -> str:
 
 
 class Database:
-    def __init__(self, folder: Path, *, writable: bool) -> None:
+    def __init__(self, folder: Path, *, writable: bool, is_new: bool = False) -> None:
         self.folder = folder
+        if not is_new and not (folder / DATA_FILE).stat().st_size:  # LMDB would start afresh
+            raise lmdb.CorruptedError(f"{folder / DATA_FILE} is empty")
         # Engine 0.9 is the one that every other LMDB tool can open.
         self._env = lmdb.open(
             os.fsencode(folder),
@@ -69,6 +72,7 @@ class Database:
             max_spare_txns=0,
         )
         try:
+            self._check_not_truncated()
             self.tables = {
                 name: self._env.open_db(name.encode(), create=writable) for name in _TABLES
             }
@@ -80,8 +84,11 @@ class Database:
     def for_writing(cls, config: Config) -> Self:
         """Open the store, making it on first use. The caller holds the state lock."""
         link = config.state_dir / STORE_LINK
-        if not link.exists():
-            with new_generation(config.state_dir) as folder, cls(folder, writable=True) as fresh:
+        if not has_store(config.state_dir):
+            with (
+                new_generation(config.state_dir) as folder,
+                cls(folder, writable=True, is_new=True) as fresh,
+            ):
                 fresh._write_first_header(config)
         _remove_old_generations(config.state_dir)
         database = cls(link.resolve(), writable=True)
@@ -96,11 +103,13 @@ class Database:
     @classmethod
     def for_reading(cls, state_dir: Path) -> Self:
         link = state_dir / STORE_LINK
-        if not link.exists():
-            raise GloveStreamError(f'{state_dir}: nothing is counted yet; run "glove-stream run"')
+        require_store(state_dir)
         try:
             return cls(link.resolve(), writable=False)
-        except lmdb.Error:  # a compaction may have just replaced the generation
+        except (
+            lmdb.Error,
+            FileNotFoundError,
+        ):  # a compaction may have just replaced the generation
             return cls(link.resolve(), writable=False)
 
     def __enter__(self) -> Self:
@@ -156,6 +165,12 @@ class Database:
         self._env.copy(os.fsencode(folder), compact=True)
         sync_path(folder / DATA_FILE)
 
+    def _check_not_truncated(self) -> None:
+        """Reading a mapped page past the end of the file would kill the process."""
+        pages = self._env.info()["last_pgno"] + 1
+        if self.file_bytes() < pages * self._env.stat()["psize"]:
+            raise lmdb.CorruptedError(f"{self.folder / DATA_FILE} is truncated")
+
     def _write_first_header(self, config: Config) -> None:
         header = Header(
             format=STORE_FORMAT,
@@ -167,6 +182,16 @@ class Database:
         )
         with self.writing() as txn:
             self.put_header(txn, header)
+
+
+def has_store(state_dir: Path) -> bool:
+    link = state_dir / STORE_LINK
+    return link.is_symlink() or link.exists()
+
+
+def require_store(state_dir: Path) -> None:
+    if not has_store(state_dir):
+        raise GloveStreamError(f'{state_dir}: nothing is counted yet; run "glove-stream run"')
 
 
 def check_settings(header: Header, config: Config) -> None:

@@ -1,10 +1,10 @@
 """The token ids of everything counted, which make taking it out again exact."""
 
-import sys
 from collections.abc import Iterator
 
 import numpy as np
 
+from glove_stream.counts.compression import compress, decompress
 from glove_stream.counts.database import (
     Database,
     Transaction,
@@ -13,17 +13,6 @@ from glove_stream.counts.database import (
     number_key,
 )
 from glove_stream.counts.pairs import Passage
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-ZstdError = zstd.ZstdError
-_OPTIONS = {
-    zstd.CompressionParameter.compression_level.value: 1,
-    zstd.CompressionParameter.checksum_flag.value: 1,
-}
 
 
 class Journal:
@@ -36,12 +25,12 @@ class Journal:
         numbers = np.concatenate(([passage.carried], passage.tokens), dtype=np.int32)
         # Like bytes side by side: the high ones are nearly all zero.
         planes = numbers.view(np.uint8).reshape(-1, 4).T.tobytes()
-        packed = zstd.compress(planes, options=_OPTIONS)
+        packed = compress(planes)
         self._txn.put(number_key(entry), packed, db=self._passages, append=True)
         self._txn.put(number_key(source) + number_key(entry), b"", db=self._by_source)
 
     def get(self, entry: int) -> Passage:
-        planes = zstd.decompress(self._txn.get(number_key(entry), b"", db=self._passages))
+        planes = decompress(self._txn.get(number_key(entry), b"", db=self._passages))
         numbers = np.frombuffer(planes, np.uint8).reshape(4, -1).T.copy().view(np.int32).ravel()
         return Passage(numbers[1:], int(numbers[0]))
 

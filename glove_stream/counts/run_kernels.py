@@ -3,7 +3,7 @@
 import numpy as np
 
 from glove_stream.arrays import Bytes, Ids, Longs
-from glove_stream.jit import helper, kernel
+from glove_stream.jit import helper, int64, kernel
 
 BLOCK_CELLS = 32
 MISSING = -1
@@ -22,13 +22,13 @@ def _put_number(data: Bytes, position: int, number: int) -> int:
 @helper
 def _get_number(data: Bytes, position: int) -> tuple[int, int]:
     # Numbers of one and two bytes are equally common, so those are told apart without a branch.
-    first, second = np.int64(data[np.uint64(position)]), np.int64(data[np.uint64(position + 1)])
+    first, second = int64(data[np.uint64(position)]), int64(data[np.uint64(position + 1)])
     longer = first >> 7
     number = first & 127 | ((second & 127) << 7) * longer
     position += 1 + longer
     more, shift = first & second, 14
     while more >= 128:
-        more = np.int64(data[np.uint64(position)])
+        more = int64(data[np.uint64(position)])
         number |= (more & 127) << shift
         shift += 7
         position += 1
@@ -97,7 +97,7 @@ def unpack_ranges(
     block = 0
     while span < len(lows) and block < len(first_keys):
         block = _block_of(first_keys, lows[span], block)
-        key, position = first_keys[block], np.int64(offsets[block])
+        key, position = first_keys[block], int64(offsets[block])
         for _ in range(min(BLOCK_CELLS, size - block * BLOCK_CELLS)):
             gap, position = _get_number(data, position)
             code, position = _get_number(data, position)
@@ -148,7 +148,12 @@ def look_up(
 
 @kernel
 def overlay(
-    old_keys: Longs, old_values: Longs, new_keys: Longs, new_values: Longs, keys: Longs, values: Longs
+    old_keys: Longs,
+    old_values: Longs,
+    new_keys: Longs,
+    new_values: Longs,
+    keys: Longs,
+    values: Longs,
 ) -> int:
     """Merge two sorted sets of cells, the new value winning, and return the merged size."""
     old, size = 0, 0

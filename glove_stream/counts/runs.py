@@ -9,6 +9,7 @@ from glove_stream.arrays import Longs
 from glove_stream.counts import run_kernels
 from glove_stream.counts.cells import END_OF_KEYS, Cells
 from glove_stream.counts.run_kernels import BLOCK_CELLS
+from glove_stream.errors import GloveStreamError
 
 _HEADER = struct.Struct("<II")  # cells, CRC-32 of the rest
 _MAX_CELL_BYTES = 18
@@ -50,8 +51,11 @@ class Run:
         offsets, data = index[8 * blocks :].view(np.int32), self._body[12 * blocks :]
         self._parts = (self.size, self.first_keys, offsets, data, singles)
 
-    def is_intact(self) -> bool:
-        return zlib.crc32(self._body.data) == self._checksum
+    def check(self) -> None:
+        if zlib.crc32(self._body.data) != self._checksum:
+            raise GloveStreamError(
+                "the store is damaged: counts fail their checksum; restore a backup"
+            )
 
     def read(self, ranges: Ranges = EVERY_KEY) -> Cells:
         cells = Cells(np.empty(self.size, np.int64), np.empty(self.size, np.int64))

@@ -48,7 +48,7 @@ class CountStore:
         self.mirrors.obsolete_rows = self._is_checkpointed
 
         self.vocabulary = Vocabulary(database, txn)
-        for shard in self.frequencies.shards(txn):
+        for shard in self.frequencies.checked_shards(txn):
             counted = shard.read()
             self.vocabulary.frequencies[counted.rows] = counted.values
 

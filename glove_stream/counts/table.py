@@ -18,7 +18,7 @@ from glove_stream.counts import runs
 from glove_stream.counts.cells import END_OF_KEYS, NO_CELLS, Cells, concatenate, make_keys
 from glove_stream.counts.database import Transaction
 from glove_stream.counts.run_kernels import MISSING
-from glove_stream.counts.runs import Ranges, Run
+from glove_stream.counts.runs import EVERY_KEY, Ranges, Run
 from glove_stream.errors import GloveStreamError
 from glove_stream.workers import Workers
 
@@ -35,7 +35,7 @@ class Shard:
     first_row: int
     runs: list[Run]
 
-    def read(self, ranges: Ranges = runs.EVERY_KEY) -> Cells:
+    def read(self, ranges: Ranges = EVERY_KEY) -> Cells:
         newest_first = (run.read(ranges) for run in reversed(self.runs))
         cells = reduce(lambda new, old: runs.overlay(old, new), newest_first, NO_CELLS)
         return _without_zeros(cells)
@@ -86,13 +86,18 @@ class Table:
         packed = (txn.get(name, b"", db=self._database) for name in names)
         return Shard(first_row, [Run(value, self._singles) for value in packed])
 
-    def shards(self, txn: Transaction) -> Iterator[Shard]:
+    def checked_shards(self, txn: Transaction) -> Iterator[Shard]:
         for first_row, height in self.heights(txn).items():
-            yield self.shard(txn, first_row, height)
+            shard = self.shard(txn, first_row, height)
+            for run in shard.runs:
+                run.check()
+            yield shard
 
     def values_at(self, txn: Transaction, keys: Longs) -> Longs:
         """The value of each of the rising `keys`; 0 where there is none."""
-        found = self._workers.map(lambda job: job[0].values_at(keys[job[1]]), self._route(txn, keys))
+        found = self._workers.map(
+            lambda job: job[0].values_at(keys[job[1]]), self._route(txn, keys)
+        )
         return np.concatenate([NO_CELLS.values, *found])
 
     def read_rows(self, txn: Transaction, rows: Longs) -> Cells:
@@ -115,7 +120,9 @@ class Table:
             totals = Cells(keys, shard.values_at(keys) + change.values[span])
             if totals.values.min() < 0:
                 raise GloveStreamError('a count would fall below 0; run "glove-stream verify"')
-            return totals.values, self._fold(shard, totals, _runs_to_keep(shard, totals.size, batch))
+            return totals.values, self._fold(
+                shard, totals, _runs_to_keep(shard, totals.size, batch)
+            )
 
         results = self._workers.map(add_to_shard, self._route(txn, change.keys))
         self._write(txn, [rewrite for _, rewrite in results])
@@ -138,6 +145,7 @@ class Table:
 
     def _fold(self, shard: Shard, cells: Cells, kept: int) -> _Rewrite:
         for run in reversed(shard.runs[kept:]):
+            run.check()  # or damage would get a fresh checksum
             cells = runs.overlay(run.read(), cells)
         if kept:
             packed = [(shard.first_row, runs.pack(cells, self._singles))]

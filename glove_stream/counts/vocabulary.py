@@ -6,6 +6,7 @@ from itertools import repeat
 import numpy as np
 
 from glove_stream.arrays import Bools, Ids, Longs
+from glove_stream.counts.compression import compress, decompress
 from glove_stream.counts.database import Database, Transaction, key_number, number_key
 from glove_stream.text.marks import HOLE
 
@@ -22,12 +23,12 @@ class Vocabulary:
         self.words: list[str] = []
         """By id. A forgotten word is the empty string."""
         for _, chunk in txn.cursor(self._tables["words"]):
-            self.words += str(chunk, "utf-8").split("\n")
+            self.words += decompress(chunk).decode().split("\n")
         self._ids = dict(zip(self.words, range(len(self.words)), strict=True))
         self._ids.pop("", None)
         self._blocked_digests = {bytes(key) for key, _ in txn.cursor(self._tables["blocked"])}
 
-        rows = b"".join(chunk for _, chunk in txn.cursor(self._tables["rows"]))
+        rows = b"".join(decompress(chunk) for _, chunk in txn.cursor(self._tables["rows"]))
         self.row_words: Ids = np.frombuffer(rows, np.int32)
         self.row_of: Ids = np.full(len(self.words), NO_ROW, np.int32)
         self.row_of[self.row_words] = np.arange(len(self.row_words))
@@ -58,7 +59,7 @@ class Vocabulary:
             self._put_words(txn, first, first + _WORDS_PER_VALUE)
         if added := len(self.words) - saved:
             self.row_of = np.pad(self.row_of, (0, added), constant_values=NO_ROW)
-            self.blocked = np.pad(self.blocked, (0, added))
+            self.blocked = np.append(self.blocked, [not word for word in self.words[saved:]])
             self.frequencies = np.pad(self.frequencies, (0, added))
 
     def due_for_rows(self, min_count: int) -> Longs:
@@ -69,7 +70,9 @@ class Vocabulary:
     def give_rows(self, txn: Transaction, ids: Longs | Ids) -> None:
         if len(ids):
             first = len(self.row_words)
-            txn.put(number_key(first), ids.astype(np.int32).tobytes(), db=self._tables["rows"])
+            txn.put(
+                number_key(first), compress(ids.astype(np.int32).tobytes()), db=self._tables["rows"]
+            )
             self.row_of[ids] = np.arange(first, first + len(ids))
             self.row_words = np.concatenate((self.row_words, ids), dtype=np.int32)
 
@@ -98,7 +101,7 @@ class Vocabulary:
         txn.delete(_digest(word), db=self._tables["blocked"])
 
     def _put_words(self, txn: Transaction, first: int, stop: int) -> None:
-        chunk = "\n".join(self.words[first:stop]).encode()
+        chunk = compress("\n".join(self.words[first:stop]).encode())
         txn.put(number_key(first), chunk, db=self._tables["words"])
 
 

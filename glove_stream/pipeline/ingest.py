@@ -19,14 +19,10 @@ from glove_stream.text.documents import Parsed, Parser
 from glove_stream.text.fingerprint import FIRST_MARK
 from glove_stream.text.folder import Signature, look_at
 from glove_stream.text.marks import BREAK, HOLE
-from glove_stream.text.tokenizer import Tokenizer
+from glove_stream.text.tokenizer import UNSEGMENTED_ADVICE, Tokenizer
 
 log = logging.getLogger(__name__)
 
-UNSEGMENTED_ADVICE = (
-    "it looks like Chinese, Japanese or Thai with no spaces, so whole phrases count as words; "
-    'set tokens.mode = "icu" and count into a new state folder'
-)
 _ORIGINALS_TO_COMPARE = 4
 
 
@@ -86,7 +82,9 @@ class Ingester:
         """A known text of which this file is only the start, such as an older copy of a log."""
         marks, length = survey.fingerprint.marks, survey.fingerprint.length
         if marks:
-            for known in self._batch.ledger.longer_sources(marks[-1], length, _ORIGINALS_TO_COMPARE):
+            for known in self._batch.ledger.longer_sources(
+                marks[-1], length, _ORIGINALS_TO_COMPARE
+            ):
                 if self._starts_with(known, survey):
                     return known
         return None

@@ -93,7 +93,7 @@ class TextFile:
             (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         ):
             raise UnreadableInputError(
-                f'it starts with a Unicode byte order mark, but input.encoding is "{self._encoding}"'
+                f"it starts with a Unicode byte order mark, but input.encoding is {self._encoding}"
             )
 
     def _undecodable(self, error: UnicodeError, offset: int) -> UnreadableInputError:

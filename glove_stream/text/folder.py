@@ -67,3 +67,13 @@ def list_files(root: Path) -> Listing:
                 reason = f"the folder cannot be read: {error.strerror}"
                 listing.unreadable_folders[folder or "."] = reason
     return listing
+
+
+def name_within(root: Path, given: str) -> str:
+    """A path as the user typed it, as a name within the input folder."""
+    typed = Path(os.path.abspath(given))
+    for path in (typed, typed.parent.resolve() / typed.name):
+        for folder in (root, root.resolve()):
+            if path.is_relative_to(folder):
+                return str(path.relative_to(folder))
+    return os.path.normpath(given)

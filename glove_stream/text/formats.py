@@ -61,9 +61,7 @@ def is_json_lines(name: str, head: str) -> bool:
         return suffix in _JSON_LINES
 
     records = [line for line in lines if _RECORD_START.match(line)]
-    opens_document = _JSON_START.match(head) and (
-        head[0] == "[" or lines[0].rstrip()[-1] in "{[,"
-    )
+    opens_document = _JSON_START.match(head) and (head[0] == "[" or lines[0].rstrip()[-1] in "{[,")
     if suffix in _JSON_LINES and any(map(_is_object, records)) and head[0] != "[":
         return True
     if not opens_document and (suffix in _JSON_LINES or 2 * len(records) >= len(lines)):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from glove_stream.arrays import Array, Bools, Ids
+from glove_stream.intrinsics import scramble
 from glove_stream.jit import kernel
 from glove_stream.text.marks import BREAK, HOLE
 
@@ -28,7 +29,7 @@ def scan(
     while position < len(codes):
         start, mixed = position, 0
         while in_token[codes[np.uint64(position)]]:
-            mixed = (mixed + codes[np.uint64(position)]) * 0x2545F4914F6CDD1D
+            mixed = scramble(mixed ^ np.int64(codes[np.uint64(position)]))
             position += 1
         length = position - start
         if length > max_length:

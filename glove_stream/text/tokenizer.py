@@ -9,6 +9,10 @@ from glove_stream.errors import import_extra
 
 RULE_VERSION = 1
 MAX_TOKEN_CHARS = 1000
+UNSEGMENTED_ADVICE = (
+    "it looks like Chinese, Japanese or Thai with no spaces, so whole phrases count as words; "
+    'set tokens.mode = "icu" and count into a new state folder'
+)
 
 # Control characters, line and paragraph separators, stray surrogates and byte order marks.
 _NEVER_IN_A_WORD = r"\p{Cc}\p{Zl}\p{Zp}\p{Cs}\ufeff"
@@ -36,7 +40,10 @@ class Tokenizer:
         return SPACED_TOKEN if self.mode == "whitespace" else WORD
 
     def normalize(self, text: str) -> str:
-        return unicodedata.normalize("NFC", text.lower() if self.lowercase else text)
+        # Line by line, because both calls have a fast path that one accent turns off.
+        lines = text.split("\n")
+        cased = map(str.lower, lines) if self.lowercase else lines
+        return "\n".join([unicodedata.normalize("NFC", line) for line in cased])
 
     def prepare(self, text: str) -> str:
         text = self.normalize(text)

@@ -10,18 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from glove_stream.arrays import Array, Floats, Longs
-from glove_stream.jit import helper, kernel
-from glove_stream.simd import (
+from glove_stream.intrinsics import (
     LANES,
     lane_sum,
     load,
     multiply,
     multiply_add,
     prefetch,
+    scramble,
     spread,
     store,
     take_ticket,
 )
+from glove_stream.jit import float32, helper, int64, kernel
 
 BIAS, VECTOR_SUM, BIAS_SUM, BLENDED_SUM = range(4)
 SCALARS = 4
@@ -31,8 +32,8 @@ SEEN_SIDE = 32
 SEEN_REGIONS = SEEN_SIDE * (SEEN_SIDE + 1) // 2
 
 _AHEAD = 3
-_ONE = np.float32(1)
-_ZERO = np.float32(0)
+_ONE = float32(1)
+_ZERO = float32(0)
 
 
 class Layout(NamedTuple):
@@ -44,10 +45,10 @@ class Layout(NamedTuple):
 
 
 class Step(NamedTuple):
-    learning_rate: np.float32
-    l2: np.float32
-    unseen_weight: np.float32
-    sample_floor: np.float32
+    learning_rate: float
+    l2: float
+    unseen_weight: float
+    sample_floor: float
 
 
 @helper
@@ -55,8 +56,8 @@ def _seen_place(first: int, second: int, region_words: int) -> tuple[int, int]:
     """A pair's word and two bits in the seen table. One tile's pairs share a small region."""
     low = min(first & SEEN_SIDE - 1, second & SEEN_SIDE - 1)
     high = max(first & SEEN_SIDE - 1, second & SEEN_SIDE - 1)
-    mixed = (max(first, second) << 32 | min(first, second)) * 0x2545F4914F6CDD1D
-    mixed = (mixed ^ mixed >> 29) * 0x5851F42D4C957F2D
+    mixed = scramble(max(first, second) << 32 | min(first, second))
+    mixed = scramble(mixed ^ mixed >> 29)
     word = (mixed >> 32 & 0xFFFFFFFF) * region_words >> 32
     bits = 1 << (mixed >> 26 & 63) | 1 << (mixed >> 20 & 63)
     return ((high * (high + 1) >> 1) + low) * region_words + word, bits
@@ -66,7 +67,9 @@ def _seen_place(first: int, second: int, region_words: int) -> tuple[int, int]:
 def mark_seen(seen: Longs, pairs: Array) -> None:
     region_words = len(seen) // SEEN_REGIONS
     for index in range(len(pairs)):
-        word, bits = _seen_place(np.int64(pairs[index].first), np.int64(pairs[index].second), region_words)
+        word, bits = _seen_place(
+            int64(pairs[index].first), int64(pairs[index].second), region_words
+        )
         seen[np.uint64(word)] |= bits
 
 
@@ -99,7 +102,7 @@ def _visit(
     miss = lane_sum(wc) + (biases - cell["log_count"])
     error = weight * miss
     rate = step.learning_rate
-    push = error * error * (rate * rate / np.float32(layout.dim))
+    push = error * error * (rate * rate / float32(layout.dim))
     w_rate = _row_step(words, w + width, error, push * lane_sum(cc), rate)
     c_rate = _row_step(contexts, c + width, error, push * lane_sum(ww), rate)
 
@@ -131,10 +134,10 @@ def _visit_with_unseen(
     miss = lane_sum(wc) + (bias + contexts[np.uint64(c + width)] - cell["log_count"])
     error = weight * miss
     score = lane_sum(wu) + (bias + contexts[np.uint64(u + width)] + _ONE)
-    excess = step.unseen_weight / (_ONE + math.exp(min(-score, np.float32(30))))
+    excess = step.unseen_weight / (_ONE + math.exp(min(-score, float32(30))))
 
     rate = step.learning_rate
-    scale = rate * rate / np.float32(layout.dim)
+    scale = rate * rate / float32(layout.dim)
     push, u_push, w_norm = scale * error * error, scale * excess * excess, lane_sum(ww)
     w_push = push * lane_sum(cc) + u_push * lane_sum(uu)
     w_rate = _row_step(words, w + width, error + excess, w_push, rate)
@@ -165,9 +168,9 @@ def train_tiles(
     flipped: bool,
     seeds: Longs,
     seen: Longs,
+    sums: Array,
     ticket: Longs,
     plan: Longs,
-    sums: Array,
 ) -> None:
     """Train on `tiles`, which share no row. Threads that share `ticket` share the tiles out.
 
@@ -176,7 +179,7 @@ def train_tiles(
     stride, groups = layout.stride, layout.groups
     region_words = len(seen) // SEEN_REGIONS
     chosen, w_at, c_at, u_at = plan[0], plan[1], plan[2], plan[3]
-    threshold = step.sample_floor / np.float32(1 << 24)
+    threshold = step.sample_floor / float32(1 << 24)
     for _ in range(len(tiles)):
         turn = take_ticket(ticket, 0)
         if turn >= len(tiles):
@@ -195,17 +198,17 @@ def train_tiles(
             # Plan a chunk without branches, then follow the plan with its rows prefetched.
             count = 0
             for index in range(first, min(first + CHUNK, size)):
-                random = random * 6364136223846793005 + 1442695040888963407
+                random = scramble(random)
                 chosen[np.uint64(count)] = index
-                draw = np.float32(random >> 40 & 0xFFFFFF) * threshold
+                draw = float32(random >> 40 & 0xFFFFFF) * threshold
                 count += draw <= cells[np.uint64(start + index)].weight
             for place in range(count):
                 index = chosen[place]
                 other = index + distance - (size if index + distance >= size else 0)
                 cell, partner = cells[np.uint64(start + index)], cells[np.uint64(start + other)]
-                w = np.int64(cell.column if flipped else cell.row)
-                c = np.int64(cell.row if flipped else cell.column)
-                u = np.int64(partner.row if flipped else partner.column)
+                w = int64(cell.column if flipped else cell.row)
+                c = int64(cell.row if flipped else cell.column)
+                u = int64(partner.row if flipped else partner.column)
                 word, bits = _seen_place(w * groups + w_group, u * groups + c_group, region_words)
                 is_unseen = (seen[np.uint64(word)] & bits != bits) & (step.unseen_weight > 0)
                 w_at[place] = (w_base + w) * stride
@@ -245,10 +248,10 @@ def blend(
         row = first_row + index
         at = (row % layout.groups * layout.group_rows + row // layout.groups) * layout.stride
         word, context = words[at : at + layout.stride], contexts[at : at + layout.stride]
-        total = word[layout.width + BIAS_SUM] + context[layout.width + BIAS_SUM] - np.float32(2)
+        total = word[layout.width + BIAS_SUM] + context[layout.width + BIAS_SUM] - float32(2)
         fresh = total - word[layout.width + BLENDED_SUM]
         word[layout.width + BLENDED_SUM] = total
-        share = np.float32(min(1, max(least, gain * fresh / total if total else 1)))
+        share = float32(min(1, max(least, gain * fresh / total if total else 1)))
         if share == 0:
             continue
         vector, context_vector = vectors[index], context_vectors[index]

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from glove_stream.arrays import Array, Floats
-from glove_stream.simd import LANES
+from glove_stream.intrinsics import LANES
 from glove_stream.training import kernels
 from glove_stream.training.kernels import BIAS, BIAS_SUM, LINE_FLOATS, SCALARS, VECTOR_SUM, Layout
 from glove_stream.workers import Workers
@@ -83,6 +83,30 @@ class Model:
                 side[slots, : self.dim] = (noise - 0.5) / self.dim
                 side[slots, self.layout.width + VECTOR_SUM] = 1
                 side[slots, self.layout.width + BIAS_SUM] = 1
+
+    @staticmethod
+    def row_floats(dim: int) -> int:
+        return 4 * dim + 2 * SCALARS + 2
+
+    def get_rows(self, rows: slice) -> Floats:
+        """All there is to some rows, free of this machine's padding and grouping."""
+        slots, width = self.slots(np.arange(rows.start, rows.stop)), self.layout.width
+        parts = [
+            side[slots, columns]
+            for side in (self.words, self.contexts)
+            for columns in (slice(self.dim), slice(width, width + SCALARS))
+        ]
+        return np.hstack([*parts, *(array[rows] for array in self.means)])
+
+    def set_rows(self, rows: slice, block: Floats) -> None:
+        slots, width = self.slots(np.arange(rows.start, rows.stop)), self.layout.width
+        edges = np.cumsum([self.dim, SCALARS, self.dim, SCALARS, self.dim, self.dim])
+        parts = iter(np.hsplit(block, edges))
+        for side in (self.words, self.contexts):
+            side[slots, : self.dim] = next(parts)
+            side[slots, width : width + SCALARS] = next(parts)
+        for array in self.means:
+            array[rows] = next(parts)
 
     def overwrite(self, rows: Array, means: Means) -> None:
         slots = self.slots(rows)

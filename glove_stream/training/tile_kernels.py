@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from glove_stream.arrays import Array, Ids, Longs
+from glove_stream.intrinsics import scramble
 from glove_stream.jit import kernel
 
 PAIR = np.dtype([("first", np.int32), ("second", np.int32), ("count", np.float32)])
@@ -20,8 +21,8 @@ def to_pairs(keys: Longs, values: Longs, row_of: Ids, unit: int, seed: int, pair
     for index in range(len(keys)):
         high = row_of[np.uint64(keys[index] >> 32)]
         low = row_of[np.uint64(keys[index] & 0xFFFFFFFF)]
-        mixed = (keys[index] ^ seed) * 0x2545F4914F6CDD1D
-        swap = (high ^ low) & (mixed ^ mixed >> 29) * 0x5851F42D4C957F2D >> 63
+        mixed = scramble(keys[index] ^ seed)
+        swap = (high ^ low) & scramble(mixed ^ mixed >> 29) >> 63
         pair = pairs[np.uint64(size)]
         pair.first, pair.second = high ^ swap, low ^ swap
         pair["count"] = values[index] / unit
@@ -61,7 +62,7 @@ def shuffle_tiles(cell_words: Ids, tile_starts: Longs, seed: int) -> None:
     for tile in range(len(tile_starts) - 1):
         start = tile_starts[tile]
         for last in range(1, tile_starts[tile + 1] - start):
-            random = random * 6364136223846793005 + 1442695040888963407
+            random = scramble(random)
             a = np.uint64(3 * (start + last))
             b = np.uint64(3 * (start + ((random >> 33 & 0x7FFFFFFF) * (last + 1) >> 31)))
             for _ in range(3):

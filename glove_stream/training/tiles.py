@@ -1,5 +1,6 @@
 """Cells arranged so that threads never share a row and results do not depend on their number."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from glove_stream.arrays import Array, Ids, Longs
 from glove_stream.config import Training
 from glove_stream.counts.cells import Cells
+from glove_stream.jit import float32
 from glove_stream.training import kernels, tile_kernels
 from glove_stream.training.model import Model
 from glove_stream.workers import Workers
@@ -82,7 +84,7 @@ class Tiles:
         """Visit every cell once, the other way round from last time."""
         settings, groups = self._settings, model.layout.groups
         numbers = settings.learning_rate, settings.l2, settings.unseen_weight, settings.sample_floor
-        step = kernels.Step(*map(np.float32, numbers))
+        step = kernels.Step(*map(float32, numbers))
         seeds = self._random.integers(1 << 62, size=groups * groups)
         sums = np.zeros((groups * groups, 2))
         threads = min(self._workers.threads, groups)
@@ -92,14 +94,15 @@ class Tiles:
         for shift in self._random.permutation(groups):
             diagonal = rows * groups + np.roll(columns, shift)
             diagonal = diagonal[np.argsort(-sizes[diagonal])]  # threads then end together
-            arguments = (
+            work = partial(
+                kernels.train_tiles,
                 *(model.words.ravel(), model.contexts.ravel(), model.layout, step, self.cells),
-                *(self.starts, diagonal, self._flipped, seeds, seen, np.zeros(1, np.int64)),
+                *(self.starts, diagonal, self._flipped, seeds, seen, sums, np.zeros(1, np.int64)),
             )
             if len(self.cells) < _CELLS_WORTH_THREADS:
-                kernels.train_tiles(*arguments, plans[0], sums)
+                work(plans[0])
             else:
-                self._workers.map(lambda plan, a=arguments: kernels.train_tiles(*a, plan, sums), plans)
+                self._workers.map(work, plans)
         self._flipped = not self._flipped
         doubled_loss, visits = sums.sum(axis=0)
         return Effort(len(self.cells), int(visits), float(doubled_loss) / 2)

@@ -1,4 +1,4 @@
-"""Machine instructions that numba does not offer: eight-float vectors, prefetch, an atomic counter.
+"""Machine instructions that numba does not offer: eight-float vectors, prefetch and the like.
 
 Left to itself, LLVM wraps each 100-float loop in alias checks and remainder loops that cost as
 much as the loop. Numba's cache does not see edits to this file: clear `__pycache__` after one.
@@ -117,5 +117,20 @@ def take_ticket(_typing: Any, counters: Any, _index: Any) -> Any:
 def lowest_bit(_typing: Any, _value: Any) -> Any:
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), build
+
+
+@intrinsic
+def scramble(_typing: Any, _value: Any) -> Any:
+    """One step of Knuth's 64-bit generator, for hashes and random draws. Use the high bits.
+
+    Written in plain numba it is wrong: LLVM is told that signed products never overflow.
+    """
+
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        number = args[0].type
+        product = builder.mul(args[0], number(6364136223846793005))
+        return builder.add(product, number(1442695040888963407))
 
     return types.int64(types.int64), build

@@ -1,0 +1,3 @@
+from glove_stream.cli import main
+
+main()

@@ -1,0 +1,110 @@
+"""Word analogies and word similarity, scored as in the GloVe paper. Scores run to 100."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from glove_stream.analysis.datasets import Question, ScoredPair
+from glove_stream.arrays import Array, Floats, Longs
+from glove_stream.snapshots.similarity import most_frequent, row_cosines, unit_rows
+
+ANALOGY_VOCABULARY = 30_000
+_SCORES_AT_ONCE = 1 << 23
+
+Result = dict[str, Any]
+
+
+class Evaluator:
+    """Matches words whatever their case; of two spellings, the more frequent one stands."""
+
+    def __init__(
+        self,
+        words: Sequence[str],
+        vectors: Floats,
+        counts: Longs,
+        beat: Callable[[], None] = lambda: None,
+    ) -> None:
+        words = list(words)
+        self._vectors, self._beat = vectors, beat
+        self._rows = most_frequent(counts, np.array([bool(word) for word in words]))
+        self._ranks: dict[str, int] = {}
+        self._standing_rank = np.array(
+            [self._ranks.setdefault(_fold(words[row]), n) for n, row in enumerate(self._rows)], int
+        )
+
+    def vector(self, word: str) -> Floats | None:
+        rank = self._ranks.get(_fold(word))
+        return None if rank is None else self._vectors[self._rows[rank]]
+
+    def similarity(self, pairs: list[ScoredPair]) -> Result:
+        ranks = self._rank_table([pair[:2] for pair in pairs])
+        covered = ranks.min(axis=1) >= 0
+        first, second = (self._vectors[self._rows[column]] for column in ranks[covered].T)
+        judged = np.array([score for _, _, score in pairs])[covered]
+        return _result(spearman(judged, row_cosines(first, second)), covered)
+
+    def analogy(self, sections: dict[str, list[Question]], top: int = ANALOGY_VOCABULARY) -> Result:
+        """3CosAdd among the `top` most frequent words. Questions beyond them are not covered."""
+        names = np.array([name for name, questions in sections.items() for _ in questions])
+        ranks = self._rank_table([q for questions in sections.values() for q in questions])
+        covered = (ranks.min(axis=1) >= 0) & (ranks.max(axis=1) < top)
+        correct = np.zeros(len(ranks), np.bool_)
+        correct[covered] = self._answers(ranks[covered], top) == ranks[covered, 3]
+
+        def accuracy(chosen: Array) -> Result:
+            asked = covered[chosen]
+            return _result(correct[chosen].sum() / asked.sum() if asked.any() else None, asked)
+
+        syntactic = np.char.startswith(np.char.lower(names), "gram")  # as Mikolov's set names them
+        return {
+            **accuracy(np.ones(len(ranks), np.bool_)),
+            "semantic": accuracy(~syntactic),
+            "syntactic": accuracy(syntactic),
+            "sections": {name: accuracy(names == name) for name in sections},
+        }
+
+    def _answers(self, questions: Longs, top: int) -> Longs:
+        candidates = unit_rows(self._vectors[self._rows[:top]])
+        standing = self._standing_rank[:top]
+        variants = np.flatnonzero(standing != np.arange(len(standing)))
+        answers = np.empty(len(questions), np.int64)
+        step = max(1, _SCORES_AT_ONCE // max(1, len(candidates)))
+        for start in range(0, len(questions), step):
+            self._beat()
+            a, b, c, _ = questions[start : start + step].T
+            scores = (candidates[b] - candidates[a] + candidates[c]) @ candidates.T
+            for given in (a, b, c):
+                scores[np.arange(len(given)), given] = -np.inf
+                asking, variant = np.nonzero(standing[variants] == given[:, None])
+                scores[asking, variants[variant]] = -np.inf
+            answers[start : start + step] = standing[scores.argmax(axis=1)]
+        return answers
+
+    def _rank_table(self, rows: Sequence[Sequence[str]]) -> Longs:
+        return np.array([[self._ranks.get(_fold(word), -1) for word in row] for row in rows])
+
+
+def spearman(first: Array, second: Array) -> float | None:
+    ranks = [_mean_ranks(values) for values in (first, second)]
+    if len(first) < 2 or not all(np.ptp(each) for each in ranks):
+        return None
+    return float(np.corrcoef(ranks[0], ranks[1])[0, 1])
+
+
+def _mean_ranks(values: Array) -> Array:
+    _, places, ties = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(ties) - (ties - 1) / 2)[places]
+
+
+def _result(share: float | None, covered: Array) -> Result:
+    return {
+        "score": None if share is None else round(100 * float(share), 4),
+        "covered": int(covered.sum()),
+        "total": len(covered),
+    }
+
+
+def _fold(word: str) -> str:
+    return unicodedata.normalize("NFC", word.lower())

@@ -1,0 +1,78 @@
+"""The ratios of co-occurrence probabilities from which the GloVe paper starts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from glove_stream.arrays import Array
+from glove_stream.counts.database import Transaction
+from glove_stream.counts.store import CountStore
+from glove_stream.errors import GloveStreamError
+from glove_stream.snapshots.reader import Snapshot, word_vectors
+
+_PRIOR_COUNT = 2.0
+
+
+@dataclass(frozen=True)
+class Probe:
+    word: str
+    p_given_i: float
+    p_given_j: float
+    ratio: float | None
+    """None where P(k|j) is 0."""
+    predicted: float | None
+    """None where a word has no vector."""
+
+
+def probe_ratios(
+    store: CountStore,
+    txn: Transaction,
+    snapshot: Snapshot | None,
+    pair: tuple[str, str],
+    probes: list[str],
+    top: int,
+) -> list[Probe]:
+    """With no `probes`, take the `top` most telling ones at each end."""
+    with_i, with_j = (store.whole_row(txn, _id_of(store, word)) / store.unit for word in pair)
+    total_i, total_j = float(with_i.sum()), float(with_j.sum())
+    if not total_i or not total_j:
+        raise GloveStreamError(f"{pair[bool(total_i)]!r} has never had a neighbour")
+    ids = [_id_of(store, word) for word in probes] or _most_telling(
+        with_i, with_j, [_id_of(store, word) for word in pair], top
+    )
+    table = []
+    for probe in ids:
+        word = store.vocabulary.words[probe]
+        p_i, p_j = float(with_i[probe]) / total_i, float(with_j[probe]) / total_j
+        fitted = _fitted_ratio(snapshot, *pair, word) if snapshot else None
+        predicted = None if fitted is None else fitted * total_j / total_i
+        table.append(Probe(word, p_i, p_j, p_i / p_j if p_j else None, predicted))
+    return table
+
+
+def _id_of(store: CountStore, word: str) -> int:
+    word_id = store.vocabulary.id_of(word)
+    if word_id is None or not store.vocabulary.frequencies[word_id]:
+        raise GloveStreamError(f"{word!r} is not in the counted text")
+    return word_id
+
+
+def _most_telling(with_i: Array, with_j: Array, left_out: list[int], top: int) -> list[int]:
+    """Rank by the ratio shrunk towards 1, so that one chance meeting tells nothing."""
+    prior = _PRIOR_COUNT / min(with_i.sum(), with_j.sum())
+    evidence = (with_i / with_i.sum() + prior) / (with_j / with_j.sum() + prior)
+    met = np.setdiff1d(np.flatnonzero(with_i + with_j), left_out)
+    ranked: list[int] = met[np.argsort(-evidence[met], kind="stable")].tolist()
+    return ranked if len(ranked) <= 2 * top else ranked[:top] + ranked[-top:]
+
+
+def _fitted_ratio(snapshot: Snapshot, i: str, j: str, k: str) -> float | None:
+    """The model's X_ik / X_jk, as the mean of each pair's two orientations."""
+    rows = snapshot.rows([i, j, k])
+    if (rows < 0).any():
+        return None
+    biases = snapshot.biases[rows]
+    fitted = word_vectors(snapshot, rows) @ snapshot.context_vectors[rows].T
+    fitted += biases[:, :1] + biases[:, 1]
+    log_counts = (fitted + fitted.T) / 2
+    return float(np.exp(log_counts[0, 2] - log_counts[1, 2]))

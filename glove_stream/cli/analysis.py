@@ -1,0 +1,142 @@
+"""eval, drift and report: how good the vectors are, and how they changed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from glove_stream.analysis import datasets
+from glove_stream.analysis.drift import MIN_COUNT, measure_drift
+from glove_stream.analysis.evaluation import ANALOGY_VOCABULARY, Evaluator, Result
+from glove_stream.analysis.ner import evaluate_ner
+from glove_stream.analysis.report import render
+from glove_stream.cli import common
+from glove_stream.cli.common import (
+    ConfigOption,
+    JsonOption,
+    TopOption,
+    VersionArgument,
+    VersionOption,
+)
+from glove_stream.durable import output_file
+from glove_stream.snapshots import history, layout
+from glove_stream.snapshots.reader import open_snapshot
+
+_REPORT_ROWS = 20
+
+
+def evaluate(
+    analogy: Annotated[list[Path] | None, typer.Option(help="Four words a line.")] = None,
+    similarity: Annotated[list[Path] | None, typer.Option(help="Word, word, score.")] = None,
+    ner: Annotated[
+        tuple[Path, Path] | None, typer.Option(metavar="TRAIN TEST", help="Two CoNLL files.")
+    ] = None,
+    analogy_words: Annotated[
+        int, typer.Option(min=1, help="Analogies use this many of the most frequent words.")
+    ] = ANALOGY_VOCABULARY,
+    as_json: JsonOption = False,
+    version: VersionOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Score a snapshot. With no set named, use those of the config."""
+    loaded = common.settings(config)
+    if not (analogy or similarity or ner):
+        analogy = list(map(loaded.locate, loaded.evaluation.analogy))
+        similarity = list(map(loaded.locate, loaded.evaluation.similarity))
+        if not (analogy or similarity):
+            raise typer.BadParameter("name a set with --analogy, --similarity or --ner")
+    snapshot = open_snapshot(loaded.snapshots_dir, version)
+    evaluator = Evaluator(snapshot.words, snapshot.vectors, snapshot.counts)
+    results: dict[str, Any] = {
+        "version": snapshot.version,
+        "analogy": [
+            {"file": str(file), **evaluator.analogy(datasets.read_analogies(file), analogy_words)}
+            for file in analogy or []
+        ],
+        "similarity": [
+            {"file": str(file), **evaluator.similarity(datasets.read_similarities(file))}
+            for file in similarity or []
+        ],
+        "ner": evaluate_ner(evaluator, *map(datasets.read_conll, ner)) if ner else None,
+    }
+    if as_json:
+        common.print_json(results)
+    else:
+        common.print_table([("", "score", "coverage"), *_score_rows(results)], right=(1, 2))
+
+
+def _score_rows(results: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+    for result in results["analogy"]:
+        yield _score_row(f"analogy accuracy, {Path(result['file']).name}", result)
+        for kind in ("semantic", "syntactic"):
+            if result[kind]["total"]:
+                yield _score_row(f"  {kind}", result[kind])
+        for name, section in result["sections"].items():
+            yield _score_row(f"    {name}", section)
+    for result in results["similarity"]:
+        yield _score_row(f"similarity (Spearman), {Path(result['file']).name}", result)
+    if ner := results["ner"]:
+        yield _score_row("entity F1 with the vectors", ner)
+        yield "entity F1 without them", f"{ner['score_without_vectors']:.1f}", ""
+
+
+def _score_row(label: str, result: Result) -> tuple[str, str, str]:
+    score, covered, total = result["score"], result["covered"], result["total"]
+    coverage = f"{covered:,} of {total:,} ({covered / total:4.0%})"
+    return label, "-" if score is None else f"{score:.1f}", coverage
+
+
+def drift(
+    old: VersionArgument,
+    new: VersionArgument,
+    top: TopOption = 40,
+    min_count: Annotated[
+        int, typer.Option(min=0, help="Leave out words rarer than this in either version.")
+    ] = MIN_COUNT,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Rank the words that moved between two versions, and list the new ones."""
+    before, after = (common.snapshot_of(config, version) for version in (old, new))
+    found = measure_drift(before, after, top, min_count)
+    if as_json:
+        common.print_json(found)
+        return
+    print(f"Of {found.compared:,} words, these moved most for their frequency:")
+    rows = [
+        (
+            *(mover.word, f"{mover.score:.1f}", f"{mover.cosine:.3f}"),
+            f"{mover.old_count:,} -> {mover.new_count:,}",
+            *(" ".join(mover.old_neighbours), " ".join(mover.new_neighbours)),
+        )
+        for mover in found.movers
+    ]
+    heading = ("word", "score", "cosine", "count", "neighbours before", "neighbours now")
+    common.print_table([heading, *rows], right=(1, 2, 3))
+    print(f"\nNew words: {found.new_word_count:,}")
+    common.print_table(
+        ((each.word, f"{each.count:,}", " ".join(each.neighbours)) for each in found.new_words),
+        right=(1,),
+    )
+
+
+def report(
+    out: Annotated[Path, typer.Argument(help="The page to write, or - for stdout.")],
+    since: Annotated[
+        int | None, typer.Option(min=1, help="Compare with this version. Default: the oldest.")
+    ] = None,
+    version: VersionOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Write one self-contained HTML page on cost, scores, growth and the top movers."""
+    snapshot = common.snapshot_of(config, version)
+    root = snapshot.path.parent
+    entries = [entry for entry in history.read(root) if entry["version"] <= snapshot.version]
+    kept = set(layout.list_versions(root)) - {snapshot.version}
+    comparable = [e["version"] for e in entries if e["space"] == snapshot.space]
+    since = since or min(kept.intersection(comparable), default=None)
+    moved = measure_drift(open_snapshot(root, since), snapshot, _REPORT_ROWS) if since else None
+    page = render(snapshot, entries, moved)
+    with output_file(out) as file:
+        file.write(page.encode())

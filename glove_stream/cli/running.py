@@ -1,0 +1,73 @@
+"""demo, init and run."""
+
+import logging
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from glove_stream.cli.common import ConfigOption, print_lines, progress_bars, settings
+from glove_stream.config import load_config, template
+from glove_stream.errors import StopRequested
+from glove_stream.service import oneshot
+from glove_stream.service.lock import make_public_folder
+from glove_stream.service.stopping import StopSwitch
+
+log = logging.getLogger(__name__)
+
+
+def demo(
+    folder: Annotated[
+        Path | None, typer.Argument(help="Keep the result in this new folder, to explore it.")
+    ] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Show the main job on the documentation inside Python and numpy. Reads no config."""
+    from glove_stream.cli.demo import run_demo
+
+    with tempfile.TemporaryDirectory(prefix="glove-stream-demo-") as scratch:
+        run_demo(folder or Path(scratch))
+
+
+def init(
+    folder: Annotated[Path | None, typer.Argument(help="Default: the current folder.")] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Write a commented config.toml, unless there is one, and make its folders."""
+    file = folder / "config.toml" if folder else config or Path("config.toml")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    was_there = file.exists()
+    if not was_there:
+        file.write_text(template(), "utf-8")
+    loaded = load_config(file)
+    for path in (loaded.state_dir, loaded.snapshots_dir, loaded.input_dir):
+        make_public_folder(path)
+    print_lines(f"{file} already exists and is unchanged" if was_there else f"wrote {file}")
+    print_lines(f'put text in {loaded.input_dir} and start "glove-stream run --config {file}"')
+
+
+def run(
+    once: Annotated[
+        bool, typer.Option("--once", help="Take every file now present, publish and exit.")
+    ] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Watch the input folder and keep the vectors fresh."""
+    stop, loaded = StopSwitch(), settings(config)
+    try:
+        if once:
+            with progress_bars() as show:
+
+                def pulse(stage: str, done: float) -> None:
+                    stop.check()
+                    show(stage, done)
+
+                oneshot.run_once(loaded, pulse)
+        else:
+            with oneshot.running(loaded, lambda _stage, _done: stop.check()):
+                from glove_stream.service.daemon import Daemon
+
+                Daemon(loaded, stop).run()
+    except StopRequested:
+        log.info("stopped; the next run carries on from here")

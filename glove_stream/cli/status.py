@@ -1,0 +1,138 @@
+"""status, versions and inputs: what there is."""
+
+import os
+import time
+from contextlib import suppress
+from typing import Annotated, Any
+
+import typer
+
+from glove_stream.cli.common import ConfigOption, JsonOption, print_json, print_table, settings
+from glove_stream.counts.database import Database, has_store
+from glove_stream.counts.ledger import Ledger, Source
+from glove_stream.display import byte_size, printable
+from glove_stream.errors import SnapshotError
+from glove_stream.service.status import Status, current_status
+from glove_stream.snapshots.layout import read_manifest
+from glove_stream.snapshots.releases import Releases
+
+_LINES_SHOWN = 20
+
+
+def status(
+    as_json: JsonOption = False,
+    check: Annotated[bool, typer.Option("--check", help="Exit 1 if unhealthy or stale.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Show the state, the backlog, rejected files and the last cycle."""
+    found = current_status(settings(config))
+    if as_json:
+        print_json(found)
+    else:
+        print_table(_status_rows(found))
+    if check and found.problems:
+        typer.echo(printable(f"glove-stream: unhealthy: {'; '.join(found.problems)}"), err=True)
+        raise typer.Exit(1)
+
+
+def _status_rows(found: Status) -> list[tuple[str, str]]:
+    disk = found.disk
+    latest = f"version {found.version}, {found.vocabulary:,} words, published {found.published}"
+    waited = f"; text has waited {found.stale_seconds:.0f} s" if found.waiting_since else ""
+    rows = [
+        ("daemon", f"running ({found.activity})" if found.running else "not running"),
+        ("latest", latest + "; catching up" * found.catching_up if found.version else "none yet"),
+        ("counted", f"{found.tokens:,} tokens in {found.files:,} files"),
+        ("", f"{found.words_seen:,} distinct words, {found.nonzeros:,} nonzeros"),
+        ("backlog", f"{found.pending_files:,} files pending{waited}"),
+    ]
+    if cycle := found.last_cycle:
+        rows.append(("last", f"{_local_time(cycle.time)} {cycle.describe()}"))
+    reusable = byte_size(disk.store_reusable_bytes)
+    rows += [
+        (
+            "disk",
+            f'store {byte_size(disk.store_bytes)} ({reusable} free inside; "compact" frees it)',
+        ),
+        ("", f"checkpoint {byte_size(disk.checkpoint_bytes)}"),
+        ("", f"snapshots {byte_size(disk.snapshots_bytes)} in {disk.snapshots_kept} versions"),
+    ]
+    if disk.free_bytes is not None:
+        rows.append(("", f"free space {byte_size(disk.free_bytes)}"))
+    skipped = [f"{each.path}, line {each.line}: {each.reason}" for each in found.skipped]
+    for label, lines, total in (
+        ("rejected", [f"{each.path}: {each.reason}" for each in found.rejected], 0),
+        ("skipped", skipped, found.skipped_records),
+        ("warning", [f"{each.path}: {each.reason}" for each in found.warnings], 0),
+    ):
+        shown = lines[:_LINES_SHOWN]
+        rows += [(label, line) for line in shown]
+        if more := max(total, len(lines)) - len(shown):
+            rows.append((label, f"and {more:,} more"))
+    return rows + [("health", problem) for problem in found.problems or ["ok"]]
+
+
+def versions(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """List the snapshots that are kept."""
+    releases, kept = Releases(settings(config).snapshots_dir), []
+    for version in releases.versions:
+        with suppress(OSError, SnapshotError):  # retired meanwhile, or a case for `verify`
+            manifest = read_manifest(releases.folder(version))
+            fields = ("version", "time", "space", "totals", "movement", "scores")
+            flags = {
+                "latest": version == releases.latest,
+                "pinned": version in releases.control.pinned,
+            }
+            kept.append({field: manifest[field] for field in fields} | flags)
+    if as_json:
+        print_json(kept)
+        return
+    heading = ("version", "time", "space", "words", "tokens", "cosine", "")
+    print_table([heading, *map(_version_row, kept)], right=(0, 3, 4, 5))
+
+
+def _version_row(entry: dict[str, Any]) -> tuple[object, ...]:
+    totals, movement = entry["totals"], entry["movement"]
+    return (
+        *(entry["version"], entry["time"], entry["space"]),
+        *(f"{totals['vocabulary']:,}", f"{totals['tokens']:,}"),
+        f"{movement['mean_cosine']:.4f}" if movement else "",
+        " ".join(flag for flag in ("latest", "pinned") if entry[flag]),
+    )
+
+
+def inputs(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """List the texts that were counted or forgotten."""
+    state_dir, entries = settings(config).state_dir, []
+    if has_store(state_dir):
+        with Database.for_reading(state_dir) as database, database.reading() as txn:
+            entries = list(map(_input_entry, Ledger(database, txn, database.header(txn)).sources()))
+    if as_json:
+        print_json(entries)
+        return
+    rows = [
+        (
+            *(entry["id"], _local_time(entry["time"]), entry["state"], f"{entry['tokens']:,}"),
+            *(entry["skipped_records"] or "", " = ".join(entry["paths"])),
+        )
+        for entry in entries
+    ]
+    print_table([("id", "last read", "state", "tokens", "skipped", "path"), *rows], right=(0, 3, 4))
+
+
+def _input_entry(source: Source) -> dict[str, Any]:
+    problems = source.problems + source.open_problems
+    return {
+        "id": source.id,
+        "path": printable(source.name),
+        "paths": [printable(os.fsdecode(name)) for name in source.names],
+        "time": source.time,
+        "state": "forgotten" if source.is_forgotten else "counted",
+        "tokens": source.tokens,
+        "skipped_records": source.skipped_records,
+        "skipped": [{"line": line, "reason": reason} for line, reason in problems],
+    }
+
+
+def _local_time(seconds: float) -> str:
+    return time.strftime("%F %T", time.localtime(seconds))

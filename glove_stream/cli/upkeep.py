@@ -1,0 +1,108 @@
+"""The commands that change, check or copy the state."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from glove_stream.cli import common
+from glove_stream.cli.common import ConfigOption, JsonOption, VersionArgument, settings
+from glove_stream.config import Config
+from glove_stream.counts.database import require_store
+from glove_stream.pipeline import commands
+from glove_stream.service import oneshot
+from glove_stream.text.folder import name_within
+from glove_stream.workers import Workers
+
+
+def _submit(config: Config, command: commands.Command) -> None:
+    require_store(config.state_dir)
+    with common.progress_bars() as pulse:
+        answer = oneshot.submit(config, command, pulse)
+    common.print_lines(answer)
+
+
+def pin(version: VersionArgument, config: ConfigOption = None) -> None:
+    """Protect a version from retention."""
+    _submit(settings(config), commands.Pin(version, pinned=True))
+
+
+def unpin(version: VersionArgument, config: ConfigOption = None) -> None:
+    """Let retention remove a version again."""
+    _submit(settings(config), commands.Pin(version, pinned=False))
+
+
+def rollback(version: VersionArgument, config: ConfigOption = None) -> None:
+    """Point latest at a version and hold it there. Counting and training go on."""
+    _submit(settings(config), commands.Rollback(version))
+
+
+def resume(config: ConfigOption = None) -> None:
+    """End a hold and release the newest version."""
+    _submit(settings(config), commands.Resume())
+
+
+def forget(
+    files: Annotated[
+        list[str] | None, typer.Argument(help="Paths, or names as `inputs` lists them.")
+    ] = None,
+    word: Annotated[list[str] | None, typer.Option(help="Remove a word and block it.")] = None,
+    ids: Annotated[
+        list[int] | None, typer.Option("--id", min=1, max=2**62, help="An id from `inputs`.")
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Let these be counted again.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Subtract exactly what files added, or remove words."""
+    if not (files or word or ids):
+        raise typer.BadParameter("name a file, an --id or a --word")
+    loaded = settings(config)
+    names = [os.fsencode(name_within(loaded.input_dir, file)) for file in files or []]
+    words = [each.encode(errors="replace").decode() for each in word or []]
+    _submit(loaded, commands.Forget(names, ids or [], words, undo))
+
+
+def retrain(config: ConfigOption = None) -> None:
+    """Train from nothing on the stored counts, and rotate the result onto the last snapshot."""
+    loaded = settings(config)
+    _submit(loaded, commands.Retrain(loaded.training))
+
+
+def compact(config: ConfigOption = None) -> None:
+    """Rewrite the store with no free pages, and apply retention."""
+    _submit(settings(config), commands.Compact())
+
+
+def verify(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """Check the store against a recount, and the checkpoint and snapshots against checksums."""
+    from glove_stream.pipeline.verify import verify as find_faults
+
+    loaded = settings(config)
+    require_store(loaded.state_dir)
+    with common.progress_bars() as pulse, closing(Workers(loaded.training.threads, pulse)) as pool:
+        faults = find_faults(loaded, pool)
+    is_sound = not any(faults.values())
+    if as_json:
+        common.print_json({"ok": is_sound, **faults})
+    else:
+        common.print_table((part, line) for part in faults for line in faults[part] or ["ok"])
+    if not is_sound:
+        typer.echo("glove-stream: verify found damage", err=True)
+        raise typer.Exit(1)
+
+
+def backup(folder: Path, config: ConfigOption = None) -> None:
+    """Copy the store and the checkpoint into a new folder. The daemon may keep running."""
+    from glove_stream.pipeline.backup import back_up
+
+    back_up(settings(config), folder)
+    common.print_lines(f"backed up to {folder}")
+
+
+def restore(folder: Path, config: ConfigOption = None) -> None:
+    """Replace the state with a backup. The daemon must be stopped."""
+    with common.progress_bars() as pulse:
+        answer = oneshot.restore(settings(config), folder, pulse)
+    common.print_lines(answer)

@@ -1,0 +1,24 @@
+"""Users' words and file names, made harmless for a terminal or a log."""
+
+import unicodedata
+
+_DIRECTION_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters as escapes. Joiners stay, since some scripts need them."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(char)[1:-1] if _is_harmful(char) else char for char in text)
+
+
+def _is_harmful(char: str) -> bool:
+    return char in _DIRECTION_CONTROLS or unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp")
+
+
+def byte_size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024:
+            return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1024
+    return f"{count:.1f} TiB"

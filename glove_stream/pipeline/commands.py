@@ -1,0 +1,41 @@
+"""The commands that change state, as values that one process can hand to another."""
+
+import msgspec
+
+from glove_stream.config import Training
+
+
+class _Command(msgspec.Struct, tag=True):
+    pass
+
+
+class Forget(_Command):
+    names: list[bytes]
+    ids: list[int]
+    words: list[str]
+    undo: bool
+
+
+class Retrain(_Command):
+    training: Training
+    """The caller's settings, which a daemon started before an edit of the config lacks."""
+
+
+class Compact(_Command):
+    pass
+
+
+class Rollback(_Command):
+    version: int
+
+
+class Resume(_Command):
+    pass
+
+
+class Pin(_Command):
+    version: int
+    pinned: bool
+
+
+Command = Forget | Retrain | Compact | Rollback | Resume | Pin

@@ -1,0 +1,154 @@
+"""From a model to a snapshot: its manifest, its scores, and the limits that may hold it back."""
+
+import logging
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from glove_stream.analysis import datasets
+from glove_stream.analysis.evaluation import Evaluator, Result
+from glove_stream.arrays import Floats, Longs
+from glove_stream.config import Config
+from glove_stream.counts.store import CountStore
+from glove_stream.snapshots import history, writer
+from glove_stream.snapshots.layout import SNAPSHOT_FORMAT, Manifest
+from glove_stream.snapshots.reader import Snapshot
+from glove_stream.snapshots.releases import Releases
+from glove_stream.snapshots.similarity import best_rotation, most_frequent, row_cosines
+from glove_stream.snapshots.writer import Contents
+from glove_stream.training.model import Model
+from glove_stream.training.whitening import fit_whitening
+
+log = logging.getLogger(__name__)
+
+MOVEMENT_WORDS = 10_000
+
+
+class Publisher:
+    def __init__(self, config: Config, store: CountStore, releases: Releases) -> None:
+        self._config, self._store, self._releases = config, store, releases
+        sets = config.evaluation
+        self._analogies = {
+            name: datasets.read_analogies(config.locate(name)) for name in sets.analogy
+        }
+        self._similarities = {
+            name: datasets.read_similarities(config.locate(name)) for name in sets.similarity
+        }
+        self._writer = f"glove-stream {metadata.version('glove-stream')}"
+
+    def publish(self, model: Model, training: dict[str, Any]) -> int:
+        store, releases, header = self._store, self._releases, self._store.header
+        store.workers.report("publishing")
+        contents = self._contents(model)
+        version = max(releases.last_version, header.last_version) + 1
+        manifest: Manifest = {
+            "format": SNAPSHOT_FORMAT,
+            "version": version,
+            "space": header.space,
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "writer": self._writer,
+            "revision": model.progress.revision,
+            "settings": {
+                "tokens": {**msgspec.to_builtins(self._config.tokens), "rule": header.token_rule},
+                "counts": msgspec.to_builtins(self._config.counts),
+                "training": msgspec.to_builtins(self._config.training),
+            },
+            "totals": {
+                "tokens": header.tokens,
+                "files": header.files,
+                "words_seen": header.words_seen,
+                "vocabulary": len(contents.words) - contents.words.count(""),
+                "rows": len(contents.words),
+                "nonzeros": header.nonzeros,
+            },
+            "training": training,
+            "movement": self._movement(releases.open_newest(), contents),
+            "scores": self._scores(contents),
+        }
+        objection = self._objection(manifest, contents)
+        with releases.draft() as folder:
+            manifest["checksums"] = writer.write_files(folder, contents, store.workers.map)
+            writer.write_manifest(folder, manifest)
+            releases.publish(folder, version, objection)
+        header.last_version = version
+        if objection:
+            log.warning("version %d is held back: %s", version, objection)
+        history.record(releases.root, manifest)
+        releases.retire(self._config.snapshots)
+        return version
+
+    def align(self, model: Model) -> None:
+        """Rotate a model that was trained from nothing onto what consumers hold now."""
+        for anchor in (self._releases.open_released(), self._releases.open_newest()):
+            if anchor is not None and anchor.space == model.progress.space:
+                contents = self._contents(model)
+                rows = _landmarks(anchor, contents.counts)
+                if len(rows):
+                    model.rotate(best_rotation(contents.vectors[rows], anchor.vectors[rows]))
+                return
+
+    def _contents(self, model: Model) -> Contents:
+        vocabulary = self._store.vocabulary
+        counts = vocabulary.frequencies[vocabulary.row_words]
+        sums, context_vectors, biases = model.means
+        whitening = fit_whitening(sums, counts, self._config.training)
+        vectors: Floats = whitening.apply(sums, self._store.workers)
+        vectors[vocabulary.blocked[vocabulary.row_words]] = 0
+        words = vocabulary.words_by_row()
+        return Contents(words, counts, vectors, context_vectors, biases, whitening.inverse())
+
+    def _movement(self, before: Snapshot | None, contents: Contents) -> dict[str, Any] | None:
+        if before is None or before.space != self._store.header.space:
+            return None
+        rows = _landmarks(before, contents.counts)
+        if not len(rows):
+            return None
+        cosines = row_cosines(np.asarray(before.vectors)[rows], contents.vectors[rows])
+        return {
+            "since": before.version,
+            "words": len(rows),
+            "mean_cosine": round(float(cosines.mean(dtype=float)), 6),
+            "min_cosine": round(float(cosines.min()), 6),
+        }
+
+    def _scores(self, contents: Contents) -> dict[str, Result]:
+        if not self._analogies and not self._similarities:
+            return {}
+        beat = self._store.workers.beat
+        evaluator = Evaluator(contents.words, contents.vectors, contents.counts, beat)
+        scores = {name: evaluator.analogy(each) for name, each in self._analogies.items()}
+        for result in scores.values():
+            del result["sections"]
+        return scores | {name: evaluator.similarity(p) for name, p in self._similarities.items()}
+
+    def _objection(self, manifest: Manifest, contents: Contents) -> str | None:
+        """Limits are measured from the released version, so held versions cannot creep past."""
+        limits, released = self._config.evaluation, self._releases.open_released()
+        if released is None:
+            return None
+        if limits.max_movement is not None and (movement := self._movement(released, contents)):
+            moved = 1 - movement["mean_cosine"]
+            if moved > limits.max_movement:
+                return (
+                    f"the vectors moved by {moved:.3g} since version {released.version}, "
+                    f"and evaluation.max_movement is {limits.max_movement}"
+                )
+        for name, result in manifest["scores"].items():
+            before = released.manifest["scores"].get(name, {}).get("score")
+            now = result["score"] or 0.0
+            if None not in (before, limits.max_score_drop) and before - now > limits.max_score_drop:
+                return (
+                    f"{name} fell from {before:.1f} to {now:.1f} since version {released.version}, "
+                    f"and evaluation.max_score_drop is {limits.max_score_drop}"
+                )
+        return None
+
+
+def _landmarks(before: Snapshot, counts: Longs) -> Longs:
+    """The most frequent words that have a vector in an earlier snapshot."""
+    shared = min(len(counts), len(before.vectors))
+    usable = (before.norms[:shared] > 0) & (counts[:shared] > 0)
+    return most_frequent(counts, usable, MOVEMENT_WORDS)

@@ -1,0 +1,22 @@
+"""What a cycle did, for the log and for `status`."""
+
+import msgspec
+
+
+class CycleSummary(msgspec.Struct):
+    kind: str = "catch-up"
+    time: float = 0.0
+    version: int | None = None
+    files: int = 0
+    tokens: int = 0
+    cells_trained: int = 0
+    cost: float | None = None
+    seconds: dict[str, float] = {}
+
+    def describe(self) -> str:
+        stages = " ".join(f"{stage}={seconds:.2f}s" for stage, seconds in self.seconds.items())
+        cost = "none" if self.cost is None else f"{self.cost:.4f}"
+        return (
+            f"cycle ({self.kind}): version={self.version or 'none'} files={self.files} "
+            f"tokens={self.tokens:+} cells={self.cells_trained} cost={cost} {stages}"
+        )

@@ -1,0 +1,88 @@
+"""The files that wait to be read, and when they have settled."""
+
+import time
+from typing import NamedTuple
+
+from glove_stream.config import Config
+from glove_stream.pipeline.intake import Intake
+from glove_stream.service.watcher import Watcher
+from glove_stream.text.folder import Signature, look_at
+
+_BURST_GAP_SECONDS = 0.03
+_MAX_BURST_SECONDS = 2.0
+_PATIENCE = 10
+"""A file that never lies still, such as a busy log, is read after this many settle times."""
+_IDLE_PER_SCAN = 300
+"""Scans of a huge folder are spaced out to this many times the processor time that they take."""
+
+
+class _Waiting(NamedTuple):
+    signature: Signature
+    since: float
+    changed: float
+
+
+class Backlog:
+    def __init__(self, config: Config, watcher: Watcher) -> None:
+        self._config, self._watcher = config, watcher
+        self._waiting: dict[str, _Waiting] = {}
+        self._next_scan = 0.0
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def scan_soon(self) -> None:
+        self._next_scan = 0.0
+
+    def refresh(self, intake: Intake) -> None:
+        hints = self._watcher.take_hints()
+        if hints is not None and time.monotonic() < self._next_scan:
+            for name in hints:
+                self._look(name, intake)
+            return
+        self._watcher.rearm()
+        start = time.thread_time()
+        pending = intake.scan()
+        pause = max(self._config.input.scan_seconds, _IDLE_PER_SCAN * (time.thread_time() - start))
+        self._next_scan = time.monotonic() + pause
+        for name in self._waiting.keys() - pending.keys():
+            del self._waiting[name]
+        for name, signature in pending.items():
+            self._note(name, signature)
+
+    def take_ready(self, intake: Intake) -> list[str]:
+        """The settled files, unless more of the same burst are about to follow."""
+        now, settle = time.monotonic(), self._config.input.settle_seconds
+        ready_at = {name: self._ready_at(waiting) for name, waiting in self._waiting.items()}
+        if not ready_at or min(ready_at.values()) > now:
+            return []
+        is_bursting = now - self._watcher.last_event < _BURST_GAP_SECONDS or any(
+            now < time_ready < now + settle / 2 for time_ready in ready_at.values()
+        )
+        if is_bursting and now - min(ready_at.values()) < max(settle, _MAX_BURST_SECONDS):
+            return []
+        for name in ready_at:  # a network mount sends no events
+            self._look(name, intake)
+        now = time.monotonic()
+        ready = [name for name, waiting in self._waiting.items() if self._ready_at(waiting) <= now]
+        for name in ready:
+            del self._waiting[name]
+        return ready
+
+    def _ready_at(self, waiting: _Waiting) -> float:
+        settle = self._config.input.settle_seconds
+        return min(waiting.changed + settle, waiting.since + _PATIENCE * settle)
+
+    def _look(self, name: str, intake: Intake) -> None:
+        signature = look_at(self._config.input_dir, name)
+        if signature is None:
+            intake.dismiss(name)
+        if signature and intake.is_pending(name, signature):
+            self._note(name, signature)
+        else:
+            self._waiting.pop(name, None)
+
+    def _note(self, name: str, signature: Signature) -> None:
+        now, before = time.monotonic(), self._waiting.get(name)
+        if before is None or before.signature != signature:
+            self._waiting[name] = _Waiting(signature, before.since if before else now, now)

@@ -1,0 +1,36 @@
+"""The status as a Prometheus text file. It holds numbers only, never a word or a file name."""
+
+import time
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+from glove_stream.durable import replacing
+from glove_stream.service.status import Status
+
+
+def write_metrics(path: Path, status: Status) -> None:
+    disk, cycle = status.disk, status.last_cycle
+    gauges = {
+        "running": (status.running, "1 while the daemon runs"),
+        "report_timestamp_seconds": (status.updated or time.time(), "When this was written"),
+        "staleness_seconds": (status.stale_seconds, "How long the oldest unpublished text waits"),
+        "pending_files": (status.pending_files, "Files that wait to be read"),
+        "rejected_files": (len(status.rejected), "Files that are set aside"),
+        "skipped_records": (status.skipped_records, "Bad records in the counted files"),
+        "cycle_failing": (status.error is not None, "1 if the last cycle failed"),
+        "release_held": (status.held is not None, "1 if latest is held back"),
+        "version": (status.version or 0, "The version that latest names"),
+        "tokens": (status.tokens, "Tokens counted"),
+        "vocabulary_words": (status.vocabulary, "Words with vectors in latest"),
+        "nonzeros": (status.nonzeros, "Unordered pairs in the store"),
+        "store_bytes": (disk.store_bytes, "Size of the store"),
+        "snapshots_bytes": (disk.snapshots_bytes, "Size of the kept snapshots"),
+        "free_bytes": (disk.free_bytes or 0, "Least free space under state and snapshots"),
+        "last_cycle_seconds": (sum(cycle.seconds.values()) if cycle else 0, "Length of it"),
+    }
+    registry = CollectorRegistry()
+    for name, (value, meaning) in gauges.items():
+        Gauge(f"glove_stream_{name}", meaning, registry=registry).set(value)
+    with replacing(path, sync=False, public=True) as file:
+        file.write(generate_latest(registry))

@@ -1,0 +1,188 @@
+"""The state of things, as the writer reports it and as anyone can check it."""
+
+import os
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import lmdb
+import msgspec
+
+from glove_stream.config import Config
+from glove_stream.counts.database import Database, has_store
+from glove_stream.counts.ledger import Ledger
+from glove_stream.display import byte_size, printable
+from glove_stream.durable import replacing
+from glove_stream.pipeline.summary import CycleSummary
+from glove_stream.service.lock import is_running
+from glove_stream.snapshots.releases import Releases
+from glove_stream.text.folder import list_files
+from glove_stream.text.tokenizer import UNSEGMENTED_ADVICE
+
+_STATUS_FILE = "status.json"
+_TROUBLED_SHOWN = 20
+_SILENT_SECONDS = 600
+
+
+class Notice(msgspec.Struct):
+    path: str
+    reason: str
+
+
+class SkippedRecord(msgspec.Struct):
+    path: str
+    line: int
+    reason: str
+
+
+class Disk(msgspec.Struct):
+    store_bytes: int = 0
+    store_reusable_bytes: int = 0
+    checkpoint_bytes: int = 0
+    snapshots_bytes: int = 0
+    snapshots_kept: int = 0
+    free_bytes: int | None = None
+
+
+class Status(msgspec.Struct):
+    running: bool = False
+    is_service: bool = False
+    """Whether the last `run` was the daemon, which should then still be running."""
+    activity: str = "stopped"
+    updated: float | None = None
+    tokens: int = 0
+    files: int = 0
+    words_seen: int = 0
+    vocabulary: int = 0
+    nonzeros: int = 0
+    version: int | None = None
+    newest_version: int | None = None
+    space: str | None = None
+    published: str | None = None
+    held: str | None = None
+    pending_files: int = 0
+    waiting_since: float | None = None
+    stale_seconds: float = 0.0
+    """How long the oldest text that is in no snapshot has waited."""
+    catching_up: bool = False
+    rejected: list[Notice] = []
+    skipped_records: int = 0
+    skipped: list[SkippedRecord] = []
+    warnings: list[Notice] = []
+    last_cycle: CycleSummary | None = None
+    error: str | None = None
+    disk: Disk = msgspec.field(default_factory=Disk)
+    problems: list[str] = []
+
+
+def load_report(config: Config) -> Status:
+    """What the writer last reported."""
+    with suppress(FileNotFoundError, ValueError):
+        return msgspec.json.decode((config.state_dir / _STATUS_FILE).read_bytes(), type=Status)
+    return Status()
+
+
+def save_report(config: Config, status: Status) -> None:
+    with replacing(config.state_dir / _STATUS_FILE, sync=False, public=True) as file:
+        file.write(msgspec.json.encode(status))
+
+
+def current_status(config: Config) -> Status:
+    """The last report, brought up to date as far as this account may look."""
+    status = load_report(config)
+    status.running = is_running(config)
+    if not status.running:
+        status.activity = "stopped"
+    with suppress(PermissionError, lmdb.ReadonlyError):  # the store is its owner's alone
+        _observe_backlog(status, config)
+    observe_files(status, config)
+    judge(status, config)
+    return status
+
+
+def _observe_backlog(status: Status, config: Config) -> None:
+    read = {}
+    if has_store(config.state_dir):
+        with Database.for_reading(config.state_dir) as database:
+            observe_store(status, database)
+            with database.reading() as txn:
+                read = Ledger(database, txn, database.header(txn)).sightings()
+    rejected = {notice.path for notice in status.rejected}
+    arrivals = [
+        signature.changed_ns / 1e9
+        for name, signature in list_files(config.input_dir).files.items()
+        if (name not in read or read[name].signature != signature)
+        and printable(name) not in rejected
+    ]
+    status.pending_files = len(arrivals)
+    if arrivals and not status.running:
+        status.waiting_since = min(*arrivals, status.waiting_since or time.time())
+
+
+def observe_store(status: Status, database: Database) -> None:
+    with database.reading() as txn:
+        header = database.header(txn)
+        troubled = Ledger(database, txn, header).troubled_sources(_TROUBLED_SHOWN)
+    status.tokens, status.files, status.nonzeros = header.tokens, header.files, header.nonzeros
+    status.words_seen, status.skipped_records = header.words_seen, header.skipped_records
+    status.skipped = [
+        SkippedRecord(printable(source.name), *problem)
+        for source in troubled
+        for problem in source.problems + source.open_problems
+    ]
+    status.warnings = [
+        Notice(printable(source.name), UNSEGMENTED_ADVICE)
+        for source in troubled
+        if source.looks_unsegmented
+    ]
+    status.disk.store_bytes = database.file_bytes()
+    status.disk.store_reusable_bytes = max(0, status.disk.store_bytes - database.live_bytes())
+
+
+def observe_files(status: Status, config: Config) -> None:
+    releases = Releases(config.snapshots_dir)
+    released, versions = releases.open_released(), releases.versions
+    status.version = status.space = status.published = None
+    status.vocabulary = 0
+    if released is not None:
+        status.version, status.space = released.version, released.space
+        status.vocabulary, status.published = len(released), released.manifest["time"]
+    status.newest_version = max(versions, default=None)
+    status.held = releases.control.hold.reason if releases.control.hold else None
+
+    disk = status.disk
+    disk.checkpoint_bytes = _bytes_in(config.state_dir, "checkpoint")
+    disk.snapshots_bytes = sum(_bytes_in(releases.folder(version), "") for version in versions)
+    disk.snapshots_kept = len(versions)
+    folders = [folder for folder in (config.state_dir, config.snapshots_dir) if folder.is_dir()]
+    disk.free_bytes = min((shutil.disk_usage(folder).free for folder in folders), default=None)
+
+
+def judge(status: Status, config: Config) -> None:
+    now, health, free = time.time(), config.health, status.disk.free_bytes
+    status.stale_seconds = round(max(0, now - (status.waiting_since or now)), 1)
+    silence = now - (status.updated or now)
+    findings = {
+        "nothing has run yet": status.updated is None and not status.running,
+        "the daemon is not running": status.is_service and not status.running,
+        f"the daemon has been silent for {silence:.0f} s": (
+            status.running and silence > _SILENT_SECONDS
+        ),
+        f"the last cycle failed: {status.error}": status.error,
+        f"stale: text has waited {status.stale_seconds:.0f} s (health.stale_seconds)": (
+            status.waiting_since and status.stale_seconds >= health.stale_seconds
+        ),
+        f"{len(status.rejected)} rejected, and so not counted": status.rejected,
+        f"the release is held: {status.held}": status.held,
+        f"only {byte_size(free or 0)} of disk is free (health.min_free_mb)": (
+            free is not None and free < health.min_free_mb << 20
+        ),
+    }
+    status.problems = [problem for problem, holds in findings.items() if holds]
+
+
+def _bytes_in(folder: Path, prefix: str) -> int:
+    with suppress(OSError), os.scandir(folder) as entries:  # retention may remove it meanwhile
+        return sum(entry.stat().st_size for entry in entries if entry.name.startswith(prefix))
+    return 0

@@ -1,0 +1,92 @@
+"""Snapshots in the formats that other tools read."""
+
+import re
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+
+import numpy as np
+
+from glove_stream.arrays import Floats, Longs
+from glove_stream.display import printable
+from glove_stream.durable import output_file, replacing
+from glove_stream.errors import GloveStreamError
+from glove_stream.snapshots.reader import Snapshot, frequent_rows, word_vectors
+
+_ROWS_AT_ONCE = 4096
+_SPACE = re.compile(r"\s")
+
+
+class Format(StrEnum):
+    GLOVE = "glove"
+    WORD2VEC = "word2vec"
+    WORD2VEC_BIN = "word2vec-bin"
+    NPZ = "npz"
+    PROJECTOR = "projector"
+
+
+class Part(StrEnum):
+    VECTORS = "vectors"
+    WORD = "word"
+    CONTEXT = "context"
+    BIASES = "biases"
+
+
+def export(snapshot: Snapshot, out: Path, format: Format, part: Part, top: int | None) -> int:
+    """Write the most frequent words first, and return how many."""
+    rows, all_words = frequent_rows(snapshot, top), list(snapshot.words)
+    words = [all_words[row] for row in rows]
+    if format is Format.PROJECTOR:
+        _write_projector(out, words, _values(snapshot, part, rows))
+        return len(rows)
+    with output_file(out) as file:
+        if format is Format.NPZ:
+            values = _values(snapshot, part, rows)
+            np.savez(file, words=np.array(words, str), vectors=values, counts=snapshot.counts[rows])
+            return len(rows)
+        if format is not Format.GLOVE:
+            file.write(b"%d %d\n" % (len(rows), _values(snapshot, part, rows[:0]).shape[1]))
+        names = iter(_without_spaces(words, snapshot))
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            values = _values(snapshot, part, rows[start : start + _ROWS_AT_ONCE])
+            is_binary = format is Format.WORD2VEC_BIN
+            lines = map(bytes, values.astype("<f4")) if is_binary else _as_text(values, " ")
+            file.writelines(b"%s %s\n" % (next(names).encode(), line) for line in lines)
+    return len(rows)
+
+
+def _values(snapshot: Snapshot, part: Part, rows: Longs) -> Floats:
+    if part is Part.WORD:
+        return word_vectors(snapshot, rows)
+    if part is Part.CONTEXT:
+        return snapshot.context_vectors[rows]
+    return snapshot.biases[rows] if part is Part.BIASES else snapshot.vectors[rows]
+
+
+def _as_text(values: Floats, separator: str) -> Iterator[bytes]:
+    pattern = separator.join(["%.9g"] * values.shape[1])  # nine digits keep a float32 exact
+    return ((pattern % tuple(row.tolist())).encode() for row in values)
+
+
+def _without_spaces(words: list[str], snapshot: Snapshot) -> Iterator[str]:
+    """Each space becomes "_", and more are appended while that spells some other word."""
+    made: set[str] = set()
+    for word in words:
+        name = _SPACE.sub("_", printable(word))
+        if name != word:
+            while name in made or name in snapshot:
+                name += "_"
+            made.add(name)
+        yield name
+
+
+def _write_projector(folder: Path, words: list[str], values: Floats) -> None:
+    if str(folder) == "-" or folder.is_file():
+        raise GloveStreamError("the projector format is two files; name a folder to hold them")
+    folder.mkdir(exist_ok=True)
+    with replacing(folder / "vectors.tsv") as vectors, replacing(folder / "metadata.tsv") as labels:
+        vectors.writelines(line + b"\n" for line in _as_text(values, "\t"))
+        for word in words:
+            # A spreadsheet would run such a cell as a formula.
+            guard = "'" if len(word) > 1 and word[0] in '=+-@"' else ""
+            labels.write(f"{guard}{printable(word)}\n".encode())

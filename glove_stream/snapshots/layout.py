@@ -1,0 +1,58 @@
+"""The names in a snapshots folder, and its manifests. `docs/formats.md` describes them."""
+
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from glove_stream.arrays import Array
+from glove_stream.errors import SnapshotError
+
+SNAPSHOT_FORMAT = 1
+LATEST = "latest"
+MANIFEST = "manifest.json"
+WORDS = "words.txt"
+ARRAYS = (
+    *("vectors", "norms", "counts", "word_offsets", "word_index"),
+    *("context_vectors", "biases", "unwhitening"),
+)
+
+Manifest = dict[str, Any]
+
+
+def folder_name(version: int) -> str:
+    return f"v{version:08d}"
+
+
+def list_versions(root: Path) -> list[int]:
+    names = os.listdir(root) if root.is_dir() else []
+    return sorted(int(name[1:]) for name in names if re.fullmatch(r"v[0-9]{8,}", name))
+
+
+def latest_version(root: Path) -> int | None:
+    link = root / LATEST
+    return int(link.readlink().name[1:]) if link.is_symlink() else None
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        manifest: Manifest = json.loads((folder / MANIFEST).read_bytes())
+        found = manifest["format"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise SnapshotError(f"{folder / MANIFEST} is damaged: {error}") from error
+    if found != SNAPSHOT_FORMAT:
+        raise SnapshotError(
+            f"{folder} has format {found}, and this release reads format {SNAPSHOT_FORMAT}; "
+            "upgrade glove-stream"
+        )
+    return manifest
+
+
+def index_keys(spellings: Iterable[bytes]) -> Array:
+    """An entry of the word index is this key with the row in its low 32 bits."""
+    return np.fromiter(map(zlib.crc32, spellings), np.uint64) << np.uint64(32)

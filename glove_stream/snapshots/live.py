@@ -1,0 +1,43 @@
+"""A reader that follows `latest`."""
+
+import logging
+import os
+import threading
+import time
+from pathlib import Path
+
+from glove_stream.errors import SnapshotError
+from glove_stream.snapshots.layout import LATEST
+from glove_stream.snapshots.reader import Snapshot, open_snapshot
+
+log = logging.getLogger(__name__)
+
+
+class LiveSnapshot:
+    """Hands out the latest snapshot, whole, to any thread. Take `current` once a request."""
+
+    def __init__(self, path: str | os.PathLike[str], check_seconds: float = 1.0) -> None:
+        self._root = Path(path).absolute()
+        self._check_seconds = check_seconds
+        self._lock = threading.Lock()
+        self._snapshot = open_snapshot(self._root)
+        self._checked = time.monotonic()
+
+    @property
+    def current(self) -> Snapshot:
+        if time.monotonic() - self._checked >= self._check_seconds:
+            self.refresh()
+        return self._snapshot
+
+    def refresh(self) -> bool:
+        """Look at `latest` now and say whether it had moved. On a failure the old one stays."""
+        with self._lock:
+            self._checked = time.monotonic()
+            if Path(os.path.realpath(self._root / LATEST)) == self._snapshot.path:
+                return False
+            try:
+                previous, self._snapshot = self._snapshot, open_snapshot(self._root)
+            except SnapshotError as error:
+                log.warning("staying on version %d: %s", self._snapshot.version, error)
+                return False
+            return self._snapshot.path != previous.path

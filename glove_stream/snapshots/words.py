@@ -1,0 +1,72 @@
+"""A snapshot's words, found through mapped files with nothing loaded up front."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import overload
+
+import numpy as np
+
+from glove_stream.arrays import Array, Bytes, Longs
+from glove_stream.snapshots.layout import index_keys
+
+_ROW_MASK = 0xFFFFFFFF
+_ROWS_AT_ONCE = 65536
+
+
+class Words(Sequence[str]):
+    """Item n names row n. A forgotten word is the empty string."""
+
+    def __init__(self, text: Bytes, offsets: Longs, index: Array) -> None:
+        self._text = text.data
+        self._offsets = offsets
+        self._index = index
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    @overload
+    def __getitem__(self, row: int) -> str: ...
+    @overload
+    def __getitem__(self, row: slice) -> list[str]: ...
+    def __getitem__(self, row: int | slice) -> str | list[str]:
+        rows = range(len(self))[row]
+        if isinstance(rows, int):
+            return str(self._spelling(rows), "utf-8")
+        if rows.step != 1 or not rows:
+            return [self[each] for each in rows]
+        lines = self._text[self._offsets[rows.start] : self._offsets[rows.stop] - 1]
+        return str(lines, "utf-8").split("\n")
+
+    def __iter__(self) -> Iterator[str]:
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            yield from self[start : start + _ROWS_AT_ONCE]
+
+    def __contains__(self, word: object) -> bool:
+        return isinstance(word, str) and bool(find_rows(self, [word])[0] >= 0)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Words | list) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} words: {self[:5]} ...>"
+
+    def _spelling(self, row: int) -> memoryview:
+        return self._text[self._offsets[row] : self._offsets[row + 1] - 1]
+
+
+def find_rows(known: Words, words: Iterable[str]) -> Longs:
+    """The row of each word, or -1."""
+    spellings = [word.encode(errors="surrogatepass") for word in words]
+    keys, index = index_keys(spellings), known._index
+    firsts = index.searchsorted(keys).tolist()
+    stops = index.searchsorted(keys | np.uint64(_ROW_MASK), "right").tolist()
+    rows = np.full(len(spellings), -1, np.int64)
+    for place, (spelling, first, stop) in enumerate(zip(spellings, firsts, stops, strict=True)):
+        for entry in index[first:stop].tolist():
+            if known._spelling(entry & _ROW_MASK) == spelling:
+                rows[place] = entry & _ROW_MASK
+    return rows
+
+
+def named_rows(known: Words) -> Array:
+    """True for each row whose word has not been forgotten."""
+    return np.diff(known._offsets) > 1

@@ -1,0 +1,93 @@
+"""Writing a snapshot's files, and checking them later."""
+
+import hashlib
+import io
+import json
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glove_stream.arrays import Array, Floats, Longs
+from glove_stream.durable import sync_path
+from glove_stream.errors import DivergedError
+from glove_stream.snapshots import layout
+from glove_stream.snapshots.layout import Manifest
+
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+FOLDER_MODE = 0o755
+FILE_MODE = 0o644
+
+
+class Contents(NamedTuple):
+    words: list[str]
+    counts: Longs
+    vectors: Floats
+    context_vectors: Floats
+    biases: Floats
+    unwhitening: Floats
+
+
+def write_files(folder: Path, contents: Contents, mapper: Mapper = map) -> dict[str, str]:
+    """Write everything but the manifest, and return each file's SHA-256."""
+    norms = np.sqrt(np.einsum("ij,ij->i", contents.vectors, contents.vectors))
+    if not np.isfinite(norms).all():
+        raise DivergedError("the vectors hold a value that is not finite; nothing was published")
+    spellings = [word.encode() for word in contents.words]
+    lengths = np.fromiter(map(len, spellings), np.int64)
+    index = layout.index_keys(spellings) | np.arange(len(spellings), dtype=np.uint64)
+    arrays = {
+        "vectors": contents.vectors,
+        "context_vectors": contents.context_vectors,
+        "biases": contents.biases,
+        "unwhitening": contents.unwhitening,
+        "norms": norms,
+        "counts": contents.counts,
+        "word_offsets": np.concatenate(([0], np.cumsum(lengths + 1))),
+        "word_index": np.sort(index[lengths > 0]),
+    }
+    files = {f"{name}.npy": _npy_parts(array) for name, array in arrays.items()}
+    files[layout.WORDS] = [b"\n".join(spellings), b"\n"]
+    checksums = list(mapper(lambda name: _write(folder / name, files[name]), files))
+    list(mapper(lambda name: sync_path(folder / name), files))
+    return dict(zip(files, checksums, strict=True))
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    _write(folder / layout.MANIFEST, [json.dumps(manifest, indent=2).encode(), b"\n"])
+    sync_path(folder / layout.MANIFEST)
+
+
+def damaged_files(folder: Path) -> list[str]:
+    damaged = []
+    for name, expected in layout.read_manifest(folder)["checksums"].items():
+        try:
+            with open(folder / name, "rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() != expected:
+                    damaged.append(name)
+        except OSError:
+            damaged.append(name)
+    return damaged
+
+
+def _npy_parts(array: Array) -> list[Any]:
+    array = np.ascontiguousarray(array)
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
+    return [header.getvalue(), array.reshape(-1).view(np.uint8)]
+
+
+def _write(path: Path, parts: list[Any]) -> str:
+    digest = hashlib.sha256()
+    with open(path, "wb") as file:
+        os.fchmod(file.fileno(), FILE_MODE)  # consumers run under other accounts
+        file.writelines(parts)
+        file.flush()
+        # On Linux this starts the write-back, which then overlaps with the hashing.
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()
