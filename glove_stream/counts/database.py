@@ -162,7 +162,7 @@ class Database:
 
     def copy_to(self, folder: Path) -> None:
         """Write a consistent copy with no free pages into an empty folder."""
-        self._env.copy(os.fsencode(folder), compact=True)
+        self._env.copy(str(folder), compact=True)
         sync_path(folder / DATA_FILE)
 
     def _check_not_truncated(self) -> None:

@@ -97,7 +97,7 @@ def _visit(
         wc = multiply_add(word, context, wc)
         ww = multiply_add(word, word, ww)
         cc = multiply_add(context, context, cc)
-    weight = max(cell["weight"], step.sample_floor)
+    weight = max(float32(cell["weight"]), step.sample_floor)
     biases = words[np.uint64(w + width)] + contexts[np.uint64(c + width)]
     miss = lane_sum(wc) + (biases - cell["log_count"])
     error = weight * miss
@@ -129,7 +129,7 @@ def _visit_with_unseen(
         ww = multiply_add(word, word, ww)
         cc = multiply_add(context, context, cc)
         uu = multiply_add(unseen, unseen, uu)
-    weight = max(cell["weight"], step.sample_floor)
+    weight = max(float32(cell["weight"]), step.sample_floor)
     bias = words[np.uint64(w + width)]
     miss = lane_sum(wc) + (bias + contexts[np.uint64(c + width)] - cell["log_count"])
     error = weight * miss

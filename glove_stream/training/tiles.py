@@ -96,8 +96,18 @@ class Tiles:
             diagonal = diagonal[np.argsort(-sizes[diagonal])]  # threads then end together
             work = partial(
                 kernels.train_tiles,
-                *(model.words.ravel(), model.contexts.ravel(), model.layout, step, self.cells),
-                *(self.starts, diagonal, self._flipped, seeds, seen, sums, np.zeros(1, np.int64)),
+                model.words.ravel(),
+                model.contexts.ravel(),
+                model.layout,
+                step,
+                self.cells,
+                self.starts,
+                diagonal,
+                self._flipped,
+                seeds,
+                seen,
+                sums,
+                np.zeros(1, np.int64),
             )
             if len(self.cells) < _CELLS_WORTH_THREADS:
                 work(plans[0])

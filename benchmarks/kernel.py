@@ -1,0 +1,69 @@
+"""The time of one visit in the training kernel, on a real store and with all rows in cache."""
+
+import time
+from contextlib import closing
+
+import numpy as np
+
+from glove_stream.config import Training
+from glove_stream.counts.database import Database
+from glove_stream.counts.store import CountStore
+from glove_stream.training import checkpoint, tiles
+from glove_stream.training.seen import SeenTable
+from glove_stream.workers import Workers
+
+CACHED_ROWS = 32
+"""Of each group. A tile's rows then take 28 KB, which fits the first-level cache."""
+
+
+def visit_nanoseconds(state_dir):
+    """Both figures are for one thread, while two run."""
+    with (
+        closing(Workers(2)) as workers,
+        Database.for_reading(state_dir) as database,
+        database.reading() as txn,
+    ):
+        store = CountStore(database, txn, workers, 2048)
+
+        def convert(cells):
+            return tiles.to_pairs(cells, store.vocabulary.row_of, store.unit, 1)
+
+        seen = SeenTable(store, state_dir, 2048)
+        seen.maintain(txn, convert, 0)
+        pairs = list(store.sample(txn, 0, 1, convert))
+        model = checkpoint.load(state_dir / checkpoint.CHECKPOINT_FILE)
+        random = np.random.default_rng(0)
+        real, cached = (
+            tiles.Tiles(pairs, model.layout.groups, Training(), random, workers) for _ in range(2)
+        )
+        # The same cells and the same share of unseen pairs, but folded onto a few rows.
+        for side in ("row", "column"):
+            cached.cells[side] %= CACHED_ROWS
+        cached_seen = _seen_by_chance(len(seen.bits), _unseen_share(pairs, random), random)
+
+        def timed(some, bits):
+            start = time.perf_counter()
+            visits = some.train(model, bits).visits
+            return 2e9 * (time.perf_counter() - start) / visits
+
+        real_times = [timed(real, seen.bits) for _ in range(5)]
+        return np.median(real_times), np.median([timed(cached, cached_seen) for _ in range(5)])
+
+
+def _unseen_share(pairs, random):
+    """How often a visit's word has never met the column of a random cell."""
+    cells, settings = np.concatenate(pairs), Training()
+
+    def keys(first, second):
+        return np.maximum(first, second).astype(np.int64) << 32 | np.minimum(first, second)
+
+    stored = np.sort(keys(cells["first"], cells["second"]))
+    visits, partners = random.choice(cells, (2, 100_000))
+    weights = np.minimum(1, (visits["count"] / settings.x_max) ** settings.alpha)
+    wanted = keys(visits["first"], partners["second"])
+    is_unseen = stored[np.searchsorted(stored, wanted) % len(stored)] != wanted
+    return np.average(is_unseen, weights=np.minimum(1, weights / settings.sample_floor))
+
+
+def _seen_by_chance(words, unseen_share, random):
+    return -(random.random(words) >= unseen_share).astype(np.int64)

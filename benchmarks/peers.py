@@ -1,0 +1,82 @@
+"""The trainers that we measure against. Their input is ready in memory before the clock starts."""
+
+import gzip
+import sys
+import time
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+from gensim.models import Word2Vec
+from sklearn.utils.extmath import randomized_svd
+
+from benchmarks import reference_glove
+from glove_stream.counts.cells import concatenate
+from glove_stream.counts.database import Database
+from glove_stream.counts.store import CountStore
+from glove_stream.text.tokenizer import Tokenizer
+from glove_stream.workers import Workers
+
+
+class Outcome(NamedTuple):
+    seconds: float
+    scores: np.ndarray
+
+
+def documents(files):
+    tokenize, found = Tokenizer("words", lowercase=True).tokenize, []
+    for file in files:
+        with gzip.open(file, "rt", encoding="utf-8") as lines:
+            found += ([*map(sys.intern, tokens)] for line in lines if (tokens := tokenize(line)))
+    return found
+
+
+def word2vec(texts, scorer, *, skip_gram):
+    start = time.perf_counter()
+    model = Word2Vec(texts, vector_size=100, window=10, min_count=5, workers=2, sg=skip_gram)
+    seconds, vectors = time.perf_counter() - start, model.wv
+    return model, Outcome(
+        seconds, scorer(vectors.index_to_key, vectors.vectors, vectors.expandos["count"])
+    )
+
+
+def word2vec_update_seconds(model, file):
+    texts, start = documents([file]), time.perf_counter()
+    model.build_vocab(texts, update=True)
+    model.train(texts, total_examples=len(texts), epochs=model.epochs)
+    return time.perf_counter() - start
+
+
+class CountMatrix:
+    """A store's counts between the words that have rows."""
+
+    def __init__(self, state_dir):
+        with (
+            closing(Workers(2)) as workers,
+            Database.for_reading(state_dir) as database,
+            database.reading() as txn,
+        ):
+            store = CountStore(database, txn, workers, 2048)
+            cells = concatenate(list(store.sample(txn, 0, 1, lambda cells: cells)))
+        vocabulary = store.vocabulary
+        self.words = vocabulary.words_by_row()
+        self.counts = vocabulary.frequencies[vocabulary.row_words]
+        rows, columns = vocabulary.row_of[cells.rows], vocabulary.row_of[cells.columns]
+        kept = (rows >= 0) & (columns >= 0)
+        entries = cells.values[kept] / store.unit, (rows[kept], columns[kept])
+        half = scipy.sparse.csr_array(entries, shape=(len(self.words),) * 2)
+        self.matrix = half + half.T - scipy.sparse.diags_array(half.diagonal())
+
+    def lsa(self, scorer):
+        start = time.perf_counter()
+        left, strengths, _ = randomized_svd(self.matrix.log1p().astype("f"), 100, random_state=0)
+        seconds = time.perf_counter() - start
+        return Outcome(seconds, scorer(self.words, left * np.sqrt(strengths), self.counts))
+
+    def reference_glove(self, scorer):
+        cells = self.matrix.tocoo()
+        reference_glove.train(self.matrix[:50, :50].tocoo(), 1)  # compiles it
+        start = time.perf_counter()
+        vectors = reference_glove.train(cells, 15)
+        return Outcome(time.perf_counter() - start, scorer(self.words, vectors, self.counts))

@@ -1,0 +1,216 @@
+"""Speed, quality, stability and size, against peers measured in the same run."""
+
+import argparse
+import os
+import shutil
+import tempfile
+import time
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from benchmarks import kernel, peers
+from benchmarks.scoring import Scorer, Table, four, mean_cosine
+from benchmarks.site import Site, folder_bytes
+from glove_stream.analysis.datasets import read_conll
+
+C_TRAINER_SCORES = np.array([31.1, 44.9, 21.0, 48.5])
+"""Stanford's C trainer on the same 100 files, 15 iterations, x_max 10. Not measured here."""
+
+
+class Benchmark:
+    def __init__(self, data, scratch, with_peers):
+        self.data, self.scratch, self.with_peers = data, scratch, with_peers
+        self.files = sorted((data / "corpus").iterdir())
+        self.scorer, self.table = Scorer(data), Table()
+        self._trained = {}
+        warm_up = self.site("warm-up", self.files[:1])  # fills numba's cache
+        warm_up.measure_once()
+        warm_up.add(self.files[1])
+        warm_up.measure_once()
+
+    def site(self, name, files, **training):
+        site = Site(self.scratch / name, training=training)
+        site.add(*files)
+        return site
+
+    def trained(self, count):
+        """The first `count` files from nothing, with default settings."""
+        if count not in self._trained:
+            site = self.site(f"first-{count}", self.files[:count])
+            self._trained[count] = site, site.measure_once()
+        return self._trained[count]
+
+    def copy_of(self, count, name):
+        shutil.copytree(self.trained(count)[0].folder, self.scratch / name, symlinks=True)
+        site = Site(self.scratch / name)
+        site.run("run", "--once")  # notes the copies' new inodes
+        return site
+
+    @cached_property
+    def scores(self):
+        return self.scorer.snapshot(self.trained(100)[0].snapshot())
+
+    @cached_property
+    def cbow(self):
+        return peers.word2vec(peers.documents(self.files[:100]), self.scorer, skip_gram=False)
+
+    def from_nothing(self):
+        (site, usage), table = self.trained(100), self.table
+        table.note("glove-stream, 100 files", f"{usage.seconds:.1f} s; {four(self.scores)}")
+        table.note("Its stages, in seconds", site.json("status")["last_cycle"]["seconds"])
+        peak = usage.peak_resident_mb
+        table.check("Its peak resident memory", f"{peak:.0f} MiB", "2048", peak <= 2048)
+        real, cached = kernel.visit_nanoseconds(site.state)
+        measured = f"{real:.0f} ns against {cached:.0f} ns: {real / cached:.2f}"
+        table.check("A visit, against all rows in cache", measured, "2", real <= 2 * cached)
+        paper = self.site(
+            "paper", self.files[:100], unseen_weight=0, l2=0, learning_rate=0.05, epochs=30
+        )
+        seconds, scores = paper.measure_once().seconds, self.scorer.snapshot(paper.snapshot())
+        floor = C_TRAINER_SCORES - 2
+        measured = f"{seconds:.1f} s; {four(scores)}"
+        table.check("The paper's objective", measured, four(floor), all(scores >= floor))
+        if self.with_peers:
+            self._against_peers(site, usage.seconds)
+
+    def _against_peers(self, site, seconds):
+        table, counts, cbow = self.table, peers.CountMatrix(site.state), self.cbow[1]
+        reference = counts.reference_glove(self.scorer)
+        texts = peers.documents(self.files[:100])
+        skip_gram = peers.word2vec(texts, self.scorer, skip_gram=True)[1]
+        for name, outcome in {
+            "gensim CBOW": cbow,
+            "gensim skip-gram": skip_gram,
+            "Reference GloVe, training only": reference,
+            "LSA, factoring only": counts.lsa(self.scorer),
+        }.items():
+            table.note(name, f"{outcome.seconds:.1f} s; {four(outcome.scores)}")
+        for name, peer, most in (("CBOW", cbow, 0.4), ("the reference", reference, 0.2)):
+            ratio = seconds / peer.seconds
+            table.check(f"Time against {name}", f"{ratio:.2f}", most, ratio <= most)
+        lead, least = self.scores - skip_gram.scores, np.array([0, -4, -2, 0])
+        table.check("Scores less skip-gram's", four(lead), four(least), all(lead >= least))
+
+    def updates(self):
+        table, site = self.table, self.copy_of(100, "updates")
+        seconds, cosines = [], []
+        with site.daemon() as daemon:
+            for file in self.files[100:120]:
+                before = site.snapshot()
+                seconds.append(site.feed(file))
+                cosines.append(mean_cosine(before, site.snapshot()))
+            table.note("The last one's stages, in seconds", _last_update(site))
+            site.wait_until_quiet()
+            time.sleep(2)
+            version, used = site.snapshot().version, _cpu_seconds(daemon.pid)
+            time.sleep(20)
+            share, published = (_cpu_seconds(daemon.pid) - used) / 20, site.snapshot().version
+        median, whole = np.median(seconds), self.trained(100)[1].seconds
+        measured = f"{median:.2f} s: 1/{whole / median:.0f} of the run from nothing"
+        table.check("One more file, median of 20", measured, "1/20", median <= whole / 20)
+        ratio = max(seconds) / median
+        table.check("The slowest against the median", f"{ratio:.2f}", 3, ratio <= 3)
+        if self.with_peers:
+            model = self.cbow[0]
+            peer = np.median([peers.word2vec_update_seconds(model, f) for f in self.files[100:120]])
+            measured = f"{median / peer:.2f} of {peer:.2f} s"
+            table.check("Against gensim's `update=True`", measured, 1, median < peer)
+        least = min(cosines)
+        table.check("Mean cosine across one file, the least", f"{least:.5f}", 0.999, least >= 0.999)
+        measured = f"{share:.2%} of a core, {published - version} snapshots"
+        table.check("Idle", measured, "1%, 0", share < 0.01 and published == version)
+
+    def store_size(self):
+        """Medians of the last five files, since one cycle is noisy."""
+        seconds = {}
+        for count in (20, 199):
+            site, times = self.copy_of(count - 4, f"size-{count}"), []
+            with site.daemon():
+                for file in self.files[count - 4 : count + 1]:
+                    times.append(site.feed(file) - _last_update(site)["publish"])
+            seconds[count] = np.median(times)
+        ratio = seconds[199] / seconds[20]
+        measured = f"{seconds[199]:.2f} s against {seconds[20]:.2f} s: {ratio:.2f}"
+        self.table.check("One file on 199 against 20, less the snapshot", measured, 2, ratio <= 2)
+
+    def growth(self):
+        site = Site(self.scratch / "growth")
+        with site.daemon():
+            for file in self.files[:100]:
+                site.feed(file)
+            at_once = site.snapshot()
+            site.wait_until_quiet()
+        for name, snapshot, most in (("at once", at_once, 5), ("caught up", site.snapshot(), 2)):
+            gap = self.scorer.snapshot(snapshot) - self.scores
+            measure = f"One file a cycle from empty, {name}, less from nothing"
+            self.table.check(measure, four(gap), -most, all(gap >= -most))
+
+    def stability(self):
+        site = self.copy_of(50, "stability")
+        old = site.snapshot()
+        with site.daemon():
+            for file in self.files[50:100]:
+                site.feed(file)
+            site.wait_until_quiet()
+        new = site.snapshot()
+        cosine = mean_cosine(old, new)
+        measure = "Mean cosine from 50 files to 100, caught up"
+        self.table.check(measure, f"{cosine:.3f}", 0.93, cosine >= 0.93)
+
+        sentences = read_conll(self.data / "eval" / "ner" / "wikigold.conll")
+        tagged = [(t.lower(), tag) for sentence in sentences for t, tag in sentence]
+        words, tags = map(np.array, zip(*(p for p in tagged if p[0] in old), strict=True))
+        half = len(words) // 2
+        model = LogisticRegression(max_iter=1000).fit(old.lookup(words[:half])[0], tags[:half])
+        then, now = (100 * model.score(s.lookup(words[half:])[0], tags[half:]) for s in (old, new))
+        measure = "Accuracy of a token classifier fitted at 50 files, used at 100"
+        self.table.check(measure, f"{then:.1f} to {now:.1f}", "-1", now >= then - 1)
+
+    def scale(self):
+        (large, usage), (small, small_usage) = self.trained(200), self.trained(20)
+        table, bounded = self.table, self.site("bounded", self.files, memory_mb=256)
+        bounded_usage = bounded.measure_once()
+        peak, ratio = bounded_usage.peak_anonymous_mb, bounded_usage.seconds / usage.seconds
+        table.check("200 files in 256 MB: anonymous memory", f"{peak:.0f} MiB", 1024, peak < 1024)
+        measured = f"{ratio:.2f} of {usage.seconds:.1f} s"
+        table.check("Its time against unbounded", measured, 2, ratio <= 2)
+        gap = self.scorer.snapshot(bounded.snapshot()) - self.scorer.snapshot(large.snapshot())
+        table.check("Its scores less unbounded", four(gap), -1, all(gap >= -1))
+        disk = [folder_bytes(s.state) + folder_bytes(s.snapshots) for s in (large, small)]
+        ratios = usage.seconds / small_usage.seconds, disk[0] / disk[1]
+        table.check("200 files against 20: time / disk", four(ratios), 10, max(ratios) <= 10)
+        large.run("compact")
+        status = large.json("status")
+        size = status["disk"]["store_bytes"] / status["nonzeros"]
+        whole = folder_bytes(large.state) / status["nonzeros"]
+        measured = f"{size:.1f} ({whole:.1f} with the checkpoint)"
+        table.check("Store of 200 files, compacted, in bytes a pair", measured, 8, size <= 8)
+
+
+def _last_update(site):
+    while site.report()["tokens"] != site.published_tokens():
+        time.sleep(0.005)
+    return site.report()["last_cycle"]["seconds"]
+
+
+def _cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+PARTS = ("from_nothing", "updates", "store_size", "growth", "stability", "scale")
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder that holds corpus/ and eval/")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--no-peers", action="store_true", help="leave out the slow peers")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmark = Benchmark(arguments.data, Path(scratch), not arguments.no_peers)
+        for part in arguments.only:
+            getattr(benchmark, part)()
+    raise SystemExit(bool(benchmark.table.misses))

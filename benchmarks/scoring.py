@@ -1,0 +1,52 @@
+"""The four scores, and the table in which results are printed."""
+
+from pathlib import Path
+
+import numpy as np
+from gensim.test.utils import datapath
+
+from glove_stream.analysis import datasets
+from glove_stream.analysis.evaluation import Evaluator
+from glove_stream.snapshots.similarity import most_frequent, row_cosines
+
+
+class Scorer:
+    def __init__(self, data):
+        self._questions = datasets.read_analogies(Path(datapath("questions-words.txt")))
+        men = data / "eval" / "similarity" / "EN-MEN-TR-3k.txt"
+        files = (datapath("wordsim353.tsv"), datapath("simlex999.txt"), men)
+        self._pairs = [datasets.read_similarities(Path(file)) for file in files]
+
+    def __call__(self, words, vectors, counts):
+        """Analogy, WS353, SimLex and MEN."""
+        evaluator = Evaluator(words, np.asarray(vectors, np.float32), np.asarray(counts))
+        results = [evaluator.analogy(self._questions), *map(evaluator.similarity, self._pairs)]
+        return np.array([result["score"] for result in results])
+
+    def snapshot(self, snapshot):
+        return self(snapshot.words, snapshot.vectors, snapshot.counts)
+
+
+def mean_cosine(old, new):
+    """Over the 10,000 most frequent words that both have, with no alignment."""
+    rows = most_frequent(new.counts, np.ones(len(old.words)), 10_000)
+    return float(row_cosines(old.vectors[rows], new.vectors[rows]).mean())
+
+
+def four(scores):
+    return " / ".join(f"{score:.1f}" for score in scores)
+
+
+class Table:
+    """Markdown rows, printed as they come."""
+
+    def __init__(self):
+        self.misses = 0
+        print("| Measure | Measured | Target | Met |\n|---|---|---|---|", flush=True)
+
+    def note(self, measure, measured):
+        print(f"| {measure} | {measured} | | |", flush=True)
+
+    def check(self, measure, measured, target, is_met):
+        self.misses += not is_met
+        print(f"| {measure} | {measured} | {target} | {'yes' if is_met else 'NO'} |", flush=True)

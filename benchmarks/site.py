@@ -1,0 +1,149 @@
+"""A scratch installation, driven from outside as a user would drive it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import glove_stream
+
+
+class Usage(NamedTuple):
+    seconds: float
+    peak_anonymous_mb: float
+    peak_resident_mb: float
+
+
+class Site:
+    def __init__(self, folder, **sections):
+        self.folder = Path(folder)
+        self.input, self.state, self.snapshots = (
+            self.folder / "data" / name for name in ("input", "state", "snapshots")
+        )
+        self.input.mkdir(parents=True, exist_ok=True)
+        self.config = self.folder / "config.toml"
+        self.log = self.folder / "daemon.log"
+        self.sections = {
+            "input": {"settle_seconds": 0},
+            "training": {"threads": 2, "interval_seconds": 0},
+        }
+        self.configure(**sections)
+
+    def configure(self, **sections):
+        for name, keys in sections.items():
+            self.sections.setdefault(name, {}).update(keys)
+        self.config.write_text(
+            "".join(
+                f"[{name}]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items())
+                for name, keys in self.sections.items()
+            )
+        )
+
+    def command(self, *arguments):
+        words = [*arguments, "--config", self.config]
+        return [sys.executable, "-m", "glove_stream", *map(str, words)]
+
+    def run(self, *arguments, expect=0, **options):
+        done = subprocess.run(self.command(*arguments), capture_output=True, text=True, **options)
+        assert done.returncode == expect and "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def json(self, *arguments):
+        return json.loads(self.run(*arguments, "--json").stdout)
+
+    def measure_once(self):
+        start, anonymous, resident = time.perf_counter(), 0, 0
+        with subprocess.Popen(self.command("run", "--once"), stderr=subprocess.PIPE) as process:
+            while process.poll() is None:
+                anonymous = max(anonymous, memory_mb(process.pid, "RssAnon"))
+                resident = max(resident, memory_mb(process.pid, "VmHWM"))
+                time.sleep(0.03)
+            assert process.returncode == 0, process.stderr.read()
+        return Usage(time.perf_counter() - start, anonymous, resident)
+
+    def start(self, **options):
+        with open(self.log, "ab") as log:
+            return subprocess.Popen(self.command("run"), stderr=log, **options)
+
+    @contextmanager
+    def daemon(self, **options):
+        process = self.start(**options)
+        try:
+            started = time.time()
+            wait_until(lambda: self.report().get("updated", 0) > started or process.poll())
+            assert process.poll() is None, self.log.read_text()
+            yield process
+        finally:
+            process.terminate()
+            process.wait()
+        assert "Traceback" not in self.log.read_text(), self.log.read_text()
+
+    def report(self):
+        """The daemon's own status file, which is quicker to poll than the command."""
+        with suppress(FileNotFoundError):
+            return json.loads((self.state / "status.json").read_text())
+        return {}
+
+    def add(self, *files):
+        for file in files:
+            shutil.copyfile(file, self.folder / "arriving")
+            os.rename(self.folder / "arriving", self.input / file.name)
+
+    def write(self, name, content):
+        (self.input / name).parent.mkdir(parents=True, exist_ok=True)
+        arriving = self.folder / "arriving"
+        arriving.write_bytes(content.encode() if isinstance(content, str) else content)
+        return arriving.rename(self.input / name)
+
+    def snapshot(self, version=None):
+        return glove_stream.open_snapshot(self.snapshots, version)
+
+    def published_tokens(self):
+        with suppress(FileNotFoundError):
+            manifest = json.loads((self.snapshots / "latest" / "manifest.json").read_text())
+            return manifest["totals"]["tokens"]
+        return 0
+
+    def feed(self, file):
+        """Hand a running daemon a file; return the seconds until a snapshot shows it."""
+        before = self.published_tokens()
+        self.add(file)
+        start = time.perf_counter()
+        wait_until(lambda: self.published_tokens() > before)
+        return time.perf_counter() - start
+
+    def wait_until_quiet(self):
+        def is_quiet():
+            report = self.report()
+            is_reported = report["tokens"] == self.published_tokens()
+            return is_reported and not report["catching_up"] and report["activity"] == "idle"
+
+        wait_until(is_quiet, 600)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.005)
+
+
+def memory_mb(pid, field):
+    with suppress(OSError):
+        for line in Path(f"/proc/{pid}/status").read_text().splitlines():
+            if line.startswith(field):
+                return int(line.split()[1]) / 1024
+    return 0
+
+
+def folder_bytes(folder):
+    return sum(
+        os.lstat(os.path.join(parent, name)).st_size
+        for parent, _, names in os.walk(folder)
+        for name in names
+    )

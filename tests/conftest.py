@@ -1,0 +1,28 @@
+import pytest
+
+from glove_stream.counts import table
+from glove_stream.text import decoding
+from tests.support import QuickSite, topical_text
+
+
+@pytest.fixture
+def site(tmp_path):
+    return QuickSite(tmp_path / "site")
+
+
+@pytest.fixture
+def other_site(tmp_path):
+    return QuickSite(tmp_path / "other")
+
+
+@pytest.fixture
+def trained(site):
+    site.write("first.txt", topical_text(0))
+    return site.once()
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    """Shards and chunks so small that a little text has many."""
+    monkeypatch.setattr(table, "SHARD_CELLS", 256)
+    monkeypatch.setattr(decoding, "CHUNK_BYTES", 1500)

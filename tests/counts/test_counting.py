@@ -1,0 +1,80 @@
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from glove_stream.counts.pairs import PairCounter
+from glove_stream.pipeline.commands import Compact
+from tests.support import random_lines, slow_counts
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_counts_equal_the_definition_for_any_split_and_order(site, small_parts, seed):
+    rng = random.Random(seed)
+    window, lines = rng.choice([1, 2, 5, 10, 17, 40]), random_lines(rng, 400, words=5000)
+    site.configure(counts={"window": window, "min_count": 3}, training={"epochs": 1})
+    shuffled = rng.sample(lines, len(lines))
+    cuts = [0, *sorted(rng.sample(range(1, len(lines)), 12)), len(lines)]
+    for number in range(len(cuts) - 1):
+        site.write(f"{rng.random()}.txt", "\n".join(shuffled[cuts[number] : cuts[number + 1]]))
+        if rng.random() < 0.6:
+            site.once()
+    expected, tokens = slow_counts(lines, window), Counter(" ".join(lines).split())
+    assert site.once().counts() == expected
+    status, snapshot = site.status(), site.snapshot()
+    assert (status.tokens, status.words_seen) == (tokens.total(), len(tokens))
+    assert status.nonzeros == len(expected)
+    assert dict(zip(snapshot.words, snapshot.counts, strict=True)) == {
+        word: count for word, count in tokens.items() if count >= 3
+    }
+    site.submit(Compact())
+    assert site.counts() == expected
+
+
+def test_a_line_larger_than_the_budget_is_counted_in_pieces(site, small_parts):
+    line = " ".join(random_lines(random.Random(0), 4000))
+    site.configure(training={"memory_mb": 1, "epochs": 1})
+    site.write("one-line.txt", line)
+    with site.pipeline() as pipeline:
+        pipeline.intake.take(["one-line.txt"])
+        assert pipeline.store.header.batch > 2
+    assert site.counts() == slow_counts([line])
+
+
+def test_a_word_next_to_itself_adds_twice_and_no_window_crosses_a_line(site):
+    site.write("a.txt", "a a b\nc\n")
+    assert site.once().counts() == {("a", "a"): 5040, ("a", "b"): 2520 + 1260}
+
+
+def test_a_late_word_has_its_whole_history_wherever_its_cells_are_filed(site, small_parts):
+    site.configure(counts={"min_count": 5}, training={"epochs": 1})
+    batches = [["late w1"], ["x1 late x2", "w2 late"], ["late x3 late"]]
+    rng, lines = random.Random(1), []
+    for number, batch in enumerate(batches):
+        lines += (batch := batch + random_lines(rng, 100))
+        site.write(f"{number}.txt", "\n".join(batch))
+        if number < 2:
+            assert "late" not in site.once().snapshot()
+    with site.pipeline() as pipeline:
+        pipeline.intake.take(["2.txt"])
+        store, words = pipeline.store, pipeline.store.vocabulary.words
+        with store.database.reading() as txn:
+            cells = store.history(txn, np.array([store.vocabulary.id_of("late")]))
+    found = zip(cells.rows, cells.columns, cells.values, strict=True)
+    assert {tuple(sorted((words[a], words[b]))): value for a, b, value in found} == {
+        pair: value for pair, value in slow_counts(lines).items() if "late" in pair
+    }
+
+
+def test_counts_and_ledger_fail_together(site, monkeypatch):
+    site.write("a.txt", "one two three")
+
+    def fail(*_):
+        raise OSError("no more")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="no more"):
+        patch.setattr(PairCounter, "slices", fail)
+        site.once()
+    assert (site.status().tokens, site.status().files, site.counts()) == (0, 0, {})
+    assert site.once().counts() == slow_counts(["one two three"])

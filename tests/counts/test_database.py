@@ -1,0 +1,55 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from glove_stream.counts import database
+from glove_stream.errors import GloveStreamError
+from tests.support import topical_text
+
+
+@pytest.mark.parametrize(
+    ("section", "key", "value"),
+    [("counts", "window", 3), ("tokens", "mode", "whitespace"), ("tokens", "lowercase", False)],
+)
+def test_a_setting_that_shaped_the_counts_cannot_change(trained, section, key, value):
+    trained.configure(**{section: {key: value}})
+    with pytest.raises(GloveStreamError, match=rf"config.toml: {section}.{key} .* paths.state"):
+        trained.once()
+
+
+def test_the_map_grows_by_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "_MAP_HEADROOM", 2 << 20)
+    with database.Database(tmp_path, writable=True, is_new=True) as store:
+        for number in range(40):
+            with store.writing() as txn:
+                txn.put(bytes([number + 1]), bytes(1 << 20), db=store.tables["journal"])
+        assert store.file_bytes() > 40 << 20
+
+
+def test_a_killed_reader_does_not_pin_free_pages(trained):
+    reader = (
+        "import os, sys, pathlib; from glove_stream.counts.database import Database;"
+        "txn = Database.for_reading(pathlib.Path(sys.argv[1])).reading(); os.kill(os.getpid(), 9)"
+    )
+    with database.Database.for_writing(trained.settings) as store:
+        assert subprocess.run([sys.executable, "-c", reader, trained.state]).returncode == -9
+        for _ in range(30):
+            with store.writing() as txn:
+                txn.put(b"key", bytes(1 << 20), db=store.tables["paths"])
+        assert store.file_bytes() < 8 << 20
+
+
+@pytest.mark.parametrize("size", [0, 100, 12288])
+def test_a_truncated_store_is_reported_and_never_started_afresh(trained, size):
+    os.truncate(trained.state / "store" / "data.mdb", size)
+    trained.write("more.txt", topical_text(1))
+    assert "restore a backup" in trained.run("run", "--once", expect=1).stderr
+
+
+def test_a_store_of_a_later_format_is_refused(trained):
+    with database.Database.for_writing(trained.settings) as store, store.writing() as txn:
+        txn.put(b"header", b'{"format": 99}', db=store.tables["header"])
+    with pytest.raises(GloveStreamError, match=r"format 99.*upgrade"):
+        trained.once()

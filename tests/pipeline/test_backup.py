@@ -1,0 +1,87 @@
+import shutil
+
+import pytest
+
+from glove_stream.errors import GloveStreamError
+from glove_stream.pipeline.backup import back_up
+from glove_stream.pipeline.commands import Compact, Forget
+from glove_stream.pipeline.verify import verify
+from glove_stream.service.oneshot import restore
+from glove_stream.snapshots.similarity import row_cosines
+from glove_stream.workers import Workers
+from tests.support import no_pulse, topical_text
+
+
+@pytest.fixture
+def backup(trained, tmp_path):
+    back_up(trained.settings, tmp_path / "backup")
+    return tmp_path / "backup"
+
+
+def test_a_restored_backup_carries_on_to_the_same_counts(trained, backup):
+    trained.write("later.txt", topical_text(1) + "cat kitten")
+    counts, newest = trained.once().counts(), trained.snapshot()
+    shutil.rmtree(trained.state)
+    restore(trained.settings, backup, no_pulse)
+    assert trained.counts() != counts
+    assert trained.snapshot().version == newest.version + 1
+    assert trained.once().counts() == counts
+    assert trained.snapshot().space == newest.space
+
+
+def test_a_restore_keeps_published_rows_and_forgotten_words(trained, backup):
+    later = trained.write("later.txt", "cat kitten dog puppy cow calf\n" * 20)
+    trained.once().submit(Forget([], [], ["gold", "puppy"], undo=False))
+    published = trained.snapshot()
+    later.unlink()
+    trained.write("other.txt", "iron rust gold")
+    restore(trained.settings, backup, no_pulse)
+    assert row_cosines(trained.snapshot()["kitten"][None], published["kitten"][None]) > 0.8
+    snapshot = trained.once().snapshot()
+    assert snapshot.space == published.space
+    assert list(snapshot.words) == [*published.words, "rust"]
+    assert not any(verify(trained.settings, Workers(1)).values())
+
+
+def test_without_the_snapshots_a_restore_starts_a_new_space_and_skips_versions(
+    trained, backup, other_site
+):
+    trained.write("later.txt", "cat kitten")
+    lost = trained.once().snapshot()
+    restore(other_site.settings, backup, no_pulse)
+    snapshot = other_site.snapshot()
+    assert snapshot.space != lost.space and snapshot.version > lost.version
+    assert (snapshot.vectors == trained.snapshot(1).vectors).all()
+
+
+def test_a_damaged_backup_is_refused_and_nothing_changes(trained, backup):
+    trained.write("later.txt", "cat kitten")
+    counts = trained.once().counts()
+    (backup / "data.mdb").write_bytes((backup / "data.mdb").read_bytes()[:-1] + b"x")
+    with pytest.raises(GloveStreamError, match="damaged"):
+        restore(trained.settings, backup, no_pulse)
+    with pytest.raises(GloveStreamError, match="not an empty folder"):
+        back_up(trained.settings, backup)
+    assert trained.counts() == counts
+
+
+def flip_a_bit(path, offset):
+    data = bytearray(path.read_bytes())
+    data[offset] ^= 4
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("part", ["store", "checkpoint", "snapshots"])
+def test_verify_finds_one_flipped_bit(trained, part):
+    trained.submit(Compact())
+    assert not any(verify(trained.settings, Workers(1)).values())
+    if part == "store":
+        with trained.pipeline() as pipeline, pipeline.database.reading() as txn:
+            run = bytes(next(iter(txn.cursor(pipeline.database.tables["pairs"])))[1])
+        path = trained.state / "store" / "data.mdb"
+        flip_a_bit(path, path.read_bytes().index(run) + len(run) - 9)
+    else:
+        paths = {"checkpoint": "state/checkpoint", "snapshots": "snapshots/latest/vectors.npy"}
+        flip_a_bit(trained.folder / "data" / paths[part], 900)
+    faults = verify(trained.settings, Workers(1))
+    assert [name for name in faults if faults[name]] == [part]

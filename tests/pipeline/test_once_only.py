@@ -1,0 +1,151 @@
+"""The table of "Each piece of text counts once" in docs/operating.md, row by row."""
+
+import gzip
+import json
+import os
+import random
+
+import pytest
+
+from glove_stream.errors import StopRequested
+from tests.support import random_lines, slow_counts
+
+
+def text_of(seed, lines=40):
+    return "\n".join(random_lines(random.Random(seed), lines)) + "\n"
+
+
+def counts_of(*texts):
+    return slow_counts(line for text in texts for line in text.split("\n"))
+
+
+A, B, C = map(text_of, range(3))
+
+
+def test_renames_copies_and_touches_add_nothing(site):
+    site.write("a.txt", A)
+    site.write("twin.txt", A)
+    version = site.once().snapshot().version
+    (site.input / "a.txt").rename(site.input / "renamed.txt")
+    os.utime(site.input / "twin.txt")
+    site.write("sub/again.gz", gzip.compress(A.replace("\n", "\r\n").encode()))
+    assert site.once().counts() == counts_of(A)
+    assert (site.status().files, site.snapshot().version) == (1, version)
+
+
+def test_a_copy_sent_after_the_original_is_gone_adds_nothing(site):
+    path = site.write("a.txt", A)
+    site.once()
+    path.unlink()
+    site.once().write("b.txt", A)
+    assert site.once().counts() == counts_of(A)
+
+
+def test_new_text_counts_whatever_its_time_size_or_path(site):
+    path = site.write("a.txt", A)
+    site.once()
+    before, same_size = path.stat(), A[:-9] + "zzzz zzz\n"
+    path.write_text(same_size)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    os.utime(site.write("old.txt", B), (0, 0))
+    assert site.once().counts() == counts_of(A, same_size, B)
+
+
+def test_files_that_only_start_alike_count_whole(site):
+    texts = [A + B, A + C, A + "w1 w2\n", "ice cold\n", "ice cold\nsteam hot\n"]
+    for number, text in enumerate(texts):
+        site.write(f"{number}.txt", text)
+        site.once()
+    assert site.counts() == counts_of(*texts)
+
+
+@pytest.mark.parametrize(
+    "name", [".a.txt.Xy12Zq", "a.txt~", "#a.txt#", ".a.swp", "a.part", "a.TMP", ".~tmp~/a.txt"]
+)
+def test_temporaries_are_passed_over_until_renamed(site, name):
+    path = site.write(name, A)
+    assert site.once().counts() == {} and not site.rejections()
+    path.rename(site.input / "a.txt")
+    assert site.once().counts() == counts_of(A)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_log_may_pause_at_any_byte(site, small_parts, seed):
+    rng = random.Random(seed)
+    lines = [line.replace("w1", "é北") for line in random_lines(rng, 60)]
+    written = (
+        [json.dumps({"text": line}, ensure_ascii=False) for line in lines] if seed % 2 else lines
+    )
+    data = "\r\n".join(written).replace("é", "e\u0301").encode()
+    cuts = [0, 1, 3, *sorted(rng.sample(range(4, len(data)), 15)), len(data)]
+    site.configure(training={"epochs": 1})
+    for number in range(len(cuts) - 1):
+        site.append("feed.log", data[cuts[number] : cuts[number + 1]])
+        site.once()
+    status = site.status()
+    assert site.counts() == slow_counts(lines)
+    assert (status.files, status.skipped_records, status.rejected) == (1, 0, [])
+    assert status.tokens == len(" ".join(lines).split())
+
+
+@pytest.mark.parametrize("start", [A, "a short log\n"])
+def test_a_rotated_log_adds_only_what_was_unread(site, start):
+    log = site.write("app.log", start)
+    site.once().append("app.log", B)
+    log.rename(site.input / "app.log.1")
+    site.write("app.log", C)
+    assert site.once().counts() == counts_of(start, B, C)
+    site.write("app.log.2.gz", gzip.compress((start + B).encode()))
+    (site.input / "app.log.1").unlink()
+    site.write("app.log.1", C + "last words\n")  # copied, then truncated in place
+    log.write_text("fresh start\n")
+    assert site.once().counts() == counts_of(start, B, C, "last words\nfresh start")
+
+
+@pytest.mark.parametrize("pause", [10, 300, len(A) - 3])
+def test_a_slow_second_copy_ends_up_adding_nothing(site, pause):
+    site.write("a.txt", A)
+    site.once().write("copy.txt", A[:pause])
+    site.once().append("copy.txt", A[pause:])
+    assert site.once().counts() == counts_of(A)
+    assert site.status().files == 1
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_older_copy_of_a_log_adds_nothing_in_either_order(site, order):
+    for name, text in [("new.log", A + B), ("old.log", (A + B)[: len(A) + 50])][::order]:
+        site.write(name, text)
+        site.once()
+    assert site.counts() == counts_of(A + B)
+
+
+def test_a_truncated_archive_counts_once_it_is_complete(site):
+    packed = gzip.compress(A.encode())
+    site.write("a.gz", packed[:200])
+    assert site.once().counts() == {}
+    site.append("a.gz", packed[200:])
+    assert site.once().counts() == counts_of(A) and not site.rejections()
+
+
+def test_a_stop_in_the_middle_of_a_huge_file_resumes_there(site, small_parts):
+    text = text_of(0, lines=4000)
+    site.configure(training={"memory_mb": 1, "epochs": 1})
+    site.write("huge.txt", text)
+
+    def stop_after_two_batches(_stage, _done):
+        if pipeline and pipeline.store.header.batch == 2:
+            raise StopRequested
+
+    pipeline = None
+    with pytest.raises(StopRequested), site.pipeline(stop_after_two_batches) as pipeline:
+        pipeline.intake.take(["huge.txt"])
+    assert 0 < site.status().tokens < len(text.split())
+    assert site.once().counts() == counts_of(text)
+
+
+def test_any_file_name_will_do_and_input_is_left_untouched(site):
+    names = [os.fsdecode(b"\xff\x1b[31m\n.txt"), "/".join(["long" * 50] * 4)]
+    paths = [site.write(name, text) for name, text in zip(names, (A, B), strict=True)]
+    before = [path.stat().st_ctime_ns for path in paths]
+    assert site.once().counts() == counts_of(A, B)
+    assert [path.stat().st_ctime_ns for path in paths] == before

@@ -1,0 +1,62 @@
+import json
+import resource
+
+import numpy as np
+import pytest
+from gensim.models import KeyedVectors
+
+from glove_stream.pipeline.commands import Forget
+from glove_stream.snapshots.export import Format, Part, export
+
+
+@pytest.mark.parametrize("format", [Format.GLOVE, Format.WORD2VEC, Format.WORD2VEC_BIN])
+def test_gensim_loads_an_export_and_finds_the_same_neighbours(trained, tmp_path, format):
+    trained.submit(Forget([], [], ["gold"], undo=False))
+    snapshot, out = trained.snapshot(), tmp_path / "out"
+    export(snapshot, out, format, Part.VECTORS, None)
+    keyed = KeyedVectors.load_word2vec_format(
+        out, binary=format is Format.WORD2VEC_BIN, no_header=format is Format.GLOVE
+    )
+    assert set(keyed.index_to_key) == set(snapshot)
+    assert (np.diff(snapshot.counts[snapshot.rows(keyed.index_to_key)]) <= 0).all()
+    assert (keyed["cat"] == snapshot["cat"]).all()
+    assert dict(keyed.most_similar("cat")) == pytest.approx(
+        dict(snapshot.most_similar("cat")), 1e-4
+    )
+
+
+def test_npz_holds_any_part_of_the_top_words(trained, tmp_path):
+    snapshot, parts = trained.snapshot(), {}
+    for part in Part:
+        export(snapshot, tmp_path / "out", Format.NPZ, part, 20)
+        parts[part] = dict(np.load(tmp_path / "out"))
+    rows = snapshot.rows(parts[Part.VECTORS]["words"])
+    assert (parts[Part.VECTORS]["counts"] == np.sort(snapshot.counts)[::-1][:20]).all()
+    assert (parts[Part.VECTORS]["vectors"] == snapshot.vectors[rows]).all()
+    w, c, b = (parts[part]["vectors"] for part in (Part.WORD, Part.CONTEXT, Part.BIASES))
+    count = trained.counts()[tuple(sorted(parts[Part.WORD]["words"][:2]))] / 2520
+    assert w[0] @ c[1] + b[0, 0] + b[1, 1] == pytest.approx(np.log(count), abs=0.7)
+
+
+def test_tokens_with_spaces_or_formulas_stay_distinct_text(site, tmp_path):
+    tokens = ["new york", "new_york", "new\u00a0york", "=sum(a1)"]
+    site.write("a.jsonl", json.dumps({"text": tokens}))
+    snapshot = site.once().snapshot()
+    export(snapshot, tmp_path / "out", Format.WORD2VEC, Part.VECTORS, None)
+    names = KeyedVectors.load_word2vec_format(tmp_path / "out").index_to_key
+    assert names == ["new_york_", "new_york", "new_york__", "=sum(a1)"]
+    export(snapshot, tmp_path / "projector", Format.PROJECTOR, Part.VECTORS, None)
+    labels = (tmp_path / "projector" / "metadata.tsv").read_text("utf-8").split("\n")
+    assert labels == [*tokens[:3], "'=sum(a1)", ""]
+    assert (np.loadtxt(tmp_path / "projector" / "vectors.tsv", "f") == snapshot.vectors).all()
+
+
+def test_a_failed_export_leaves_the_old_file(trained, tmp_path):
+    (folder := tmp_path / "exports").mkdir()
+    (folder / "out").write_text("the old export")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    trained.run("export", folder / "out", expect=1, preexec_fn=limit)
+    assert [path.read_text() for path in folder.iterdir()] == ["the old export"]

@@ -1,0 +1,46 @@
+import tomllib
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from glove_stream.config import Settings, load_config, template
+from glove_stream.errors import GloveStreamError
+
+
+def test_the_template_shows_every_default_and_is_the_projects_config():
+    assert msgspec.convert(tomllib.loads(template()), Settings) == Settings()
+    for section in msgspec.to_builtins(Settings()).values():
+        assert [key for key in section if f"{key} = " not in template()] == []
+    assert (Path(__file__).parents[1] / "config.toml").read_text("utf-8") == template()
+
+
+def test_a_bom_and_crlf_change_nothing_and_paths_start_at_the_file(tmp_path):
+    (tmp_path / "c.toml").write_bytes(b'\xef\xbb\xbf[paths]\r\ninput = "in"\r\n')
+    config = load_config(tmp_path / "c.toml")
+    assert (config.input_dir, config.counts.window) == (tmp_path / "in", 10)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"[training]\ndims = 5", "unknown key training.dims; the keys here are dim,"),
+        (b"[Training]\ndim = 5", "unknown key Training"),
+        (b"counts.window = 0", "counts.window: Expected `int` >= 1"),
+        (b"training.x_max = nan", "training.x_max"),
+        (b'training.dim = "100"', "training.dim: Expected `int`"),
+        (b'tokens.mode = "chars"', "tokens.mode"),
+        (b'input.encoding = "base64"', "input.encoding"),
+        (b'paths.input = "."', "paths.state lies inside paths.input"),
+        (b"evaluation.max_score_drop = 1", "needs a set"),
+        (b"dim = ", "not valid TOML"),
+        (b"a = " + b"[" * 5000, "not valid TOML"),
+        ("[paths]".encode("utf-16"), "save it as UTF-8"),
+    ],
+    ids=range(12),
+)
+def test_a_bad_config_is_named_with_its_file_and_key(tmp_path, content, message):
+    (tmp_path / "c.toml").write_bytes(content)
+    with pytest.raises(GloveStreamError) as caught:
+        load_config(tmp_path / "c.toml")
+    assert str(caught.value).startswith(str(tmp_path / "c.toml")) and message in str(caught.value)

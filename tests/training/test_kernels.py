@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+
+from glove_stream.config import Training
+from glove_stream.counts.cells import Cells, pair_keys
+from glove_stream.training import kernels, tile_kernels, tiles
+from glove_stream.training.kernels import BIAS, BIAS_SUM, VECTOR_SUM
+from glove_stream.training.model import Model, Progress
+from glove_stream.workers import Workers
+
+ROWS = 64
+
+
+def random_model(dim, rng):
+    model = Model(dim, Progress("space"))
+    model.grow(ROWS, seed=0)
+    for side in (model.words, model.contexts):
+        side[:, :dim] = rng.normal(0, 0.3, (len(side), dim))
+        side[:, model.layout.width + BIAS] = rng.normal(0, 0.3, len(side))
+    return model
+
+
+def as_pairs(first, second, counts):
+    return np.array(list(zip(first, second, counts, strict=True)), tile_kernels.PAIR)
+
+
+def seen_table(pairs):
+    seen = np.zeros(kernels.SEEN_REGIONS * 1024, np.int64)
+    kernels.mark_seen(seen, pairs)
+    return seen
+
+
+def run_tile(model, cells, settings, seen, *, flipped=False, seed=1):
+    """Train on tile (1, 2) alone."""
+    groups = model.layout.groups
+    tile, sums = groups + 2, np.zeros((groups * groups, 2))
+    starts = len(cells) * (np.arange(groups * groups + 1) > tile)
+    numbers = settings.learning_rate, settings.l2, settings.unseen_weight, settings.sample_floor
+    kernels.train_tiles(
+        *(model.words.ravel(), model.contexts.ravel(), model.layout),
+        *(kernels.Step(*map(np.float32, numbers)), cells, starts, np.array([tile]), flipped),
+        *(np.full(groups * groups, seed), seen, sums, np.zeros(1, np.int64)),
+        np.zeros((4, kernels.CHUNK + 8), np.int64),
+    )
+    return sums[tile]
+
+
+def twin_visit(w, c, u, count, settings, dim, width):
+    """One visit in float64, in place on whole rows. `u` is None for a seen pair."""
+    rate, bias = settings.learning_rate, width + BIAS
+    weight = max(settings.sample_floor, min(1, (count / settings.x_max) ** settings.alpha))
+    old_w, old_c = w[:dim].copy(), c[:dim].copy()
+    error = weight * (old_w @ old_c + w[bias] + c[bias] - np.log(count))
+    steps = [(w, [(error, old_c)], weight), (c, [(error, old_w)], weight)]
+    if u is not None:
+        excess = settings.unseen_weight / (1 + np.exp(-(old_w @ u[:dim] + w[bias] + u[bias] + 1)))
+        steps[0][1].append((excess, u[:dim].copy()))
+        steps.append((u, [(excess, old_w)], 0))
+    for row, terms, decay in steps:
+        row[width + VECTOR_SUM] += sum((rate * g) ** 2 * (v @ v) / dim for g, v in terms)
+        own_rate = rate / np.sqrt(row[width + VECTOR_SUM])
+        row[:dim] *= 1 - settings.l2 * decay * own_rate
+        row[:dim] -= own_rate * sum(g * v for g, v in terms)
+        gradient = sum(g for g, _ in terms)
+        row[bias] -= gradient / np.sqrt(row[width + BIAS_SUM])
+        row[width + BIAS_SUM] += gradient**2
+
+
+@pytest.mark.parametrize("dim", [1, 8, 13, 100])
+@pytest.mark.parametrize("flipped", [False, True])
+@pytest.mark.parametrize(
+    "settings",
+    [Training(sample_floor=0), Training(sample_floor=0, unseen_weight=0, l2=0)],
+    ids=["default", "paper"],
+)
+def test_the_kernel_matches_a_float64_twin(dim, flipped, settings):
+    rng = np.random.default_rng(dim)
+    model = random_model(dim, rng)
+    groups, width = model.layout.groups, model.layout.width
+    places = rng.permutation(64)[:30]
+    first, second = places // 8 * groups + 1, places % 8 * groups + 2
+    counts = np.exp(rng.normal(1, 2, len(places)))
+    pairs = as_pairs(first, second, counts)
+    cells = np.empty(len(pairs), tile_kernels.CELL)
+    cursors = np.zeros(groups * groups, np.int64)
+    tile_kernels.scatter(pairs, 3, settings.x_max, settings.alpha, cursors, cells)
+    words, contexts = model.words.astype(float), model.contexts.astype(float)
+
+    run_tile(model, cells, settings, seen_table(pairs), flipped=flipped, seed=7)
+
+    if flipped:
+        first, second = second, first
+    stored, unseen = set(zip(first, second, strict=True)), 0
+    for i, j, other, count in zip(first, second, np.roll(second, -7), counts, strict=True):
+        is_unseen = settings.unseen_weight and (i, other) not in stored
+        unseen += is_unseen
+        u = contexts[model.slots(other)] if is_unseen else None
+        twin_visit(words[model.slots(i)], contexts[model.slots(j)], u, count, settings, dim, width)
+    assert bool(unseen) == bool(settings.unseen_weight)
+    np.testing.assert_allclose(model.words, words, atol=1e-4, rtol=1e-4)
+    np.testing.assert_allclose(model.contexts, contexts, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("unseen_weight", [0, 2])
+def test_a_step_follows_the_numerical_gradient_of_the_loss(unseen_weight):
+    dim, count = 10, 3.0
+    settings = Training(learning_rate=0.01, l2=0, unseen_weight=unseen_weight, sample_floor=1e-6)
+    model = random_model(dim, np.random.default_rng(0))
+    columns, weight = [*range(dim), model.layout.width + BIAS], (count / 10) ** 0.75
+
+    def parameters():
+        w, c, u = model.slots(np.array([1, 2, 2 + model.layout.groups]))
+        return np.array([model.words[w], model.contexts[c], model.contexts[u]], float)[:, columns]
+
+    def glove_loss(p):
+        return weight / 2 * (p[0, :-1] @ p[1, :-1] + p[0, -1] + p[1, -1] - np.log(count)) ** 2
+
+    def loss(p):
+        score = p[0, :-1] @ p[2, :-1] + p[0, -1] + p[2, -1]
+        return glove_loss(p) + unseen_weight * np.logaddexp(0, score + 1)
+
+    before = parameters()
+    nudges = 1e-6 * np.eye(before.size).reshape(-1, *before.shape)
+    gradient = np.reshape([(loss(before + d) - loss(before - d)) / 2e-6 for d in nudges], (3, -1))
+    # The second cell is too light to be visited. It only lends its column.
+    cells = np.array([(0, 0, np.log(count), weight), (1, 1, 0, 0)], tile_kernels.CELL)
+    doubled_loss, visits = run_tile(model, cells, settings, seen_table(as_pairs([1], [2], [1])))
+    rates = [*[settings.learning_rate] * dim, 1]
+    np.testing.assert_allclose((before - parameters()) / rates, gradient, atol=2e-4)
+    assert (doubled_loss / 2, visits) == pytest.approx((glove_loss(before), 1), rel=1e-4)
+
+
+def test_light_cells_are_visited_in_proportion_to_their_weight():
+    model = random_model(4, np.random.default_rng(0))
+    cells = np.array([(0, 0, 0, 0.05)] * 20_000 + [(0, 0, 0, 0.3)] * 1000, tile_kernels.CELL)
+    settings = Training(sample_floor=0.25, unseen_weight=0)
+    visits = run_tile(model, cells, settings, np.zeros(kernels.SEEN_REGIONS, np.int64))[1]
+    assert visits == pytest.approx(20_000 * 0.05 / 0.25 + 1000, rel=0.04)
+
+
+def test_tiles_hold_each_admitted_cell_once_shuffled_and_either_way_round():
+    rng = np.random.default_rng(0)
+    keys = np.unique(pair_keys(*rng.integers(400, size=(2, 30_000))))
+    cells = Cells(keys, rng.integers(0, 60, len(keys)))
+    row_of = np.where(np.arange(400) % 10, np.arange(400), -1).astype(np.int32)
+    pairs = tiles.to_pairs(cells, row_of, unit=2, seed=5)
+    assert np.mean(pairs["first"] > pairs["second"]) == pytest.approx(0.5, abs=0.02)
+
+    tiled = tiles.Tiles(np.array_split(pairs, 11), 8, Training(), rng, Workers(2))
+    tile = np.repeat(np.arange(64), np.diff(tiled.starts))
+    first = tiled.cells["row"].astype(int) * 8 + tile // 8
+    second = tiled.cells["column"].astype(int) * 8 + tile % 8
+    found = pair_keys(first, second)
+    kept = cells.part((cells.rows % 10 > 0) & (cells.columns % 10 > 0) & (cells.values > 0))
+    in_order = tiled.cells[np.argsort(found)]
+    assert (np.sort(found) == kept.keys).all()
+    np.testing.assert_allclose(in_order["log_count"], np.log(kept.values / 2), atol=1e-6)
+    np.testing.assert_allclose(in_order["weight"], np.minimum(1, kept.values / 20) ** 0.75, 1e-5)
+    assert np.mean(np.diff(found) > 0) == pytest.approx(0.5, abs=0.02)
+
+
+def test_the_running_mean_moves_each_row_by_its_share_of_new_training():
+    model, workers = random_model(5, np.random.default_rng(0)), Workers(1)
+    slots, column = model.slots(np.arange(ROWS)), model.layout.width + BIAS_SUM
+    model.words[slots, column] = 10
+    model.blend(workers, least=1.0, gain=0.0)
+    old = model.means.vectors.copy()
+    model.words[:, :5] += 1
+    fresh = np.arange(ROWS) / 10
+    model.words[slots, column] += fresh
+    model.blend(workers, least=0.0, gain=6.0)
+    shares = np.minimum(1, 6 * fresh / (9 + fresh))
+    np.testing.assert_allclose(model.means.vectors, old + shares[:, None], atol=1e-5)
+    assert (model.means.vectors[0] == old[0]).all()

@@ -1,0 +1,163 @@
+import random
+
+import numpy as np
+import pytest
+
+from glove_stream.errors import DivergedError, GloveStreamError
+from glove_stream.pipeline.commands import Retrain
+from glove_stream.snapshots.reader import word_vectors
+from glove_stream.snapshots.similarity import row_cosines
+from glove_stream.training import checkpoint, kernels, tiles
+from glove_stream.training.seen import SeenTable
+from tests.support import TOPICS, random_lines, topical_text
+
+
+def assert_topics_are_found(snapshot, topics=TOPICS):
+    for words in topics.values():
+        assert {near for near, _ in snapshot.most_similar(words[0], 5)} <= set(words)
+
+
+def mean_cosine(old, new):
+    return row_cosines(old.vectors, new.vectors[: len(old.vectors)]).mean()
+
+
+def filler(seed, lines=3000):
+    return "\n".join(random_lines(random.Random(seed), lines, words=3000)) + "\n"
+
+
+@pytest.mark.parametrize("training", [{}, {"memory_mb": 1}, {"unseen_weight": 0, "l2": 0}])
+def test_planted_topics_are_found(site, training):
+    site.configure(training=training)
+    site.write("a.txt", topical_text(0, lines=1000) + filler(0, 1000))
+    assert_topics_are_found(site.once().snapshot())
+
+
+def test_the_papers_objective_fits_the_log_counts_and_publishes_the_plain_sum(site):
+    site.configure(training={"unseen_weight": 0, "l2": 0, "epochs": 300, "dim": 24})
+    site.write("a.txt", topical_text(0))
+    snapshot = site.once().snapshot()
+    w, c = word_vectors(snapshot, np.arange(len(snapshot))), snapshot.context_vectors
+    np.testing.assert_allclose(w + c, snapshot.vectors, atol=1e-6)
+    fitted = w @ c.T + snapshot.biases[:, :1] + snapshot.biases[:, 1]
+    misses = [fitted[*snapshot.rows(p)] - np.log(x / 2520) for p, x in site.counts().items()]
+    assert np.abs(misses).mean() < 0.1
+
+
+def test_word_vectors_are_recovered_from_whitened_ones(trained):
+    means, snapshot = checkpoint.load(trained.state / "checkpoint").means, trained.snapshot()
+    assert not np.allclose(snapshot.vectors, means.vectors, atol=1e-2)
+    recovered = word_vectors(snapshot, np.arange(len(snapshot)))
+    np.testing.assert_allclose(recovered, means.vectors - means.context_vectors, atol=1e-5)
+
+
+def test_the_same_runs_give_the_same_vectors_on_any_number_of_threads(site, other_site):
+    for each, threads in ((site, 1), (other_site, 3)):
+        each.configure(training={"threads": threads, "epochs": 2})
+        for number, lines in enumerate((4000, 100, 3000)):
+            each.write(f"{number}.txt", filler(number, lines))
+            each.once()
+    assert site.snapshot().vectors.tobytes() == other_site.snapshot().vectors.tobytes()
+
+
+def test_an_update_trains_few_cells_keeps_rows_and_stays_in_the_space(site):
+    site.write("a.txt", topical_text(0) + filler(0))
+    old = site.once().snapshot()
+    site.write("b.txt", "kitten cat dog\n" + filler(1, 10))
+    new, status = site.once().snapshot(), site.status()
+    assert status.last_cycle.kind == "update"
+    assert status.last_cycle.cells_trained < status.nonzeros / 4
+    assert new.space == old.space and new.words[: len(old.words)] == list(old.words)
+    assert new.manifest["movement"]["mean_cosine"] == pytest.approx(mean_cosine(old, new), abs=1e-5)
+    assert 0.98 < mean_cosine(old, new) < 1
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+def test_a_new_word_is_trained_on_its_stored_cells(site, crashes):
+    site.configure(counts={"min_count": 5}, training={"replay": 0, "catch_up_epochs": 0})
+    history = f"kitten {' '.join(TOPICS['animals'])}\n" * 4
+    site.write("a.txt", history + topical_text(0, lines=1000) + filler(0, 1000))
+    site.once().write("b.txt", "kitten")
+    if crashes:
+        with site.pipeline() as pipeline:
+            pipeline.intake.take(["b.txt"])
+    near = {word for word, _ in site.once().snapshot().most_similar("kitten", 3)}
+    assert near <= set(TOPICS["animals"])
+
+
+def test_cells_counted_before_a_crash_are_found_again_in_the_journal(site, other_site):
+    for each in (site, other_site):
+        each.write("a.txt", filler(0))
+        each.once().write("b.txt", filler(1, 20))
+    with site.pipeline() as pipeline:
+        pipeline.intake.take(["b.txt"])
+    assert (site.once().snapshot().vectors == other_site.once().snapshot().vectors).all()
+
+
+def test_retrain_lands_on_the_old_space_unless_dim_changes(site):
+    topics = {n: [f"t{n}w{k}" for k in range(8)] for n in range(8)}
+    site.configure(training={"epochs": 40})
+    site.write("a.txt", topical_text(0, 1500, topics))
+    old = site.once().snapshot()
+    site.configure(training={"seed": 1})
+    site.submit(Retrain(site.settings.training))
+    new = site.snapshot()
+    assert new.space == old.space and 0.9 < mean_cosine(old, new) < 1
+
+    site.configure(training={"dim": 20})
+    with pytest.raises(GloveStreamError, match=r"training.dim is 20 .* 12.*retrain"):
+        site.once()
+    site.submit(Retrain(site.settings.training))
+    assert site.once().snapshot().space != old.space
+    assert site.snapshot().vectors.shape == (len(old), 20)
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b"", lambda b: b[:-99], lambda b: b[:999] + b"\xff" * 8 + b[1007:]]
+)
+def test_a_damaged_checkpoint_is_rebuilt_in_the_same_space(trained, damage, caplog):
+    old, path = trained.snapshot(), trained.state / "checkpoint"
+    path.write_bytes(damage(path.read_bytes()))
+    new = trained.once().snapshot()
+    assert "rebuilding" in caplog.text
+    assert (new.version, new.space, new.words) == (2, old.space, old.words)
+    assert mean_cosine(old, new) > 0.99
+
+
+def test_a_diverged_model_is_dropped_and_reported(trained):
+    saved = (trained.state / "checkpoint").read_bytes()
+    trained.configure(training={"learning_rate": 1e5})
+    trained.write("more.txt", topical_text(1))
+    with pytest.raises(DivergedError):
+        trained.once()
+    assert "diverged" in trained.status().error
+    assert trained.snapshot().version == 1 and (trained.state / "checkpoint").read_bytes() == saved
+    trained.configure(training={"learning_rate": 0.1})
+    assert_topics_are_found(trained.once().snapshot())
+    assert trained.status().error is None
+
+
+@pytest.mark.parametrize("memory_mb", [0, 64])
+def test_the_seen_table_never_loses_a_pair_while_it_grows(site, small_parts, memory_mb):
+    with site.pipeline() as pipeline:
+        store, sizes = pipeline.store, set()
+        seen = SeenTable(store, site.state, memory_mb)
+
+        def convert(cells):
+            return tiles.to_pairs(cells, store.vocabulary.row_of, store.unit, 0)
+
+        for number in range(12):
+            site.write(f"{number}.txt", filler(number, 300))
+            header = store.database.header(txn := store.database.reading())
+            txn.abort()
+            store.restart_recent()
+            pipeline.intake.take([f"{number}.txt"])
+            with store.database.reading() as txn:
+                seen.maintain(txn, convert, budget=50_000)
+                for cells in store.updated_since(txn, header.batch, header.next_entry):
+                    seen.add(convert(cells))
+                before = seen.bits.copy()
+                for pairs in store.sample(txn, 0, 1, convert):
+                    kernels.mark_seen(before, pairs)
+            assert (before == seen.bits).all()
+            sizes.add(len(seen.bits))
+    assert len(sizes) > 1
