@@ -126,7 +126,7 @@ class Site:
         wait_until(is_quiet, 600)
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "timed out"

@@ -44,7 +44,7 @@ class CountStore:
         self.pairs = Table(database.tables["pairs"], self.weights, workers)
         self.frequencies = Table(database.tables["frequencies"], ones, workers)
         self.mirrors = Table(database.tables["mirrors"], ones, workers)
-        """For a word with no trained row yet, the higher ids that it pairs with."""
+        """For a word with no row yet, the higher ids that it pairs with."""
         self.mirrors.obsolete_rows = self._is_checkpointed
 
         self.vocabulary = Vocabulary(database, txn)
@@ -63,7 +63,7 @@ class CountStore:
         return self.pairs.values_at(txn, pair_keys(word, np.arange(len(self.vocabulary.row_of))))
 
     def history(self, txn: Transaction, words: Ids) -> Cells:
-        """Every cell of some newly admitted words, without a search of the other rows."""
+        """Every cell that some new words had before the batch that admitted them, and more."""
         rows = np.sort(words).astype(np.int64)
         mirrored = self.mirrors.read_rows(txn, rows)
         keys = np.sort(make_keys(mirrored.columns, mirrored.rows))

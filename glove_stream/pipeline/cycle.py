@@ -154,7 +154,8 @@ class Pipeline:
 
     def _train(self) -> None:
         with self._training():
-            if self._model is not None:
+            # A model whose text is mostly forgotten would take longer to mend than to replace.
+            if self._model and 2 * self.store.header.tokens >= self._model.progress.tokens:
                 self._effort = self._trainer.update(self._model)
                 return
             self._summary.kind = "from nothing"

@@ -23,6 +23,7 @@ class Progress(msgspec.Struct):
     space: str
     batch: int = 0
     next_entry: int = 0
+    tokens: int = 0
     token_churn: int = 0
     cell_churn: int = 0
     rows: int = 0

@@ -41,8 +41,9 @@ def count_by_tile(pairs: Array, group_bits: int, sizes: Longs) -> None:
 @kernel
 def scatter(
     pairs: Array, group_bits: int, x_max: float, alpha: float, cursors: Longs, cells: Array
-) -> None:
-    mask = (1 << group_bits) - 1
+) -> float:
+    """Move pairs to their tiles. Return the loss that a model of all zeros has on them."""
+    mask, blank_loss = (1 << group_bits) - 1, 0.0
     log_x_max, power = np.float32(math.log(x_max)), np.float32(alpha)
     for index in range(len(pairs)):
         pair = pairs[index]
@@ -53,6 +54,8 @@ def scatter(
         cell.row, cell.column = pair.first >> group_bits, pair.second >> group_bits
         cell.log_count = log_count
         cell.weight = math.exp(power * min(log_count - log_x_max, np.float32(0)))
+        blank_loss += cell.weight * log_count * log_count
+    return blank_loss / 2
 
 
 @kernel

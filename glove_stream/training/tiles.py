@@ -1,5 +1,6 @@
 """Cells arranged so that threads never share a row and results do not depend on their number."""
 
+import operator
 from functools import partial
 from typing import NamedTuple
 
@@ -22,9 +23,16 @@ class Effort(NamedTuple):
     cells: int = 0
     visits: int = 0
     loss: float = 0.0
+    blank_loss: float = 0.0
+    """What a model of all zeros would have lost."""
 
     def plus(self, other: "Effort") -> "Effort":
-        return Effort(self.cells + other.cells, self.visits + other.visits, self.loss + other.loss)
+        return Effort._make(map(operator.add, self, other))
+
+    @property
+    def is_plausible(self) -> bool:
+        """False for a fit far worse than none at all, and for NaN."""
+        return self.loss <= 2 * (self.blank_loss + self.cells)
 
     @property
     def cost(self) -> float:
@@ -64,13 +72,14 @@ class Tiles:
         self.cells = np.empty(self.starts[-1], tile_kernels.CELL)
         cursors = self.starts[:-1] + np.cumsum(sizes, axis=0) - sizes
 
-        def scatter(task: int) -> None:
-            for some in pairs[task::_SCATTER_TASKS]:
-                tile_kernels.scatter(
-                    some, group_bits, settings.x_max, settings.alpha, cursors[task], self.cells
-                )
+        def scatter(task: int) -> float:
+            weighting = settings.x_max, settings.alpha
+            return sum(
+                tile_kernels.scatter(some, group_bits, *weighting, cursors[task], self.cells)
+                for some in pairs[task::_SCATTER_TASKS]
+            )
 
-        workers.map(scatter, tasks)
+        self._blank_loss = sum(workers.map(scatter, tasks))
         seeds = [draw_seed(random) for _ in range(groups)]
 
         def shuffle(group: int) -> None:
@@ -115,4 +124,4 @@ class Tiles:
                 self._workers.map(work, plans)
         self._flipped = not self._flipped
         doubled_loss, visits = sums.sum(axis=0)
-        return Effort(len(self.cells), int(visits), float(doubled_loss) / 2)
+        return Effort(len(self.cells), int(visits), float(doubled_loss) / 2, self._blank_loss)

@@ -2,8 +2,10 @@
 
 import math
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,12 +22,18 @@ from glove_stream.training.tiles import Effort, Tiles
 
 EPOCH_BLEND = 0.3
 UPDATE_BLEND_GAIN = 6.0
-HISTORY_VISITS = 4
 SLICE_CELLS = 1 << 22
 _MAX_TILE_CELLS = 1 << 27  # keeps the steps between two chances to stop short
 _PASSES_PER_LOAD = 2
 _NEW_WORDS_AT_ONCE = 4096
-_SANE_COST = 1e4
+_MOST_HISTORY_VISITS = 16
+_PETTY_CELLS = 1 << 16
+
+
+class _Fresh(NamedTuple):
+    cells: Cells
+    visits: int
+    replay: float
 
 
 class Trainer:
@@ -55,17 +63,19 @@ class Trainer:
         header, progress, settings = self._store.header, model.progress, self._settings
         changed = header.cell_churn - progress.cell_churn
         share = min(1, changed / max(1, header.nonzeros)) * (1 + settings.replay)
-        effort = Effort()
         with self._store.database.reading() as txn:
+            histories = self._histories(txn, progress, changed)
             if share >= 1:
                 self._seen.invalidate()
                 self._prepare(txn, model, 0)
+                effort = self._train_with_replay(txn, model, histories)
                 for _, last in self._epochs(txn, model, min(settings.epochs, math.ceil(share))):
                     effort = effort.plus(last)
             else:
                 self._prepare(txn, model, 2 * changed)
-                for pairs in self._fresh_pairs(txn, model):
-                    effort = effort.plus(self._tiles(model, pairs).train(model, self._seen.bits))
+                updated = self._store.updated_since(txn, progress.batch, progress.next_entry)
+                fresh = (_Fresh(cells, 1, settings.replay) for cells in updated)
+                effort = self._train_with_replay(txn, model, chain(histories, fresh))
         model.blend(self._workers, 0.0, UPDATE_BLEND_GAIN)
         self._finish(model, effort)
 
@@ -78,18 +88,18 @@ class Trainer:
     def catch_up(self, model: Model) -> Effort:
         """Pay one short slice of the debt."""
         progress, nonzeros = model.progress, self._store.header.nonzeros
-        wanted = min(SLICE_CELLS, self._cell_limit, progress.debt * nonzeros)
-        parts = max(1, math.ceil(nonzeros / max(1, wanted)))
-        with self._store.database.reading() as txn:
-            self._prepare(txn, model, 0)
-            progress.stripe += 1
-            pairs = self._sample(txn, progress.stripe % parts, parts)
-            effort = self._tiles(model, pairs).train(model, self._seen.bits)
+        effort, share = self._train_slice(model, progress.debt * nonzeros)
         model.blend(self._workers, 0.0, UPDATE_BLEND_GAIN)
         self._finish(model, effort)
-        is_last = progress.debt * nonzeros <= wanted and progress.debt <= 1
-        progress.debt = 0.0 if is_last else progress.debt - 1 / parts
+        is_paid = progress.debt < 1.5 * share or not nonzeros
+        progress.debt = 0.0 if is_paid else progress.debt - share
         return effort
+
+    def _train_slice(self, model: Model, size: float) -> tuple[Effort, float]:
+        with self._store.database.reading() as txn:
+            self._prepare(txn, model, 0)
+            pairs, share = self._next_sample(txn, model, min(size, SLICE_CELLS, self._cell_limit))
+            return self._tiles(model, pairs).train(model, self._seen.bits), share
 
     def _prepare(self, txn: Transaction, model: Model, seen_budget: int) -> None:
         self._workers.report("training")
@@ -101,9 +111,11 @@ class Trainer:
             self._seen.maintain(txn, lambda cells: self._pairs(cells, 0), seen_budget)
 
     def _finish(self, model: Model, effort: Effort) -> None:
+        if not effort.is_plausible:  # perhaps only on these cells, as after spam is forgotten
+            effort = self._train_slice(model, SLICE_CELLS)[0]
         vocabulary = self._store.vocabulary
         model.erase(np.flatnonzero(vocabulary.blocked[vocabulary.row_words]))
-        if not (effort.cost < _SANE_COST and model.is_sane()):
+        if not (effort.is_plausible and model.is_sane()):
             raise DivergedError(
                 f"training diverged (cost {effort.cost:.3g}), so the model was dropped and "
                 "nothing was published; lower training.learning_rate"
@@ -113,7 +125,7 @@ class Trainer:
         header, progress = self._store.header, model.progress
         progress.batch, progress.next_entry = header.batch, header.next_entry
         progress.token_churn, progress.cell_churn = header.token_churn, header.cell_churn
-        progress.rows = model.rows
+        progress.tokens, progress.rows = header.tokens, model.rows
         self._store.restart_recent()
 
     def _epochs(self, txn: Transaction, model: Model, epochs: int) -> Iterator[tuple[int, Effort]]:
@@ -135,40 +147,46 @@ class Trainer:
                 del loaded
             yield passes, effort
 
-    def _fresh_pairs(self, txn: Transaction, model: Model) -> Iterator[list[Array]]:
-        """The updated cells, new words' histories and replay, in lots that fit in memory."""
-        store, progress, replay = self._store, model.progress, self._settings.replay
-        lot_limit = max(1, int(self._cell_limit / (1 + replay)))
-        lot: list[Array] = []
-
-        def with_replay() -> list[Array]:
-            if not (wanted := replay * sum(map(len, lot))):
-                return lot
-            parts = max(1, round(store.header.nonzeros / wanted))
-            progress.stripe += 1
-            return lot + self._sample(txn, progress.stripe % parts, parts)
-
-        for cells, visits in self._fresh_cells(txn, progress):
-            for visit in range(visits):
-                pairs = self._pairs(cells, tiles.draw_seed(self._random))
-                if not visit:
-                    self._seen.add(pairs)
-                shares = len(pairs) // lot_limit + 1
-                for share in range(shares):
-                    some = np.ascontiguousarray(pairs[share::shares])
-                    if lot and sum(map(len, lot)) + len(some) > lot_limit:
-                        yield with_replay()
-                        lot = []
-                    lot.append(some)
-        yield with_replay()
-
-    def _fresh_cells(self, txn: Transaction, progress: Progress) -> Iterator[tuple[Cells, int]]:
+    def _histories(self, txn: Transaction, progress: Progress, changed: int) -> Iterator[_Fresh]:
+        """New words start from nothing, so their cells come many times over, within a budget."""
         new_words = self._store.vocabulary.row_words[progress.rows :]
         for first in range(0, len(new_words), _NEW_WORDS_AT_ONCE):
             some = new_words[first : first + _NEW_WORDS_AT_ONCE]
-            yield self._store.history(txn, some), HISTORY_VISITS
-        for cells in self._store.updated_since(txn, progress.batch, progress.next_entry):
-            yield cells, 1
+            cells = self._store.history(txn, some)
+            budget = max(changed, _PETTY_CELLS) * len(some) // len(new_words)
+            visits = min(_MOST_HISTORY_VISITS, 1 + budget // max(1, cells.size))
+            yield _Fresh(cells, visits, self._settings.replay)
+
+    def _train_with_replay(self, txn: Transaction, model: Model, fresh: Iterable[_Fresh]) -> Effort:
+        """Shuffle fresh cells together with an even sample, in lots that fit in memory."""
+        lot: list[Array] = []
+        effort, size, replayed = Effort(), 0, 0.0
+
+        def train_lot() -> Effort:
+            pairs = lot + self._next_sample(txn, model, replayed)[0] if replayed >= 1 else lot
+            return self._tiles(model, pairs).train(model, self._seen.bits)
+
+        for cells, visits, replay in fresh:
+            shares = int(cells.size * (1 + replay) // self._cell_limit) + 1
+            for visit, share in product(range(visits), range(shares)):
+                some = Cells(*(np.ascontiguousarray(array[share::shares]) for array in cells))
+                pairs = self._pairs(some, tiles.draw_seed(self._random))
+                extra = replay * len(pairs) / visits
+                if lot and size + len(pairs) + replayed + extra > self._cell_limit:
+                    effort, lot, size, replayed = effort.plus(train_lot()), [], 0, 0.0
+                if not visit:
+                    self._seen.add(pairs)
+                lot.append(pairs)
+                size, replayed = size + len(pairs), replayed + extra
+        return effort.plus(train_lot())
+
+    def _next_sample(
+        self, txn: Transaction, model: Model, size: float
+    ) -> tuple[list[Array], float]:
+        """About `size` cells from all over the store, and the share of it that they are."""
+        parts = max(1, round(self._store.header.nonzeros / max(1, size)))
+        model.progress.stripe += 1
+        return self._sample(txn, model.progress.stripe % parts, parts), 1 / parts
 
     def _pairs(self, cells: Cells, seed: int) -> Array:
         return tiles.to_pairs(cells, self._store.vocabulary.row_of, self._store.unit, seed)

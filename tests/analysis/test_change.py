@@ -9,7 +9,7 @@ from tests.support import TOPICS, slow_counts, topical_text
 
 
 def test_drift_finds_swapped_words_and_lists_new_ones(site):
-    site.configure(training={"epochs": 60, "catch_up_epochs": 30})
+    site.configure(training={"epochs": 30, "catch_up_epochs": 30})
     site.write("a.txt", topical_text(0))
     old = site.once().snapshot()
     swapped = re.sub("cat|tin", lambda m: {"cat": "tin", "tin": "cat"}[m[0]], topical_text(1, 3000))

@@ -49,7 +49,7 @@ def test_a_word_next_to_itself_adds_twice_and_no_window_crosses_a_line(site):
 
 def test_a_late_word_has_its_whole_history_wherever_its_cells_are_filed(site, small_parts):
     site.configure(counts={"min_count": 5}, training={"epochs": 1})
-    batches = [["late w1"], ["x1 late x2", "w2 late"], ["late x3 late"]]
+    batches = [["late w1"], ["x1 late x2", "w2 w3 late"], ["late w3 late x1"]]
     rng, lines = random.Random(1), []
     for number, batch in enumerate(batches):
         lines += (batch := batch + random_lines(rng, 100))

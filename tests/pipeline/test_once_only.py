@@ -133,11 +133,12 @@ def test_a_stop_in_the_middle_of_a_huge_file_resumes_there(site, small_parts):
     site.write("huge.txt", text)
 
     def stop_after_two_batches(_stage, _done):
-        if pipeline and pipeline.store.header.batch == 2:
+        if opened and opened[0].store.header.batch == 2:
             raise StopRequested
 
-    pipeline = None
+    opened = []
     with pytest.raises(StopRequested), site.pipeline(stop_after_two_batches) as pipeline:
+        opened.append(pipeline)
         pipeline.intake.take(["huge.txt"])
     assert 0 < site.status().tokens < len(text.split())
     assert site.once().counts() == counts_of(text)

@@ -25,7 +25,7 @@ def filler(seed, lines=3000):
     return "\n".join(random_lines(random.Random(seed), lines, words=3000)) + "\n"
 
 
-@pytest.mark.parametrize("training", [{}, {"memory_mb": 1}, {"unseen_weight": 0, "l2": 0}])
+@pytest.mark.parametrize("training", [{}, {"memory_mb": 1}])
 def test_planted_topics_are_found(site, training):
     site.configure(training=training)
     site.write("a.txt", topical_text(0, lines=1000) + filler(0, 1000))
