@@ -55,8 +55,8 @@ class Training(Section, frozen=True):
     unseen_weight: Annotated[float, Meta(ge=0, le=100)] = 2.0
     l2: Annotated[float, Meta(ge=0, le=1)] = 0.01
     learning_rate: Annotated[float, Meta(gt=0, le=1e6)] = 0.1
-    epochs: Annotated[int, Meta(ge=1, le=10**6)] = 20
-    sample_floor: Annotated[float, Meta(ge=0, le=1)] = 0.2
+    epochs: Annotated[int, Meta(ge=1, le=10**6)] = 16
+    sample_floor: Annotated[float, Meta(ge=0, le=1)] = 0.15
     replay: Annotated[float, Meta(ge=0, le=1000)] = 3.0
     whitening: Annotated[float, Meta(ge=0, le=0.5)] = 0.125
     catch_up_epochs: Annotated[float, Meta(ge=0, le=1000)] = 8.0

@@ -2,9 +2,10 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -41,6 +42,18 @@ class Workers:
             return results
         finally:
             wait([future for future in futures if not future.cancel()])
+
+    def map_ahead(
+        self, work: Callable[[Task], Result], groups: Iterable[Iterable[Task]]
+    ) -> Iterator[list[Result]]:
+        """Like `map` for each group, working on the next while the caller uses the last.
+
+        These tasks may outlive the call, so they must not touch the store.
+        """
+        started = ([self._pool.submit(work, task) for task in group] for group in groups)
+        for futures, _ in pairwise(chain(started, [[]])):
+            self.beat()
+            yield [future.result() for future in futures]
 
     def close(self) -> None:
         self._pool.shutdown()

@@ -1,5 +1,6 @@
 """demo, init and run."""
 
+import gc
 import logging
 import tempfile
 from pathlib import Path
@@ -55,6 +56,7 @@ def run(
 ) -> None:
     """Watch the input folder and keep the vectors fresh."""
     stop, loaded = StopSwitch(), settings(config)
+    gc.set_threshold(100_000)  # each full collection walks numba's many objects, and finds little
     try:
         if once:
             with progress_bars() as show:

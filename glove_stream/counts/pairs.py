@@ -62,16 +62,12 @@ class PairCounter:
         step = min(_TASK_CELLS, max(1 << 16, int(room_so_far[-1]) // _TASKS_PER_SLICE + 1))
         cuts = np.flatnonzero(np.diff(room_so_far // step)) + 1
         tasks = list(zip(np.split(rows, cuts), np.split(room, cuts), strict=True))
-        for first in range(0, len(tasks), _TASKS_PER_SLICE):
-            yield concatenate(
-                workers.map(
-                    lambda task: self._count(task[0], int(task[1].sum()), weights),
-                    tasks[first : first + _TASKS_PER_SLICE],
-                )
-            )
+        groups = (tasks[n : n + _TASKS_PER_SLICE] for n in range(0, len(tasks), _TASKS_PER_SLICE))
+        counted = workers.map_ahead(lambda task: self._count(*task, weights), groups)
+        yield from map(concatenate, counted)
 
-    def _count(self, rows: Longs, room: int, weights: Longs) -> Cells:
-        columns = int(rows[-1]) + 2
+    def _count(self, rows: Longs, room_by_row: Longs, weights: Longs) -> Cells:
+        columns, room = int(rows[-1]) + 2, int(room_by_row.sum())
         cells = Cells(np.empty(room, np.int64), np.empty(room, np.int64))
         size = pair_kernels.count_rows(
             self._tokens,

@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 _BYTES_PER_TOKEN = 64
 _MAX_PIECE_TOKENS = 1 << 25
 _BYTES_PER_RECENT_CELL = 192
+_MAX_RECENT_CELLS = 1 << 22
 _SHARDS_AT_ONCE = 32
 
 
@@ -52,7 +53,7 @@ class CountStore:
             counted = shard.read()
             self.vocabulary.frequencies[counted.rows] = counted.values
 
-        self._recent_limit = (memory_mb << 20) // _BYTES_PER_RECENT_CELL
+        self._recent_limit = min(_MAX_RECENT_CELLS, (memory_mb << 20) // _BYTES_PER_RECENT_CELL)
         self.restart_recent()
 
     def count(self, txn: Transaction, first: int, second: int) -> float:

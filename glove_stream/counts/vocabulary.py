@@ -30,6 +30,7 @@ class Vocabulary:
 
         rows = b"".join(decompress(chunk) for _, chunk in txn.cursor(self._tables["rows"]))
         self.row_words: Ids = np.frombuffer(rows, np.int32)
+        self._by_row: list[str] = []
         self.row_of: Ids = np.full(len(self.words), NO_ROW, np.int32)
         self.row_of[self.row_words] = np.arange(len(self.row_words))
         self.blocked: Bools = np.array([not word for word in self.words], np.bool_)
@@ -77,7 +78,9 @@ class Vocabulary:
             self.row_words = np.concatenate((self.row_words, ids), dtype=np.int32)
 
     def words_by_row(self) -> list[str]:
-        return [self.words[word] for word in self.row_words.tolist()]
+        missing = self.row_words[len(self._by_row) :].tolist()
+        self._by_row += [self.words[word] for word in missing]
+        return self._by_row.copy()
 
     def add_placeholder(self) -> int:
         """The id of a word that was forgotten before this store ever saw it."""
@@ -91,6 +94,7 @@ class Vocabulary:
         if (word_id := self._ids.pop(word, None)) is not None:
             self.words[word_id] = ""
             self.blocked[word_id] = True
+            self._by_row.clear()
             firsts = map(key_number, txn.cursor(self._tables["words"]).iternext(values=False))
             edges = np.array([*firsts, len(self.words)])
             chunk = np.searchsorted(edges, word_id, "right")

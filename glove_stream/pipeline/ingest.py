@@ -24,6 +24,7 @@ from glove_stream.text.tokenizer import UNSEGMENTED_ADVICE, Tokenizer
 log = logging.getLogger(__name__)
 
 _ORIGINALS_TO_COMPARE = 4
+_MARKS = np.array([HOLE, BREAK], np.int32)
 
 
 class Ingester:
@@ -166,7 +167,7 @@ class Ingester:
         parts = [np.array(source.context, np.int32)]
         for words, places in parsed.scans:
             # The marks are -2 and -1, so they index these last two.
-            parts.append(np.append(self._vocabulary.intern(words), [HOLE, BREAK])[places])
+            parts.append(np.append(self._vocabulary.intern(words), _MARKS)[places])
         tokens = np.concatenate(parts, dtype=np.int32)
         passage = Passage(tokens, len(source.context))
         has_tokens = (tokens[passage.carried :] != BREAK).any()

@@ -36,7 +36,7 @@ def write_files(folder: Path, contents: Contents, mapper: Mapper = map) -> dict[
     norms = np.sqrt(np.einsum("ij,ij->i", contents.vectors, contents.vectors))
     if not np.isfinite(norms).all():
         raise DivergedError("the vectors hold a value that is not finite; nothing was published")
-    spellings = [word.encode() for word in contents.words]
+    spellings = list(map(str.encode, contents.words))
     lengths = np.fromiter(map(len, spellings), np.int64)
     index = layout.index_keys(spellings) | np.arange(len(spellings), dtype=np.uint64)
     arrays = {

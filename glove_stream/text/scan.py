@@ -11,6 +11,8 @@ from glove_stream.arrays import Bools, Ids
 from glove_stream.text import scan_kernel
 from glove_stream.text.tokenizer import MAX_TOKEN_CHARS
 
+_CACHED_SLOTS = 1 << 16
+
 
 class Scanned(NamedTuple):
     words: list[str]
@@ -21,15 +23,19 @@ class Scanned(NamedTuple):
 def scan(text: str, pattern: regex.Pattern[str]) -> Scanned:
     codes = np.frombuffer((text + "\0").encode("utf-32-le", "surrogatepass"), np.uint32)
     spellings, tokens = np.empty(len(codes), np.uint32), np.empty(len(codes), np.int32)
-    size, spelled = scan_kernel.scan(
-        codes,
-        _token_characters(pattern),
-        MAX_TOKEN_CHARS,
-        np.zeros(1 << len(codes).bit_length(), np.int32),
-        np.empty(len(codes) // 2 + 1, np.int32),
-        spellings,
-        tokens,
-    )
+    # Real text repeats itself, and a table that stays in cache is several times faster.
+    for slots in (_CACHED_SLOTS, 2 << len(codes).bit_length()):
+        size, spelled = scan_kernel.scan(
+            codes,
+            _token_characters(pattern),
+            MAX_TOKEN_CHARS,
+            np.zeros(slots, np.int32),
+            np.empty(slots // 2, np.int32),
+            spellings,
+            tokens,
+        )
+        if size >= 0:
+            break
     return Scanned(str(spellings[:spelled].data, "utf-32-le").split("\n")[:-1], tokens[:size])
 
 

@@ -22,7 +22,8 @@ def scan(
 ) -> tuple[int, int]:
     """Return how much of `tokens` and of `spellings` is used.
 
-    `codes` ends with a separator. `slots` is a zeroed hash table whose size is a power of two.
+    `codes` ends with a separator. `slots` is a zeroed hash table whose size is a power of two;
+    if it gets half full, the result is (-1, -1).
     `spellings` receives each distinct token once, followed by a newline.
     """
     size, distinct, spelled, position = 0, 0, 0, 0
@@ -36,7 +37,7 @@ def scan(
             tokens[size] = HOLE
             size += 1
         elif length:
-            slot = mixed >> 32 & len(slots) - 1
+            slot = scramble(mixed ^ mixed >> 29) >> 32 & len(slots) - 1
             while slots[slot]:
                 known = spelling_starts[slots[slot] - 1]
                 same = 0
@@ -46,6 +47,8 @@ def scan(
                     break
                 slot = slot + 1 & len(slots) - 1
             if not slots[slot]:
+                if 2 * distinct >= len(slots):
+                    return -1, -1
                 spelling_starts[distinct] = spelled
                 for offset in range(length):
                     spellings[spelled + offset] = codes[start + offset]

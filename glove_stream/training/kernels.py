@@ -27,9 +27,16 @@ from glove_stream.jit import float32, helper, int64, kernel
 BIAS, VECTOR_SUM, BIAS_SUM, BLENDED_SUM = range(4)
 SCALARS = 4
 LINE_FLOATS = 16
-CHUNK = 1024
+CHUNK = 512
+PLAN_SHAPE = (6, CHUNK + 8)
 SEEN_SIDE = 32
 SEEN_REGIONS = SEEN_SIDE * (SEEN_SIDE + 1) // 2
+
+UNSEEN_MARGIN = float32(2)
+"""A pair that never met is pushed until its fitted log count is this far below zero."""
+BIAS_RATE = float32(0.5)
+SUM_GAIN = float32(4)
+"""How fast a vector's AdaGrad sum grows, and so how soon a frequent word's rate falls."""
 
 _AHEAD = 3
 _ONE = float32(1)
@@ -67,10 +74,24 @@ def _seen_place(first: int, second: int, region_words: int) -> tuple[int, int]:
 def mark_seen(seen: Longs, pairs: Array) -> None:
     region_words = len(seen) // SEEN_REGIONS
     for index in range(len(pairs)):
+        ahead = pairs[min(index + 24, len(pairs) - 1)]
+        prefetch(seen, _seen_place(int64(ahead.first), int64(ahead.second), region_words)[0])
         word, bits = _seen_place(
             int64(pairs[index].first), int64(pairs[index].second), region_words
         )
         seen[np.uint64(word)] |= bits
+
+
+@helper
+def _sigmoid(x: float) -> float:
+    """Right to 1e-5, with exp(-x) as (exp(-x/16))^16. A library call would spill every register."""
+    y = min(max(x, float32(-16)), float32(16)) * float32(-1 / 16)
+    square = y * y
+    tail = float32(1 / 2) + y * float32(1 / 6) + square * (float32(1 / 24) + y * float32(1 / 120))
+    power = _ONE + y + square * tail
+    for _ in range(4):
+        power *= power
+    return _ONE / (_ONE + power)
 
 
 @helper
@@ -79,7 +100,7 @@ def _row_step(rows: Floats, at: int, error: float, push: float, rate: float) -> 
     scalars = np.uint64(at)
     vector_sum = rows[scalars + np.uint64(VECTOR_SUM)] + push
     bias_sum = rows[scalars + np.uint64(BIAS_SUM)]
-    rows[scalars] -= error / math.sqrt(bias_sum)
+    rows[scalars] -= BIAS_RATE * error / math.sqrt(bias_sum)
     rows[scalars + np.uint64(VECTOR_SUM)] = vector_sum
     rows[scalars + np.uint64(BIAS_SUM)] = bias_sum + error * error
     return rate / math.sqrt(vector_sum)
@@ -102,7 +123,7 @@ def _visit(
     miss = lane_sum(wc) + (biases - cell["log_count"])
     error = weight * miss
     rate = step.learning_rate
-    push = error * error * (rate * rate / float32(layout.dim))
+    push = error * error * (SUM_GAIN * rate * rate / float32(layout.dim))
     w_rate = _row_step(words, w + width, error, push * lane_sum(cc), rate)
     c_rate = _row_step(contexts, c + width, error, push * lane_sum(ww), rate)
 
@@ -133,11 +154,11 @@ def _visit_with_unseen(
     bias = words[np.uint64(w + width)]
     miss = lane_sum(wc) + (bias + contexts[np.uint64(c + width)] - cell["log_count"])
     error = weight * miss
-    score = lane_sum(wu) + (bias + contexts[np.uint64(u + width)] + _ONE)
-    excess = step.unseen_weight / (_ONE + math.exp(min(-score, float32(30))))
+    score = lane_sum(wu) + (bias + contexts[np.uint64(u + width)] + UNSEEN_MARGIN)
+    excess = step.unseen_weight * _sigmoid(score)
 
     rate = step.learning_rate
-    scale = rate * rate / float32(layout.dim)
+    scale = SUM_GAIN * rate * rate / float32(layout.dim)
     push, u_push, w_norm = scale * error * error, scale * excess * excess, lane_sum(ww)
     w_push = push * lane_sum(cc) + u_push * lane_sum(uu)
     w_rate = _row_step(words, w + width, error + excess, w_push, rate)
@@ -174,11 +195,12 @@ def train_tiles(
 ) -> None:
     """Train on `tiles`, which share no row. Threads that share `ticket` share the tiles out.
 
-    `plan` is scratch of 4 x (CHUNK + 8). `sums` receives each tile's doubled loss and visits.
+    `plan` is scratch of PLAN_SHAPE. `sums` receives each tile's doubled loss and visits.
     """
     stride, groups = layout.stride, layout.groups
     region_words = len(seen) // SEEN_REGIONS
     chosen, w_at, c_at, u_at = plan[0], plan[1], plan[2], plan[3]
+    seen_at, seen_bits = plan[4], plan[5]
     threshold = step.sample_floor / float32(1 << 24)
     for _ in range(len(tiles)):
         turn = take_ticket(ticket, 0)
@@ -191,36 +213,41 @@ def train_tiles(
             w_group, c_group = c_group, w_group
         w_base, c_base = w_group * layout.group_rows, c_group * layout.group_rows
         random = seeds[tile]
-        # A tile is shuffled, so the cell at a random distance is a random cell.
-        distance = random % max(size, 1)
         loss, visits = 0.0, 0
-        for first in range(0, size, CHUNK):
+        for first in range(start, start + size, CHUNK):
             # Plan a chunk without branches, then follow the plan with its rows prefetched.
+            chunk = cells[first : min(first + CHUNK, start + size)]
             count = 0
-            for index in range(first, min(first + CHUNK, size)):
+            for index in range(len(chunk)):
                 random = scramble(random)
                 chosen[np.uint64(count)] = index
-                draw = float32(random >> 40 & 0xFFFFFF) * threshold
-                count += draw <= cells[np.uint64(start + index)].weight
+                count += float32(random >> 40 & 0xFFFFFF) * threshold <= chunk[index].weight
+            # A tile is shuffled, so the cell at a random distance is a random cell.
+            distance = seeds[tile] % len(chunk)
             for place in range(count):
                 index = chosen[place]
-                other = index + distance - (size if index + distance >= size else 0)
-                cell, partner = cells[np.uint64(start + index)], cells[np.uint64(start + other)]
+                other = index + distance - (len(chunk) if index + distance >= len(chunk) else 0)
+                cell, partner = chunk[np.uint64(index)], chunk[np.uint64(other)]
                 w = int64(cell.column if flipped else cell.row)
                 c = int64(cell.row if flipped else cell.column)
                 u = int64(partner.row if flipped else partner.column)
                 word, bits = _seen_place(w * groups + w_group, u * groups + c_group, region_words)
-                is_unseen = (seen[np.uint64(word)] & bits != bits) & (step.unseen_weight > 0)
+                prefetch(seen, word)
+                seen_at[place], seen_bits[place] = word, bits * (step.unseen_weight > 0)
                 w_at[place] = (w_base + w) * stride
                 c_at[place] = (c_base + c) * stride
-                u_at[place] = (c_base + c + (u - c) * is_unseen) * stride
+                u_at[place] = (c_base + u) * stride
             for place in range(count):
+                is_seen = seen[np.uint64(seen_at[place])] & seen_bits[place] == seen_bits[place]
+                u_at[place] += (c_at[place] - u_at[place]) * is_seen
+            for place in range(count):
+                prefetch(cells, first + CHUNK + 4 * min(place, CHUNK // 4))
                 w, c, u = w_at[place + _AHEAD], c_at[place + _AHEAD], u_at[place + _AHEAD]
                 for line in range(0, stride, LINE_FLOATS):
                     prefetch(words, w + line)
                     prefetch(contexts, c + line)
                     prefetch(contexts, u + line)
-                cell = cells[np.uint64(start + chosen[place])]
+                cell = chunk[np.uint64(chosen[place])]
                 w, c, u = w_at[place], c_at[place], u_at[place]
                 if u == c:
                     loss += _visit(words, contexts, w, c, cell, layout, step)

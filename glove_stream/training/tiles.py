@@ -97,7 +97,7 @@ class Tiles:
         seeds = self._random.integers(1 << 62, size=groups * groups)
         sums = np.zeros((groups * groups, 2))
         threads = min(self._workers.threads, groups)
-        plans = np.zeros((threads, 4, kernels.CHUNK + 8), np.int64)
+        plans = np.zeros((threads, *kernels.PLAN_SHAPE), np.int64)
         rows, columns = np.arange(groups), self._random.permutation(groups)
         sizes = np.diff(self.starts)
         for shift in self._random.permutation(groups):

@@ -59,3 +59,9 @@ def test_status_names_the_setting_for_unsegmented_text(site, caplog):
     (warning,) = site.once().status().warnings
     assert warning.path == "zh.txt" and 'tokens.mode = "icu"' in warning.reason
     assert "tokens.mode" in caplog.text
+
+
+def test_text_that_never_repeats_itself_is_scanned_whole():
+    tokens = [f"w{number}" for number in range(70_000)]
+    words, places = scan(" ".join(tokens), WORDS.pattern)
+    assert words == tokens and places.tolist() == list(range(70_000))

@@ -40,7 +40,7 @@ def run_tile(model, cells, settings, seen, *, flipped=False, seed=1):
         *(model.words.ravel(), model.contexts.ravel(), model.layout),
         *(kernels.Step(*map(np.float32, numbers)), cells, starts, np.array([tile]), flipped),
         *(np.full(groups * groups, seed), seen, sums, np.zeros(1, np.int64)),
-        np.zeros((4, kernels.CHUNK + 8), np.int64),
+        np.zeros(kernels.PLAN_SHAPE, np.int64),
     )
     return sums[tile]
 
@@ -53,16 +53,16 @@ def twin_visit(w, c, u, count, settings, dim, width):
     error = weight * (old_w @ old_c + w[bias] + c[bias] - np.log(count))
     steps = [(w, [(error, old_c)], weight), (c, [(error, old_w)], weight)]
     if u is not None:
-        excess = settings.unseen_weight / (1 + np.exp(-(old_w @ u[:dim] + w[bias] + u[bias] + 1)))
+        excess = settings.unseen_weight / (1 + np.exp(-(old_w @ u[:dim] + w[bias] + u[bias] + 2)))
         steps[0][1].append((excess, u[:dim].copy()))
         steps.append((u, [(excess, old_w)], 0))
     for row, terms, decay in steps:
-        row[width + VECTOR_SUM] += sum((rate * g) ** 2 * (v @ v) / dim for g, v in terms)
+        row[width + VECTOR_SUM] += 4 * sum((rate * g) ** 2 * (v @ v) / dim for g, v in terms)
         own_rate = rate / np.sqrt(row[width + VECTOR_SUM])
         row[:dim] *= 1 - settings.l2 * decay * own_rate
         row[:dim] -= own_rate * sum(g * v for g, v in terms)
         gradient = sum(g for g, _ in terms)
-        row[bias] -= gradient / np.sqrt(row[width + BIAS_SUM])
+        row[bias] -= 0.5 * gradient / np.sqrt(row[width + BIAS_SUM])
         row[width + BIAS_SUM] += gradient**2
 
 
@@ -117,7 +117,7 @@ def test_a_step_follows_the_numerical_gradient_of_the_loss(unseen_weight):
 
     def loss(p):
         score = p[0, :-1] @ p[2, :-1] + p[0, -1] + p[2, -1]
-        return glove_loss(p) + unseen_weight * np.logaddexp(0, score + 1)
+        return glove_loss(p) + unseen_weight * np.logaddexp(0, score + 2)
 
     before = parameters()
     nudges = 1e-6 * np.eye(before.size).reshape(-1, *before.shape)
@@ -125,7 +125,7 @@ def test_a_step_follows_the_numerical_gradient_of_the_loss(unseen_weight):
     # The second cell is too light to be visited. It only lends its column.
     cells = np.array([(0, 0, np.log(count), weight), (1, 1, 0, 0)], tile_kernels.CELL)
     doubled_loss, visits = run_tile(model, cells, settings, seen_table(as_pairs([1], [2], [1])))
-    rates = [*[settings.learning_rate] * dim, 1]
+    rates = [*[settings.learning_rate] * dim, 0.5]
     np.testing.assert_allclose((before - parameters()) / rates, gradient, atol=2e-4)
     assert (doubled_loss / 2, visits) == pytest.approx((glove_loss(before), 1), rel=1e-4)
 
