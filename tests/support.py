@@ -13,6 +13,7 @@ from glove_stream.pipeline.cycle import Pipeline
 from glove_stream.service import oneshot
 from glove_stream.service.lock import state_lock
 from glove_stream.service.status import current_status
+from glove_stream.training import checkpoint
 
 TOPICS = {
     "animals": ["cat", "dog", "horse", "cow", "sheep", "goat", "pig", "hen"],
@@ -84,6 +85,12 @@ class QuickSite(Site):
                 yield pipeline
             finally:
                 pipeline.close()
+
+    def poison_model(self):
+        """AdaGrad tames any learning rate, so divergence has to be planted."""
+        model = checkpoint.load(self.state / "checkpoint")
+        model.words[:, : model.dim] *= 1e30
+        checkpoint.save(model, self.state / "checkpoint", lambda: None)
 
     def counts(self):
         return stored_counts(self)

@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -12,7 +12,7 @@ import lmdb
 import msgspec
 
 from glove_stream.config import Config
-from glove_stream.durable import point_link, sync_path
+from glove_stream.durable import point_link, replacing, sync_path
 from glove_stream.errors import GloveStreamError
 from glove_stream.text.tokenizer import RULE_VERSION
 
@@ -21,6 +21,7 @@ STORE_LINK = "store"
 DATA_FILE = "data.mdb"
 Transaction: TypeAlias = "lmdb.Transaction[Any]"
 
+_SIZE_FILE = "least-size"
 _TABLES = (
     *("header", "words", "rows", "blocked", "frequencies", "pairs", "mirrors"),
     *("journal", "source_entries", "sources", "digests", "prefixes", "troubled", "paths"),
@@ -60,8 +61,10 @@ def new_space() -> str:
 class Database:
     def __init__(self, folder: Path, *, writable: bool, is_new: bool = False) -> None:
         self.folder = folder
-        if not is_new and not (folder / DATA_FILE).stat().st_size:  # LMDB would start afresh
-            raise lmdb.CorruptedError(f"{folder / DATA_FILE} is empty")
+        self._is_writable = writable
+        # LMDB would take an empty file for a new store, and die of SIGBUS on a short one.
+        if not is_new and self.file_bytes() < _noted_size(folder):
+            raise lmdb.CorruptedError(f"{folder / DATA_FILE} is truncated")
         # Engine 0.9 is the one that every other LMDB tool can open.
         self._env = lmdb.open(
             os.fsencode(folder),
@@ -72,7 +75,6 @@ class Database:
             max_spare_txns=0,
         )
         try:
-            self._check_not_truncated()
             self.tables = {
                 name: self._env.open_db(name.encode(), create=writable) for name in _TABLES
             }
@@ -119,6 +121,9 @@ class Database:
         self.close()
 
     def close(self) -> None:
+        with suppress(OSError, lmdb.Error):  # it may be closed already, or replaced
+            if self._is_writable:
+                self._note_size()
         self._env.close()
 
     def reading(self) -> Transaction:
@@ -131,6 +136,7 @@ class Database:
     def writing(self) -> Transaction:
         """Begin a write. The map may move, so no other transaction may be open."""
         self._env.reader_check()  # a killed reader would pin freed pages for ever
+        self._note_size()
         used = self.file_bytes()
         if self._env.info()["map_size"] < used + _MAP_HEADROOM:
             self._env.set_mapsize(2 * (used + _MAP_HEADROOM))
@@ -165,11 +171,13 @@ class Database:
         self._env.copy(str(folder), compact=True)
         sync_path(folder / DATA_FILE)
 
-    def _check_not_truncated(self) -> None:
-        """Reading a mapped page past the end of the file would kill the process."""
+    def _note_size(self) -> None:
+        """LMDB's page count will not do: the last pages may be free and never written."""
         pages = self._env.info()["last_pgno"] + 1
-        if self.file_bytes() < pages * self._env.stat()["psize"]:
-            raise lmdb.CorruptedError(f"{self.folder / DATA_FILE} is truncated")
+        size = min(self.file_bytes(), pages * self._env.stat()["psize"])
+        if size > _noted_size(self.folder):
+            with suppress(OSError), replacing(self.folder / _SIZE_FILE, sync=False) as file:
+                file.write(b"%d" % size)
 
     def _write_first_header(self, config: Config) -> None:
         header = Header(
@@ -182,6 +190,13 @@ class Database:
         )
         with self.writing() as txn:
             self.put_header(txn, header)
+
+
+def _noted_size(folder: Path) -> int:
+    """A size that the file has had. It never shrinks."""
+    with suppress(FileNotFoundError, ValueError):
+        return int((folder / _SIZE_FILE).read_bytes())
+    return 1
 
 
 def has_store(state_dir: Path) -> bool:

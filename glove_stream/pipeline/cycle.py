@@ -55,10 +55,13 @@ class Pipeline:
         threadpool_limits(1, "blas")  # our own threads share the work out, repeatably
         remove_drafts(config.state_dir)
         self.releases.recover()
+        self.releases.retire(config.snapshots)  # lowering `keep` must free a disk that is full
         with self.database.reading() as txn:
             self.store = CountStore(self.database, txn, self.workers, config.training.memory_mb)
         adopt_published_rows(self.store, self.releases.open_newest())
         self.intake = Intake(config, self.store)
+        if len(self.store.vocabulary.due_for_rows(config.counts.min_count)):
+            self.intake.take([])  # min_count was lowered
         self._publisher = Publisher(config, self.store, self.releases)
         self._trainer = Trainer(self.store, config.training, config.state_dir)
         self._summary, self._effort = CycleSummary(), Effort()

@@ -49,16 +49,16 @@ class Ingester:
         prefixes = [
             known
             for known in survey.prefixes
-            if known.length == length or known.length >= FIRST_MARK or self._grew(known, name)
+            if known.length == length or self._continues(known, name, survey)
         ]
         source = prefixes[-1] if prefixes else None
         is_same = source is not None and source.length == length
         original = None if is_same else self._longer_original(survey)
         source = original or source or self._batch.ledger.new_source(survey.is_json)
 
-        for known in prefixes:
+        for known in survey.prefixes:
             # A paused copy was counted as a text of its own; now it proves to be part of another.
-            if known is not source and known.names == [os.fsencode(name)]:
+            if known is not source and _is_only_at(known, name):
                 self._batch.subtract_all(known)
                 self._batch.ledger.remove(known.id)
         source.seen_at(name)
@@ -68,16 +68,19 @@ class Ingester:
             self._count(name, source, survey)
         return source
 
-    def _grew(self, short: Source, name: str) -> bool:
-        """A short text is continued only at its own path, or after it has left that path."""
-        if short.name == name:
+    def _continues(self, known: Source, name: str, survey: Survey) -> bool:
+        is_short = known.length < FIRST_MARK
+        if known.is_json != survey.is_json and (is_short or _is_only_at(known, name)):
+            return False  # its first lines were too few to tell the format by
+        if not is_short or known.name == name:
             return True
-        sighting = self._batch.ledger.sighting(short.name)
-        return not (
-            sighting
-            and sighting.source == short.id
-            and sighting.signature == look_at(self._config.input_dir, short.name)
+        sighting = self._batch.ledger.sighting(known.name)
+        is_still_there = (
+            sighting is not None
+            and sighting.source == known.id
+            and sighting.signature == look_at(self._config.input_dir, known.name)
         )
+        return not is_still_there
 
     def _longer_original(self, survey: Survey) -> Source | None:
         """A known text of which this file is only the start, such as an older copy of a log."""
@@ -175,6 +178,10 @@ class Ingester:
         while BREAK in context:
             del context[: context.index(BREAK) + 1]
         return self._batch.add(source, passage) if has_tokens else None, context
+
+
+def _is_only_at(source: Source, name: str) -> bool:
+    return source.names == [os.fsencode(name)] and not source.forgotten_length
 
 
 def _words_of(parsed: Parsed) -> Iterator[str]:

@@ -74,7 +74,7 @@ class Intake:
             self._store.workers.report("counting")
 
     def _reject(self, name: str, signature: Signature, error: UnreadableInputError) -> None:
-        if self.rejections.get(name) != str(error):
+        if name not in self._rejected or self._rejected[name].reason != str(error):
             log.warning("%s is set aside: %s", name, error)
         # A failing mount or a permission can mend with no change to the file.
         may_mend = isinstance(error.__cause__, OSError) and error.__cause__.errno is not None

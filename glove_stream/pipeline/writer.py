@@ -1,6 +1,7 @@
 """The one writer of a state folder: it opens the pipeline when needed and carries out commands."""
 
 import os
+from contextlib import suppress
 
 import msgspec
 
@@ -35,6 +36,12 @@ class Writer:
         if self.opened is not None:
             self.opened.close()
             self.opened = None
+
+    def save_if_possible(self) -> None:
+        """Before a close, spare the next start from repeating finished training."""
+        if self.opened is not None:
+            with suppress(OSError):
+                self.opened.save_checkpoint(is_last_act=True)
 
     def perform(self, command: Command) -> str:
         """Doing a command twice, as after a crash, does no harm."""
@@ -78,7 +85,8 @@ class Writer:
         return "\n".join(lines)
 
     def _retrain(self, command: Retrain) -> str:
-        self._put_away()
+        self.save_if_possible()
+        self.close()
         config = msgspec.structs.replace(self.config, training=command.training)
         self.opened = pipeline = Pipeline(config, self._pulse, retrain=True)
         if not pipeline.owes_training:
@@ -104,12 +112,6 @@ class Writer:
                     table.fold_fully(txn, dict(shards[first : first + _SHARDS_PER_TRANSACTION]))
         with new_generation(self.config.state_dir) as folder:
             database.copy_to(folder)
-        pipeline.releases.retire(self.config.snapshots)
         self.close()
         after = self.pipeline.database.file_bytes()
         return f"the store went from {byte_size(before)} to {byte_size(after)}"
-
-    def _put_away(self) -> None:
-        if self.opened is not None:
-            self.opened.save_checkpoint()
-        self.close()

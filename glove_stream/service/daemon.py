@@ -2,7 +2,6 @@
 
 import logging
 import time
-from contextlib import suppress
 
 from glove_stream.config import Config
 from glove_stream.display import printable
@@ -49,9 +48,7 @@ class Daemon:
                 self._guarded_step()
         except StopRequested:
             notifier.send("STOPPING=1")
-            if self._writer.opened:
-                with suppress(*FAILURES):
-                    self._writer.opened.save_checkpoint(is_last_act=True)
+            self._writer.save_if_possible()
             log.info("stopped")
         finally:
             status.running, status.activity = False, "stopped"
@@ -147,6 +144,7 @@ class Daemon:
                 self._has_diverged &= self._writer.pipeline.owes_training
             except FAILURES as error:
                 answer = Answer(False, describe(error))
+                self._writer.save_if_possible()
                 self._writer.close()
             # The answer may spell a forgotten word, so it stays out of the log.
             outcome = "done" if answer.succeeded else "refused or failed"

@@ -26,6 +26,7 @@ class Reporter:
         self.notifier = Notifier()
         self._written = float("-inf")
         self._is_failing = False
+        self._rejections: dict[str, str] | None = None
 
     def beat(self, activity: str) -> None:
         """Cheap enough to call between any two steps of work."""
@@ -47,12 +48,14 @@ class Reporter:
 
     def note_rejections(self, rejections: dict[str, str]) -> bool:
         """Say whether they have changed."""
-        before = self.status.rejected
+        if rejections == self._rejections:
+            return False
+        self._rejections = rejections
         self.status.rejected = [
             reports.Notice(printable(name), printable(reason))
             for name, reason in sorted(rejections.items())
         ]
-        return before != self.status.rejected
+        return True
 
     def write(self) -> None:
         status, self._written = self.status, time.monotonic()

@@ -94,7 +94,7 @@ class Parser:
         except RecursionError as error:
             raise ValueError(_TOO_DEEP) from error
         except json.JSONDecodeError as error:
-            raise ValueError(f"not valid JSON: {error.msg} (column {error.colno})") from error
+            raise ValueError(f"not valid JSON: {error.msg}: column {error.colno}") from error
         if line.count("{") + line.count("[") > MAX_NESTING and _is_too_deep(record):
             raise ValueError(_TOO_DEEP)
         value = _field_of(record, self._field or "")

@@ -62,7 +62,7 @@ def is_json_lines(name: str, head: str) -> bool:
 
     records = [line for line in lines if _RECORD_START.match(line)]
     opens_document = _JSON_START.match(head) and (head[0] == "[" or lines[0].rstrip()[-1] in "{[,")
-    if suffix in _JSON_LINES and any(map(_is_object, records)) and head[0] != "[":
+    if 2 * sum(map(_is_object, records)) > len(lines) and lines[0].strip() != "[":
         return True
     if not opens_document and (suffix in _JSON_LINES or 2 * len(records) >= len(lines)):
         return True
@@ -74,7 +74,7 @@ def is_json_lines(name: str, head: str) -> bool:
         raise _refusal("HTML or XML")
     if suffix in _SUFFIXES:
         raise _refusal(_SUFFIXES[suffix])
-    if _is_table(lines[:-1] if len(lines) > 3 else lines):  # the last may be cut short
+    if _is_table(lines):
         raise _refusal("a CSV or TSV table")
     return False
 
@@ -97,6 +97,7 @@ def _is_table(lines: list[str]) -> bool:
             rows = list(csv.reader((line + "\n" for line in lines), delimiter=delimiter))
         except csv.Error:
             continue
+        rows = rows[:-1] if len(rows) > 4 else rows  # the last may be cut short
         title = next((place for place, row in enumerate(rows[:3]) if len(row) > 1), 0)
         header, *body = rows[title:]
         if len(header) < 2 or len(body) < 2 or any(len(row) != len(header) for row in body):
@@ -106,7 +107,8 @@ def _is_table(lines: list[str]) -> bool:
         named = len(set(header)) == len(header) and all(
             not name or _COLUMN_NAME.fullmatch(name) for name in header
         )
-        if any(numeric) and (named or not all(numeric)):
+        reads_as_prose = any(cell.startswith(" ") for cell in header)
+        if any(numeric) and (named or not (all(numeric) or reads_as_prose)):
             return True
         # Tokens with tabs between them are fair input; fields of several words are not tokens.
         has_phrases = any(" " in cell.strip() for row in body for cell in row)

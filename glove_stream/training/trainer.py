@@ -118,7 +118,7 @@ class Trainer:
         if not (effort.is_plausible and model.is_sane()):
             raise DivergedError(
                 f"training diverged (cost {effort.cost:.3g}), so the model was dropped and "
-                "nothing was published; lower training.learning_rate"
+                'nothing was published; lower training.learning_rate, or run "glove-stream retrain"'
             )
 
     def _mark_up_to_date(self, model: Model) -> None:

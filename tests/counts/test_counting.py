@@ -78,3 +78,12 @@ def test_counts_and_ledger_fail_together(site, monkeypatch):
         site.once()
     assert (site.status().tokens, site.status().files, site.counts()) == (0, 0, {})
     assert site.once().counts() == slow_counts(["one two three"])
+
+
+def test_a_lower_min_count_admits_words_with_no_new_text(site):
+    site.configure(counts={"min_count": 2})
+    site.write("a.txt", "a b a")
+    site.once().configure(counts={"min_count": 1})
+    with site.pipeline() as pipeline:
+        assert pipeline.owes_training
+    assert list(site.once().snapshot().words) == ["a", "b"]

@@ -111,7 +111,7 @@ def test_sigterm_in_the_middle_of_training_ends_it_and_loses_nothing(site):
 
 
 def test_a_diverged_daemon_goes_on_counting(trained):
-    trained.configure(training={"learning_rate": 1e5})
+    trained.poison_model()
     with trained.daemon():
         for number in (1, 2):
             trained.write(f"{number}.txt", topical_text(number))

@@ -114,6 +114,7 @@ def test_what_we_do_not_read_is_set_aside_with_its_reason_while_the_rest_goes_on
         "[2026-01-01 10:00] a log line\n",
         "{braces} start this line\n",
         '"Come in," she said.\n"No," he said.\n"Why," she asked.\n',
+        "1990, a good year\n1991, a bad one\n1992, the last\n",
         "it cost 1,000 then\nand 2,500 later\nor 3,750 now\n",
     ],
 )
@@ -159,3 +160,10 @@ def test_a_long_line_with_no_spaces_is_cut_between_tokens(site, monkeypatch, sma
     tokens = [f"w{number % 97}" for number in range(5000)]
     site.write("a.txt", "-".join(tokens))
     assert site.once().counts() == slow_counts([tokens])
+
+
+@pytest.mark.parametrize("start", ["\n", "A title\n", '{"text": "cut",\n'])
+def test_records_are_not_taken_for_prose_because_of_a_first_line(site, start):
+    site.write("feed", start)
+    site.once().append("feed", RECORDS)
+    assert site.once().counts() == slow_counts(LINES)

@@ -126,7 +126,7 @@ def test_a_step_follows_the_numerical_gradient_of_the_loss(unseen_weight):
     cells = np.array([(0, 0, np.log(count), weight), (1, 1, 0, 0)], tile_kernels.CELL)
     doubled_loss, visits = run_tile(model, cells, settings, seen_table(as_pairs([1], [2], [1])))
     rates = [*[settings.learning_rate] * dim, 0.5]
-    np.testing.assert_allclose((before - parameters()) / rates, gradient, atol=2e-4)
+    np.testing.assert_allclose((before - parameters()) / rates, gradient, rtol=3e-4, atol=1e-4)
     assert (doubled_loss / 2, visits) == pytest.approx((glove_loss(before), 1), rel=1e-4)
 
 

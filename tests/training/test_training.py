@@ -73,15 +73,17 @@ def test_an_update_trains_few_cells_keeps_rows_and_stays_in_the_space(site):
 
 @pytest.mark.parametrize("crashes", [False, True])
 def test_a_new_word_is_trained_on_its_stored_cells(site, crashes):
-    site.configure(counts={"min_count": 5}, training={"replay": 0, "catch_up_epochs": 0})
-    history = f"kitten {' '.join(TOPICS['animals'])}\n" * 4
-    site.write("a.txt", history + topical_text(0, lines=1000) + filler(0, 1000))
-    site.once().write("b.txt", "kitten")
+    nothing_else = {"replay": 0, "catch_up_epochs": 0, "unseen_weight": 0, "l2": 0}
+    site.configure(counts={"min_count": 5}, training=nothing_else)
+    site.write("a.txt", "cat kitten dog cow\n" * 4 + topical_text(0))
+    old = site.once().snapshot()
+    site.write("b.txt", "kitten")
     if crashes:
         with site.pipeline() as pipeline:
             pipeline.intake.take(["b.txt"])
-    near = {word for word, _ in site.once().snapshot().most_similar("kitten", 3)}
-    assert near <= set(TOPICS["animals"])
+    new = site.once().snapshot()
+    assert {new.words[row] for row in new.changes_since(old).moved} == {"cat", "dog", "cow"}
+    assert "kitten" in new and "kitten" not in old
 
 
 def test_cells_counted_before_a_crash_are_found_again_in_the_journal(site, other_site):
@@ -124,14 +126,14 @@ def test_a_damaged_checkpoint_is_rebuilt_in_the_same_space(trained, damage, capl
 
 
 def test_a_diverged_model_is_dropped_and_reported(trained):
+    trained.poison_model()
     saved = (trained.state / "checkpoint").read_bytes()
-    trained.configure(training={"learning_rate": 1e5})
     trained.write("more.txt", topical_text(1))
     with pytest.raises(DivergedError):
         trained.once()
     assert "diverged" in trained.status().error
     assert trained.snapshot().version == 1 and (trained.state / "checkpoint").read_bytes() == saved
-    trained.configure(training={"learning_rate": 0.1})
+    trained.submit(Retrain(trained.settings.training))
     assert_topics_are_found(trained.once().snapshot())
     assert trained.status().error is None
 

@@ -1,0 +1,76 @@
+"""The manual's `console`, `python` and `toml` blocks run, page by page, in a planted site.
+
+Its `sh` blocks install software or run benchmarks, and are left to `.ci/run` and to people.
+"""
+
+import importlib.util
+import os
+import re
+import subprocess
+import sysconfig
+import tomllib
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from glove_stream.cli import app
+from glove_stream.config import Settings
+from tests.support import TOPICS, topical_text
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WATER = TOPICS | {"water": ["ice", "steam", "solid", "gas", "water", "is", "cold"]}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+@pytest.fixture
+def site(site, monkeypatch):
+    files = {
+        "texts/own.txt": topical_text(2, topics=WATER),
+        "sets/questions.txt": ": all\ncat dog red blue\n",
+        "sets/pairs.txt": "cat dog 9\ncat red 1\n",
+        "sets/train.conll": "the O\nnile B-LOC\n",
+        "sets/test.conll": "the O\nrhine B-LOC\n",
+    }
+    for name, text in files.items():
+        (site.folder / name).parent.mkdir(exist_ok=True)
+        (site.folder / name).write_text(text)
+    site.configure(snapshots={"keep": 20})
+    site.write("first.txt", topical_text(0, topics=WATER))
+    site.once().write("oops.txt", topical_text(1, 30, WATER) + "my password is hunter2")
+    monkeypatch.chdir(site.folder)
+    monkeypatch.setenv("HOME", str(site.folder))
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    return site.once()
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console")], ids=lambda p: p.name)
+def test_commands_and_snippets_run(site, page):
+    namespace = {}
+    for snippet in blocks(page, "python"):
+        if "import torch" not in snippet or importlib.util.find_spec("torch"):
+            exec(snippet, namespace)
+    for line in "".join(blocks(page, "console")).splitlines():
+        done = subprocess.run(line.removeprefix("$ "), shell=True, capture_output=True, text=True)
+        assert done.returncode == 0, f"{line}\n{done.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_settings_are_valid_and_links_lead_somewhere(page):
+    for snippet in blocks(page, "toml"):
+        msgspec.convert(tomllib.loads(snippet), Settings)
+    for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
+        assert (page.parent / target).exists()
+        if anchor:
+            text = (page.parent / target).read_text("utf-8").lower()
+            assert f"# {anchor.replace('-', ' ')}\n" in text
+
+
+def test_every_command_is_in_the_manual():
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    for command in app.registered_commands:
+        assert f"glove-stream {command.name or command.callback.__name__}" in manual
