@@ -57,6 +57,9 @@ class Benchmark:
     def cbow(self):
         return peers.word2vec(peers.documents(self.files[:100]), self.scorer, skip_gram=False)
 
+    def _gap(self, snapshot):
+        return self.scorer.snapshot(snapshot) - self.scores
+
     def from_nothing(self):
         (site, usage), table = self.trained(100), self.table
         table.note("glove-stream, 100 files", f"{usage.seconds:.1f} s; {four(self.scores)}")
@@ -139,14 +142,18 @@ class Benchmark:
     def growth(self):
         site = Site(self.scratch / "growth")
         with site.daemon():
-            for file in self.files[:100]:
+            for number, file in enumerate(self.files[:100], 1):
                 site.feed(file)
+                if number == 50:
+                    halfway = site.snapshot()
             at_once = site.snapshot()
             site.wait_until_quiet()
         for name, snapshot, most in (("at once", at_once, 5), ("caught up", site.snapshot(), 2)):
-            gap = self.scorer.snapshot(snapshot) - self.scores
+            gap = self._gap(snapshot)
             measure = f"One file a cycle from empty, {name}, less from nothing"
             self.table.check(measure, four(gap), -most, all(gap >= -most))
+        cosine = mean_cosine(halfway, site.snapshot())
+        self.table.note("Mean cosine of that model from its 50th file to the end", f"{cosine:.3f}")
 
     def stability(self):
         site = self.copy_of(50, "stability")
@@ -156,9 +163,14 @@ class Benchmark:
                 site.feed(file)
             site.wait_until_quiet()
         new = site.snapshot()
-        cosine = mean_cosine(old, new)
-        measure = "Mean cosine from 50 files to 100, caught up"
-        self.table.check(measure, f"{cosine:.3f}", 0.93, cosine >= 0.93)
+        at_once = self.copy_of(50, "one-batch")
+        at_once.add(*self.files[50:100])
+        at_once.run("run", "--once")
+        for way, later in (("one a cycle", new), ("in one batch", at_once.snapshot())):
+            cosine = mean_cosine(old, later)
+            measure = f"Mean cosine from 50 files to 100, {way}, caught up"
+            self.table.check(measure, f"{cosine:.3f}", 0.93, cosine >= 0.93)
+            self.table.note("Its scores less from nothing", four(self._gap(later)))
 
         sentences = read_conll(self.data / "eval" / "ner" / "wikigold.conll")
         tagged = [(t.lower(), tag) for sentence in sentences for t, tag in sentence]

@@ -17,7 +17,7 @@ from glove_stream.workers import Workers
 from tests.support import no_pulse, slow_counts
 
 CLOSED = "the cat sat on the secret mat " * 12
-CAT = [-0.0169276, -0.0098835, -0.0025367, -0.0664498]
+CAT = [-0.0164094, -0.0141159, -0.0084314, -0.0709045]
 COUNTED = [CLOSED, ["new york", "cat"], "the dog bar"]
 
 

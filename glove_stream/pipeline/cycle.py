@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -96,6 +96,12 @@ class Pipeline:
     @property
     def owes_checkpoint(self) -> bool:
         return self._revision != self._saved_revision and not self._is_training
+
+    def warm_up(self) -> None:
+        """Do now what would otherwise slow the first update."""
+        if self._model is not None:
+            with suppress(OSError), self.database.reading() as txn:
+                self._trainer.ready_seen_table(txn)
 
     def cycle(self, names: list[str], *, catch_up: bool) -> None:
         """With `catch_up`, the debt is paid and the checkpoint written here and now."""

@@ -41,6 +41,7 @@ class Daemon:
             self._mailbox.create()
             pipeline = self._writer.pipeline  # a wrong setting ends the start here
             status.running, status.is_service, status.error = True, True, None
+            pipeline.warm_up()
             self._reporter.observe(pipeline)
             notifier.send("READY=1")
             log.info("watching %s", self._writer.config.input_dir)

@@ -35,8 +35,6 @@ SEEN_REGIONS = SEEN_SIDE * (SEEN_SIDE + 1) // 2
 UNSEEN_MARGIN = float32(2)
 """A pair that never met is pushed until its fitted log count is this far below zero."""
 BIAS_RATE = float32(0.5)
-SUM_GAIN = float32(4)
-"""How fast a vector's AdaGrad sum grows, and so how soon a frequent word's rate falls."""
 
 _AHEAD = 3
 _ONE = float32(1)
@@ -53,6 +51,8 @@ class Layout(NamedTuple):
 
 class Step(NamedTuple):
     learning_rate: float
+    sum_gain: float
+    """What a vector's AdaGrad sum gains for each unit of squared gradient."""
     l2: float
     unseen_weight: float
     sample_floor: float
@@ -123,7 +123,7 @@ def _visit(
     miss = lane_sum(wc) + (biases - cell["log_count"])
     error = weight * miss
     rate = step.learning_rate
-    push = error * error * (SUM_GAIN * rate * rate / float32(layout.dim))
+    push = error * error * step.sum_gain
     w_rate = _row_step(words, w + width, error, push * lane_sum(cc), rate)
     c_rate = _row_step(contexts, c + width, error, push * lane_sum(ww), rate)
 
@@ -158,7 +158,7 @@ def _visit_with_unseen(
     excess = step.unseen_weight * _sigmoid(score)
 
     rate = step.learning_rate
-    scale = SUM_GAIN * rate * rate / float32(layout.dim)
+    scale = step.sum_gain
     push, u_push, w_norm = scale * error * error, scale * excess * excess, lane_sum(ww)
     w_push = push * lane_sum(cc) + u_push * lane_sum(uu)
     w_rate = _row_step(words, w + width, error + excess, w_push, rate)

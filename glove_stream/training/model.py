@@ -24,6 +24,8 @@ class Progress(msgspec.Struct):
     batch: int = 0
     next_entry: int = 0
     tokens: int = 0
+    founding_tokens: int = 0
+    """The tokens that there were when it was trained from nothing."""
     token_churn: int = 0
     cell_churn: int = 0
     rows: int = 0

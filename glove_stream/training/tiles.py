@@ -15,6 +15,7 @@ from glove_stream.training.model import Model
 from glove_stream.workers import Workers
 
 BYTES_PER_CELL = tile_kernels.PAIR.itemsize + tile_kernels.CELL.itemsize
+_SUM_GAIN = 4
 _SCATTER_TASKS = 8
 _CELLS_WORTH_THREADS = 1 << 16
 
@@ -47,6 +48,17 @@ def to_pairs(cells: Cells, row_of: Ids, unit: int, seed: int) -> Array:
 
 def draw_seed(random: np.random.Generator) -> int:
     return int(random.integers(1 << 62))
+
+
+def make_step(settings: Training, dim: int, pace: float) -> kernels.Step:
+    """`pace` scales the vectors' steps but not their sums, which would cancel it in time."""
+    return kernels.Step(
+        learning_rate=float32(pace * settings.learning_rate),
+        sum_gain=float32(_SUM_GAIN * settings.learning_rate**2 / dim),
+        l2=float32(settings.l2),
+        unseen_weight=float32(settings.unseen_weight),
+        sample_floor=float32(settings.sample_floor),
+    )
 
 
 class Tiles:
@@ -89,11 +101,9 @@ class Tiles:
         workers.map(shuffle, range(groups))
         self._flipped = False
 
-    def train(self, model: Model, seen: Longs) -> Effort:
+    def train(self, model: Model, seen: Longs, pace: float = 1.0) -> Effort:
         """Visit every cell once, the other way round from last time."""
-        settings, groups = self._settings, model.layout.groups
-        numbers = settings.learning_rate, settings.l2, settings.unseen_weight, settings.sample_floor
-        step = kernels.Step(*map(float32, numbers))
+        groups, step = model.layout.groups, make_step(self._settings, model.dim, pace)
         seeds = self._random.integers(1 << 62, size=groups * groups)
         sums = np.zeros((groups * groups, 2))
         threads = min(self._workers.threads, groups)

@@ -21,7 +21,9 @@ from glove_stream.training.seen import SeenTable
 from glove_stream.training.tiles import Effort, Tiles
 
 EPOCH_BLEND = 0.3
-UPDATE_BLEND_GAIN = 6.0
+PACES = (0.4, 1.0)
+BLEND_GAINS = (6.0, 12.0)
+DEBT_FACTORS = (1.0, 2.0)
 SLICE_CELLS = 1 << 22
 _MAX_TILE_CELLS = 1 << 27  # keeps the steps between two chances to stop short
 _PASSES_PER_LOAD = 2
@@ -55,12 +57,17 @@ class Trainer:
                 model.blend(self._workers, 1 - (1 - EPOCH_BLEND) ** passes if number else 1.0, 0.0)
                 effort = effort.plus(last)
         self._finish(model, last)
+        model.progress.founding_tokens = max(1, self._store.header.tokens)
         self._mark_up_to_date(model)
         return model, effort._replace(loss=last.cost * effort.cells)
 
     def update(self, model: Model) -> Effort:
         """Train on what changed since the model last saw the store, and on a replayed sample."""
         header, progress, settings = self._store.header, model.progress, self._settings
+        churn = header.token_churn - progress.token_churn
+        doublings = math.log2(1 + churn / max(1, header.tokens - churn))
+        earned = settings.catch_up_epochs * doublings * self._eased(model, DEBT_FACTORS)
+        progress.debt = min(settings.epochs, progress.debt + earned)
         changed = header.cell_churn - progress.cell_churn
         share = min(1, changed / max(1, header.nonzeros)) * (1 + settings.replay)
         with self._store.database.reading() as txn:
@@ -76,12 +83,9 @@ class Trainer:
                 updated = self._store.updated_since(txn, progress.batch, progress.next_entry)
                 fresh = (_Fresh(cells, 1, settings.replay) for cells in updated)
                 effort = self._train_with_replay(txn, model, chain(histories, fresh))
-        model.blend(self._workers, 0.0, UPDATE_BLEND_GAIN)
+        model.blend(self._workers, 0.0, self._eased(model, BLEND_GAINS))
         self._finish(model, effort)
 
-        churn = header.token_churn - progress.token_churn
-        doublings = math.log2(1 + churn / max(1, header.tokens - churn))
-        progress.debt = min(settings.epochs, progress.debt + settings.catch_up_epochs * doublings)
         self._mark_up_to_date(model)
         return effort
 
@@ -89,7 +93,7 @@ class Trainer:
         """Pay one short slice of the debt."""
         progress, nonzeros = model.progress, self._store.header.nonzeros
         effort, share = self._train_slice(model, progress.debt * nonzeros)
-        model.blend(self._workers, 0.0, UPDATE_BLEND_GAIN)
+        model.blend(self._workers, 0.0, self._eased(model, BLEND_GAINS))
         self._finish(model, effort)
         is_paid = progress.debt < 1.5 * share or not nonzeros
         progress.debt = 0.0 if is_paid else progress.debt - share
@@ -99,7 +103,7 @@ class Trainer:
         with self._store.database.reading() as txn:
             self._prepare(txn, model, 0)
             pairs, share = self._next_sample(txn, model, min(size, SLICE_CELLS, self._cell_limit))
-            return self._tiles(model, pairs).train(model, self._seen.bits), share
+            return self._pass(model, self._tiles(model, pairs)), share
 
     def _prepare(self, txn: Transaction, model: Model, seen_budget: int) -> None:
         self._workers.report("training")
@@ -107,8 +111,11 @@ class Trainer:
         model.progress.passes += 1
         model.progress.revision = uuid.uuid4().hex
         model.grow(len(self._store.vocabulary.row_words), self._settings.seed)
+        self.ready_seen_table(txn, seen_budget)
+
+    def ready_seen_table(self, txn: Transaction, budget: int = 0) -> None:
         if self._settings.unseen_weight:
-            self._seen.maintain(txn, lambda cells: self._pairs(cells, 0), seen_budget)
+            self._seen.maintain(txn, lambda cells: self._pairs(cells, 0), budget)
 
     def _finish(self, model: Model, effort: Effort) -> None:
         if not effort.is_plausible:  # perhaps only on these cells, as after spam is forgotten
@@ -135,7 +142,7 @@ class Trainer:
             loaded = self._tiles(model, self._sample(txn, 0, 1))
             for epoch in range(epochs):
                 self._workers.report("training", epoch / epochs)
-                yield 1, loaded.train(model, self._seen.bits)
+                yield 1, self._pass(model, loaded)
             return
         for epoch in range(0, epochs, _PASSES_PER_LOAD):
             self._workers.report("training", epoch / epochs)
@@ -143,7 +150,7 @@ class Trainer:
             for part in self._random.permutation(parts).tolist():
                 loaded = self._tiles(model, self._sample(txn, part, parts))
                 for _ in range(passes):
-                    effort = effort.plus(loaded.train(model, self._seen.bits))
+                    effort = effort.plus(self._pass(model, loaded))
                 del loaded
             yield passes, effort
 
@@ -164,7 +171,7 @@ class Trainer:
 
         def train_lot() -> Effort:
             pairs = lot + self._next_sample(txn, model, replayed)[0] if replayed >= 1 else lot
-            return self._tiles(model, pairs).train(model, self._seen.bits)
+            return self._pass(model, self._tiles(model, pairs))
 
         for cells, visits, replay in fresh:
             shares = int(cells.size * (1 + replay) // self._cell_limit) + 1
@@ -187,6 +194,20 @@ class Trainer:
         parts = max(1, round(self._store.header.nonzeros / max(1, size)))
         model.progress.stripe += 1
         return self._sample(txn, model.progress.stripe % parts, parts), 1 / parts
+
+    def _pass(self, model: Model, loaded: Tiles) -> Effort:
+        pace = self._eased(model, PACES) if model.progress.founding_tokens else 1.0
+        return loaded.train(model, self._seen.bits, pace)
+
+    def _eased(self, model: Model, values: tuple[float, float]) -> float:
+        """The first value while the model's training from nothing saw half of the text or more,
+        moving to the second as that share falls to a quarter.
+
+        The first kind of model needs only fine-tuning, which keeps its space still. The second
+        has to unlearn what too little text taught it.
+        """
+        growth = self._store.header.tokens / max(1, model.progress.founding_tokens)
+        return float(np.interp(growth, (2.0, 4.0), values))
 
     def _pairs(self, cells: Cells, seed: int) -> Array:
         return tiles.to_pairs(cells, self._store.vocabulary.row_of, self._store.unit, seed)

@@ -35,10 +35,9 @@ def run_tile(model, cells, settings, seen, *, flipped=False, seed=1):
     groups = model.layout.groups
     tile, sums = groups + 2, np.zeros((groups * groups, 2))
     starts = len(cells) * (np.arange(groups * groups + 1) > tile)
-    numbers = settings.learning_rate, settings.l2, settings.unseen_weight, settings.sample_floor
     kernels.train_tiles(
         *(model.words.ravel(), model.contexts.ravel(), model.layout),
-        *(kernels.Step(*map(np.float32, numbers)), cells, starts, np.array([tile]), flipped),
+        *(tiles.make_step(settings, model.dim, 1.0), cells, starts, np.array([tile]), flipped),
         *(np.full(groups * groups, seed), seen, sums, np.zeros(1, np.int64)),
         np.zeros(kernels.PLAN_SHAPE, np.int64),
     )
