@@ -155,13 +155,18 @@ def _read_toml(file: Path) -> dict[str, Any]:
     try:
         if file.stat().st_size > _MAX_CONFIG_BYTES:
             raise GloveStreamError(f"{file}: a config file may be 1 MiB at most")
-        return tomllib.loads(file.read_text("utf-8-sig"))
+        text = file.read_text("utf-8-sig")
     except OSError as error:
         raise GloveStreamError(f"{file}: cannot read the config: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise GloveStreamError(f"{file}: not UTF-8 text; save it as UTF-8") from error
+    try:
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise GloveStreamError(f"{file}: not valid TOML: {error}") from error
+        # Quoted in ASCII, the line gives away a no-break space or a curly quote.
+        place = re.search(r"at line (\d+)", str(error))
+        line = ": " + ascii(text.split("\n")[int(place[1]) - 1][:100]) if place else ""
+        raise GloveStreamError(f"{file}: not valid TOML: {error}{line}") from error
 
 
 def _explain(message: str) -> str:

@@ -33,7 +33,7 @@ def test_a_bom_and_crlf_change_nothing_and_paths_start_at_the_file(tmp_path):
         (b'input.encoding = "base64"', "input.encoding"),
         (b'paths.input = "."', "paths.state lies inside paths.input"),
         (b"evaluation.max_score_drop = 1", "needs a set"),
-        (b"dim = ", "not valid TOML"),
+        ("[training]\ndim =\u00a05\n".encode(), "line 2, column 6): 'dim =\\xa05'"),
         (b"a = " + b"[" * 5000, "not valid TOML"),
         ("[paths]".encode("utf-16"), "save it as UTF-8"),
     ],
