@@ -150,7 +150,7 @@ class Pipeline:
         if self._model is None or not self.owes_checkpoint:
             return
         path = self.config.state_dir / checkpoint.CHECKPOINT_FILE
-        beat = (lambda: None) if is_last_act else lambda: self.workers.report("checkpoint")
+        beat = (lambda: None) if is_last_act else lambda: self.workers.report("checkpointing")
         checkpoint.save(self._model, path, beat)
         self._saved_revision, self._saved_at = self._revision, time.monotonic()
         if not is_last_act:

@@ -75,7 +75,7 @@ class Daemon:
             self._has_diverged = isinstance(error, DivergedError)
             self._retry_seconds = min(_MAX_RETRY_SECONDS, 2 * self._retry_seconds + 0.5)
             self._retry_at = time.monotonic() + self._retry_seconds
-            status.error = printable(describe(error))
+            status.error = printable(f"while {status.activity}: {describe(error)}")
             log.error("%s", status.error)
             self._writer.close()
             self._backlog.scan_soon()

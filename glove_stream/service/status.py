@@ -169,7 +169,7 @@ def judge(status: Status, config: Config) -> None:
         f"the daemon has been silent for {silence:.0f} s": (
             status.running and silence > _SILENT_SECONDS
         ),
-        f"the last cycle failed: {status.error}": status.error,
+        f"the last cycle failed ({status.error})": status.error,
         f"stale: text has waited {status.stale_seconds:.0f} s (health.stale_seconds)": (
             status.waiting_since and status.stale_seconds >= health.stale_seconds
         ),
