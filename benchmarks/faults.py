@@ -52,7 +52,7 @@ def made_up_text(rng, tokens):
 
 def deliver(site, rng, number):
     """Text arrives as a new file, as an archive, or on the end of a log, cut inside a word."""
-    text = made_up_text(rng, rng.choice([500, 5_000, 30_000]))
+    text = made_up_text(rng, rng.choice([200, 200, 500, 500, 2_000, 2_000, 20_000]))
     if number % 3 == 0:
         with open(site.input / "feed.log", "a") as log:
             log.write(text[:-2])
@@ -115,19 +115,22 @@ def trial(folder, rng):
 
 
 def kill_repeatedly(folder, kills, seed):
-    rng, activities = random.Random(seed), []
+    """The wait before a kill adapts, so that about half of the lives get as far as a snapshot."""
+    rng, longest_wait, published = random.Random(seed), 1.0, 0
     with trial(folder, rng) as site:
         for number in range(kills):
-            started, daemon = time.time(), site.start()
+            started, version, daemon = time.time(), site.snapshot().version, site.start()
             if number % 10:  # every tenth kill lands during the start
                 wait_until(lambda started=started: site.report()["updated"] > started)
             deliver(site, rng, number)
-            time.sleep(rng.random() * rng.choice([0.6, 1.0, 2.0]))
+            time.sleep(rng.random() * longest_wait)
             assert daemon.poll() is None, site.log.read_text()
             daemon.kill()
             daemon.wait()
-            activities.append(site.report()["activity"])
-    print(f"{kills} kills, {kills - activities.count('idle')} of them while it was busy")
+            has_published = site.snapshot().version > version
+            published += has_published
+            longest_wait *= 0.85 if has_published else 1.15
+    print(f"{kills} kills; {published} of those lives had published a snapshot")
 
 
 def fill_disk_repeatedly(folder, log_folder, rounds, seed, *, is_small_disk):

@@ -21,6 +21,7 @@ from glove_stream.training.seen import SeenTable
 from glove_stream.training.tiles import Effort, Tiles
 
 EPOCH_BLEND = 0.3
+# Each pair is for a mature model, then for one that its text has outgrown; see `_eased`.
 PACES = (0.4, 1.0)
 BLEND_GAINS = (6.0, 12.0)
 DEBT_FACTORS = (1.0, 2.0)
@@ -76,8 +77,10 @@ class Trainer:
                 self._seen.invalidate()
                 self._prepare(txn, model, 0)
                 effort = self._train_with_replay(txn, model, histories)
-                for _, last in self._epochs(txn, model, min(settings.epochs, math.ceil(share))):
+                epochs = min(settings.epochs, math.ceil(share))
+                for _, last in self._epochs(txn, model, epochs):
                     effort = effort.plus(last)
+                progress.debt = min(progress.debt, settings.epochs - epochs)  # no more than afresh
             else:
                 self._prepare(txn, model, 2 * changed)
                 updated = self._store.updated_since(txn, progress.batch, progress.next_entry)
@@ -85,7 +88,6 @@ class Trainer:
                 effort = self._train_with_replay(txn, model, chain(histories, fresh))
         model.blend(self._workers, 0.0, self._eased(model, BLEND_GAINS))
         self._finish(model, effort)
-
         self._mark_up_to_date(model)
         return effort
 

@@ -39,7 +39,7 @@ def test_the_daemon_takes_up_old_and_new_files_and_then_goes_quiet(trained):
 
 
 def test_idle_time_pays_the_debt_and_publishes_once_more(site):
-    site.configure(training={"epochs": 4})
+    site.configure(training={"epochs": 8})
     site.write("a.txt", "\n".join(random_lines(random.Random(0), 3000, 3000)))
     with site.once().daemon():
         site.write("b.txt", "\n".join(random_lines(random.Random(1), 1500, 3000)))
@@ -115,7 +115,7 @@ def test_a_diverged_daemon_goes_on_counting(trained):
     with trained.daemon():
         for number in (1, 2):
             trained.write(f"{number}.txt", topical_text(number))
-            wait_until(lambda n=number: trained.log.read_text().count("diverged") == n)
+            wait_until(lambda n=number: trained.log.read_text().count("training diverged") == n)
         status = trained.status()
     assert (status.files, status.version) == (3, 1) and "diverged" in status.error
 

@@ -27,7 +27,7 @@ def filler(seed, lines=3000):
 
 @pytest.mark.parametrize("training", [{}, {"memory_mb": 1}])
 def test_planted_topics_are_found(site, training):
-    site.configure(training=training)
+    site.configure(training={"epochs": 40, **training})
     site.write("a.txt", topical_text(0, lines=1000) + filler(0, 1000))
     assert_topics_are_found(site.once().snapshot())
 
