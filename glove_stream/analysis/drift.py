@@ -12,6 +12,7 @@ from glove_stream.snapshots.words import named_rows
 
 MIN_COUNT = 20
 _PEERS = 500
+_PEERS_FOR_A_FIT = 200
 _NEIGHBOURS = 5
 _ROWS_AT_ONCE = 16384
 
@@ -52,22 +53,30 @@ def measure_drift(old: Snapshot, new: Snapshot, top: int, min_count: int = MIN_C
     shared = min(len(old.words), len(new.words))
     least_counts = np.minimum(old.counts[:shared], new.counts[:shared])
     rows = np.flatnonzero((least_counts >= min_count) & named_rows(new.words)[:shared])
-    cosines = np.concatenate(
-        [
-            row_cosines(old.vectors[some], new.vectors[some])
-            for some in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
-        ]
-    )
-    scores = _standard_scores(np.arccos(cosines.clip(-1, 1)), least_counts[rows])
+    cosines, distances = np.empty((2, len(rows)))
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = slice(start, start + _ROWS_AT_ONCE)
+        before, after = old.vectors[rows[some]], new.vectors[rows[some]]
+        cosines[some] = row_cosines(before, after)
+        distances[some] = np.linalg.norm(after - before, axis=1)
+    log_counts = np.log1p([old.counts[rows], new.counts[rows]]).T
+    angles = np.arccos(cosines.clip(-1, 1))
+    scores = (_standard_scores(angles, log_counts) + _standard_scores(distances, log_counts)) / 2
     best = np.argsort(-scores, kind="stable")[:top]
     best = best[cosines[best] < 1 - 1e-6]
     words = [new.words[row] for row in rows[best]]
+    old_near, new_near = _neighbours(old, words), _neighbours(new, words)
     movers = [
-        Mover(word, round(float(scores[n]), 2), round(float(cosines[n]), 4), *counts, before, after)
-        for word, n, before, after in zip(
-            words, best, _neighbours(old, words), _neighbours(new, words), strict=True
+        Mover(
+            word=words[place],
+            score=round(float(scores[index]), 2),
+            cosine=round(float(cosines[index]), 4),
+            old_count=int(old.counts[rows[index]]),
+            new_count=int(new.counts[rows[index]]),
+            old_neighbours=old_near[place],
+            new_neighbours=new_near[place],
         )
-        for counts in [(int(old.counts[rows[n]]), int(new.counts[rows[n]]))]
+        for place, index in enumerate(best)
     ]
 
     shown = added[most_frequent(new.counts[added], np.ones(len(added)), top)]
@@ -76,13 +85,20 @@ def measure_drift(old: Snapshot, new: Snapshot, top: int, min_count: int = MIN_C
     return Drift(old.version, new.version, len(rows), movers, len(added), new_words)
 
 
-def _standard_scores(angles: Array, counts: Array) -> Array:
-    """Rare words move more by chance, so each is measured against its peers in frequency."""
-    scores = np.zeros(len(angles))
-    by_count = np.argsort(counts, kind="stable")
-    for peers in np.array_split(by_count, max(1, len(angles) // _PEERS)):
+def _standard_scores(moves: Array, log_counts: Array) -> Array:
+    """A word moves more if it was rare or has had much new text, whatever its meaning does.
+
+    So each is measured against what its two counts predict among its peers in frequency.
+    """
+    scores = np.zeros(len(moves))
+    by_count = np.argsort(log_counts[:, 0], kind="stable")
+    for peers in np.array_split(by_count, max(1, len(moves) // _PEERS)):
         if len(peers):
-            excess = angles[peers] - np.median(angles[peers])
+            excess = moves[peers]
+            if len(peers) >= _PEERS_FOR_A_FIT:
+                predictors = np.column_stack((np.ones(len(peers)), log_counts[peers]))
+                excess = excess - predictors @ np.linalg.lstsq(predictors, excess)[0]
+            excess = excess - np.median(excess)
             spread = 1.4826 * np.median(np.abs(excess))  # a normal's deviation from its MAD
             scores[peers] = excess / max(spread, 1e-3)
     return scores

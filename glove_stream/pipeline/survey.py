@@ -24,35 +24,36 @@ class Survey:
         """The known texts that this one starts with or equals, the longest last."""
         self.is_json = False
         self._workers = workers
-        self._last_chunks: deque[tuple[Fingerprint, str]] = deque(maxlen=_CHUNKS_KEPT)
+        self._last_chunks: deque[tuple[str, Fingerprint]] = deque(maxlen=_CHUNKS_KEPT)
 
         for text in filter(None, file.chunks()):
             workers.beat()
             if not self.fingerprint.length:
                 self.is_json = is_json_lines(name, text[:_HEAD_CHARS])
-            self._last_chunks.append((self.fingerprint.copy(), text))
             self._match(text, ledger)
-        if self._last_chunks and self._last_chunks[-1][1].endswith("\0" * 4):
+            self._last_chunks.append((text, self.fingerprint.copy()))
+        if self._last_chunks and self._last_chunks[-1][0].endswith("\0" * 4):
             raise UnreadableInputError(
                 "it ends in zero bytes, as a download does that is still being filled in"
             )
 
     def read_from(self, start: int) -> Iterator[tuple[str, Fingerprint]]:
         """The surveyed text from an offset on, with the fingerprint up to each chunk's end."""
-        if self._last_chunks[0][0].length <= start:
-            fingerprint = self._last_chunks[0][0].copy()
-            chunks: Iterator[str] = (text for _, text in self._last_chunks)
-        else:
-            fingerprint, chunks = Fingerprint(), self.file.chunks()
-        for text in chunks:
+        text, fingerprint = self._last_chunks[0]
+        is_kept = fingerprint.length - len(text) <= start
+        for text, fingerprint in self._last_chunks if is_kept else self._read_again():
             self._workers.beat()
-            offset = fingerprint.length
-            text = text[: self.fingerprint.length - offset]
+            if fingerprint.length > start:
+                yield text[start - fingerprint.length :], fingerprint
+
+    def _read_again(self) -> Iterator[tuple[str, Fingerprint]]:
+        fingerprint = Fingerprint()
+        for text in self.file.chunks():
+            text = text[: self.fingerprint.length - fingerprint.length]
             fingerprint.feed(text)
             if not self._agrees_with(fingerprint):
                 break
-            if fingerprint.length > start:
-                yield text[max(0, start - offset) :], fingerprint
+            yield text, fingerprint
             if fingerprint.length == self.fingerprint.length:
                 return
         raise UnreadableInputError("it changed while it was being read; it will be read again")
