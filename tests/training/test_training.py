@@ -27,9 +27,11 @@ def filler(seed, lines=3000):
 
 @pytest.mark.parametrize("training", [{}, {"memory_mb": 1}])
 def test_planted_topics_are_found(site, training):
-    site.configure(training={"epochs": 40, **training})
-    site.write("a.txt", topical_text(0, lines=1000) + filler(0, 1000))
-    assert_topics_are_found(site.once().snapshot())
+    topics = {n: [f"t{n}w{k}" for k in range(60)] for n in range(30)}
+    site.configure(training={"dim": 40, **training})
+    site.write("a.txt", topical_text(0, 6000, topics))
+    assert_topics_are_found(site.once().snapshot(), topics)
+    assert site.status().nonzeros * tiles.BYTES_PER_CELL > 1 << 20  # so 1 MB has to stream
 
 
 def test_the_papers_objective_fits_the_log_counts_and_publishes_the_plain_sum(site):
