@@ -20,7 +20,7 @@ import glove_stream
 from benchmarks.site import Site, wait_until
 from glove_stream.counts.database import Database
 from glove_stream.counts.store import CountStore
-from glove_stream.workers import Workers
+from glove_stream.machine.workers import Workers
 
 SETTINGS = {
     "counts": {"min_count": 2},

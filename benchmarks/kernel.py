@@ -8,9 +8,9 @@ import numpy as np
 from glove_stream.config import Training
 from glove_stream.counts.database import Database
 from glove_stream.counts.store import CountStore
+from glove_stream.machine.workers import Workers
 from glove_stream.training import checkpoint, tiles
 from glove_stream.training.seen import SeenTable
-from glove_stream.workers import Workers
 
 CACHED_ROWS = 32
 """Of each group. A tile's rows then take 28 KB, which fits the first-level cache."""

@@ -15,8 +15,8 @@ from benchmarks import reference_glove
 from glove_stream.counts.cells import concatenate
 from glove_stream.counts.database import Database
 from glove_stream.counts.store import CountStore
+from glove_stream.machine.workers import Workers
 from glove_stream.text.tokenizer import Tokenizer
-from glove_stream.workers import Workers
 
 
 class Outcome(NamedTuple):

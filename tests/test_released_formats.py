@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.commands import Forget
 from glove_stream.pipeline.verify import verify
 from glove_stream.service.oneshot import restore
-from glove_stream.workers import Workers
 from tests.support import no_pulse, slow_counts
 
 CLOSED = "the cat sat on the secret mat " * 12

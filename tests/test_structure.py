@@ -4,7 +4,17 @@ from pathlib import Path
 import glove_stream
 
 PACKAGE = Path(glove_stream.__file__).parent
-LAYERS = ["text", "snapshots", "counts", "training", "analysis", "pipeline", "service", "cli"]
+LAYERS = [
+    "machine",
+    "text",
+    "snapshots",
+    "counts",
+    "training",
+    "analysis",
+    "pipeline",
+    "service",
+    "cli",
+]
 
 
 def test_imports_point_one_way():

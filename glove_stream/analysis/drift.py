@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glove_stream.arrays import Array
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.arrays import Array
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.similarity import most_frequent, row_cosines
 from glove_stream.snapshots.words import named_rows

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from glove_stream.analysis.datasets import Question, ScoredPair
-from glove_stream.arrays import Array, Floats, Longs
+from glove_stream.machine.arrays import Array, Floats, Longs
 from glove_stream.snapshots.similarity import most_frequent, row_cosines, unit_rows
 
 ANALOGY_VOCABULARY = 30_000

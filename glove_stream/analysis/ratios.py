@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glove_stream.arrays import Array
 from glove_stream.counts.database import Transaction
 from glove_stream.counts.store import CountStore
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.arrays import Array
 from glove_stream.snapshots.reader import Snapshot, word_vectors
 
 _PRIOR_COUNT = 2.0

@@ -19,7 +19,7 @@ from glove_stream.cli.common import (
     VersionArgument,
     VersionOption,
 )
-from glove_stream.durable import output_file
+from glove_stream.machine.durable import output_file
 from glove_stream.snapshots import history, layout
 from glove_stream.snapshots.reader import open_snapshot
 

@@ -15,8 +15,8 @@ import typer
 from glove_stream.config import Config, find_config, load_config
 from glove_stream.display import printable
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.workers import Pulse
 from glove_stream.snapshots.reader import Snapshot, open_snapshot
-from glove_stream.workers import Pulse
 
 ConfigOption = Annotated[
     Path | None,

@@ -12,12 +12,12 @@ from glove_stream.cli import common
 from glove_stream.cli.common import ConfigOption, JsonOption, TopOption, VersionOption
 from glove_stream.config import Config
 from glove_stream.counts.database import Database, Transaction
+from glove_stream.machine.workers import Workers
 from glove_stream.snapshots import export as exports
 from glove_stream.snapshots.export import Format, Part
 from glove_stream.snapshots.reader import Neighbours, open_snapshot
 from glove_stream.snapshots.releases import Releases
 from glove_stream.text.tokenizer import Tokenizer
-from glove_stream.workers import Workers
 
 if TYPE_CHECKING:
     from glove_stream.counts.store import CountStore

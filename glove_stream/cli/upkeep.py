@@ -11,10 +11,10 @@ from glove_stream.cli import common
 from glove_stream.cli.common import ConfigOption, JsonOption, VersionArgument, settings
 from glove_stream.config import Config
 from glove_stream.counts.database import require_store
+from glove_stream.machine.workers import Workers
 from glove_stream.pipeline import commands
 from glove_stream.service import oneshot
 from glove_stream.text.folder import name_within
-from glove_stream.workers import Workers
 
 
 def _submit(config: Config, command: commands.Command) -> None:

@@ -4,13 +4,13 @@ from typing import Self
 
 import numpy as np
 
-from glove_stream.arrays import Longs
 from glove_stream.counts.cells import Cells, make_keys, pair_keys
 from glove_stream.counts.journal import Journal
 from glove_stream.counts.ledger import Ledger, Source
 from glove_stream.counts.pairs import PairCounter, Passage
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.vocabulary import NO_ROW
+from glove_stream.machine.arrays import Longs
 from glove_stream.text.marks import BREAK
 
 # A passage's own objects and ledger records weigh about as much as this many tokens.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.arrays import Array, Longs
+from glove_stream.machine.arrays import Array, Longs
 
 ROW_SHIFT = 32
 COLUMN_MASK = (1 << ROW_SHIFT) - 1

@@ -12,8 +12,8 @@ import lmdb
 import msgspec
 
 from glove_stream.config import Config
-from glove_stream.durable import point_link, replacing, sync_path
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.durable import point_link, replacing, sync_path
 from glove_stream.text.tokenizer import RULE_VERSION
 
 STORE_FORMAT = 1

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from glove_stream.arrays import Bools, Ids, Longs
-from glove_stream.intrinsics import lowest_bit, prefetch
-from glove_stream.jit import helper, kernel
+from glove_stream.machine.arrays import Bools, Ids, Longs
+from glove_stream.machine.intrinsics import lowest_bit, prefetch
+from glove_stream.machine.jit import helper, kernel
 from glove_stream.text.marks import BREAK
 
 

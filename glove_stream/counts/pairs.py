@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.arrays import Bools, Ids, Longs
 from glove_stream.counts import pair_kernels
 from glove_stream.counts.cells import Cells, concatenate
+from glove_stream.machine.arrays import Bools, Ids, Longs
+from glove_stream.machine.workers import Workers
 from glove_stream.text.marks import BREAK, HOLE
-from glove_stream.workers import Workers
 
 # Fixed, not tied to the threads: slices shape the store, and the store shapes what is replayed.
 _TASKS_PER_SLICE = 4

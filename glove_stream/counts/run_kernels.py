@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from glove_stream.arrays import Bytes, Ids, Longs
-from glove_stream.jit import helper, int64, kernel
+from glove_stream.machine.arrays import Bytes, Ids, Longs
+from glove_stream.machine.jit import helper, int64, kernel
 
 BLOCK_CELLS = 32
 MISSING = -1

@@ -5,11 +5,11 @@ import zlib
 
 import numpy as np
 
-from glove_stream.arrays import Longs
 from glove_stream.counts import run_kernels
 from glove_stream.counts.cells import END_OF_KEYS, Cells
 from glove_stream.counts.run_kernels import BLOCK_CELLS
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.arrays import Longs
 
 _HEADER = struct.Struct("<II")  # cells, CRC-32 of the rest
 _MAX_CELL_BYTES = 18

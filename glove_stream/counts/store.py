@@ -5,7 +5,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from glove_stream.arrays import Bools, Ids, Longs
 from glove_stream.counts.cells import (
     NO_CELLS,
     Cells,
@@ -19,7 +18,8 @@ from glove_stream.counts.pairs import PairCounter, Passage
 from glove_stream.counts.runs import overlay
 from glove_stream.counts.table import Shard, Table
 from glove_stream.counts.vocabulary import NO_ROW, Vocabulary
-from glove_stream.workers import Workers
+from glove_stream.machine.arrays import Bools, Ids, Longs
+from glove_stream.machine.workers import Workers
 
 Result = TypeVar("Result")
 

@@ -13,14 +13,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from glove_stream.arrays import Bools, Longs
 from glove_stream.counts import runs
 from glove_stream.counts.cells import END_OF_KEYS, NO_CELLS, Cells, concatenate, make_keys
 from glove_stream.counts.database import Transaction
 from glove_stream.counts.run_kernels import MISSING
 from glove_stream.counts.runs import EVERY_KEY, Ranges, Run
 from glove_stream.errors import GloveStreamError
-from glove_stream.workers import Workers
+from glove_stream.machine.arrays import Bools, Longs
+from glove_stream.machine.workers import Workers
 
 Result = TypeVar("Result")
 

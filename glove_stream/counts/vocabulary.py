@@ -5,9 +5,9 @@ from itertools import repeat
 
 import numpy as np
 
-from glove_stream.arrays import Bools, Ids, Longs
 from glove_stream.counts.compression import compress, decompress
 from glove_stream.counts.database import Database, Transaction, key_number, number_key
+from glove_stream.machine.arrays import Bools, Ids, Longs
 from glove_stream.text.marks import HOLE
 
 NO_ROW = -1

@@ -17,8 +17,8 @@ from glove_stream.counts.database import (
     new_generation,
     new_space,
 )
-from glove_stream.durable import replacing, sync_path
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.durable import replacing, sync_path
 from glove_stream.snapshots.releases import Releases
 from glove_stream.training import checkpoint
 from glove_stream.training.checkpoint import CHECKPOINT_FILE

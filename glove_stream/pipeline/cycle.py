@@ -12,8 +12,9 @@ from threadpoolctl import threadpool_limits
 from glove_stream.config import Config
 from glove_stream.counts.database import Database, new_space
 from glove_stream.counts.store import CountStore
-from glove_stream.durable import remove_drafts
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.durable import remove_drafts
+from glove_stream.machine.workers import Pulse, Workers
 from glove_stream.pipeline.intake import Intake
 from glove_stream.pipeline.publish import Publisher
 from glove_stream.pipeline.reconcile import adopt_published_rows
@@ -24,7 +25,6 @@ from glove_stream.training import checkpoint
 from glove_stream.training.model import Means, Model
 from glove_stream.training.tiles import Effort
 from glove_stream.training.trainer import Trainer
-from glove_stream.workers import Pulse, Workers
 
 log = logging.getLogger(__name__)
 

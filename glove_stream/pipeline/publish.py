@@ -10,9 +10,9 @@ import numpy as np
 
 from glove_stream.analysis import datasets
 from glove_stream.analysis.evaluation import Evaluator, Result
-from glove_stream.arrays import Floats, Longs
 from glove_stream.config import Config
 from glove_stream.counts.store import CountStore
+from glove_stream.machine.arrays import Floats, Longs
 from glove_stream.snapshots import history, writer
 from glove_stream.snapshots.layout import SNAPSHOT_FORMAT, Manifest
 from glove_stream.snapshots.reader import Snapshot

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from glove_stream.counts.ledger import Ledger, Source
 from glove_stream.errors import UnreadableInputError
+from glove_stream.machine.workers import Workers
 from glove_stream.text.decoding import TextFile
 from glove_stream.text.fingerprint import FIRST_MARK, Fingerprint
 from glove_stream.text.formats import is_json_lines
-from glove_stream.workers import Workers
 
 _CHUNKS_KEPT = 8
 _HEAD_CHARS = 1 << 16

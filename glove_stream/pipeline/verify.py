@@ -14,10 +14,10 @@ from glove_stream.counts.ledger import Ledger
 from glove_stream.counts.pairs import PairCounter
 from glove_stream.counts.store import CountStore
 from glove_stream.errors import GloveStreamError, SnapshotError
+from glove_stream.machine.workers import Workers
 from glove_stream.snapshots.releases import Releases
 from glove_stream.snapshots.writer import damaged_files
 from glove_stream.training import checkpoint
-from glove_stream.workers import Workers
 
 _DAMAGE = (lmdb.Error, ValueError, IndexError, struct.error, GloveStreamError)
 

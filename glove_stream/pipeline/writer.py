@@ -10,11 +10,11 @@ from glove_stream.counts.batch import Batch
 from glove_stream.counts.database import new_generation
 from glove_stream.display import byte_size
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.workers import Pulse
 from glove_stream.pipeline import forgetting
 from glove_stream.pipeline.commands import Command, Compact, Forget, Pin, Resume, Retrain, Rollback
 from glove_stream.pipeline.cycle import Pipeline
 from glove_stream.snapshots.releases import Releases
-from glove_stream.workers import Pulse
 
 _SHARDS_PER_TRANSACTION = 16
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from glove_stream.durable import replacing
+from glove_stream.machine.durable import replacing
 from glove_stream.service.status import Status
 
 

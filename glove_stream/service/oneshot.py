@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 from glove_stream.config import Config
 from glove_stream.display import printable
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.workers import Pulse
 from glove_stream.pipeline.commands import Command
 from glove_stream.service.failures import FAILURES, describe
 from glove_stream.service.lock import StateBusyError, is_running, running_sign, state_lock
 from glove_stream.service.requests import Mailbox
-from glove_stream.workers import Pulse
 
 if TYPE_CHECKING:
     from glove_stream.pipeline.writer import Writer

@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from glove_stream.config import Config
-from glove_stream.durable import replacing
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.durable import replacing
 from glove_stream.pipeline.commands import Command
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from glove_stream.config import Config
 from glove_stream.counts.database import Database, has_store
 from glove_stream.counts.ledger import Ledger
 from glove_stream.display import byte_size, printable
-from glove_stream.durable import replacing
+from glove_stream.machine.durable import replacing
 from glove_stream.pipeline.summary import CycleSummary
 from glove_stream.service.lock import is_running
 from glove_stream.snapshots.releases import Releases

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from glove_stream.arrays import Floats, Longs
 from glove_stream.display import printable
-from glove_stream.durable import output_file, replacing
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.arrays import Floats, Longs
+from glove_stream.machine.durable import output_file, replacing
 from glove_stream.snapshots.reader import Snapshot, frequent_rows, word_vectors
 
 _ROWS_AT_ONCE = 4096

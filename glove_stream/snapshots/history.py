@@ -4,8 +4,8 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from glove_stream.durable import replacing
 from glove_stream.errors import SnapshotError
+from glove_stream.machine.durable import replacing
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.layout import Manifest
 

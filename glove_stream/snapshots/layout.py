@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from glove_stream.arrays import Array
 from glove_stream.errors import SnapshotError
+from glove_stream.machine.arrays import Array
 
 SNAPSHOT_FORMAT = 1
 LATEST = "latest"

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from glove_stream.arrays import Array, Bools, Floats, Longs
 from glove_stream.errors import SnapshotError, import_extra
+from glove_stream.machine.arrays import Array, Bools, Floats, Longs
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.similarity import most_frequent, nearest_rows, row_cosines, unit_rows
 from glove_stream.snapshots.words import Words, find_rows, named_rows

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from glove_stream.config import Snapshots
-from glove_stream.durable import point_link, remove_drafts, replacing, sync_path
 from glove_stream.errors import GloveStreamError, SnapshotError
+from glove_stream.machine.durable import point_link, remove_drafts, replacing, sync_path
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.reader import Snapshot, open_snapshot
 from glove_stream.snapshots.writer import FOLDER_MODE

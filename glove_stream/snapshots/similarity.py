@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from glove_stream.arrays import Array, Floats, Longs
+from glove_stream.machine.arrays import Array, Floats, Longs
 
 _SCORES_AT_ONCE = 1 << 23
 _TINY = np.float32(1e-30)

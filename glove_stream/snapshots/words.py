@@ -5,7 +5,7 @@ from typing import overload
 
 import numpy as np
 
-from glove_stream.arrays import Array, Bytes, Longs
+from glove_stream.machine.arrays import Array, Bytes, Longs
 from glove_stream.snapshots.layout import index_keys
 
 _ROW_MASK = 0xFFFFFFFF

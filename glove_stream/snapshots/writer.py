@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glove_stream.arrays import Array, Floats, Longs
-from glove_stream.durable import sync_path
 from glove_stream.errors import DivergedError
+from glove_stream.machine.arrays import Array, Floats, Longs
+from glove_stream.machine.durable import sync_path
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.layout import Manifest
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from glove_stream.arrays import Bools, Ids
+from glove_stream.machine.arrays import Bools, Ids
 from glove_stream.text import scan_kernel
 from glove_stream.text.tokenizer import MAX_TOKEN_CHARS
 

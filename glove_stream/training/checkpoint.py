@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from glove_stream.arrays import Floats
 from glove_stream.counts.database import Header
-from glove_stream.durable import replacing
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.arrays import Floats
+from glove_stream.machine.durable import replacing
 from glove_stream.training.model import Model, Progress
 
 CHECKPOINT_FILE = "checkpoint"

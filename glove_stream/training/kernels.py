@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.arrays import Array, Floats, Longs
-from glove_stream.intrinsics import (
+from glove_stream.machine.arrays import Array, Floats, Longs
+from glove_stream.machine.intrinsics import (
     LANES,
     lane_sum,
     load,
@@ -22,7 +22,7 @@ from glove_stream.intrinsics import (
     store,
     take_ticket,
 )
-from glove_stream.jit import float32, helper, int64, kernel
+from glove_stream.machine.jit import float32, helper, int64, kernel
 
 BIAS, VECTOR_SUM, BIAS_SUM, BLENDED_SUM = range(4)
 SCALARS = 4

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from glove_stream.arrays import Array, Floats
-from glove_stream.intrinsics import LANES
+from glove_stream.machine.arrays import Array, Floats
+from glove_stream.machine.intrinsics import LANES
+from glove_stream.machine.workers import Workers
 from glove_stream.training import kernels
 from glove_stream.training.kernels import BIAS, BIAS_SUM, LINE_FLOATS, SCALARS, VECTOR_SUM, Layout
-from glove_stream.workers import Workers
 
 _ROWS_PER_TASK = 16384
 _ROWS_PER_GROUP = 2048

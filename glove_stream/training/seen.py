@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from glove_stream.arrays import Array, Longs
 from glove_stream.counts.cells import Cells
 from glove_stream.counts.database import Transaction
 from glove_stream.counts.store import CountStore
+from glove_stream.machine.arrays import Array, Longs
 from glove_stream.training import kernels
 
 _BITS_PER_PAIR = 12

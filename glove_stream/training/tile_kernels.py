@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from glove_stream.arrays import Array, Ids, Longs
-from glove_stream.intrinsics import scramble
-from glove_stream.jit import kernel
+from glove_stream.machine.arrays import Array, Ids, Longs
+from glove_stream.machine.intrinsics import scramble
+from glove_stream.machine.jit import kernel
 
 PAIR = np.dtype([("first", np.int32), ("second", np.int32), ("count", np.float32)])
 CELL = np.dtype(

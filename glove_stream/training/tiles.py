@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.arrays import Array, Ids, Longs
 from glove_stream.config import Training
 from glove_stream.counts.cells import Cells
-from glove_stream.jit import float32
+from glove_stream.machine.arrays import Array, Ids, Longs
+from glove_stream.machine.jit import float32
+from glove_stream.machine.workers import Workers
 from glove_stream.training import kernels, tile_kernels
 from glove_stream.training.model import Model
-from glove_stream.workers import Workers
 
 BYTES_PER_CELL = tile_kernels.PAIR.itemsize + tile_kernels.CELL.itemsize
 _SUM_GAIN = 4

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.arrays import Array
 from glove_stream.config import Training
 from glove_stream.counts.cells import Cells
 from glove_stream.counts.database import Transaction
 from glove_stream.counts.store import CountStore
 from glove_stream.errors import DivergedError
+from glove_stream.machine.arrays import Array
 from glove_stream.training import tiles
 from glove_stream.training.model import Model, Progress
 from glove_stream.training.seen import SeenTable

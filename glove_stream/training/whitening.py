@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.arrays import Floats, Longs
 from glove_stream.config import Training
+from glove_stream.machine.arrays import Floats, Longs
+from glove_stream.machine.workers import Workers
 from glove_stream.snapshots.similarity import most_frequent
-from glove_stream.workers import Workers
 
 _SAMPLE_WORDS = 20_000
 _CENTRE_POWER = 0.75

@@ -8,7 +8,7 @@ from glove_stream.counts.cells import Cells, concatenate, distance_weights, make
 from glove_stream.counts.database import Database
 from glove_stream.counts.table import Table
 from glove_stream.errors import GloveStreamError
-from glove_stream.workers import Workers
+from glove_stream.machine.workers import Workers
 
 WEIGHTS = distance_weights(10)
 

@@ -3,12 +3,12 @@ import shutil
 import pytest
 
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.backup import back_up
 from glove_stream.pipeline.commands import Compact, Forget
 from glove_stream.pipeline.verify import verify
 from glove_stream.service.oneshot import restore
 from glove_stream.snapshots.similarity import row_cosines
-from glove_stream.workers import Workers
 from tests.support import no_pulse, topical_text
 
 

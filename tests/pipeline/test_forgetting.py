@@ -1,9 +1,9 @@
 import pytest
 
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.commands import Compact, Forget, Retrain
 from glove_stream.pipeline.verify import verify
-from glove_stream.workers import Workers
 from tests.support import slow_counts, topical_text
 
 FIRST = topical_text(0)

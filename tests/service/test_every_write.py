@@ -8,9 +8,9 @@ import shutil
 import pytest
 
 from glove_stream.counts.database import Database
+from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.commands import Compact, Forget
 from glove_stream.pipeline.verify import verify
-from glove_stream.workers import Workers
 from tests.support import QuickSite, slow_counts, topical_text
 
 LATER = topical_text(1, 20) + "cat kitten"

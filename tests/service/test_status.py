@@ -3,7 +3,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from glove_stream.workers import cpu_quota
+from glove_stream.machine.workers import cpu_quota
 
 
 def test_status_works_before_anything_has_run(site):

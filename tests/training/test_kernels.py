@@ -3,10 +3,10 @@ import pytest
 
 from glove_stream.config import Training
 from glove_stream.counts.cells import Cells, pair_keys
+from glove_stream.machine.workers import Workers
 from glove_stream.training import kernels, tile_kernels, tiles
 from glove_stream.training.kernels import BIAS, BIAS_SUM, VECTOR_SUM
 from glove_stream.training.model import Model, Progress
-from glove_stream.workers import Workers
 
 ROWS = 64
 

@@ -1,7 +1,10 @@
 """The one way that kernels are compiled."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -19,8 +22,19 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
 
 
+@cache
+def _package_digest() -> bytes:
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+
+
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
     """Numba neither syncs its cache nor catches write errors; either costs us only a compile."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Numba watches only the kernel's own file, but compiles in what that file imports.
+        self._cache_file._source_stamp = (self._cache_file._source_stamp, _package_digest())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

@@ -1,9 +1,13 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+
+import glove_stream
 
 PROGRAM = """
-from glove_stream.jit import kernel
+from glove_stream.machine.jit import kernel
 
 @kernel
 def double(number):
@@ -27,3 +31,17 @@ def test_a_torn_or_unwritable_cache_costs_only_a_compile(tmp_path):
     assert [run(tmp_path / "cache") for _ in range(2)] == ["42 0\n", "42 1\n"]
     (tmp_path / "__pycache__").touch()  # a file, so that no folder can be made there
     assert run(tmp_path / "__pycache__" / "cache") == "42 0\n"
+
+
+def test_an_edit_to_any_source_of_the_package_voids_the_cache(tmp_path):
+    package = Path(glove_stream.__file__).parent
+    copy = shutil.copytree(package, tmp_path / package.name, ignore=lambda *_: ["__pycache__"])
+    (tmp_path / "program.py").write_text(PROGRAM)
+
+    def run():
+        return subprocess.check_output([sys.executable, tmp_path / "program.py"], text=True)
+
+    assert [run(), run()] == ["42 0\n", "42 1\n"]
+    with open(copy / "machine" / "intrinsics.py", "a") as source:
+        source.write("LANES = 4\n")
+    assert run() == "42 0\n"

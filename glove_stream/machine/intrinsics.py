@@ -1,7 +1,7 @@
 """Machine instructions that numba does not offer: eight-float vectors, prefetch and the like.
 
 Left to itself, LLVM wraps each 100-float loop in alias checks and remainder loops that cost as
-much as the loop. Numba's cache does not see edits to this file: clear `__pycache__` after one.
+much as the loop.
 """
 
 from collections.abc import Callable

@@ -1,0 +1,1 @@
+"""What any stage needs of the machine: compiled kernels, threads and durable files."""
