@@ -6,8 +6,6 @@ from contextlib import closing
 import numpy as np
 
 from glove_stream.config import Training
-from glove_stream.counts.database import Database
-from glove_stream.counts.store import CountStore
 from glove_stream.machine.workers import Workers
 from glove_stream.training import checkpoint, tiles
 from glove_stream.training.seen import SeenTable
@@ -16,22 +14,15 @@ CACHED_ROWS = 32
 """Of each group. A tile's rows then take 28 KB, which fits the first-level cache."""
 
 
-def visit_nanoseconds(state_dir):
+def visit_nanoseconds(site):
     """Both figures are for one thread, while two run."""
-    with (
-        closing(Workers(2)) as workers,
-        Database.for_reading(state_dir) as database,
-        database.reading() as txn,
-    ):
-        store = CountStore(database, txn, workers, 2048)
-
-        def convert(cells):
-            return tiles.to_pairs(cells, store.vocabulary.row_of, store.unit, 1)
-
-        seen = SeenTable(store, state_dir, 2048)
-        seen.maintain(txn, convert, 0)
-        pairs = list(store.sample(txn, 0, 1, convert))
-        model = checkpoint.load(state_dir / checkpoint.CHECKPOINT_FILE)
+    with closing(Workers(2)) as workers, site.view() as counts:
+        pairs = list(
+            counts.sample(0, 1, lambda c: tiles.to_pairs(c, counts.row_of, counts.unit, 1))
+        )
+        seen = SeenTable(site.state, 2048)
+        seen.rebuild(pairs, counts.nonzeros)
+        model = checkpoint.load(site.settings.checkpoint_file)
         random = np.random.default_rng(0)
         real, cached = (
             tiles.Tiles(pairs, model.layout.groups, Training(), random, workers) for _ in range(2)

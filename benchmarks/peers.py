@@ -3,7 +3,6 @@
 import gzip
 import sys
 import time
-from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from benchmarks import reference_glove
 from glove_stream.counts.cells import concatenate
-from glove_stream.counts.database import Database
-from glove_stream.counts.store import CountStore
-from glove_stream.machine.workers import Workers
+from glove_stream.counts.rows import Rows
 from glove_stream.text.tokenizer import Tokenizer
 
 
@@ -51,18 +48,12 @@ def word2vec_update_seconds(model, file):
 class CountMatrix:
     """A store's counts between the words that have rows."""
 
-    def __init__(self, state_dir):
-        with (
-            closing(Workers(2)) as workers,
-            Database.for_reading(state_dir) as database,
-            database.reading() as txn,
-        ):
-            store = CountStore(database, txn, workers, 2048)
-            cells = concatenate(list(store.sample(txn, 0, 1, lambda cells: cells)))
-        vocabulary = store.vocabulary
-        self.words = vocabulary.words_by_row()
-        self.counts = vocabulary.frequencies[vocabulary.row_words]
-        rows, columns = vocabulary.row_of[cells.rows], vocabulary.row_of[cells.columns]
+    def __init__(self, site):
+        with site.store() as (store, txn):
+            cells = concatenate([shard.read() for shard in store.pairs.shards(txn)])
+            known = Rows(store, txn)
+        self.words, self.counts = known.words, known.frequencies
+        rows, columns = known.row_of[cells.majors], known.row_of[cells.minors]
         kept = (rows >= 0) & (columns >= 0)
         entries = cells.values[kept] / store.unit, (rows[kept], columns[kept])
         half = scipy.sparse.csr_array(entries, shape=(len(self.words),) * 2)

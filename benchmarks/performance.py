@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks import kernel, peers
 from benchmarks.scoring import Scorer, Table, four, mean_cosine
-from benchmarks.site import Site, folder_bytes
 from glove_stream.analysis.datasets import read_conll
+from tests.site import Site, folder_bytes
 
 C_TRAINER_SCORES = np.array([31.1, 44.9, 21.0, 48.5])
 """Stanford's C trainer on the same 100 files, 15 iterations, x_max 10. Not measured here."""
@@ -66,7 +66,7 @@ class Benchmark:
         table.note("Its stages, in seconds", site.json("status")["last_cycle"]["seconds"])
         peak = usage.peak_resident_mb
         table.check("Its peak resident memory", f"{peak:.0f} MiB", "2048", peak <= 2048)
-        real, cached = kernel.visit_nanoseconds(site.state)
+        real, cached = kernel.visit_nanoseconds(site)
         measured = f"{real:.0f} ns against {cached:.0f} ns: {real / cached:.2f}"
         table.check("A visit, against all rows in cache", measured, "2", real <= 2 * cached)
         paper = self.site(
@@ -80,7 +80,7 @@ class Benchmark:
             self._against_peers(site, usage.seconds)
 
     def _against_peers(self, site, seconds):
-        table, counts, cbow = self.table, peers.CountMatrix(site.state), self.cbow[1]
+        table, counts, cbow = self.table, peers.CountMatrix(site), self.cbow[1]
         reference = counts.reference_glove(self.scorer)
         texts = peers.documents(self.files[:100])
         skip_gram = peers.word2vec(texts, self.scorer, skip_gram=True)[1]

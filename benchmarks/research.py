@@ -15,8 +15,8 @@ from gensim.test.utils import datapath
 
 import glove_stream
 from benchmarks.scoring import Table
-from benchmarks.site import Site, memory_mb
 from glove_stream.snapshots import layout, writer
+from tests.site import Site, memory_mb
 
 SWAPPED_WORDS = 20
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.scoring import Table
-from benchmarks.site import Site, folder_bytes, memory_mb
+from tests.site import Site, folder_bytes, memory_mb
 
 PARAGRAPHS_A_CYCLE = 10
 

@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from importlib import resources
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,9 +13,9 @@ import msgspec
 from msgspec import Meta, field
 
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.small_files import read_small_text
 
 _SYSTEM_CONFIG = Path("/etc/glove-stream/config.toml")
-_MAX_CONFIG_BYTES = 1 << 20
 
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 Count = Annotated[int, Meta(ge=0, le=10**9)]
@@ -103,6 +104,10 @@ class Config(Settings, frozen=True, kw_only=True):
 
     file: Path
 
+    def value_of(self, key: str) -> object:
+        """The setting with a name such as "counts.window"."""
+        return attrgetter(key)(self)
+
     def locate(self, path: str) -> Path:
         return Path(os.path.abspath(self.file.parent / os.path.expanduser(path)))
 
@@ -119,6 +124,10 @@ class Config(Settings, frozen=True, kw_only=True):
         return self.locate(self.paths.snapshots)
 
     @property
+    def checkpoint_file(self) -> Path:
+        return self.state_dir / "checkpoint"
+
+    @property
     def metrics_file(self) -> Path:
         chosen = self.health.metrics_file
         return self.locate(chosen) if chosen else self.state_dir / "metrics.prom"
@@ -133,7 +142,7 @@ def find_config(given: Path | None) -> Path:
     if chosen := given or os.environ.get("GLOVE_STREAM_CONFIG"):
         return Path(chosen)
     for candidate in (Path("config.toml"), _SYSTEM_CONFIG):
-        if candidate.exists():
+        if os.path.exists(candidate):  # false also in a folder that we may not enter
             return candidate
     raise GloveStreamError(
         f'there is no ./config.toml or {_SYSTEM_CONFIG}; run "glove-stream init" or pass --config'
@@ -151,15 +160,34 @@ def load_config(file: Path) -> Config:
     return config
 
 
+def check_fixed(fixed: dict[str, object], config: Config) -> None:
+    """Refuse a config that differs from the settings that the state was made with."""
+    for key, stored in fixed.items():
+        if (wanted := config.value_of(key)) != stored:
+            wanted_text, stored_text = (msgspec.json.encode(v).decode() for v in (wanted, stored))
+            rest = (
+                f'the model has {stored_text}; run "glove-stream retrain", or set it back'
+                if key == "training.dim"
+                else f"the store was counted with {stored_text}; set it back, "
+                "or point paths.state at a new folder to count afresh"
+            )
+            raise GloveStreamError(f"{config.file}: {key} is {wanted_text} but {rest}")
+
+
+def with_value(config: Config, key: str, value: object) -> Config:
+    name, _, field_name = key.partition(".")
+    section = msgspec.structs.replace(getattr(config, name), **{field_name: value})
+    return msgspec.structs.replace(config, **{name: section})
+
+
+def changed_keys(old: Config, new: Config) -> list[str]:
+    sections = ((name, getattr(old, name)) for name in Settings.__struct_fields__)
+    keys = (f"{name}.{key}" for name, section in sections for key in section.__struct_fields__)
+    return [key for key in keys if old.value_of(key) != new.value_of(key)]
+
+
 def _read_toml(file: Path) -> dict[str, Any]:
-    try:
-        if file.stat().st_size > _MAX_CONFIG_BYTES:
-            raise GloveStreamError(f"{file}: a config file may be 1 MiB at most")
-        text = file.read_text("utf-8-sig")
-    except OSError as error:
-        raise GloveStreamError(f"{file}: cannot read the config: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise GloveStreamError(f"{file}: not UTF-8 text; save it as UTF-8") from error
+    text = read_small_text(file, "a config file", max_mib=1)
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -1,6 +1,8 @@
 """Errors that say what is wrong, where, and what to do."""
 
+import errno
 import importlib
+from traceback import extract_tb
 from types import ModuleType
 
 
@@ -12,6 +14,14 @@ class SnapshotError(GloveStreamError):
     """A snapshot is missing, damaged or of a format that this release cannot read."""
 
 
+class StoreError(GloveStreamError):
+    """The store cannot be read or written. No input file is to blame."""
+
+
+class RefusedError(GloveStreamError):
+    """A command was turned down before it changed anything."""
+
+
 class UnreadableInputError(GloveStreamError):
     """An input file has to be set aside; the message is the reason."""
 
@@ -19,9 +29,30 @@ class UnreadableInputError(GloveStreamError):
 class DivergedError(GloveStreamError):
     """Training produced values that must not be published."""
 
+    def __init__(self, sign: str) -> None:
+        super().__init__(
+            f"training diverged ({sign}), so the model was dropped and nothing was published; "
+            'lower training.learning_rate, or run "glove-stream retrain"'
+        )
+
 
 class StopRequested(BaseException):
     """Unwinds a cycle after SIGTERM or Ctrl-C. Not a failure, so not an Exception."""
+
+
+def describe(error: BaseException) -> str:
+    """Any failure as one line for the user."""
+    if isinstance(error, GloveStreamError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory; lower training.memory_mb"
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = "; nothing is lost, and work carries on once there is disk space" * is_full
+        return f"{place}{error.strerror or error}{advice}"
+    place = "".join(f" at {at.filename}:{at.lineno}" for at in extract_tb(error.__traceback__, -1))
+    return f"unexpected {type(error).__name__}{place}: {str(error)[:200]}"
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

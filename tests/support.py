@@ -2,18 +2,22 @@
 
 import random
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
 from math import lcm
 
-from benchmarks.faults import stored_counts
-from benchmarks.site import Site
-from glove_stream.config import load_config
+from glove_stream.errors import StopRequested
+from glove_stream.machine.workers import Workers
+from glove_stream.pipeline.commands import Forget
 from glove_stream.pipeline.cycle import Pipeline
+from glove_stream.pipeline.steps import FINAL, Step
+from glove_stream.pipeline.verify import verify
 from glove_stream.service import oneshot
 from glove_stream.service.lock import state_lock
 from glove_stream.service.status import current_status
+from glove_stream.snapshots.releases import Releases
 from glove_stream.training import checkpoint
+from tests.site import Site
 
 TOPICS = {
     "animals": ["cat", "dog", "horse", "cow", "sheep", "goat", "pig", "hen"],
@@ -66,25 +70,48 @@ class QuickSite(Site):
             health={"min_free_mb": 0},
         )
 
-    @property
-    def settings(self):
-        return load_config(self.config)
-
     def once(self):
         oneshot.run_once(self.settings, no_pulse)
+        return self
+
+    def once_until(self, should_stop):
+        """Stop, as SIGTERM does, at the first pulse for which `should_stop(stage, done)`."""
+
+        def pulse(stage, done):
+            if should_stop(stage, done):
+                raise StopRequested
+
+        with suppress(StopRequested):
+            oneshot.run_once(self.settings, pulse)
         return self
 
     def submit(self, command):
         return oneshot.submit(self.settings, command, no_pulse)
 
+    def forget(self, *names, ids=(), words=(), undo=False):
+        return self.submit(Forget([name.encode() for name in names], [*ids], [*words], undo))
+
     @contextmanager
-    def pipeline(self, pulse=None):
-        with state_lock(self.settings):
-            pipeline = Pipeline(self.settings, pulse)
-            try:
-                yield pipeline
-            finally:
-                pipeline.close()
+    def pipeline(self):
+        """Closing it saves nothing, as in a crash."""
+        settings = self.settings
+        with (
+            state_lock(settings),
+            closing(Pipeline(settings, Releases(self.snapshots), None)) as pipeline,
+        ):
+            yield pipeline
+
+    def count_only(self, batches=10**9):
+        """Count what is new, and crash before any training."""
+        with self.pipeline() as pipeline:
+            pipeline.intake.enqueue(pipeline.intake.scan())
+            while pipeline.intake.queue and batches:
+                batches -= pipeline.step(FINAL) is Step.READ
+        return self
+
+    def faults(self):
+        with closing(Workers(1)) as workers:
+            return {part: found for part, found in verify(self.settings, workers).items() if found}
 
     def poison_model(self):
         """AdaGrad tames any learning rate, so divergence has to be planted."""
@@ -92,11 +119,8 @@ class QuickSite(Site):
         model.words[:, : model.dim] *= 1e30
         checkpoint.save(model, self.state / "checkpoint", lambda: None)
 
-    def counts(self):
-        return stored_counts(self)
-
-    def status(self):
-        return current_status(self.settings)
+    def status(self, check=False):
+        return current_status(self.settings, reads_everything=check)
 
     def rejections(self):
         return {notice.path: notice.reason for notice in self.status().rejected}

@@ -10,9 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.commands import Forget
-from glove_stream.pipeline.verify import verify
 from glove_stream.service.oneshot import restore
 from tests.support import no_pulse, slow_counts
 
@@ -34,7 +32,7 @@ def test_the_snapshot_opens(released):
     assert list(snapshot.words) == ["the", "cat", "sat", "on", "", "mat"]
     assert snapshot.counts.tolist() == [25, 13, 12, 12, 0, 12]
     np.testing.assert_allclose(snapshot["cat"], CAT, atol=1e-6)
-    assert not any(verify(released.settings, Workers(1)).values())
+    assert not released.faults()
 
 
 @pytest.mark.parametrize("from_backup", [False, True])

@@ -1,26 +1,101 @@
-import re
+"""The boundaries between the folders of the package."""
+
+import ast
+import subprocess
+import sys
 from pathlib import Path
+
+import pytest
 
 import glove_stream
 
 PACKAGE = Path(glove_stream.__file__).parent
-LAYERS = [
-    "machine",
-    "text",
-    "snapshots",
-    "counts",
-    "training",
-    "analysis",
-    "pipeline",
-    "service",
-    "cli",
-]
+BASE = {"errors", "display", "machine", "config"}
+STAGES = {"text", "snapshots", "storage", "counts", "sources", "training", "analysis"}
+MAY_IMPORT = {
+    "errors": set(),
+    "display": set(),
+    "machine": {"errors"},
+    "config": {"errors", "machine"},
+    "text": BASE,
+    "snapshots": BASE | {"text.tokenizer"},
+    "storage": BASE | {"text.tokenizer"},
+    "counts": BASE | {"storage", "text.piece"},
+    "sources": BASE | {"storage", "text", "counts.batch"},
+    "training": BASE | {"snapshots.similarity", "counts.view", "counts.cells"},
+    "analysis": BASE | {"snapshots", "counts.store", "storage.transaction"},
+    "pipeline": BASE | STAGES,
+    "service": BASE | STAGES - {"counts", "training"} | {"pipeline"},
+    "cli": BASE | STAGES | {"pipeline", "service"},
+}
 
 
-def test_imports_point_one_way():
+def imports_of(source, package=()):
+    """Every dotted name that some source imports, however it is written."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            above = package[: len(package) - node.level + 1] if node.level else ()
+            start = ".".join([*above, *filter(None, [node.module])])
+            yield from (f"{start}.{alias.name}" for alias in node.names)
+
+
+def modules():
+    """Each module's name within the package, with all that it imports."""
     for path in PACKAGE.rglob("*.py"):
-        if path.parent == PACKAGE and path.stem.startswith("__"):
-            continue
-        level = LAYERS.index(path.parent.name) if path.parent != PACKAGE else -1
-        imported = set(re.findall(r"from glove_stream\.(\w+)", path.read_text("utf-8")))
-        assert not imported & set(LAYERS[level + 1 :]), path
+        parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
+        yield ".".join(parts[1:]), set(imports_of(path.read_text("utf-8"), parts[:-1]))
+
+
+def importers_of(name):
+    return {module for module, names in modules() if any(is_within(n, name) for n in names)}
+
+
+def is_within(name, prefix):
+    return f"{name}.".startswith(f"{prefix}.")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "import glove_stream.cli",
+        "from glove_stream import cli",
+        "def late():\n from glove_stream.cli.common import settings",
+        "from .. import cli",
+    ],
+)
+def test_every_way_to_write_an_import_is_seen(line):
+    (name,) = imports_of(line, ("glove_stream", "text"))
+    assert is_within(name, "glove_stream.cli")
+
+
+def test_each_folder_imports_only_what_it_may():
+    for module, names in modules():
+        if not (folder := module.split(".")[0]).startswith("__"):
+            allowed = [f"glove_stream.{each}" for each in MAY_IMPORT[folder] | {folder}]
+            for name in names:
+                if is_within(name, "glove_stream"):
+                    assert any(is_within(name, each) for each in allowed), (module, name)
+
+
+def test_only_storage_knows_lmdb():
+    assert importers_of("lmdb") == {"storage.database", "storage.transaction"}
+
+
+def test_only_a_batch_or_the_upgrade_changes_the_counts():
+    assert importers_of("glove_stream.counts.totals") == {"counts.batch", "pipeline.upgrade"}
+
+
+def test_one_place_asks_for_the_next_step():
+    assert importers_of("glove_stream.pipeline.steps.next_step") == {"pipeline.cycle"}
+
+
+def test_the_tests_need_no_benchmark():
+    for path in Path(__file__).parent.rglob("*.py"):
+        assert not any(is_within(n, "benchmarks") for n in imports_of(path.read_text("utf-8")))
+
+
+def test_the_command_line_starts_without_numba():
+    program = "import sys, glove_stream.cli; sys.exit('numba' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.small_files import read_small_text
 
 Question = tuple[str, ...]
 ScoredPair = tuple[str, str, float]
 Sentence = list[tuple[str, str]]
 
-_MAX_BYTES = 256 << 20
 _HEADING_LINES = 3
 _TAG = re.compile(r"O|[BIESLU]-.+")
 
@@ -71,17 +71,7 @@ def read_conll(path: Path) -> list[Sentence]:
 
 
 def _lines(path: Path) -> list[str]:
-    try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise GloveStreamError(f"{path}: an evaluation file may be 256 MiB at most")
-        text = path.read_text("utf-8-sig")
-    except OSError as error:
-        raise GloveStreamError(f"{path} cannot be read: {error.strerror}") from error
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise GloveStreamError(f"{path} is not UTF-8 text; save it as UTF-8")
-    return text.split("\n")
+    return read_small_text(path, "an evaluation file", max_mib=256).split("\n")
 
 
 def _content_lines(path: Path) -> Iterator[tuple[int, str]]:

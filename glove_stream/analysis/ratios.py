@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glove_stream.counts.database import Transaction
 from glove_stream.counts.store import CountStore
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Array
 from glove_stream.snapshots.reader import Snapshot, word_vectors
+from glove_stream.storage.transaction import Transaction
 
 _PRIOR_COUNT = 2.0
 
@@ -33,16 +33,17 @@ def probe_ratios(
     top: int,
 ) -> list[Probe]:
     """With no `probes`, take the `top` most telling ones at each end."""
-    with_i, with_j = (store.whole_row(txn, _id_of(store, word)) / store.unit for word in pair)
+    with_i, with_j = (
+        store.counts_with(txn, _id_of(store, txn, word)) / store.unit for word in pair
+    )
     total_i, total_j = float(with_i.sum()), float(with_j.sum())
     if not total_i or not total_j:
         raise GloveStreamError(f"{pair[bool(total_i)]!r} has never had a neighbour")
-    ids = [_id_of(store, word) for word in probes] or _most_telling(
-        with_i, with_j, [_id_of(store, word) for word in pair], top
+    ids = [_id_of(store, txn, word) for word in probes] or _most_telling(
+        with_i, with_j, [_id_of(store, txn, word) for word in pair], top
     )
     table = []
-    for probe in ids:
-        word = store.vocabulary.words[probe]
+    for probe, word in zip(ids, store.vocabulary.spellings(txn, np.array(ids, int)), strict=True):
         p_i, p_j = float(with_i[probe]) / total_i, float(with_j[probe]) / total_j
         fitted = _fitted_ratio(snapshot, *pair, word) if snapshot else None
         predicted = None if fitted is None else fitted * total_j / total_i
@@ -50,9 +51,9 @@ def probe_ratios(
     return table
 
 
-def _id_of(store: CountStore, word: str) -> int:
-    word_id = store.vocabulary.id_of(word)
-    if word_id is None or not store.vocabulary.frequencies[word_id]:
+def _id_of(store: CountStore, txn: Transaction, word: str) -> int:
+    word_id = store.vocabulary.id_of(txn, word)
+    if word_id is None or not store.frequencies_of(txn, np.array([word_id]))[0]:
         raise GloveStreamError(f"{word!r} is not in the counted text")
     return word_id
 

@@ -8,7 +8,7 @@ import typer
 
 from glove_stream.cli import analysis, common, queries, running, status, upkeep
 from glove_stream.display import printable
-from glove_stream.service.failures import FAILURES, describe
+from glove_stream.errors import describe
 from glove_stream.service.systemd import log_to_stderr
 
 app = typer.Typer(
@@ -51,6 +51,6 @@ def main() -> None:
     log_to_stderr()
     try:
         app(prog_name="glove-stream")
-    except FAILURES as error:
+    except Exception as error:
         print(f"glove-stream: {printable(describe(error))}", file=sys.stderr)
         sys.exit(1)

@@ -21,7 +21,7 @@ from glove_stream.cli.common import (
 )
 from glove_stream.machine.durable import output_file
 from glove_stream.snapshots import history, layout
-from glove_stream.snapshots.reader import open_snapshot
+from glove_stream.snapshots.checking import open_checked
 
 _REPORT_ROWS = 20
 
@@ -46,7 +46,7 @@ def evaluate(
         similarity = list(map(loaded.locate, loaded.evaluation.similarity))
         if not (analogy or similarity):
             raise typer.BadParameter("name a set with --analogy, --similarity or --ner")
-    snapshot = open_snapshot(loaded.snapshots_dir, version)
+    snapshot = open_checked(loaded.snapshots_dir, version)
     evaluator = Evaluator(snapshot.words, snapshot.vectors, snapshot.counts)
     results: dict[str, Any] = {
         "version": snapshot.version,
@@ -136,7 +136,7 @@ def report(
     kept = set(layout.list_versions(root)) - {snapshot.version}
     comparable = [e["version"] for e in entries if e["space"] == snapshot.space]
     since = since or min(kept.intersection(comparable), default=None)
-    moved = measure_drift(open_snapshot(root, since), snapshot, _REPORT_ROWS) if since else None
+    moved = measure_drift(open_checked(root, since), snapshot, _REPORT_ROWS) if since else None
     page = render(snapshot, entries, moved)
     with output_file(out) as file:
         file.write(page.encode())

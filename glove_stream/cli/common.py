@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +15,8 @@ from glove_stream.config import Config, find_config, load_config
 from glove_stream.display import printable
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.workers import Pulse
-from glove_stream.snapshots.reader import Snapshot, open_snapshot
+from glove_stream.snapshots.checking import open_checked
+from glove_stream.snapshots.reader import Snapshot, tokenizer_of
 
 ConfigOption = Annotated[
     Path | None,
@@ -44,20 +44,17 @@ def settings(path: Path | None) -> Config:
 
 
 def snapshot_of(config: Path | None, version: int | None) -> Snapshot:
-    return open_snapshot(settings(config).snapshots_dir, version)
+    return open_checked(settings(config).snapshots_dir, version)
 
 
 def spelled_as_in(snapshot: Snapshot, word: str) -> str:
     """The snapshot's spelling of a word that the user typed."""
-    from glove_stream.text.tokenizer import Tokenizer
-
-    tokens = snapshot.manifest["settings"]["tokens"]
-    spelling = Tokenizer(tokens["mode"], tokens["lowercase"]).normalize(word.strip())
+    spelling = tokenizer_of(snapshot).normalize(word.strip())
     if spelling not in snapshot:
         least = snapshot.manifest["settings"]["counts"]["min_count"]
         raise GloveStreamError(
             f"{word!r} has no vector in version {snapshot.version}; "
-            f"a word gets one once it has been seen {least} times"
+            f"a word gets one once it has been seen {least} times, near other such words"
         )
     return spelling
 
@@ -73,16 +70,18 @@ def print_lines(text: str) -> None:
 
 def print_table(rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> None:
     """Columns whose numbers are in `right` are aligned to the right."""
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [min(60, max(map(_width, column))) for column in zip(*cells, strict=True)]
-    for row in cells:
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = (gaps[n] + cell if n in right else cell + gaps[n] for n, cell in enumerate(row))
-        print("  ".join(padded).rstrip())
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
 
-
-def _width(text: str) -> int:
-    return len(text) + sum(unicodedata.east_asian_width(char) in "WF" for char in text)
+    table = Table(box=None, show_header=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))  # Text is never markup
+    for number, column in enumerate(table.columns):
+        column.justify, column.no_wrap = "right" if number in right else "left", True
+    # A line is never wrapped or cut, so that it can be searched and copied.
+    for line in Console(width=1 << 20).render_lines(table, pad=False):
+        print("".join(segment.text for segment in line).rstrip())
 
 
 @contextmanager

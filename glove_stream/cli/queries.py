@@ -11,12 +11,14 @@ import typer
 from glove_stream.cli import common
 from glove_stream.cli.common import ConfigOption, JsonOption, TopOption, VersionOption
 from glove_stream.config import Config
-from glove_stream.counts.database import Database, Transaction
 from glove_stream.machine.workers import Workers
+from glove_stream.pipeline.opening import open_for_reading
 from glove_stream.snapshots import export as exports
+from glove_stream.snapshots.checking import open_checked
 from glove_stream.snapshots.export import Format, Part
-from glove_stream.snapshots.reader import Neighbours, open_snapshot
+from glove_stream.snapshots.reader import Neighbours
 from glove_stream.snapshots.releases import Releases
+from glove_stream.storage.transaction import Transaction
 from glove_stream.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -76,7 +78,7 @@ def _print_neighbours(neighbours: Neighbours, as_json: bool) -> None:
 def cooccur(a: str, b: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show X_ab, the weighted count of A near B. It is 0 for a word that was never seen."""
     with _reading(common.settings(config)) as (store, txn):
-        first, second = (store.vocabulary.id_of(word) for word in _spelled(store, [a, b]))
+        first, second = (store.vocabulary.id_of(txn, word) for word in _spelled(store, [a, b]))
         count = 0.0 if first is None or second is None else store.count(txn, first, second)
     if as_json:
         common.print_json({"count": count})
@@ -98,7 +100,7 @@ def ratio(
 
     loaded = common.settings(config)
     root = loaded.snapshots_dir
-    snapshot = open_snapshot(root, version) if version else Releases(root).open_released()
+    snapshot = open_checked(root, version) if version else Releases(root).open_released()
     with _reading(loaded) as (store, txn):
         i, j, *probes = _spelled(store, [i, j, *(k or [])])
         table = probe_ratios(store, txn, snapshot, (i, j), probes, top)
@@ -123,10 +125,10 @@ def _reading(config: Config) -> Iterator[tuple["CountStore", Transaction]]:
 
     with (
         closing(Workers(config.training.threads)) as workers,
-        Database.for_reading(config.state_dir) as database,
+        open_for_reading(config) as database,
         database.reading() as txn,
     ):
-        yield CountStore(database, txn, workers, config.training.memory_mb), txn
+        yield CountStore(txn, workers, config.training.memory_mb), txn
 
 
 def _spelled(store: "CountStore", words: list[str]) -> list[str]:

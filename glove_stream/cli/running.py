@@ -11,9 +11,9 @@ import typer
 from glove_stream.cli.common import ConfigOption, print_lines, progress_bars, settings
 from glove_stream.config import load_config, template
 from glove_stream.errors import StopRequested
+from glove_stream.machine.durable import make_public_folder
 from glove_stream.service import oneshot
-from glove_stream.service.lock import make_public_folder
-from glove_stream.service.stopping import StopSwitch
+from glove_stream.service.signals import Signals
 
 log = logging.getLogger(__name__)
 
@@ -55,21 +55,21 @@ def run(
     config: ConfigOption = None,
 ) -> None:
     """Watch the input folder and keep the vectors fresh."""
-    stop, loaded = StopSwitch(), settings(config)
+    signals, loaded = Signals(), settings(config)
     gc.set_threshold(100_000)  # each full collection walks numba's many objects, and finds little
     try:
         if once:
             with progress_bars() as show:
 
                 def pulse(stage: str, done: float) -> None:
-                    stop.check()
+                    signals.check_stop()
                     show(stage, done)
 
                 oneshot.run_once(loaded, pulse)
         else:
-            with oneshot.running(loaded, lambda _stage, _done: stop.check()):
+            with oneshot.running(loaded, lambda _stage, _done: signals.check_stop()) as locks:
                 from glove_stream.service.daemon import Daemon
 
-                Daemon(loaded, stop).run()
+                Daemon(loaded, locks, signals).run()
     except StopRequested:
         log.info("stopped; the next run carries on from here")

@@ -8,24 +8,28 @@ from typing import Annotated, Any
 import typer
 
 from glove_stream.cli.common import ConfigOption, JsonOption, print_json, print_table, settings
-from glove_stream.counts.database import Database, has_store
-from glove_stream.counts.ledger import Ledger, Source
 from glove_stream.display import byte_size, printable
 from glove_stream.errors import SnapshotError
-from glove_stream.service.status import Status, current_status
+from glove_stream.pipeline.opening import find_store, open_for_reading
+from glove_stream.service.status import Status, current_status, describe_activity
 from glove_stream.snapshots.layout import read_manifest
 from glove_stream.snapshots.releases import Releases
+from glove_stream.sources.ledger import Ledger
+from glove_stream.sources.source import Source
+from glove_stream.storage.header import read_header
 
 _LINES_SHOWN = 20
 
 
 def status(
     as_json: JsonOption = False,
-    check: Annotated[bool, typer.Option("--check", help="Exit 1 if unhealthy or stale.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Also test every checksum. Exit 1 if unhealthy.")
+    ] = False,
     config: ConfigOption = None,
 ) -> None:
     """Show the state, the backlog, rejected files and the last cycle."""
-    found = current_status(settings(config))
+    found = current_status(settings(config), reads_everything=check)
     if as_json:
         print_json(found)
     else:
@@ -40,7 +44,7 @@ def _status_rows(found: Status) -> list[tuple[str, str]]:
     latest = f"version {found.version}, {found.vocabulary:,} words, published {found.published}"
     waited = f"; text has waited {found.stale_seconds:.0f} s" if found.waiting_since else ""
     rows = [
-        ("daemon", f"running ({found.activity})" if found.running else "not running"),
+        ("daemon", f"running ({describe_activity(found)})" if found.running else "not running"),
         ("latest", latest + "; catching up" * found.catching_up if found.version else "none yet"),
         ("counted", f"{found.tokens:,} tokens in {found.files:,} files"),
         ("", f"{found.words_seen:,} distinct words, {found.nonzeros:,} nonzeros"),
@@ -76,7 +80,9 @@ def versions(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """List the snapshots that are kept."""
     releases, kept = Releases(settings(config).snapshots_dir), []
     for version in releases.versions:
-        with suppress(OSError, SnapshotError):  # retired meanwhile, or a case for `verify`
+        with suppress(
+            OSError, KeyError, SnapshotError
+        ):  # retired meanwhile, or a case for `verify`
             manifest = read_manifest(releases.folder(version))
             fields = ("version", "time", "space", "totals", "movement", "scores")
             flags = {
@@ -103,10 +109,10 @@ def _version_row(entry: dict[str, Any]) -> tuple[object, ...]:
 
 def inputs(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """List the texts that were counted or forgotten."""
-    state_dir, entries = settings(config).state_dir, []
-    if has_store(state_dir):
-        with Database.for_reading(state_dir) as database, database.reading() as txn:
-            entries = list(map(_input_entry, Ledger(database, txn, database.header(txn)).sources()))
+    loaded, entries = settings(config), []
+    if find_store(loaded):
+        with open_for_reading(loaded) as database, database.reading() as txn:
+            entries = list(map(_input_entry, Ledger(txn, read_header(txn)).sources()))
     if as_json:
         print_json(entries)
         return

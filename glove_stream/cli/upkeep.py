@@ -1,7 +1,7 @@
 """The commands that change, check or copy the state."""
 
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -10,15 +10,16 @@ import typer
 from glove_stream.cli import common
 from glove_stream.cli.common import ConfigOption, JsonOption, VersionArgument, settings
 from glove_stream.config import Config
-from glove_stream.counts.database import require_store
+from glove_stream.errors import StoreError
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline import commands
+from glove_stream.pipeline.opening import require_store
 from glove_stream.service import oneshot
-from glove_stream.text.folder import name_within
+from glove_stream.sources.folder import name_within
 
 
 def _submit(config: Config, command: commands.Command) -> None:
-    require_store(config.state_dir)
+    require_store(config)
     with common.progress_bars() as pulse:
         answer = oneshot.submit(config, command, pulse)
     common.print_lines(answer)
@@ -80,7 +81,8 @@ def verify(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     from glove_stream.pipeline.verify import verify as find_faults
 
     loaded = settings(config)
-    require_store(loaded.state_dir)
+    with suppress(StoreError):  # a store that is lost is one of the findings
+        require_store(loaded)
     with common.progress_bars() as pulse, closing(Workers(loaded.training.threads, pulse)) as pool:
         faults = find_faults(loaded, pool)
     is_sound = not any(faults.values())

@@ -1,1 +1,1 @@
-"""Exact co-occurrence counts, the vocabulary and the record of what was read."""
+"""Exact co-occurrence counts, which change only when a piece is added or subtracted."""

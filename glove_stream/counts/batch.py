@@ -1,147 +1,135 @@
-"""Writing to the store. Counts, new words and the ledger commit together or not at all."""
+"""The one way into the counts: pieces are added or subtracted, and noted in the change log."""
 
-from typing import Self
+from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
-from glove_stream.counts.cells import Cells, make_keys, pair_keys
-from glove_stream.counts.journal import Journal
-from glove_stream.counts.ledger import Ledger, Source
-from glove_stream.counts.pairs import PairCounter, Passage
+from glove_stream.counts.cells import Cells, pair_keys
+from glove_stream.counts.changelog import ChangeLog
+from glove_stream.counts.pairs import Passage
+from glove_stream.counts.rows import Rows
 from glove_stream.counts.store import CountStore
-from glove_stream.counts.vocabulary import NO_ROW
-from glove_stream.machine.arrays import Longs
-from glove_stream.text.marks import BREAK
+from glove_stream.counts.totals import Totals
+from glove_stream.machine.arrays import Ids
+from glove_stream.storage.header import write_header
+from glove_stream.storage.transaction import Transaction
+from glove_stream.text.piece import BREAK, Piece, count_tokens, renumber
 
-# A passage's own objects and ledger records weigh about as much as this many tokens.
-_PASSAGE_OVERHEAD = 64
+# A piece's own objects and ledger records weigh about as much as this many tokens.
+_PIECE_OVERHEAD = 32
 
 
 class Batch:
-    """Commits when its block ends. After an error the store object must be opened anew."""
+    """The changes of one transaction. They are held in memory until `finish`."""
 
-    def __init__(self, store: CountStore, min_count: int) -> None:
-        self.store = store
-        self._min_count = min_count
-        self._begin()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, error_type: object, *_: object) -> None:
-        try:
-            if error_type is None:
-                self._commit()
-        finally:
-            self.txn.abort()
+    def __init__(self, store: CountStore, rows: Rows, txn: Transaction, min_count: int) -> None:
+        self.store, self.txn = store, txn
+        self.totals = Totals(store, rows, txn)
+        self._rows, self._min_count = rows, min_count
+        self._log = ChangeLog(txn, store.header)
+        self._added: dict[int, dict[int, Piece]] = {}
+        """By source and entry."""
+        self._subtracted: list[Passage] = []
+        self._size = 0
 
     @property
     def is_full(self) -> bool:
-        return self._size >= self.store.piece_tokens
+        return self._size >= self.store.batch_tokens
 
-    def commit_and_go_on(self) -> None:
-        self._commit()
-        self._begin()
-
-    def add(self, source: Source, passage: Passage) -> int:
-        """Count a passage and return its journal entry."""
-        entry = self.store.header.next_entry
-        self.store.header.next_entry += 1
-        self.journal.put(source.id, entry, passage)
-        source.tokens += _own_tokens(passage)
-        self._hold(self._added, passage)
+    def add(self, piece: Piece) -> int:
+        """Return its entry in the change log."""
+        entry = self._log.reserve_entry()
+        self._added.setdefault(piece.origin.source, {})[entry] = piece
+        self._size += len(piece.tokens) + len(piece.words) + _PIECE_OVERHEAD
         return entry
 
-    def subtract(self, source: Source, entry: int) -> None:
-        passage = self.journal.take(source.id, entry)
-        source.tokens -= _own_tokens(passage)
-        self._hold(self._subtracted, passage)
+    def subtract(self, source: int, entry: int) -> int:
+        """Return how many tokens go."""
+        if piece := self._added.get(source, {}).pop(entry, None):
+            return count_tokens(piece.tokens)
+        passage = self._log.note_subtraction(entry)
+        self._subtracted.append(passage)
+        self._size += len(passage.tokens) + _PIECE_OVERHEAD
+        return count_tokens(passage.own_tokens)
 
-    def subtract_all(self, source: Source) -> None:
-        """Take out a whole source, in bounded memory but in this one transaction."""
-        for entry in self.journal.entries_of(source.id):
-            self.subtract(source, entry)
-            if self.is_full:
-                self._merge()
+    def entries_of(self, source: int, first: int = 0) -> list[int]:
+        held = [entry for entry in self._added.get(source, {}) if entry >= first]
+        return self._log.entries_of(source, first) + held
 
-    def forget_word(self, word: str) -> None:
+    def pieces_of(self, source: int) -> Iterator[Piece]:
+        """What a source has added and still counts. A purged word is spelled as nothing."""
+        for origin, passage in map(self._log.added, self._log.entries_of(source)):
+            tokens = passage.own_tokens.copy()
+            ids, tokens[tokens >= 0] = np.unique(tokens[tokens >= 0], return_inverse=True)
+            words = self.store.vocabulary.spellings(self.txn, ids)
+            yield Piece(words, tokens, origin, bool(passage.carried))
+        yield from self._added.get(source, {}).values()
+
+    def purge_word(self, word: str) -> None:
+        """Subtract all of a word's pairs, erase its spelling and refuse it from now on."""
         self._merge()
-        vocabulary = self.store.vocabulary
-        if (word_id := vocabulary.id_of(word)) is not None:
-            row = self.store.whole_row(self.txn, word_id)
-            partners = np.flatnonzero(row)
-            self._add_cells(Cells(pair_keys(word_id, partners), -row[partners]))
-            change = np.zeros_like(vocabulary.frequencies)
-            change[word_id] = -vocabulary.frequencies[word_id]
-            self._add_frequencies(change)
-            self._changed = True
-        vocabulary.block(self.txn, word)
+        store, txn = self.store, self.txn
+        if (word_id := store.vocabulary.id_of(txn, word)) is not None:
+            counts, ids = store.counts_with(txn, word_id), np.array([word_id])
+            others = np.flatnonzero(counts)
+            self.totals.add_cells(Cells(pair_keys(word_id, others), -counts[others]))
+            self.totals.add_frequencies(ids, -store.frequencies_of(txn, ids))
+            store.vocabulary.purge(txn, word, word_id)
+            self._rows.respell(txn, word_id, "")
+        store.vocabulary.block(txn, word)
 
-    def _begin(self) -> None:
-        database = self.store.database
-        self.txn = database.writing()
-        self.ledger = Ledger(database, self.txn, self.store.header)
-        self.journal = Journal(database, self.txn)
-        self._added: list[Passage] = []
-        self._subtracted: list[Passage] = []
-        self._size = 0
-        self._changed = False
-
-    def _hold(self, passages: list[Passage], passage: Passage) -> None:
-        passages.append(passage)
-        self._size += len(passage.tokens) + _PASSAGE_OVERHEAD
-
-    def _commit(self) -> None:
+    def finish(self) -> None:
+        """Write everything, so that the transaction can commit."""
         self._merge()
-        self.store.header.batch += self._changed
-        self.store.database.put_header(self.txn, self.store.header)
-        self.txn.commit()
+        self.totals.finish()
+        write_header(self.txn, self.store.header)
 
     def _merge(self) -> None:
-        store, vocabulary = self.store, self.store.vocabulary
-        vocabulary.save(self.txn)
-        # Additions go first: a passage may be added and taken out in one batch.
-        counters = [
-            (sign, PairCounter(passages, vocabulary.blocked))
-            for sign, passages in ((1, self._added), (-1, self._subtracted))
-            if passages
-        ]
-        self._added, self._subtracted, self._size = [], [], 0
+        store, header = self.store, self.store.header
+        changes = ((1, self._log_additions()), (-1, self._subtracted))
+        counters = [(sign, store.counter(passages)) for sign, passages in changes if passages]
+        self._added, self._subtracted, self._size = {}, [], 0
+        del changes
         for sign, counter in counters:
-            self._add_frequencies(sign * counter.frequencies)
-            store.header.tokens += sign * counter.token_count
-            store.header.token_churn += counter.token_count
-        admitted = vocabulary.due_for_rows(self._min_count)
-        vocabulary.give_rows(self.txn, admitted)
+            ids = np.flatnonzero(counter.frequencies)
+            self.totals.add_frequencies(ids, sign * counter.frequencies[ids])
+            header.tokens += sign * counter.token_count
+            header.token_churn += counter.token_count
+        self.totals.admit_frequent_words(self._min_count)
         for sign, counter in counters:
             for cells in counter.slices(store.weights, store.workers):
-                self._add_cells(cells if sign > 0 else Cells(cells.keys, -cells.values))
-        self._changed |= bool(counters or len(admitted))
+                self.totals.add_cells(cells if sign > 0 else Cells(cells.keys, -cells.values))
 
-    def _add_frequencies(self, change: Longs) -> None:
-        words = np.flatnonzero(change)
-        cells = Cells(make_keys(words, 0), change[words])
-        totals = self.store.frequencies.add(self.txn, cells, self.store.header.batch)
-        self.store.vocabulary.frequencies[words] = totals
-        self.store.header.words_seen += _net_new(cells.values, totals)
+    def _log_additions(self) -> list[Passage]:
+        """Put the held pieces into the store's word ids, each after the context that it needs."""
+        pieces = [piece for held in self._added.values() for piece in held.values()]
+        ids, passages = self._intern(list(chain.from_iterable(p.words for p in pieces))), []
+        for source, held in self._added.items():
+            previous = None
+            for entry, piece in held.items():
+                own_ids, ids = ids[: len(piece.words)], ids[len(piece.words) :]
+                tokens = renumber(piece.tokens, own_ids)
+                passage = Passage(tokens)
+                if piece.continues:
+                    context = self._context(previous or self._log.last_of(source))
+                    passage = Passage(np.concatenate((context, tokens)), len(context))
+                self._log.note_addition(entry, piece.origin, passage)
+                passages.append(previous := passage)
+        return passages
 
-    def _add_cells(self, change: Cells) -> None:
-        store, header = self.store, self.store.header
-        totals = store.pairs.add(self.txn, change, header.batch)
-        is_new = totals == change.values
-        header.nonzeros += _net_new(change.values, totals)
-        header.cell_churn += change.size
-        store.remember(Cells(change.keys, totals))
+    def _intern(self, words: list[str]) -> Ids:
+        numbers: dict[str, int] = {}
+        places = np.array([numbers.setdefault(word, len(numbers)) for word in words], np.int32)
+        distinct = list(numbers)
+        ids = self.store.vocabulary.intern(self.txn, distinct)
+        self._rows.cover(self.store.header.word_ids)
+        for place in np.flatnonzero(np.isin(ids, self._rows.stand_ins)).tolist():
+            self.store.vocabulary.respell(self.txn, int(ids[place]), distinct[place])
+            self._rows.respell(self.txn, int(ids[place]), distinct[place])
+        return ids[places]
 
-        unmirrored = change.part(is_new & (store.vocabulary.row_of == NO_ROW)[change.columns])
-        keys = np.sort(make_keys(unmirrored.columns, unmirrored.rows))
-        store.mirrors.add(self.txn, Cells(keys, np.ones_like(keys)), header.batch)
-
-
-def _net_new(change: Longs, totals: Longs) -> int:
-    """How many values left zero, less how many came to it."""
-    return int(np.count_nonzero(totals == change) - np.count_nonzero(totals == 0))
-
-
-def _own_tokens(passage: Passage) -> int:
-    return int(np.count_nonzero(passage.tokens[passage.carried :] != BREAK))
+    def _context(self, previous: Passage) -> Ids:
+        """The tokens of the unfinished document that are within a window of its end."""
+        tail = previous.tokens[-self.store.header.window :]
+        return tail[np.flatnonzero(tail == BREAK).max(initial=-1) + 1 :]

@@ -7,14 +7,14 @@ import numpy as np
 
 from glove_stream.machine.arrays import Array, Longs
 
-ROW_SHIFT = 32
-COLUMN_MASK = (1 << ROW_SHIFT) - 1
+_MAJOR_SHIFT = 32
+_MINOR_MASK = (1 << _MAJOR_SHIFT) - 1
 END_OF_KEYS = np.iinfo(np.int64).max
 _EXACT_WINDOW = 16
 
 
 class Cells(NamedTuple):
-    """A key is `row << 32 | column`; in a pair, the row is the higher word id."""
+    """A key is `major << 32 | minor`. In a pair of words, the major is the higher id."""
 
     keys: Longs
     values: Longs
@@ -24,12 +24,12 @@ class Cells(NamedTuple):
         return len(self.keys)
 
     @property
-    def rows(self) -> Longs:
-        return self.keys >> ROW_SHIFT
+    def majors(self) -> Longs:
+        return self.keys >> _MAJOR_SHIFT
 
     @property
-    def columns(self) -> Longs:
-        return self.keys & COLUMN_MASK
+    def minors(self) -> Longs:
+        return self.keys & _MINOR_MASK
 
     def part(self, chosen: slice | Array) -> "Cells":
         return Cells(self.keys[chosen], self.values[chosen])
@@ -43,8 +43,8 @@ def concatenate(parts: list[Cells]) -> Cells:
     return Cells(np.concatenate(keys), np.concatenate(values))
 
 
-def make_keys(rows: Array | int, columns: Array | int) -> Longs:
-    return np.asarray(rows, np.int64) << ROW_SHIFT | np.asarray(columns, np.int64)
+def make_keys(majors: Array | int, minors: Array | int) -> Longs:
+    return np.asarray(majors, np.int64) << _MAJOR_SHIFT | np.asarray(minors, np.int64)
 
 
 def pair_keys(first: Array | int, second: Array | int) -> Longs:

@@ -1,11 +1,11 @@
-"""Kernels that turn token ids into sorted cells, one row of the matrix at a time."""
+"""Kernels that turn token ids into sorted cells, one word at a time, and that tally cells."""
 
 import numpy as np
 
 from glove_stream.machine.arrays import Bools, Ids, Longs
 from glove_stream.machine.intrinsics import lowest_bit, prefetch
-from glove_stream.machine.jit import helper, kernel
-from glove_stream.text.marks import BREAK
+from glove_stream.machine.jit import helper, int64, kernel
+from glove_stream.text.piece import BREAK
 
 
 @kernel
@@ -19,39 +19,39 @@ def group_positions(tokens: Ids, carried: Bools, cursors: Longs, positions: Ids)
 
 
 @helper
-def _tally(neighbour: int, row: int, weight: int, sums: Longs, touched: Ids, found: int) -> int:
-    # Holes and higher ids land in the spare slot row + 1: a branch here would be a coin toss.
-    column = np.uint64(min(neighbour & 0xFFFFFFFF, row + 1))
-    touched[np.uint64(found)] = column
-    found += sums[column] == 0
-    sums[column] += weight
+def _tally(neighbour: int, major: int, weight: int, sums: Longs, touched: Ids, found: int) -> int:
+    # Holes and higher ids land in the spare slot major + 1: a branch here would be a coin toss.
+    minor = np.uint64(min(neighbour & 0xFFFFFFFF, major + 1))
+    touched[np.uint64(found)] = minor
+    found += sums[minor] == 0
+    sums[minor] += weight
     return found
 
 
 @kernel
-def count_rows(
+def count_pairs(
     tokens: Ids,
     carried: Bools,
     starts: Longs,
     positions: Ids,
-    rows: Longs,
+    majors: Longs,
     weights: Longs,
     sums: Longs,
     touched: Ids,
-    marks: Longs,
-    mark_groups: Longs,
+    bitmap: Longs,
+    bit_groups: Longs,
     keys: Longs,
     values: Longs,
 ) -> int:
-    """Write the cells of `rows` in key order and return how many there are.
+    """Write the cells of `majors` in key order and return how many there are.
 
     `tokens` starts and ends with a BREAK. `sums` and both bitmaps come and go zeroed.
     """
     size = 0
-    for row in rows:
+    for major in majors:
         found = 0
-        sums[row + 1] = 1
-        for index in range(starts[row], starts[row + 1]):
+        sums[major + 1] = 1
+        for index in range(starts[major], starts[major + 1]):
             ahead = abs(positions[min(index + 6, len(positions) - 1)])
             prefetch(tokens, ahead - 8)
             prefetch(tokens, ahead + 8)
@@ -62,30 +62,55 @@ def count_rows(
                 if neighbour == BREAK:
                     break
                 if not (is_carried and carried[centre + distance]):
-                    found = _tally(neighbour, row, weights[distance], sums, touched, found)
+                    found = _tally(neighbour, major, weights[distance], sums, touched, found)
             for distance in range(1, 0 if is_carried else len(weights)):
                 neighbour = tokens[np.uint64(centre - distance)]
                 if neighbour == BREAK:
                     break
-                found = _tally(neighbour, row, weights[distance], sums, touched, found)
-        sums[row + 1] = 0
+                found = _tally(neighbour, major, weights[distance], sums, touched, found)
+        sums[major + 1] = 0
 
-        # Walking a two-level bitmap yields the touched columns in order with no sort.
+        # Walking a two-level bitmap yields the touched minors in order with no sort.
         for index in range(found):
-            column = touched[index]
-            marks[column >> 6] |= 1 << (column & 63)
-            mark_groups[column >> 12] |= 1 << (column >> 6 & 63)
-        for group in range((row >> 12) + 1):
-            while mark_groups[group]:
-                slot = group << 6 | lowest_bit(mark_groups[group])
-                mark_groups[group] &= mark_groups[group] - 1
-                bits = marks[slot]
-                marks[slot] = 0
+            minor = touched[index]
+            bitmap[minor >> 6] |= 1 << (minor & 63)
+            bit_groups[minor >> 12] |= 1 << (minor >> 6 & 63)
+        for group in range((major >> 12) + 1):
+            while bit_groups[group]:
+                slot = group << 6 | lowest_bit(bit_groups[group])
+                bit_groups[group] &= bit_groups[group] - 1
+                bits = bitmap[slot]
+                bitmap[slot] = 0
                 while bits:
-                    column = slot << 6 | lowest_bit(bits)
+                    minor = slot << 6 | lowest_bit(bits)
                     bits &= bits - 1
-                    keys[size] = row << 32 | column
-                    values[size] = sums[column]
-                    sums[column] = 0
+                    keys[size] = major << 32 | minor
+                    values[size] = sums[minor]
+                    sums[minor] = 0
                     size += 1
     return size
+
+
+@kernel
+def tally_changes(
+    keys: Longs, change: Longs, totals: Longs, row_of: Ids, partners: Longs, mirror_keys: Longs
+) -> tuple[int, int, int]:
+    """Note the cells that a change brought into being or to zero.
+
+    `partners` counts, by row, the cells that a word shares with words that have rows.
+    Returns the gain in cells, the gain in such cells, and how much of `mirror_keys` is used.
+    """
+    nonzeros, trainable, mirrored = 0, 0, 0
+    for index in range(len(keys)):
+        step = int64(totals[index] == change[index]) - int64(totals[index] == 0)
+        major, minor = keys[index] >> 32, keys[index] & 0xFFFFFFFF
+        major_row, minor_row = row_of[np.uint64(major)], row_of[np.uint64(minor)]
+        nonzeros += step
+        if minor_row < 0:
+            mirror_keys[mirrored] = minor << 32 | major
+            mirrored += step > 0
+        elif major_row >= 0:
+            partners[np.uint64(major_row)] += step
+            partners[np.uint64(minor_row)] += step
+            trainable += step
+    return nonzeros, trainable, mirrored

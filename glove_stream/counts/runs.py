@@ -1,17 +1,15 @@
 """A run: sorted cells packed into one LMDB value, searchable where it lies."""
 
 import struct
-import zlib
 
 import numpy as np
 
 from glove_stream.counts import run_kernels
 from glove_stream.counts.cells import END_OF_KEYS, Cells
 from glove_stream.counts.run_kernels import BLOCK_CELLS
-from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Longs
 
-_HEADER = struct.Struct("<II")  # cells, CRC-32 of the rest
+HEADER = struct.Struct("<Q")  # the number of cells
 _MAX_CELL_BYTES = 18
 
 Ranges = tuple[Longs, Longs]
@@ -24,8 +22,7 @@ def pack(cells: Cells, singles: Longs) -> bytes:
     first_keys, offsets = np.empty(blocks, np.int64), np.empty(blocks, np.int32)
     data = np.empty(cells.size * _MAX_CELL_BYTES + 1, np.uint8)
     used = run_kernels.pack(*cells, singles, first_keys, offsets, data)
-    body = b"".join((first_keys.data, offsets.data, data[:used].data))
-    return _HEADER.pack(cells.size, zlib.crc32(body)) + body
+    return b"".join((HEADER.pack(cells.size), first_keys.data, offsets.data, data[:used].data))
 
 
 def overlay(old: Cells, new: Cells) -> Cells:
@@ -40,22 +37,16 @@ class Run:
     """A view of a packed run. It dies with the transaction's next write."""
 
     def __init__(self, packed: bytes | memoryview, singles: Longs) -> None:
-        self.size, self._checksum = _HEADER.unpack_from(packed)
-        self._body = np.frombuffer(packed, np.uint8, offset=_HEADER.size)
+        (self.size,) = HEADER.unpack_from(packed)
+        body = np.frombuffer(packed, np.uint8, offset=HEADER.size)
         blocks = -(-self.size // BLOCK_CELLS)
-        index = self._body[: 12 * blocks]
+        index = body[: 12 * blocks]
         self.first_keys = index[: 8 * blocks].view(np.int64)
         if not self.first_keys.flags.aligned:  # LMDB aligns only large values
             index = np.frombuffer(index.tobytes(), np.uint8)
             self.first_keys = index[: 8 * blocks].view(np.int64)
-        offsets, data = index[8 * blocks :].view(np.int32), self._body[12 * blocks :]
+        offsets, data = index[8 * blocks :].view(np.int32), body[12 * blocks :]
         self._parts = (self.size, self.first_keys, offsets, data, singles)
-
-    def check(self) -> None:
-        if zlib.crc32(self._body.data) != self._checksum:
-            raise GloveStreamError(
-                "the store is damaged: counts fail their checksum; restore a backup"
-            )
 
     def read(self, ranges: Ranges = EVERY_KEY) -> Cells:
         cells = Cells(np.empty(self.size, np.int64), np.empty(self.size, np.int64))

@@ -1,6 +1,6 @@
-"""A sparse matrix in LMDB whose updates cost what they change.
+"""A table of cells whose updates cost what they change.
 
-Rows are cut into shards. A shard is a stack of runs: a base, then ever smaller and newer ones.
+Majors are cut into shards. A shard is a stack of runs: a base, then ever smaller and newer ones.
 A run holds totals, not increments, so the newest run with a key has its value; 0 is a deletion.
 """
 
@@ -9,30 +9,26 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from itertools import groupby, pairwise
-from typing import Any, TypeVar
 
 import numpy as np
 
 from glove_stream.counts import runs
 from glove_stream.counts.cells import END_OF_KEYS, NO_CELLS, Cells, concatenate, make_keys
-from glove_stream.counts.database import Transaction
 from glove_stream.counts.run_kernels import MISSING
 from glove_stream.counts.runs import EVERY_KEY, Ranges, Run
-from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Bools, Longs
 from glove_stream.machine.workers import Workers
-
-Result = TypeVar("Result")
+from glove_stream.storage.transaction import Transaction, damaged
 
 SHARD_CELLS = 1 << 17
 _STRIPE_BLOCKS = 2
-_RUN_NAME = struct.Struct(">IB")  # the shard's first row, the run's place in its stack
+_RUN_NAME = struct.Struct(">IB")  # the shard's first major, the run's place in its stack
 _GOLDEN = 0.6180339887498949
 
 
 @dataclass
 class Shard:
-    first_row: int
+    first_major: int
     runs: list[Run]
 
     def read(self, ranges: Ranges = EVERY_KEY) -> Cells:
@@ -47,7 +43,7 @@ class Shard:
         edges = np.concatenate(
             ([0], self.runs[0].first_keys[_STRIPE_BLOCKS::_STRIPE_BLOCKS], [END_OF_KEYS])
         )
-        first = (part + self.first_row) % parts
+        first = (part + self.first_major) % parts
         return self.read((edges[:-1][first::parts].copy(), edges[1:][first::parts].copy()))
 
     def values_at(self, keys: Longs) -> Longs:
@@ -59,39 +55,33 @@ class Shard:
 
 @dataclass
 class _Rewrite:
-    """Replace the runs of a shard from `kept` up with `packed`, given as (first row, bytes)."""
+    """Replace the runs of a shard from `kept` up with `packed`, given as (first major, bytes)."""
 
-    first_row: int
+    first_major: int
     kept: int
     height: int
     packed: list[tuple[int, bytes]]
 
 
 class Table:
-    def __init__(self, database: Any, singles: Longs, workers: Workers) -> None:
-        self._database = database
+    def __init__(self, name: str, singles: Longs, workers: Workers) -> None:
+        self._name = name
         self._singles = singles
         self._workers = workers
-        self.obsolete_rows: Callable[[Longs], Bools] | None = None
-        """Marks rows to drop whenever their shard is folded anyway."""
+        self.is_obsolete: Callable[[Longs], Bools] | None = None
+        """Marks majors to drop whenever their shard is folded anyway."""
 
     def heights(self, txn: Transaction) -> dict[int, int]:
-        """Each shard's first row and number of runs."""
-        names = txn.cursor(self._database).iternext(values=False)
-        first_rows = (_RUN_NAME.unpack(name)[0] for name in names)
-        return {first_row: len(list(stack)) for first_row, stack in groupby(first_rows)}
+        """Each shard's first major and number of runs."""
+        starts = (_RUN_NAME.unpack(name)[0] for name in self._run_names(txn))
+        return {first_major: len(list(stack)) for first_major, stack in groupby(starts)}
 
-    def shard(self, txn: Transaction, first_row: int, height: int) -> Shard:
-        names = (_RUN_NAME.pack(first_row, place) for place in range(height))
-        packed = (txn.get(name, b"", db=self._database) for name in names)
-        return Shard(first_row, [Run(value, self._singles) for value in packed])
+    def shard(self, txn: Transaction, first_major: int, height: int) -> Shard:
+        names = (_RUN_NAME.pack(first_major, place) for place in range(height))
+        return Shard(first_major, [Run(txn.require(self._name, n), self._singles) for n in names])
 
-    def checked_shards(self, txn: Transaction) -> Iterator[Shard]:
-        for first_row, height in self.heights(txn).items():
-            shard = self.shard(txn, first_row, height)
-            for run in shard.runs:
-                run.check()
-            yield shard
+    def shards(self, txn: Transaction) -> Iterator[Shard]:
+        return (self.shard(txn, *entry) for entry in self.heights(txn).items())
 
     def values_at(self, txn: Transaction, keys: Longs) -> Longs:
         """The value of each of the rising `keys`; 0 where there is none."""
@@ -100,9 +90,15 @@ class Table:
         )
         return np.concatenate([NO_CELLS.values, *found])
 
-    def read_rows(self, txn: Transaction, rows: Longs) -> Cells:
-        """Every cell of the rising `rows`."""
-        lows, highs = make_keys(rows, 0), make_keys(rows + 1, 0)
+    def look_up(self, txn: Transaction, keys: Longs) -> Longs:
+        """Like `values_at`, for keys in any order."""
+        order, values = np.argsort(keys), np.empty_like(keys)
+        values[order] = self.values_at(txn, keys[order])
+        return values
+
+    def read_majors(self, txn: Transaction, majors: Longs) -> Cells:
+        """Every cell of the rising `majors`."""
+        lows, highs = make_keys(majors, 0), make_keys(majors + 1, 0)
 
         def read(job: tuple[Shard, slice]) -> Cells:
             shard, span = job
@@ -119,7 +115,7 @@ class Table:
             keys = change.keys[span]
             totals = Cells(keys, shard.values_at(keys) + change.values[span])
             if totals.values.min() < 0:
-                raise GloveStreamError('a count would fall below 0; run "glove-stream verify"')
+                raise damaged(txn.path, "a count would fall below 0")
             return totals.values, self._fold(
                 shard, totals, _runs_to_keep(shard, totals.size, batch)
             )
@@ -131,6 +127,12 @@ class Table:
     def fold_fully(self, txn: Transaction, heights: dict[int, int]) -> None:
         shards = [self.shard(txn, *entry) for entry in heights.items()]
         self._write(txn, self._workers.map(lambda shard: self._fold(shard, NO_CELLS, 0), shards))
+
+    def _run_names(self, txn: Transaction) -> list[bytes]:
+        names = list(txn.keys(self._name))
+        if len(names) != txn.size(self._name) or {*map(len, names)} - {_RUN_NAME.size}:
+            raise damaged(txn.path, f'runs of "{self._name}" are missing')
+        return names
 
     def _route(self, txn: Transaction, keys: Longs) -> list[tuple[Shard, slice]]:
         """Pair each shard with its share of the rising keys. The first takes all below it too."""
@@ -145,26 +147,25 @@ class Table:
 
     def _fold(self, shard: Shard, cells: Cells, kept: int) -> _Rewrite:
         for run in reversed(shard.runs[kept:]):
-            run.check()  # or damage would get a fresh checksum
             cells = runs.overlay(run.read(), cells)
         if kept:
-            packed = [(shard.first_row, runs.pack(cells, self._singles))]
+            packed = [(shard.first_major, runs.pack(cells, self._singles))]
         else:
             cells = _without_zeros(cells)
-            if self.obsolete_rows:
-                cells = cells.part(~self.obsolete_rows(cells.rows))
+            if self.is_obsolete:
+                cells = cells.part(~self.is_obsolete(cells.majors))
             packed = [
-                (int(part.part(slice(1)).rows[0]), runs.pack(part, self._singles))
-                for part in _split_between_rows(cells)
+                (int(part.part(slice(1)).majors[0]), runs.pack(part, self._singles))
+                for part in _split_between_majors(cells)
             ]
-        return _Rewrite(shard.first_row, kept, len(shard.runs), packed)
+        return _Rewrite(shard.first_major, kept, len(shard.runs), packed)
 
     def _write(self, txn: Transaction, rewrites: list[_Rewrite]) -> None:
         for rewrite in rewrites:
             for place in range(rewrite.kept, rewrite.height):
-                txn.delete(_RUN_NAME.pack(rewrite.first_row, place), db=self._database)
-            for first_row, packed in rewrite.packed:
-                txn.put(_RUN_NAME.pack(first_row, rewrite.kept), packed, db=self._database)
+                txn.delete(self._name, _RUN_NAME.pack(rewrite.first_major, place))
+            for first_major, packed in rewrite.packed:
+                txn.put(self._name, _RUN_NAME.pack(first_major, rewrite.kept), packed)
 
 
 def _runs_to_keep(shard: Shard, incoming: int, batch: int) -> int:
@@ -173,7 +174,7 @@ def _runs_to_keep(shard: Shard, incoming: int, batch: int) -> int:
     How many times varies by shard and batch. Shards therefore fold in different cycles, and
     every cycle pays about the same share of the compaction.
     """
-    ratio = 1.5 + 3 * ((shard.first_row + batch) * _GOLDEN % 1) ** 2
+    ratio = 1.5 + 3 * ((shard.first_major + batch) * _GOLDEN % 1) ** 2
     kept = len(shard.runs)
     while kept and shard.runs[kept - 1].size <= ratio * incoming:
         kept -= 1
@@ -185,9 +186,9 @@ def _without_zeros(cells: Cells) -> Cells:
     return cells if cells.values.all() else cells.part(cells.values != 0)
 
 
-def _split_between_rows(cells: Cells) -> list[Cells]:
+def _split_between_majors(cells: Cells) -> list[Cells]:
     parts = max(1, cells.size // SHARD_CELLS)
     middles = cells.part(np.arange(1, parts) * cells.size // parts)
-    cuts = np.searchsorted(cells.keys, make_keys(middles.rows, 0)).tolist()
+    cuts = np.searchsorted(cells.keys, make_keys(middles.majors, 0)).tolist()
     spans = pairwise([0, *cuts, cells.size])
     return [cells.part(slice(start, stop)) for start, stop in spans if start < stop]

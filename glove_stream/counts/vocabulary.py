@@ -1,112 +1,110 @@
-"""Every word ever seen: its id, its frequency and, once admitted, its row."""
+"""Every word ever seen and its id. It is looked up where it lies, and never loaded."""
 
 import hashlib
-from itertools import repeat
+from collections.abc import Iterable
 
 import numpy as np
 
-from glove_stream.counts.compression import compress, decompress
-from glove_stream.counts.database import Database, Transaction, key_number, number_key
-from glove_stream.machine.arrays import Bools, Ids, Longs
-from glove_stream.text.marks import HOLE
+from glove_stream.counts.cells import Cells, distance_weights
+from glove_stream.counts.lines import Lines
+from glove_stream.counts.table import Table
+from glove_stream.machine.arrays import Array, Ids, Longs
+from glove_stream.machine.workers import Workers
+from glove_stream.storage.header import Header
+from glove_stream.storage.transaction import Transaction, key_number, number_key
+from glove_stream.text.piece import HOLE
 
-NO_ROW = -1
-_UNKNOWN = -3
-_WORDS_PER_VALUE = 8192
+UNKNOWN = -1
+STAND_IN = "\0"
+"""Starts the spelling of a word of which a restore could recover only the key."""
 
 
 class Vocabulary:
-    """A copy in memory that writes through. It is void once a transaction has been aborted."""
+    def __init__(self, txn: Transaction, header: Header, workers: Workers) -> None:
+        self._header = header
+        self._spellings = Lines("words")
+        self.index = Table("word_index", distance_weights(1), workers)
+        """From a word's key to its id plus 1."""
+        self._blocked = {digest for digest, _ in txn.items("blocked")}
+        self.purged: Longs = np.array([key_number(key) for key, _ in txn.items("purged")], np.int64)
+        """The ids that have lost their spelling for good."""
 
-    def __init__(self, database: Database, txn: Transaction) -> None:
-        self._tables = database.tables
-        self.words: list[str] = []
-        """By id. A forgotten word is the empty string."""
-        for _, chunk in txn.cursor(self._tables["words"]):
-            self.words += decompress(chunk).decode().split("\n")
-        self._ids = dict(zip(self.words, range(len(self.words)), strict=True))
-        self._ids.pop("", None)
-        self._blocked_digests = {bytes(key) for key, _ in txn.cursor(self._tables["blocked"])}
+    def ids_of(self, txn: Transaction, words: list[str]) -> Longs:
+        """UNKNOWN for a word that has no id."""
+        return self.index.look_up(txn, word_keys(words)) - 1
 
-        rows = b"".join(decompress(chunk) for _, chunk in txn.cursor(self._tables["rows"]))
-        self.row_words: Ids = np.frombuffer(rows, np.int32)
-        self._by_row: list[str] = []
-        self.row_of: Ids = np.full(len(self.words), NO_ROW, np.int32)
-        self.row_of[self.row_words] = np.arange(len(self.row_words))
-        self.blocked: Bools = np.array([not word for word in self.words], np.bool_)
-        self.frequencies: Longs = np.zeros(len(self.words), np.int64)
+    def id_of(self, txn: Transaction, word: str) -> int | None:
+        word_id = int(self.ids_of(txn, [word])[0])
+        return None if word_id == UNKNOWN else word_id
 
-    def id_of(self, word: str) -> int | None:
-        return self._ids.get(word)
+    def spellings(self, txn: Transaction, ids: Array) -> list[str]:
+        distinct, places = np.unique(ids, return_inverse=True)
+        found = self._spellings.read(txn, distinct.tolist())
+        return [found[place] for place in places.tolist()]
 
     def is_blocked(self, word: str) -> bool:
-        return bool(self._blocked_digests) and _digest(word) in self._blocked_digests
+        return bool(self._blocked) and _digest(word) in self._blocked
 
-    def intern(self, words: list[str]) -> Ids:
-        """The ids of distinct words, new ones numbered as they come. `save` makes them last."""
-        ids = np.fromiter(map(self._ids.get, words, repeat(_UNKNOWN)), np.int32, len(words))
-        for place in np.flatnonzero(ids == _UNKNOWN).tolist():
-            word = words[place]
-            if self.is_blocked(word):
-                ids[place] = HOLE
-            else:
-                ids[place] = self._ids[word] = len(self.words)
-                self.words.append(word)
-        return ids
+    def intern(self, txn: Transaction, words: list[str]) -> Ids:
+        """The ids of distinct words, new ones numbered as they come. A blocked word is a HOLE."""
+        keys = word_keys(words)
+        ids = self.index.look_up(txn, keys) - 1
+        new = [n for n in np.flatnonzero(ids == UNKNOWN).tolist() if not self.is_blocked(words[n])]
+        ids[ids == UNKNOWN] = HOLE
+        ids[new] = self._append(txn, [words[place] for place in new], keys[new])
+        return ids.astype(np.int32)
 
-    def save(self, txn: Transaction) -> None:
-        saved = len(self.row_of)
-        for first in range(saved, len(self.words), _WORDS_PER_VALUE):
-            self._put_words(txn, first, first + _WORDS_PER_VALUE)
-        if added := len(self.words) - saved:
-            self.row_of = np.pad(self.row_of, (0, added), constant_values=NO_ROW)
-            self.blocked = np.append(self.blocked, [not word for word in self.words[saved:]])
-            self.frequencies = np.pad(self.frequencies, (0, added))
+    def append(self, txn: Transaction, words: list[str]) -> Longs:
+        """Give ids to words that have none. An empty one takes an id as a purged word."""
+        return self._append(txn, words, word_keys(words))
 
-    def due_for_rows(self, min_count: int) -> Longs:
-        """Words that are frequent enough and have no row, the most frequent first."""
-        due = np.flatnonzero((self.frequencies >= min_count) & (self.row_of == NO_ROW))
-        return due[np.argsort(-self.frequencies[due], kind="stable")]
+    def respell(self, txn: Transaction, word_id: int, word: str) -> None:
+        self._spellings.write(txn, word_id, [word])
 
-    def give_rows(self, txn: Transaction, ids: Longs | Ids) -> None:
-        if len(ids):
-            first = len(self.row_words)
-            txn.put(
-                number_key(first), compress(ids.astype(np.int32).tobytes()), db=self._tables["rows"]
-            )
-            self.row_of[ids] = np.arange(first, first + len(ids))
-            self.row_words = np.concatenate((self.row_words, ids), dtype=np.int32)
-
-    def words_by_row(self) -> list[str]:
-        missing = self.row_words[len(self._by_row) :].tolist()
-        self._by_row += [self.words[word] for word in missing]
-        return self._by_row.copy()
-
-    def add_placeholder(self) -> int:
-        """The id of a word that was forgotten before this store ever saw it."""
-        self.words.append("")
-        return len(self.words) - 1
+    def purge(self, txn: Transaction, word: str, word_id: int) -> None:
+        self.index.add(txn, Cells(word_keys([word]), np.array([-word_id - 1])), 0)
+        self.respell(txn, word_id, "")
+        self._note_purged(txn, np.array([word_id]))
 
     def block(self, txn: Transaction, word: str) -> None:
-        """Erase a word's spelling and keep only a hash, by which to refuse it from now on."""
-        self._blocked_digests.add(_digest(word))
-        txn.put(_digest(word), b"", db=self._tables["blocked"])
-        if (word_id := self._ids.pop(word, None)) is not None:
-            self.words[word_id] = ""
-            self.blocked[word_id] = True
-            self._by_row.clear()
-            firsts = map(key_number, txn.cursor(self._tables["words"]).iternext(values=False))
-            edges = np.array([*firsts, len(self.words)])
-            chunk = np.searchsorted(edges, word_id, "right")
-            self._put_words(txn, int(edges[chunk - 1]), int(edges[chunk]))
+        """Keep only a hash of a word, by which to refuse it from now on."""
+        self._blocked.add(_digest(word))
+        txn.put("blocked", _digest(word))
 
     def unblock(self, txn: Transaction, word: str) -> None:
-        self._blocked_digests.discard(_digest(word))
-        txn.delete(_digest(word), db=self._tables["blocked"])
+        self._blocked.discard(_digest(word))
+        txn.delete("blocked", _digest(word))
 
-    def _put_words(self, txn: Transaction, first: int, stop: int) -> None:
-        chunk = compress("\n".join(self.words[first:stop]).encode())
-        txn.put(number_key(first), chunk, db=self._tables["words"])
+    def _append(self, txn: Transaction, words: list[str], keys: Longs) -> Longs:
+        ids = self._header.word_ids + np.arange(len(words))
+        self._spellings.write(txn, self._header.word_ids, words)
+        self._header.word_ids += len(words)
+        is_spelled = np.fromiter(map(bool, words), np.bool_, len(words))
+        self._note_purged(txn, ids[~is_spelled])
+        entries = Cells(keys, ids + 1).part(is_spelled)
+        self.index.add(txn, entries.part(np.argsort(entries.keys)), self._header.batch)
+        return ids
+
+    def _note_purged(self, txn: Transaction, ids: Longs) -> None:
+        for word_id in ids.tolist():
+            txn.put("purged", number_key(word_id))
+        self.purged = np.concatenate((self.purged, ids))
+
+
+def word_keys(words: Iterable[str]) -> Longs:
+    """62 bits of each word's BLAKE2 hash."""
+    hashes = [
+        bytes.fromhex(word[1:])
+        if word.startswith(STAND_IN)
+        else hashlib.blake2s(word.encode(errors="surrogatepass"), digest_size=8).digest()
+        for word in words
+    ]
+    return np.frombuffer(b"".join(hashes), "<i8") & (1 << 62) - 1
+
+
+def stand_in(key: int) -> str:
+    """A spelling that no token can have, with the given key."""
+    return STAND_IN + key.to_bytes(8, "little").hex()
 
 
 def _digest(word: str) -> bytes:

@@ -1,9 +1,11 @@
 """File operations that leave either the old state or the new one after a crash."""
 
+import hashlib
 import os
+import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -54,9 +56,33 @@ def output_file(out: Path) -> AbstractContextManager[BinaryIO]:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Clear away what `replacing` left when a process was killed."""
+    """Clear away the hidden drafts that a killed process left."""
     for draft in folder.glob(".*.tmp"):
+        shutil.rmtree(draft, ignore_errors=True)
         draft.unlink(missing_ok=True)
+
+
+def make_public_folder(folder: Path) -> None:
+    """Other accounts read the snapshots and the status, whatever our umask is."""
+    if not folder.is_dir():
+        make_public_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o755)
+
+
+def sha256_of(path: Path) -> str | None:
+    """None if the file cannot be read."""
+    with suppress(OSError), open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
+
+
+def stamp_of(path: Path) -> tuple[int, ...] | None:
+    """Differs once a file has been written, replaced or removed."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
 
 
 def point_link(link: Path, target: str) -> None:

@@ -33,7 +33,7 @@ class Workers:
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
         """Run every task. None outlives the call, since tasks read buffers that LMDB lends us."""
-        futures = [self._pool.submit(work, task) for task in tasks]
+        futures = [self._pool.submit(work, task) for task in list(tasks)]
         try:
             results = []
             for future in futures:

@@ -1,6 +1,6 @@
 """Backups. One is a folder with a compact store, a checkpoint and their checksums."""
 
-import hashlib
+import logging
 import shutil
 import time
 from contextlib import ExitStack, suppress
@@ -8,22 +8,21 @@ from pathlib import Path
 
 import msgspec
 
-from glove_stream.config import Config
-from glove_stream.counts.database import (
-    DATA_FILE,
-    Database,
-    Header,
-    check_settings,
-    new_generation,
-    new_space,
-)
-from glove_stream.errors import GloveStreamError
-from glove_stream.machine.durable import replacing, sync_path
+from glove_stream.config import Config, check_fixed
+from glove_stream.errors import GloveStreamError, StoreError
+from glove_stream.machine.durable import replacing, sha256_of
+from glove_stream.machine.workers import Workers
+from glove_stream.pipeline.opening import copy_store, open_for_reading
 from glove_stream.snapshots.releases import Releases
+from glove_stream.storage import generations
+from glove_stream.storage.database import DATA_FILE, Database
+from glove_stream.storage.header import Header, new_space, read_header, write_header
 from glove_stream.training import checkpoint
-from glove_stream.training.checkpoint import CHECKPOINT_FILE
+
+log = logging.getLogger(__name__)
 
 BACKUP_FORMAT = 1
+_CHECKPOINT = "checkpoint"
 _RECORD = "backup.json"
 _MOST_VERSIONS_A_SECOND = 10
 
@@ -45,46 +44,62 @@ def back_up(config: Config, folder: Path) -> None:
         # The checkpoint is taken first, since it may be older than the store but never newer.
         model = None
         with suppress(FileNotFoundError):
-            model = stack.enter_context(open(config.state_dir / CHECKPOINT_FILE, "rb"))
-        database = stack.enter_context(Database.for_reading(config.state_dir))
+            model = stack.enter_context(open(config.checkpoint_file, "rb"))
+        database = stack.enter_context(open_for_reading(config))
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)  # the store holds the text
         try:
             database.copy_to(folder)
             if model:
-                with replacing(folder / CHECKPOINT_FILE) as copy:
+                with replacing(folder / _CHECKPOINT) as copy:
                     shutil.copyfileobj(model, copy)
-            checksums = {path.name: _checksum(path) for path in folder.iterdir()}
+                _drop_if_damaged(folder / _CHECKPOINT)
+            checksums = {path.name: sha256_of(path) or "" for path in folder.iterdir()}
             last_version = Releases(config.snapshots_dir).last_version
             with replacing(folder / _RECORD) as file:
                 record = _Record(BACKUP_FORMAT, time.time(), last_version, checksums)
                 file.write(msgspec.json.encode(record))
         except BaseException:
-            for name in (DATA_FILE, CHECKPOINT_FILE):
+            for name in (DATA_FILE, _CHECKPOINT):
                 (folder / name).unlink(missing_ok=True)
             raise
 
 
-def restore(config: Config, folder: Path) -> None:
+def restore(config: Config, folder: Path, releases: Releases, workers: Workers) -> None:
     """Replace the store and the checkpoint. The caller holds the state lock."""
     record = _checked_record(folder)
     model = None
-    if CHECKPOINT_FILE in record.checksums:
+    if _CHECKPOINT in record.checksums:
         with suppress(checkpoint.DamagedCheckpointError):  # then it is rebuilt from the counts
-            model = checkpoint.load(folder / CHECKPOINT_FILE)
-    with new_generation(config.state_dir) as generation:
-        shutil.copyfile(folder / DATA_FILE, generation / DATA_FILE)
-        sync_path(generation / DATA_FILE)
+            model = checkpoint.load(folder / _CHECKPOINT)
+    with suppress(StoreError):  # a store that cannot be found is left as it lies
+        generations.recover(config.state_dir)
+    with generations.new_generation(config.state_dir) as generation:
+        with Database(folder, writable=False, is_backup=True) as saved:
+            try:
+                copy_store(saved, generation, workers)
+            except StoreError as error:
+                cause = str(error).removesuffix("; restore a backup")
+                raise StoreError(f"{cause}; nothing was changed") from error
         with Database(generation, writable=True) as database, database.writing() as txn:
-            header = database.header(txn)
-            check_settings(header, config)
+            header = read_header(txn)
+            check_fixed(header.fixed_settings, config)
             space = header.space
-            _step_past_later_history(header, record, Releases(config.snapshots_dir))
-            database.put_header(txn, header)
-        (config.state_dir / CHECKPOINT_FILE).unlink(missing_ok=True)
+            _step_past_later_history(header, record, releases)
+            write_header(txn, header)
+        config.checkpoint_file.unlink(missing_ok=True)
     if model is not None and model.progress.space == space:
         model.progress.space = header.space
         model.progress.revision = new_space()  # so that it is published
-        checkpoint.save(model, config.state_dir / CHECKPOINT_FILE, lambda: None)
+        checkpoint.save(model, config.checkpoint_file, lambda: None)
+
+
+def _drop_if_damaged(path: Path) -> None:
+    try:
+        checkpoint.check(path)
+    except checkpoint.DamagedCheckpointError:
+        log.warning("the checkpoint is damaged and is left out; a restore rebuilds the model")
+        path.unlink()
 
 
 def _step_past_later_history(header: Header, record: _Record, releases: Releases) -> None:
@@ -94,6 +109,7 @@ def _step_past_later_history(header: Header, record: _Record, releases: Releases
     if releases.last_version < max(1, header.last_version):
         elapsed = max(0, time.time() - record.time)
         header.last_version += 1000 + int(elapsed * _MOST_VERSIONS_A_SECOND)
+    header.last_version = max([header.last_version, *releases.versions])
     if newest is None or newest.space != header.space or newest.version < header.last_version:
         header.space = new_space()
 
@@ -105,12 +121,7 @@ def _checked_record(folder: Path) -> _Record:
         raise GloveStreamError(f"{folder} is not a complete backup: {error}") from error
     if record.format != BACKUP_FORMAT:
         raise GloveStreamError(f"{folder} has backup format {record.format}; upgrade glove-stream")
-    for name in {DATA_FILE} | (record.checksums.keys() & {CHECKPOINT_FILE}):
-        if not (folder / name).is_file() or _checksum(folder / name) != record.checksums.get(name):
+    for name in {DATA_FILE} | (record.checksums.keys() & {_CHECKPOINT}):
+        if sha256_of(folder / name) != record.checksums.get(name, ""):
             raise GloveStreamError(f"{folder / name} is missing or damaged; nothing was changed")
     return record
-
-
-def _checksum(path: Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -38,4 +38,6 @@ class Pin(_Command):
     pinned: bool
 
 
-Command = Forget | Retrain | Compact | Rollback | Resume | Pin
+StoreCommand = Forget | Retrain | Compact
+ReleaseCommand = Rollback | Resume | Pin
+Command = StoreCommand | ReleaseCommand

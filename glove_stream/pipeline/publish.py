@@ -11,7 +11,8 @@ import numpy as np
 from glove_stream.analysis import datasets
 from glove_stream.analysis.evaluation import Evaluator, Result
 from glove_stream.config import Config
-from glove_stream.counts.store import CountStore
+from glove_stream.counts.vocabulary import word_keys
+from glove_stream.counts.writer import CountsWriter
 from glove_stream.machine.arrays import Floats, Longs
 from glove_stream.snapshots import history, writer
 from glove_stream.snapshots.layout import SNAPSHOT_FORMAT, Manifest
@@ -27,16 +28,20 @@ log = logging.getLogger(__name__)
 MOVEMENT_WORDS = 10_000
 
 
+def read_sets(config: Config) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The configured analogy and similarity sets, by name."""
+    sets = config.evaluation
+    return (
+        {name: datasets.read_analogies(config.locate(name)) for name in sets.analogy},
+        {name: datasets.read_similarities(config.locate(name)) for name in sets.similarity},
+    )
+
+
 class Publisher:
-    def __init__(self, config: Config, store: CountStore, releases: Releases) -> None:
-        self._config, self._store, self._releases = config, store, releases
-        sets = config.evaluation
-        self._analogies = {
-            name: datasets.read_analogies(config.locate(name)) for name in sets.analogy
-        }
-        self._similarities = {
-            name: datasets.read_similarities(config.locate(name)) for name in sets.similarity
-        }
+    def __init__(self, config: Config, counts: CountsWriter, releases: Releases) -> None:
+        self._config, self._releases = config, releases
+        self._store, self._rows = counts.store, counts.rows
+        self._analogies, self._similarities = read_sets(config)
         self._writer = f"glove-stream {metadata.version('glove-stream')}"
 
     def publish(self, model: Model, training: dict[str, Any]) -> int:
@@ -91,14 +96,21 @@ class Publisher:
                 return
 
     def _contents(self, model: Model) -> Contents:
-        vocabulary = self._store.vocabulary
-        counts = vocabulary.frequencies[vocabulary.row_words]
+        rows, is_present = self._rows, self._rows.is_present
+        counts, words = rows.frequencies * is_present, rows.words.copy()
         sums, context_vectors, biases = model.means
         whitening = fit_whitening(sums, counts, self._config.training)
         vectors: Floats = whitening.apply(sums, self._store.workers)
-        vectors[vocabulary.blocked[vocabulary.row_words]] = 0
-        words = vocabulary.words_by_row()
-        return Contents(words, counts, vectors, context_vectors, biases, whitening.inverse())
+        blank = np.flatnonzero(~is_present)
+        if len(blank):
+            context_vectors, biases = context_vectors.copy(), biases.copy()
+            vectors[blank] = context_vectors[blank] = biases[blank] = 0
+        absent_rows = [row for row in blank.tolist() if words[row]]
+        absent = np.array([absent_rows, word_keys(words[row] for row in absent_rows)], np.int64).T
+        for row in absent_rows:
+            words[row] = ""
+        parts = vectors, context_vectors, biases, whitening.inverse()
+        return Contents(words, counts, *parts, absent)
 
     def _movement(self, before: Snapshot | None, contents: Contents) -> dict[str, Any] | None:
         if before is None or before.space != self._store.header.space:

@@ -1,43 +1,49 @@
 """Bringing a store that is older than its snapshots, as after a restore, in line with them."""
 
 import logging
-from itertools import zip_longest
 
 import numpy as np
 
-from glove_stream.counts.batch import Batch
-from glove_stream.counts.database import new_space
-from glove_stream.counts.store import CountStore
+from glove_stream.counts.vocabulary import stand_in, word_keys
+from glove_stream.counts.writer import CountsWriter
+from glove_stream.snapshots import layout
 from glove_stream.snapshots.reader import Snapshot
+from glove_stream.storage.header import new_space
 
 log = logging.getLogger(__name__)
 
 _ADMIT_NOTHING = 1 << 62
 
 
-def adopt_published_rows(store: CountStore, newest: Snapshot | None) -> None:
+def adopt_published_rows(counts: CountsWriter, newest: Snapshot) -> None:
     """Make sure that no published row can ever go to another word in the same space."""
-    vocabulary = store.vocabulary
-    if newest is None or newest.space != store.header.space:
+    published, own = _words_with_absent(newest), counts.rows.words
+    differing = [pair for pair in zip(published, own, strict=False) if pair[0] != pair[1]]
+    if any(all(pair) and len(set(word_keys(pair))) > 1 for pair in differing):
+        log.warning("the store's rows differ from the published ones; starting a new space")
+        counts.header.space = new_space()
+        counts.save_header()
         return
-    published, own = list(newest.words), vocabulary.words_by_row()
-    if published == own[: len(published)]:
+    purged, later = [ours for theirs, ours in differing if not theirs], published[len(own) :]
+    if not purged and not later:
         return
-    shared = list(zip(published, own, strict=False))
-    with Batch(store, _ADMIT_NOTHING) as batch:
-        if any(theirs and ours and theirs != ours for theirs, ours in shared):
-            log.warning("the store's rows differ from the published ones; starting a new space")
-            store.header.space = new_space()
-            return
-        for theirs, ours in shared:
-            if ours and not theirs:  # forgotten after the backup was made
-                batch.forget_word(ours)
-        ids = []
-        for theirs, ours in zip_longest(published, own[: len(published)]):
-            if ours is None and theirs:
-                vocabulary.unblock(batch.txn, theirs)
-                ids.append(int(vocabulary.intern([theirs])[0]))
-            elif ours is None:
-                ids.append(vocabulary.add_placeholder())
-        vocabulary.save(batch.txn)
-        vocabulary.give_rows(batch.txn, np.array(ids, np.int32))
+    with counts.batch(_ADMIT_NOTHING) as batch:
+        vocabulary, txn = counts.store.vocabulary, batch.txn
+        for word in purged:
+            batch.purge_word(word)
+        words = list(filter(None, later))
+        for word in words:
+            vocabulary.unblock(txn, word)
+        is_spelled, ids = np.array([*map(bool, later)], np.bool_), np.empty(len(later), np.int64)
+        ids[is_spelled] = vocabulary.intern(txn, words)
+        ids[~is_spelled] = vocabulary.append(txn, [""] * (len(later) - len(words)))
+        batch.totals.give_rows(ids)
+
+
+def _words_with_absent(snapshot: Snapshot) -> list[str]:
+    """By row, with a stand-in for an absent word, so that only a purged one is empty."""
+    words, path = list(snapshot.words), snapshot.path / f"{layout.ABSENT}.npy"
+    if path.name in snapshot.manifest["checksums"]:
+        for row, key in np.load(path).tolist():
+            words[row] = stand_in(key)
+    return words

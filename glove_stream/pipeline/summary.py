@@ -13,6 +13,22 @@ class CycleSummary(msgspec.Struct):
     cost: float | None = None
     seconds: dict[str, float] = {}
 
+    def note_training(self, cells: int, cost: float) -> None:
+        """Training from nothing reports its last epoch's cost; all else, the mean."""
+        if cells:
+            self.cells_trained += cells
+            share = 1 if self.kind == "from nothing" else cells / self.cells_trained
+            self.cost = share * cost + (1 - share) * (self.cost or 0)
+
+    def for_manifest(self) -> dict[str, object]:
+        seconds = dict(self.seconds)
+        return {
+            "kind": self.kind,
+            "cells": self.cells_trained,
+            "cost": self.cost,
+            "seconds": seconds,
+        }
+
     def describe(self) -> str:
         stages = " ".join(f"{stage}={seconds:.2f}s" for stage, seconds in self.seconds.items())
         cost = "none" if self.cost is None else f"{self.cost:.4f}"

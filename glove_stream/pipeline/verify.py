@@ -1,25 +1,29 @@
 """Checking the store, the checkpoint and the snapshots. It only reads, so the daemon may run."""
 
-import struct
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
-import lmdb
 import numpy as np
 
 from glove_stream.config import Config
+from glove_stream.counts import pair_kernels
 from glove_stream.counts.cells import Cells
-from glove_stream.counts.database import Database, Transaction
-from glove_stream.counts.journal import Journal
-from glove_stream.counts.ledger import Ledger
-from glove_stream.counts.pairs import PairCounter
+from glove_stream.counts.changelog import ChangeLog, in_batches
+from glove_stream.counts.pairs import Passage
+from glove_stream.counts.rows import Rows
 from glove_stream.counts.store import CountStore
+from glove_stream.counts.view import position_of
 from glove_stream.errors import GloveStreamError, SnapshotError
 from glove_stream.machine.workers import Workers
+from glove_stream.pipeline.opening import open_for_reading
+from glove_stream.snapshots.checking import open_checked
 from glove_stream.snapshots.releases import Releases
-from glove_stream.snapshots.writer import damaged_files
+from glove_stream.sources.ledger import Ledger
+from glove_stream.storage.transaction import Transaction
+from glove_stream.text.piece import count_tokens
 from glove_stream.training import checkpoint
 
-_DAMAGE = (lmdb.Error, ValueError, IndexError, struct.error, GloveStreamError)
+_REBUILT = "the next run rebuilds it from the counts"
 
 
 def verify(config: Config, workers: Workers) -> dict[str, list[str]]:
@@ -27,51 +31,87 @@ def verify(config: Config, workers: Workers) -> dict[str, list[str]]:
     faults: dict[str, list[str]] = {"store": [], "checkpoint": [], "snapshots": []}
     model = None
     try:
-        model = checkpoint.load(config.state_dir / checkpoint.CHECKPOINT_FILE)
+        model = checkpoint.load(config.checkpoint_file)
     except FileNotFoundError:
         pass
-    except checkpoint.DamagedCheckpointError as error:
-        faults["checkpoint"].append(f"{error}; the next start rebuilds it from the counts")
+    except GloveStreamError as error:
+        faults["checkpoint"].append(_checkpoint_fault(error))
     try:
-        with Database.for_reading(config.state_dir) as database, database.reading() as txn:
-            store = CountStore(database, txn, workers, config.training.memory_mb)
-            faults["store"] += _store_faults(store, txn)
+        with open_for_reading(config) as database, database.reading() as txn:
+            for done in txn.check_all():
+                workers.report("checking", done)
+            store = CountStore(txn, workers, config.training.memory_mb)
+            rows = Rows(store, txn)
+            faults["store"] += _recount(store, rows, txn)
             if model:
-                checkpoint.check_fits(model, store.header, len(store.vocabulary.row_words))
+                checkpoint.check_fits(
+                    model, store.header.space, position_of(store.header, len(rows))
+                )
     except checkpoint.DamagedCheckpointError as error:
-        faults["checkpoint"].append(str(error))
-    except _DAMAGE as error:
-        faults["store"].append(f"it cannot be read: {error}")
-    faults["snapshots"] += _snapshot_faults(Releases(config.snapshots_dir))
+        faults["checkpoint"].append(_checkpoint_fault(error))
+    except GloveStreamError as error:
+        faults["store"].append(str(error))
+    releases = Releases(config.snapshots_dir)
+    faults["snapshots"] += [*releases.link_faults, *_snapshot_faults(releases, releases.versions)]
     return faults
 
 
-def _store_faults(store: CountStore, txn: Transaction) -> Iterator[str]:
-    """Count the journal again and compare. The sums are linear, so pieces just add up."""
-    header, vocabulary = store.header, store.vocabulary
-    for _ in store.mirrors.checked_shards(txn):
-        pass
-    stored = nonzeros = 0
-    for shard in store.pairs.checked_shards(txn):
+def checksum_faults(config: Config, releases: Releases, owes_checkpoint: bool) -> Iterator[str]:
+    """The quick part of `verify` that needs no store: the checkpoint, and versions in use."""
+    try:
+        checkpoint.check(config.checkpoint_file)
+    except FileNotFoundError:
+        if owes_checkpoint:
+            yield f"{config.checkpoint_file} is missing; {_REBUILT}"
+    except PermissionError:
+        pass  # it is its owner's alone
+    except GloveStreamError as error:
+        yield _checkpoint_fault(error)
+    in_use = {releases.latest, *releases.control.pinned}.intersection(releases.versions)
+    yield from _snapshot_faults(releases, sorted(filter(None, in_use)))
+
+
+def _checkpoint_fault(error: GloveStreamError) -> str:
+    is_damaged = isinstance(error, checkpoint.DamagedCheckpointError)
+    return f"{error}; {_REBUILT}" if is_damaged else str(error)
+
+
+def _recount(store: CountStore, rows: Rows, txn: Transaction) -> Iterator[str]:
+    """Count the change log again and compare. The sums are linear, so batches just add up."""
+    header, stored, nonzeros = store.header, 0, 0
+    partners = np.zeros_like(rows.partners)
+    for shard in store.pairs.shards(txn):
         cells = shard.read()
         stored += _linear_sum(cells)
-        nonzeros += cells.size
+        scratch = np.empty_like(cells.keys)
+        nonzeros += pair_kernels.tally_changes(
+            *cells, cells.values, rows.row_of, partners, scratch
+        )[0]
 
-    recounted = tokens = 0
-    frequencies = np.zeros_like(vocabulary.frequencies)
-    for piece in store.pieces(Journal(store.database, txn).passages_from(0)):
-        store.workers.report("verifying", tokens / max(1, header.tokens))
-        counter = PairCounter(piece, vocabulary.blocked)
+    by_source: Counter[int] = Counter()
+
+    def passages() -> Iterator[Passage]:
+        for origin, passage in ChangeLog(txn, header).all_added():
+            by_source[origin.source] += count_tokens(passage.own_tokens)
+            yield passage
+
+    recounted, frequencies = 0, np.zeros(header.word_ids, np.int64)
+    for batch in in_batches(passages(), store.batch_tokens):
+        store.workers.report("verifying", by_source.total() / max(1, header.tokens))
+        counter = store.counter(batch)
         recounted += sum(map(_linear_sum, counter.slices(store.weights, store.workers)))
         frequencies += counter.frequencies
-        tokens += counter.token_count
 
-    in_ledger = sum(source.tokens for source in Ledger(store.database, txn, header).sources())
+    in_ledger = Counter({source.id: source.tokens for source in Ledger(txn, header).sources()})
+    leaving = Counter({source: by_source[source] for source in header.leaving})
+    stored_frequencies = store.frequencies_of(txn, np.arange(header.word_ids))
     checks = {
-        "the counts differ from a recount of the journal": (stored - recounted) % 2**64 == 0,
-        "the word frequencies differ from a recount": (frequencies == vocabulary.frequencies).all(),
-        "the token totals disagree": header.tokens == tokens == in_ledger,
+        "the counts differ from a recount of the text": (stored - recounted) % 2**64 == 0,
+        "the word frequencies differ from a recount": (frequencies == stored_frequencies).all(),
+        "the token totals disagree": header.tokens == by_source.total(),
+        "the inputs disagree with the text": by_source == in_ledger + leaving,
         "the number of nonzeros is wrong": header.nonzeros == nonzeros,
+        "the words' partners are miscounted": (partners == rows.partners).all(),
     }
     yield from (f"{fault}; restore a backup" for fault, holds in checks.items() if not holds)
 
@@ -82,14 +122,10 @@ def _linear_sum(cells: Cells) -> int:
     return int((mixed * cells.values.view(np.uint64)).sum())
 
 
-def _snapshot_faults(releases: Releases) -> Iterator[str]:
-    for version in releases.versions:
-        folder = releases.folder(version)
+def _snapshot_faults(releases: Releases, versions: Iterable[int]) -> Iterator[str]:
+    for version in versions:
         try:
-            faults = [f"{folder / name} fails its checksum" for name in damaged_files(folder)]
-        except (OSError, KeyError, SnapshotError) as error:
-            faults = [f"{folder}: {error}"]
-        if folder.exists():  # else retention removed it meanwhile
-            yield from faults
-    if releases.versions and releases.open_released() is None:
-        yield f"{releases.root}/latest does not lead to a readable snapshot"
+            open_checked(releases.root, version)
+        except SnapshotError as error:
+            if releases.folder(version).exists():  # else retention removed it meanwhile
+                yield str(error)

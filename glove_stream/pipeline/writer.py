@@ -1,117 +1,186 @@
 """The one writer of a state folder: it opens the pipeline when needed and carries out commands."""
 
-import os
-from contextlib import suppress
+import logging
+from collections.abc import Callable
+from typing import NamedTuple
 
 import msgspec
 
 from glove_stream.config import Config
 from glove_stream.counts.batch import Batch
-from glove_stream.counts.database import new_generation
 from glove_stream.display import byte_size
-from glove_stream.errors import GloveStreamError
+from glove_stream.errors import RefusedError, StoreError, describe
+from glove_stream.machine.durable import make_public_folder
 from glove_stream.machine.workers import Pulse
-from glove_stream.pipeline import forgetting
-from glove_stream.pipeline.commands import Command, Compact, Forget, Pin, Resume, Retrain, Rollback
+from glove_stream.pipeline import commands
 from glove_stream.pipeline.cycle import Pipeline
 from glove_stream.snapshots.releases import Releases
+from glove_stream.sources import forgetting
+from glove_stream.sources.ledger import Ledger
+from glove_stream.storage import generations
+from glove_stream.storage.database import DATA_FILE, Database
+from glove_stream.text.tokenizer import Tokenizer
 
-_SHARDS_PER_TRANSACTION = 16
+log = logging.getLogger(__name__)
+
+
+class Begun(NamedTuple):
+    """A command whose answer is ready once the pipeline has no step left to take for it."""
+
+    answer: Callable[[], str]
+    needs_steps: bool = True
+    needs_training: bool = True
 
 
 class Writer:
     def __init__(self, config: Config, pulse: Pulse | None = None) -> None:
         self.config = config
+        self.releases = Releases(config.snapshots_dir)
         self.opened: Pipeline | None = None
         self._pulse = pulse
+        self._unread: list[str] = []
 
     @property
     def pipeline(self) -> Pipeline:
-        if self.opened is None:
-            self.opened = Pipeline(self.config, self._pulse)
-        return self.opened
+        return self.opened or self.reopen(self.config)
 
     def close(self) -> None:
-        """Drop everything in memory. The next use starts from what is on disk."""
-        if self.opened is not None:
-            self.opened.close()
-            self.opened = None
+        """Save the model if that can be done. The next use starts from what is on disk."""
+        if pipeline := self.opened:
+            self.opened, self._unread = None, pipeline.intake.unread
+            try:
+                self._rescue(pipeline.database)
+                pipeline.learner.save_in_haste()
+            finally:
+                pipeline.close()
 
-    def save_if_possible(self) -> None:
-        """Before a close, spare the next start from repeating finished training."""
-        if self.opened is not None:
-            with suppress(OSError):
-                self.opened.save_checkpoint(is_last_act=True)
+    def reopen(self, config: Config, *, retrain: bool = False) -> Pipeline:
+        """The files that were waiting or set aside stay in line."""
+        self.close()
+        self.opened = Pipeline(config, self.releases, self._pulse, retrain=retrain)
+        self.opened.intake.enqueue(self._unread)
+        self.config = config
+        return self.opened
 
-    def perform(self, command: Command) -> str:
-        """Doing a command twice, as after a crash, does no harm."""
-        releases = self.opened.releases if self.opened else Releases(self.config.snapshots_dir)
+    def keep_house(self) -> None:
+        """Remake what has been removed or damaged while we run, or start again from the disk."""
+        if (pipeline := self.opened) is None:
+            return
+        database = pipeline.database
+        if (
+            not database.is_as_opened()
+            or generations.recover(self.config.state_dir) != database.folder
+        ):
+            self.close()
+        else:
+            pipeline.check_files()
+            pipeline.learner.check_file()
+
+    def release(self, command: commands.ReleaseCommand) -> str:
+        """These touch only the snapshots, so they can be carried out in the middle of any step."""
         match command:
-            case Forget():
-                return self._forget(command)
-            case Retrain():
-                return self._retrain(command)
-            case Compact():
-                return self._compact()
-            case Rollback(version):
-                releases.rollback(version)
+            case commands.Rollback(version):
+                self.releases.rollback(version)
                 return f'latest is version {version} until "glove-stream resume"'
-            case Resume():
-                releases.resume()
-                return f"releases are on; latest is version {releases.latest}"
-            case Pin(version, pinned):
-                releases.set_pinned(version, pinned)
+            case commands.Resume():
+                self.releases.resume()
+                return f"releases are on; latest is version {self.releases.latest}"
+            case commands.Pin(version, pinned):
+                self.releases.set_pinned(version, pinned)
                 return f"version {version} is {'pinned' if pinned else 'no longer pinned'}"
 
-    def _forget(self, command: Forget) -> str:
+    def begin(self, command: commands.StoreCommand) -> Begun:
+        """Between two steps. Doing a command twice, as after a crash, does no harm."""
+        match command:
+            case commands.Forget():
+                return self._forget(command)
+            case commands.Retrain():
+                return self._retrain(command)
+            case commands.Compact():
+                return self._compact()
+
+    def _rescue(self, database: Database) -> None:
+        """A store that was removed while we had it open can still be copied."""
+        state_dir = self.config.state_dir
+        if database.path.exists() or generations.leads_to_a_store(state_dir):
+            return
+        log.warning("%s has been removed; writing it again from the open file", database.path)
+        try:
+            make_public_folder(state_dir)
+            with generations.new_generation(state_dir) as folder:
+                database.copy_to(folder)
+        except (OSError, StoreError) as error:
+            log.error("that failed: %s", describe(error))
+
+    def _forget(self, command: commands.Forget) -> Begun:
         pipeline = self.pipeline
-        with Batch(pipeline.store, self.config.counts.min_count) as batch:
-            names = [os.fsdecode(name) for name in command.names]
-            sources = forgetting.find_sources(batch.ledger, names, command.ids)
-            words = [forgetting.spelling_of(self.config, batch, word) for word in command.words]
-            act = forgetting.readmit_source if command.undo else forgetting.forget_source
-            lines = [act(batch, source) for source in sources]
-            for word in words:
-                if command.undo:
-                    pipeline.store.vocabulary.unblock(batch.txn, word)
+        with pipeline.batch() as batch:
+            ledger = Ledger(batch.txn, pipeline.header)
+            sources = forgetting.find_sources(ledger, command.names, command.ids)
+            words = [self._spelling(batch, word) for word in command.words]
+            if command.undo:
+                lines = forgetting.readmit(sources, batch, ledger)
+                for word in words:
+                    batch.store.vocabulary.unblock(batch.txn, word)
                     lines.append(f"{word} counts again in new text")
-                else:
-                    batch.forget_word(word)
+            else:
+                lines = forgetting.forget(sources, command.names, batch, ledger)
+                for word in words:
+                    batch.purge_word(word)
                     lines.append(f"forgot the word {word} and blocked it")
         pipeline.intake.reload()
-        pipeline.cycle([], catch_up=True)
-        if pipeline.releases.control.hold:
-            lines.append('latest is held and does not show this until "glove-stream resume"')
-        return "\n".join(lines)
+        # Training from nothing that is under way already may go on for hours.
+        is_quick = pipeline.learner.is_founded
+        return Begun(lambda: "\n".join(lines + self._unshown()), needs_training=is_quick)
 
-    def _retrain(self, command: Retrain) -> str:
-        self.save_if_possible()
-        self.close()
-        config = msgspec.structs.replace(self.config, training=command.training)
-        self.opened = pipeline = Pipeline(config, self._pulse, retrain=True)
-        if not pipeline.owes_training:
-            raise GloveStreamError('no word has a row yet; add text and run "glove-stream run"')
-        space = pipeline.store.header.space
-        pipeline.cycle([], catch_up=True)
-        self.config = config
-        where = "the same space" if space == pipeline.store.header.space else "a new space"
-        held = f"; {hold.reason}" if (hold := pipeline.releases.control.hold) else ""
-        return f"retrained: version {pipeline.releases.last_version}, in {where}{held}"
+    def _unshown(self) -> list[str]:
+        """Why `latest` does not show a change, if it does not."""
+        owed = self.pipeline.owed
+        if self.releases.latest is None:
+            return []
+        if self.releases.control.hold:
+            return ['latest is held and does not show this until "glove-stream resume"']
+        if not self.pipeline.header.trainable:
+            return ["no pairs are left, so nothing is published and latest does not show this"]
+        return ["latest will show this once training has ended"] * (owed.epochs or owed.training)
 
-    def _compact(self) -> str:
+    def _spelling(self, batch: Batch, word: str) -> str:
+        """The word as the store spells it."""
+        tokenizer = Tokenizer(self.config.tokens.mode, self.config.tokens.lowercase)
+        spelling, vocabulary = tokenizer.normalize(word.strip()), batch.store.vocabulary
+        is_known = vocabulary.id_of(batch.txn, spelling) is not None
+        tokens = tokenizer.tokenize(word)
+        if tokens != [spelling] and not is_known and not vocabulary.is_blocked(spelling):
+            raise RefusedError(
+                f"{word!r} is not one word to the tokenizer, which makes it {tokens}"
+            )
+        return spelling
+
+    def _retrain(self, command: commands.Retrain) -> Begun:
+        self.reopen(msgspec.structs.replace(self.config, training=command.training), retrain=True)
+        if not self.pipeline.header.trainable and not self.pipeline.owed.training:
+            raise RefusedError(
+                'there are no pairs to train on; add text and run "glove-stream run"'
+            )
+        space = self.pipeline.header.space
+
+        def answer() -> str:
+            where = "the same space" if space == self.pipeline.header.space else "a new space"
+            held = f"; {hold.reason}" if (hold := self.releases.control.hold) else ""
+            return f"retrained: version {self.releases.last_version}, in {where}{held}"
+
+        return Begun(answer)
+
+    def _compact(self) -> Begun:
         pipeline = self.pipeline
-        pipeline.save_checkpoint()
-        database, store = pipeline.database, pipeline.store
-        before = database.file_bytes()
-        for table in (store.frequencies, store.mirrors, store.pairs):
-            with database.reading() as txn:
-                shards = list(table.heights(txn).items())
-            for first in range(0, len(shards), _SHARDS_PER_TRANSACTION):
-                pipeline.workers.report("compacting", first / len(shards))
-                with database.writing() as txn:
-                    table.fold_fully(txn, dict(shards[first : first + _SHARDS_PER_TRANSACTION]))
-        with new_generation(self.config.state_dir) as folder:
-            database.copy_to(folder)
+        if pipeline.learner.owes_checkpoint:
+            pipeline.learner.save()  # lets the store drop what it keeps for a crash
+        self.releases.retire(self.config.snapshots)
+        before = pipeline.database.file_bytes()
+        pipeline.counts.fold_fully()
+        with generations.new_generation(self.config.state_dir) as folder:
+            pipeline.database.copy_to(folder)
+        after = (folder / DATA_FILE).stat().st_size
         self.close()
-        after = self.pipeline.database.file_bytes()
-        return f"the store went from {byte_size(before)} to {byte_size(after)}"
+        answer = f"the store went from {byte_size(before)} to {byte_size(after)}"
+        return Begun(lambda: answer, needs_steps=False)

@@ -4,9 +4,9 @@ import time
 from typing import NamedTuple
 
 from glove_stream.config import Config
-from glove_stream.pipeline.intake import Intake
 from glove_stream.service.watcher import Watcher
-from glove_stream.text.folder import Signature, look_at
+from glove_stream.sources.folder import Signature, look_at
+from glove_stream.sources.intake import Intake
 
 _BURST_GAP_SECONDS = 0.03
 _MAX_BURST_SECONDS = 2.0
@@ -24,26 +24,23 @@ class _Waiting(NamedTuple):
 
 class Backlog:
     def __init__(self, config: Config, watcher: Watcher) -> None:
-        self._config, self._watcher = config, watcher
+        self.config, self._watcher = config, watcher
         self._waiting: dict[str, _Waiting] = {}
         self._next_scan = 0.0
 
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def scan_soon(self) -> None:
-        self._next_scan = 0.0
-
     def refresh(self, intake: Intake) -> None:
         hints = self._watcher.take_hints()
-        if hints is not None and time.monotonic() < self._next_scan:
+        if hints is not None and time.monotonic() < self._next_scan and not intake.is_scan_due:
             for name in hints:
                 self._look(name, intake)
             return
         self._watcher.rearm()
         start = time.thread_time()
         pending = intake.scan()
-        pause = max(self._config.input.scan_seconds, _IDLE_PER_SCAN * (time.thread_time() - start))
+        pause = max(self.config.input.scan_seconds, _IDLE_PER_SCAN * (time.thread_time() - start))
         self._next_scan = time.monotonic() + pause
         for name in self._waiting.keys() - pending.keys():
             del self._waiting[name]
@@ -52,7 +49,7 @@ class Backlog:
 
     def take_ready(self, intake: Intake) -> list[str]:
         """The settled files, unless more of the same burst are about to follow."""
-        now, settle = time.monotonic(), self._config.input.settle_seconds
+        now, settle = time.monotonic(), self.config.input.settle_seconds
         ready_at = {name: self._ready_at(waiting) for name, waiting in self._waiting.items()}
         if not ready_at or min(ready_at.values()) > now:
             return []
@@ -70,11 +67,11 @@ class Backlog:
         return ready
 
     def _ready_at(self, waiting: _Waiting) -> float:
-        settle = self._config.input.settle_seconds
+        settle = self.config.input.settle_seconds
         return min(waiting.changed + settle, waiting.since + _PATIENCE * settle)
 
     def _look(self, name: str, intake: Intake) -> None:
-        signature = look_at(self._config.input_dir, name)
+        signature = look_at(self.config.input_dir, name)
         if signature is None:
             intake.dismiss(name)
         if signature and intake.is_pending(name, signature):

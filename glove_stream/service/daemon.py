@@ -1,17 +1,20 @@
-"""The daemon: a small loop round one step that does the most urgent piece of work."""
+"""The daemon: a small loop that feeds settled files to the pipeline and has it take steps."""
 
 import logging
+import threading
 import time
+from contextlib import closing
 
-from glove_stream.config import Config
+from glove_stream.config import Config, changed_keys, load_config, with_value
 from glove_stream.display import printable
-from glove_stream.errors import DivergedError, StopRequested
-from glove_stream.pipeline.writer import Writer
+from glove_stream.errors import DivergedError, GloveStreamError, StopRequested, describe
+from glove_stream.pipeline.cycle import Pipeline
+from glove_stream.pipeline.publish import read_sets
+from glove_stream.pipeline.steps import Occasion
 from glove_stream.service.backlog import Backlog
-from glove_stream.service.failures import FAILURES, describe
-from glove_stream.service.reporter import Reporter
-from glove_stream.service.requests import Answer, Mailbox
-from glove_stream.service.stopping import StopSwitch
+from glove_stream.service.desk import Desk
+from glove_stream.service.lock import Locks
+from glove_stream.service.signals import Signals
 from glove_stream.service.watcher import Watcher
 
 log = logging.getLogger(__name__)
@@ -20,137 +23,151 @@ _QUIET_SECONDS = 1.0
 """Catching up starts after this long without a cycle, so that it stays out of a burst's way."""
 _IDLE_WAIT_SECONDS = 0.25
 _BUSY_WAIT_SECONDS = 0.02
+_HOUSEKEEPING_SECONDS = 2.0
 _MAX_RETRY_SECONDS = 30.0
+_NOT_RELOADED = ("paths.", "tokens.", "counts.window", "training.dim")
 
 
 class Daemon:
-    def __init__(self, config: Config, stop: StopSwitch) -> None:
-        self._stop = stop
-        self._reporter = Reporter(config)
-        self._writer = Writer(config, self._pulse)
-        self._mailbox = Mailbox(config)
-        self._watcher = Watcher(config.input_dir, stop.wake.set)
+    def __init__(self, config: Config, locks: Locks, signals: Signals) -> None:
+        self._locks, self._signals = locks, signals
+        self._desk = Desk(config, lambda _stage, _done: signals.check_stop())
+        self._writer, self._reporter = self._desk.writer, self._desk.reporter
+        self._status = self._reporter.status
+        self._watcher = Watcher(config.input_dir, signals.wake.set)
         self._backlog = Backlog(config, self._watcher)
-        self._cycle_start = self._cycle_end = float("-inf")
+        self._cycle_start = self._cycle_end = self._house_kept = float("-inf")
         self._retry_seconds = self._retry_at = 0.0
-        self._has_diverged = False
+        self._begun_cycle: tuple[float, int] | None = None
+        """When the cycle under way began, and at which batch."""
+        self._diverged_at: int | None = None
+        """The batch on which training diverged. It would only do so again, until there is more."""
 
     def run(self) -> None:
-        status, notifier = self._reporter.status, self._reporter.notifier
-        try:
-            self._mailbox.create()
-            pipeline = self._writer.pipeline  # a wrong setting ends the start here
-            status.running, status.is_service, status.error = True, True, None
-            pipeline.warm_up()
-            self._reporter.observe(pipeline)
-            notifier.send("READY=1")
-            log.info("watching %s", self._writer.config.input_dir)
-            while True:
-                self._guarded_step()
-        except StopRequested:
-            notifier.send("STOPPING=1")
-            self._writer.save_if_possible()
-            log.info("stopped")
-        finally:
-            status.running, status.activity = False, "stopped"
-            self._reporter.write()
-            self._watcher.stop()
-            self._writer.close()
+        # Watchdog's threads can die of what is in the folder. The next scan replaces them.
+        threading.excepthook = lambda died: log.warning("watching failed: %r", died.exc_value)
+        self._status.running, self._status.is_service, self._status.error = True, True, None
+        with closing(self._desk):
+            try:
+                self._start()
+                while True:
+                    self._guarded_step()
+            except StopRequested:
+                self._reporter.notifier.send("STOPPING=1")
+            except Exception as error:
+                self._status.error = printable(describe(error))
+                raise
+            finally:
+                self._watcher.stop()
+        log.info("stopped")
 
-    def _pulse(self, stage: str, _done: float) -> None:
-        self._stop.check()
-        self._reporter.beat(stage)
+    def _start(self) -> None:
+        self._writer.pipeline.learner.warm_up()  # a wrong setting or a damaged store ends it here
+        self._reporter.observe()
+        self._reporter.notifier.announce_ready()
+        log.info("watching %s", self._writer.config.input_dir)
 
     def _guarded_step(self) -> None:
-        self._stop.wake.clear()
-        self._stop.check()
-        status = self._reporter.status
+        self._signals.wake.clear()
+        self._signals.check_stop()
         try:
-            self._serve_requests()
-            if time.monotonic() >= self._retry_at and self._step():
-                status.error, self._retry_seconds = None, 0.0
-                self._reporter.observe(self._writer.opened)
+            if self._signals.reload.is_set():
+                self._reload()
+            if time.monotonic() < self._retry_at:
+                self._desk.take_requests()
+            elif self._step():
                 return
-        except FAILURES as error:
-            self._has_diverged = isinstance(error, DivergedError)
-            self._retry_seconds = min(_MAX_RETRY_SECONDS, 2 * self._retry_seconds + 0.5)
-            self._retry_at = time.monotonic() + self._retry_seconds
-            status.error = printable(f"while {status.activity}: {describe(error)}")
-            log.error("%s", status.error)
-            self._writer.close()
-            self._backlog.scan_soon()
-            self._reporter.write()
+        except Exception as error:
+            self._note_failure(error)
         self._reporter.beat("idle")
-        self._stop.wake.wait(_BUSY_WAIT_SECONDS if self._is_cycle_near else _IDLE_WAIT_SECONDS)
+        is_cycle_near = self._is_cycle_due and time.monotonic() - self._watcher.last_event < 0.2
+        self._signals.wake.wait(_BUSY_WAIT_SECONDS if is_cycle_near else _IDLE_WAIT_SECONDS)
+
+    def _step(self) -> bool:
+        """Do one piece of work, and say whether there was any."""
+        if time.monotonic() - self._house_kept > _HOUSEKEEPING_SECONDS:
+            self._locks.take()
+            self._writer.keep_house()
+            self._house_kept = time.monotonic()
+        self._feed(self._writer.pipeline)
+        is_idle = time.monotonic() - self._cycle_end >= _QUIET_SECONDS
+        may_train = self._writer.pipeline.header.batch != self._diverged_at
+        occasion = Occasion(
+            is_idle=is_idle, may_republish=is_idle and self._is_cycle_due, may_train=may_train
+        )
+        if self._desk.step(occasion):
+            return True
+        owed = self._writer.pipeline.owed
+        is_waiting = self._status.pending_files or owed.training or owed.epochs or owed.snapshot
+        if self._status.error and not is_waiting:
+            self._note_recovery()
+        return False
+
+    def _feed(self, pipeline: Pipeline) -> None:
+        """Keep the backlog up to date, and hand over its settled files between two cycles."""
+        owed, intake = pipeline.owed, pipeline.intake
+        is_stalled = pipeline.header.batch == self._diverged_at
+        is_busy = owed.reading or owed.cycle_end or (owed.training and not is_stalled)
+        if self._begun_cycle and not is_busy:
+            start, batch = self._begun_cycle
+            if pipeline.header.batch != batch:
+                self._cycle_start, self._cycle_end = start, time.monotonic()
+                self._note_recovery()
+            self._begun_cycle = self._status.waiting_since = None
+        if not owed.reading:
+            self._backlog.refresh(intake)
+        if not is_busy and self._is_cycle_due:
+            intake.enqueue(self._backlog.take_ready(intake))
+        if intake.queue and not self._begun_cycle:
+            self._begun_cycle = time.monotonic(), pipeline.header.batch
+        pending = len(self._backlog) + len(intake.queue)
+        self._report_backlog(pending, is_busy or owed.training, intake.rejections)
 
     @property
     def _is_cycle_due(self) -> bool:
         interval = self._writer.config.training.interval_seconds
         return time.monotonic() - self._cycle_start >= interval
 
-    @property
-    def _is_cycle_near(self) -> bool:
-        return self._is_cycle_due and time.monotonic() - self._watcher.last_event < 0.2
-
-    def _step(self) -> bool:
-        """Do one piece of work, and say whether there was any."""
-        pipeline, status = self._writer.pipeline, self._reporter.status
-        self._backlog.refresh(pipeline.intake)
-        self._report_backlog(pipeline.owes_training)
-        # A model that diverged would only do so again, so it waits for new text.
-        owes_training = pipeline.owes_training and not self._has_diverged
-        names = self._backlog.take_ready(pipeline.intake) if self._is_cycle_due else []
-        if names or (owes_training and self._is_cycle_due):
-            start, batch = time.monotonic(), pipeline.store.header.batch
-            try:
-                pipeline.cycle(names, catch_up=False)
-            finally:
-                self._reporter.note_rejections(pipeline.intake.rejections)
-            if owes_training or pipeline.store.header.batch != batch:
-                self._cycle_start, self._cycle_end = start, time.monotonic()
-            self._has_diverged, status.waiting_since = False, None
-            status.pending_files = len(self._backlog)
-        elif (
-            self._has_diverged
-            or pipeline.owes_training
-            or time.monotonic() - self._cycle_end < _QUIET_SECONDS
-        ):
-            return False
-        elif pipeline.debt:
-            pipeline.catch_up()
-        elif pipeline.owes_snapshot and self._is_cycle_due:
-            pipeline.publish()
-        elif pipeline.owes_checkpoint:
-            pipeline.save_checkpoint()
-        else:
-            return status.error is not None  # nothing is owed, so the failure is over
-        return True
-
-    def _report_backlog(self, owes_training: bool) -> None:
-        status, pending = self._reporter.status, len(self._backlog)
-        is_waiting = pending or owes_training
-        status.waiting_since = (status.waiting_since or time.time()) if is_waiting else None
-        rejections = self._writer.pipeline.intake.rejections
-        if self._reporter.note_rejections(rejections) or bool(pending) != bool(
-            status.pending_files
-        ):
-            status.pending_files = pending
+    def _report_backlog(self, pending: int, is_behind: bool, rejections: dict[str, str]) -> None:
+        status = self._status
+        status.waiting_since = (
+            (status.waiting_since or time.time()) if pending or is_behind else None
+        )
+        has_turned, status.pending_files = bool(pending) != bool(status.pending_files), pending
+        if self._reporter.note_rejections(rejections) or has_turned:
             self._reporter.write()
-        status.pending_files = pending
 
-    def _serve_requests(self) -> None:
-        for request, command in self._mailbox.waiting():
-            try:
-                answer = Answer(True, self._writer.perform(command))
-                self._has_diverged &= self._writer.pipeline.owes_training
-            except FAILURES as error:
-                answer = Answer(False, describe(error))
-                self._writer.save_if_possible()
-                self._writer.close()
-            # The answer may spell a forgotten word, so it stays out of the log.
-            outcome = "done" if answer.succeeded else "refused or failed"
-            log.info("%s: %s", type(command).__name__.lower(), outcome)
-            self._backlog.scan_soon()
-            self._reporter.observe(self._writer.opened)
-            answer.text = "\n".join(map(printable, answer.text.split("\n")))
-            self._mailbox.answer(request, answer)
+    def _note_failure(self, error: Exception) -> None:
+        if isinstance(error, DivergedError) and self._writer.opened:
+            self._diverged_at = self._writer.opened.header.batch
+        self._retry_seconds = min(_MAX_RETRY_SECONDS, 2 * self._retry_seconds + 0.5)
+        self._retry_at = time.monotonic() + self._retry_seconds
+        self._status.error = printable(f"while {self._status.activity}: {describe(error)}")
+        log.error("%s", self._status.error)
+        self._writer.close()
+        self._begun_cycle, self._house_kept = None, float("-inf")
+        self._reporter.write()
+
+    def _note_recovery(self) -> None:
+        self._status.error, self._retry_seconds, self._diverged_at = None, 0.0, None
+        self._reporter.observe()
+
+    def _reload(self) -> None:
+        self._signals.reload.clear()
+        old = self._writer.config
+        try:
+            new = load_config(old.file)
+            read_sets(new)
+        except GloveStreamError as error:
+            log.error("the settings are not reloaded: %s", error)
+            return
+        for key in changed_keys(old, new):
+            if key.startswith(_NOT_RELOADED):
+                log.warning("%s cannot change while the daemon runs, and stays as it was", key)
+                new = with_value(new, key, old.value_of(key))
+        changed = changed_keys(old, new)
+        log.info("reloaded %s: %s changed", old.file, ", ".join(changed) or "nothing")
+        if changed:
+            self._writer.close()
+            self._writer.config = self._backlog.config = new
+        self._retry_at, self._diverged_at = 0.0, None

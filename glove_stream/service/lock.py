@@ -4,11 +4,12 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from glove_stream.config import Config
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.durable import make_public_folder
 
 _WRITER_LOCK = "writer.lock"
 _RUNNING_SIGN = "running.lock"
@@ -18,47 +19,81 @@ class StateBusyError(GloveStreamError):
     """Another process holds the state lock."""
 
 
-@contextmanager
-def state_lock(config: Config) -> Iterator[None]:
-    """The kernel drops these locks when the process dies, however it dies."""
-    for folder in (config.state_dir, config.snapshots_dir):
-        make_public_folder(folder)
-    with ExitStack() as stack:
-        lock = config.state_dir / _WRITER_LOCK
-        if (lock.exists() or _is_ours(config.state_dir)) and not _hold(stack, lock):
+class Locks:
+    """The kernel drops these when the process dies, however it dies."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._held: dict[Path, int] = {}
+        self._shows_running = False
+
+    def take(self) -> None:
+        """Take the locks or, where their files or folders have been removed, take them again."""
+        state_dir, snapshots_dir = self._config.state_dir, self._config.snapshots_dir
+        for folder in (state_dir, snapshots_dir):
+            make_public_folder(folder)
+        lock = state_dir / _WRITER_LOCK
+        if (lock.exists() or _is_ours(state_dir)) and not self._hold(lock):
             raise StateBusyError(
-                f"another glove-stream is already running on {config.state_dir}; stop it first"
+                f"another glove-stream is already running on {state_dir}; stop it first"
             )
-        if not _is_ours(config.state_dir):
+        if not _is_ours(state_dir):
             raise GloveStreamError(
-                f"{config.state_dir} belongs to another account, which could not change files "
+                f"{state_dir} belongs to another account, which could not change files "
                 "that root makes; run this as that account, with sudo -u"
             )
-        if not _hold(stack, config.snapshots_dir / f".{_WRITER_LOCK}"):
+        if not self._hold(snapshots_dir / f".{_WRITER_LOCK}"):
             raise GloveStreamError(
-                f"a glove-stream with another state folder is publishing to {config.snapshots_dir}"
+                f"a glove-stream with another state folder is publishing to {snapshots_dir}"
             )
-        yield
+        if self._shows_running:
+            self.show_running()
+
+    def show_running(self) -> None:
+        """A lock apart from the writer's, so that anyone can test it without getting in the way."""
+        self._shows_running = True
+        for _ in range(100):  # someone may be testing it this instant
+            if self._hold(self._config.state_dir / _RUNNING_SIGN, 0o644):
+                break
+            time.sleep(0.01)
+
+    def close(self) -> None:
+        while self._held:
+            os.close(self._held.popitem()[1])
+
+    def _hold(self, lock: Path, mode: int = 0o600) -> bool:
+        if lock in self._held:
+            with suppress(FileNotFoundError):
+                if os.path.samestat(os.fstat(self._held[lock]), lock.stat()):
+                    return True
+            os.close(self._held.pop(lock))
+        descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, mode)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return False
+        self._held[lock] = descriptor
+        with suppress(PermissionError):  # then it is not ours, which `take` reports
+            os.fchmod(descriptor, mode)
+        return True
 
 
 @contextmanager
-def running_sign(config: Config) -> Iterator[None]:
-    """A lock apart from the writer's, so that anyone can test it without getting in the way."""
-    with open(config.state_dir / _RUNNING_SIGN, "ab") as sign:
-        os.fchmod(sign.fileno(), 0o644)
-        for _ in range(100):  # someone may be testing it this instant
-            try:
-                fcntl.flock(sign, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                time.sleep(0.01)
-        yield
+def state_lock(config: Config) -> Iterator[Locks]:
+    with closing(Locks(config)) as locks:
+        locks.take()
+        yield locks
 
 
 def is_running(config: Config) -> bool:
+    return is_locked(config.state_dir / _RUNNING_SIGN)
+
+
+def is_locked(path: Path) -> bool:
     try:
-        with open(config.state_dir / _RUNNING_SIGN, "rb") as sign:
-            fcntl.flock(sign, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
     except FileNotFoundError:
@@ -66,23 +101,5 @@ def is_running(config: Config) -> bool:
     return False
 
 
-def _hold(stack: ExitStack, lock: Path) -> bool:
-    descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
-    stack.callback(os.close, descriptor)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
 def _is_ours(folder: Path) -> bool:
     return os.geteuid() != 0 or folder.stat().st_uid == 0
-
-
-def make_public_folder(folder: Path) -> None:
-    """Other accounts read the snapshots and the status, whatever our umask is."""
-    if not folder.is_dir():
-        make_public_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        folder.chmod(0o755)

@@ -4,22 +4,21 @@ import itertools
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from glove_stream.config import Config
 from glove_stream.display import printable
-from glove_stream.errors import GloveStreamError
-from glove_stream.machine.workers import Pulse
+from glove_stream.errors import GloveStreamError, describe
+from glove_stream.machine.workers import Pulse, Workers
 from glove_stream.pipeline.commands import Command
-from glove_stream.service.failures import FAILURES, describe
-from glove_stream.service.lock import StateBusyError, is_running, running_sign, state_lock
-from glove_stream.service.requests import Mailbox
+from glove_stream.service.lock import Locks, StateBusyError, is_running, state_lock
+from glove_stream.service.requests import Request
+from glove_stream.service.status import why_nothing_is_published
 
 if TYPE_CHECKING:
-    from glove_stream.pipeline.writer import Writer
-    from glove_stream.service.reporter import Reporter
+    from glove_stream.service.desk import Desk
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +26,12 @@ _POLL_SECONDS = 0.05
 
 
 @contextmanager
-def running(config: Config, pulse: Pulse) -> Iterator[None]:
+def running(config: Config, pulse: Pulse) -> Iterator[Locks]:
     """Hold the state as `run` does: wait for a command to end, but never for another `run`."""
     with ExitStack() as stack:
         for attempt in itertools.count():
             try:
-                stack.enter_context(state_lock(config))
+                locks = stack.enter_context(state_lock(config))
                 break
             except StateBusyError:
                 if is_running(config):
@@ -41,90 +40,79 @@ def running(config: Config, pulse: Pulse) -> Iterator[None]:
                 log.info("waiting for another command to finish with %s", config.state_dir)
             pulse("waiting", 0)
             time.sleep(_POLL_SECONDS)
-        stack.enter_context(running_sign(config))
+        locks.show_running()
         with suppress(OSError):  # then a scan reports it
             config.input_dir.mkdir(parents=True, exist_ok=True)
-        yield
+        yield locks
 
 
 def run_once(config: Config, pulse: Pulse) -> None:
-    with running(config, pulse), _reporting_writer(config, pulse) as (writer, reporter):
-        pipeline, status = writer.pipeline, reporter.status
+    with running(config, pulse), _desk(config, pulse) as desk:
+        status = desk.reporter.status
         status.running, status.is_service, status.error = True, False, None
+        cycle_before = status.last_cycle
         try:
-            names = list(pipeline.intake.scan())
-            status.pending_files = len(names)
+            intake = desk.writer.pipeline.intake
+            intake.enqueue(intake.scan())
+            status.pending_files = len(intake.queue)
             status.waiting_since = status.waiting_since or time.time()
-            pipeline.cycle(names, catch_up=True)
+            desk.finish()
             status.pending_files, status.waiting_since = 0, None
-        except FAILURES as error:
+        except Exception as error:
             status.error = printable(describe(error))
             raise
-        finally:
-            reporter.note_rejections(pipeline.intake.rejections)
-        if reason := pipeline.intake.rejections.get("."):
+        intake = desk.writer.pipeline.intake
+        rejections = intake.rejections
+        desk.reporter.note_rejections(rejections)
+        desk.reporter.observe()
+        if reason := rejections.get("."):
             raise GloveStreamError(f"{config.input_dir}: {reason}")
-        if pipeline.releases.latest is None:
-            log.warning("no snapshot yet: no word has been seen counts.min_count times")
-        elif pipeline.last_cycle is None:
+        if rejections and not intake.has_usable_file:
+            name, reason = min(rejections.items())
+            raise GloveStreamError(f"every file is set aside ({len(rejections)}); {name}: {reason}")
+        if reason := why_nothing_is_published(status):
+            log.warning("nothing is published, as %s", reason)
+        elif status.last_cycle is cycle_before:
             log.info("nothing new to count")
 
 
 def submit(config: Config, command: Command, pulse: Pulse) -> str:
-    """Carry out a command here or, if the daemon holds the state, have it do so."""
-    mailbox, request = Mailbox(config), None
-    try:
-        while True:
-            if request and (answer := mailbox.collect(request)) is not None:
-                return answer
+    """Carry out a command here or, if another process holds the state, have it do so."""
+    with closing(Request(config, command)) as request:
+        while (answer := request.collect()) is None:
             with suppress(StateBusyError), state_lock(config):
-                if request:  # the daemon has stopped meanwhile
-                    if (answer := mailbox.collect(request)) is not None:
-                        return answer
-                    request.unlink(missing_ok=True)
-                with _reporting_writer(config, pulse) as (writer, _):
-                    return writer.perform(command)
-            request = request or mailbox.post(command)
+                request.close()
+                if (answer := request.collect()) is not None:  # given just before a stop
+                    return answer
+                with _desk(config, pulse) as desk:
+                    return desk.perform(command)
+            request.post()
             pulse("waiting for the daemon", 0)
             time.sleep(_POLL_SECONDS)
-    finally:
-        if request:
-            request.unlink(missing_ok=True)
+        return answer
 
 
 def restore(config: Config, folder: Path, pulse: Pulse) -> str:
     from glove_stream.pipeline import backup
 
-    with state_lock(config), _reporting_writer(config, pulse) as (writer, reporter):
-        backup.restore(config, folder)
+    with state_lock(config), _desk(config, pulse) as desk:
+        releases = desk.writer.releases
+        with closing(Workers(config.training.threads, pulse)) as workers:
+            backup.restore(config, folder, releases, workers)
+        desk.reporter.status.error = None
         try:
-            writer.pipeline.cycle([], catch_up=True)
+            desk.finish()
         except GloveStreamError as error:
             raise GloveStreamError(f"the backup is restored but not published: {error}") from error
-        reporter.status.error = None
-        header = writer.pipeline.store.header
+        header = desk.writer.pipeline.header
         return (
             f"restored {header.tokens:,} tokens from {header.files} files; "
-            f"latest is version {writer.pipeline.releases.latest}, in space {header.space}"
+            f"latest is version {releases.latest}, in space {header.space}"
         )
 
 
-@contextmanager
-def _reporting_writer(config: Config, pulse: Pulse) -> Iterator[tuple["Writer", "Reporter"]]:
+def _desk(config: Config, pulse: Pulse) -> "closing[Desk]":
     # Not at the top: a command that only talks to the daemon need not load numba.
-    from glove_stream.pipeline.writer import Writer
-    from glove_stream.service.reporter import Reporter
+    from glove_stream.service.desk import Desk
 
-    reporter = Reporter(config)
-
-    def report_and_pulse(stage: str, done: float) -> None:
-        pulse(stage, done)
-        reporter.beat(stage)
-
-    writer = Writer(config, report_and_pulse)
-    try:
-        yield writer, reporter
-    finally:
-        reporter.status.running, reporter.status.activity = False, "stopped"
-        reporter.observe(writer.opened)
-        writer.close()
+    return closing(Desk(config, pulse))

@@ -1,75 +1,93 @@
-"""Keeping the status file, the metrics and systemd informed while we hold the state lock."""
+"""Keeping the status file, the metrics, the log and systemd informed while we hold the state."""
 
 import logging
+import sys
 import time
 from contextlib import suppress
 
-import lmdb
-
-from glove_stream.config import Config
 from glove_stream.display import printable
-from glove_stream.errors import GloveStreamError
-from glove_stream.pipeline.cycle import Pipeline
+from glove_stream.errors import GloveStreamError, StoreError
+from glove_stream.pipeline.writer import Writer
 from glove_stream.service import status as reports
 from glove_stream.service.metrics import write_metrics
 from glove_stream.service.systemd import Notifier
 
 log = logging.getLogger(__name__)
 
-_HEARTBEAT_SECONDS = 15
+_IDLE_REPORT_SECONDS = 15
+_BUSY_REPORT_SECONDS = 1
+_LEAST_LOG_SECONDS = 5
 
 
 class Reporter:
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self.status = reports.load_report(config)
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self.status = reports.load_report(writer.config)
         self.notifier = Notifier()
         self._written = float("-inf")
+        self._busy_since = self._logged = time.monotonic()
         self._is_failing = False
         self._rejections: dict[str, str] | None = None
 
-    def beat(self, activity: str) -> None:
-        """Cheap enough to call between any two steps of work."""
+    def beat(self, activity: str, done: float = 0.0) -> None:
+        """Cheap enough to call between any two pieces of work."""
         self.notifier.ping()
-        is_news = (activity == "idle") != (self.status.activity == "idle")
-        self.status.activity = activity
-        if is_news or time.monotonic() - self._written > _HEARTBEAT_SECONDS:
+        status, now, is_idle = self.status, time.monotonic(), activity == "idle"
+        has_turned = is_idle != (status.activity == "idle")
+        status.activity, status.progress = activity, round(done, 3) or None
+        if has_turned or is_idle:
+            self._busy_since = self._logged = now
+        pause = _IDLE_REPORT_SECONDS if is_idle else _BUSY_REPORT_SECONDS
+        if has_turned or now - self._written > pause:
             self.write()
+        if now - self._logged > max(_LEAST_LOG_SECONDS, (now - self._busy_since) / 10):
+            self._logged = now
+            if not sys.stderr.isatty():  # a terminal has bars
+                log.info("%s", reports.describe_activity(status))
 
-    def observe(self, pipeline: Pipeline | None) -> None:
+    def observe(self) -> None:
         """Report in full. No transaction may be open."""
-        status = self.status
+        status, pipeline = self.status, self._writer.opened
         if pipeline is not None:
-            with suppress(lmdb.Error):
+            releases, model = pipeline.releases, pipeline.learner.model
+            faults = {str(releases.folder(n)): fault for n, fault in releases.faults.items()}
+            status.warnings = _notices(pipeline.warnings | faults)
+            status.fixed_settings = {"training.dim": model.dim} if model else {}
+            with suppress(OSError, StoreError):
                 reports.observe_store(status, pipeline.database)
             status.last_cycle = pipeline.last_cycle or status.last_cycle
-            status.catching_up = bool(pipeline.debt) or pipeline.owes_snapshot
+            owed = pipeline.owed
+            status.catching_up = owed.debt or owed.snapshot or owed.epochs
         self.write()
 
     def note_rejections(self, rejections: dict[str, str]) -> bool:
         """Say whether they have changed."""
         if rejections == self._rejections:
             return False
-        self._rejections = rejections
-        self.status.rejected = [
-            reports.Notice(printable(name), printable(reason))
-            for name, reason in sorted(rejections.items())
-        ]
+        self._rejections, self.status.rejected = rejections, _notices(rejections)
         return True
 
     def write(self) -> None:
-        status, self._written = self.status, time.monotonic()
-        status.updated = time.time()
+        status, config, releases = self.status, self._writer.config, self._writer.releases
+        status.updated, self._written = time.time(), time.monotonic()
         try:
-            reports.observe_files(status, self._config)
-            reports.judge(status, self._config)
-            reports.save_report(self._config, status)
-            write_metrics(self._config.metrics_file, status)
+            reports.observe_files(status, config, releases)
+            reports.judge(status, config, [])
+            reports.save_report(config, status)
+            write_metrics(config.metrics_file, status)
             self._is_failing = False
         except (OSError, GloveStreamError) as error:
             if not self._is_failing:
                 log.warning("cannot write the status or the metrics: %s", error)
             self._is_failing = True
         summary = f"version {status.version}, {status.vocabulary} words"
-        details = [status.activity, summary, f"{status.pending_files} files pending"]
+        details = [
+            reports.describe_activity(status),
+            summary,
+            f"{status.pending_files} files pending",
+        ]
         self.notifier.send(f"STATUS={'; '.join(details + status.problems)}")
+
+
+def _notices(reasons: dict[str, str]) -> list[reports.Notice]:
+    return [reports.Notice(*map(printable, each)) for each in sorted(reasons.items())]

@@ -6,18 +6,22 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import lmdb
 import msgspec
 
-from glove_stream.config import Config
-from glove_stream.counts.database import Database, has_store
-from glove_stream.counts.ledger import Ledger
+from glove_stream.config import Config, check_fixed
 from glove_stream.display import byte_size, printable
+from glove_stream.errors import GloveStreamError, SnapshotError
 from glove_stream.machine.durable import replacing
+from glove_stream.pipeline.opening import find_store, open_for_reading
 from glove_stream.pipeline.summary import CycleSummary
 from glove_stream.service.lock import is_running
+from glove_stream.snapshots.reader import open_snapshot
 from glove_stream.snapshots.releases import Releases
-from glove_stream.text.folder import list_files
+from glove_stream.sources.folder import list_files
+from glove_stream.sources.ledger import Ledger
+from glove_stream.sources.source import edit_advice
+from glove_stream.storage.database import Database
+from glove_stream.storage.header import read_header
 from glove_stream.text.tokenizer import UNSEGMENTED_ADVICE
 
 _STATUS_FILE = "status.json"
@@ -50,12 +54,18 @@ class Status(msgspec.Struct):
     is_service: bool = False
     """Whether the last `run` was the daemon, which should then still be running."""
     activity: str = "stopped"
+    progress: float | None = None
+    """The share of the activity that is done, where that is known."""
     updated: float | None = None
     tokens: int = 0
     files: int = 0
     words_seen: int = 0
     vocabulary: int = 0
     nonzeros: int = 0
+    trainable_pairs: int | None = None
+    """The nonzeros whose words have both been seen `counts.min_count` times."""
+    fixed_settings: dict[str, object] = {}
+    """What the config has to agree with."""
     version: int | None = None
     newest_version: int | None = None
     space: str | None = None
@@ -88,26 +98,37 @@ def save_report(config: Config, status: Status) -> None:
         file.write(msgspec.json.encode(status))
 
 
-def current_status(config: Config) -> Status:
+def current_status(config: Config, *, reads_everything: bool = False) -> Status:
     """The last report, brought up to date as far as this account may look."""
-    status = load_report(config)
+    status, faults = load_report(config), []
     status.running = is_running(config)
     if not status.running:
-        status.activity = "stopped"
-    with suppress(PermissionError, lmdb.ReadonlyError):  # the store is its owner's alone
-        _observe_backlog(status, config)
-    observe_files(status, config)
-    judge(status, config)
+        status.activity, status.progress = "stopped", None
+    try:
+        with suppress(PermissionError):  # the store is its owner's alone
+            _observe_backlog(status, config, reads_everything)
+    except GloveStreamError as error:
+        faults.append(str(error))
+    releases = Releases(config.snapshots_dir)
+    observe_files(status, config, releases)
+    if reads_everything:
+        from glove_stream.pipeline.verify import checksum_faults  # not at the top: it loads numba
+
+        is_owed = bool(status.version and status.trainable_pairs) and not status.running
+        faults += checksum_faults(config, releases, is_owed)
+    judge(status, config, releases.link_faults + faults)
     return status
 
 
-def _observe_backlog(status: Status, config: Config) -> None:
+def _observe_backlog(status: Status, config: Config, reads_everything: bool) -> None:
     read = {}
-    if has_store(config.state_dir):
-        with Database.for_reading(config.state_dir) as database:
+    if find_store(config):
+        with open_for_reading(config) as database:
             observe_store(status, database)
             with database.reading() as txn:
-                read = Ledger(database, txn, database.header(txn)).sightings()
+                read = Ledger(txn, read_header(txn)).sightings()
+                for _ in txn.check_all() if reads_everything else ():
+                    pass
     rejected = {notice.path for notice in status.rejected}
     arrivals = [
         signature.changed_ns / 1e9
@@ -122,32 +143,37 @@ def _observe_backlog(status: Status, config: Config) -> None:
 
 def observe_store(status: Status, database: Database) -> None:
     with database.reading() as txn:
-        header = database.header(txn)
-        troubled = Ledger(database, txn, header).troubled_sources(_TROUBLED_SHOWN)
+        header, live_bytes = read_header(txn), txn.live_bytes()
+        ledger = Ledger(txn, header)
+        troubled = ledger.troubled_sources(_TROUBLED_SHOWN)
+        edits = [(source, ledger.source(source.edit_of)) for source in troubled]
     status.tokens, status.files, status.nonzeros = header.tokens, header.files, header.nonzeros
     status.words_seen, status.skipped_records = header.words_seen, header.skipped_records
+    status.trainable_pairs = header.trainable
+    status.fixed_settings |= header.fixed_settings
     status.skipped = [
         SkippedRecord(printable(source.name), *problem)
         for source in troubled
         for problem in source.problems + source.open_problems
     ]
-    status.warnings = [
-        Notice(printable(source.name), UNSEGMENTED_ADVICE)
-        for source in troubled
-        if source.looks_unsegmented
-    ]
+    warnings = [(each, UNSEGMENTED_ADVICE) for each in troubled if each.looks_unsegmented]
+    warnings += [(new, edit_advice(old.id)) for new, old in edits if old and not old.is_forgotten]
+    # The writer's warnings are about our own folders, and name them in full.
+    status.warnings = [notice for notice in status.warnings if os.path.isabs(notice.path)]
+    status.warnings += [Notice(printable(source.name), reason) for source, reason in warnings]
     status.disk.store_bytes = database.file_bytes()
-    status.disk.store_reusable_bytes = max(0, status.disk.store_bytes - database.live_bytes())
+    status.disk.store_reusable_bytes = max(0, status.disk.store_bytes - live_bytes)
 
 
-def observe_files(status: Status, config: Config) -> None:
-    releases = Releases(config.snapshots_dir)
-    released, versions = releases.open_released(), releases.versions
+def observe_files(status: Status, config: Config, releases: Releases) -> None:
+    released, versions = None, releases.versions
+    with suppress(SnapshotError):
+        released = open_snapshot(releases.root)
     status.version = status.space = status.published = None
     status.vocabulary = 0
     if released is not None:
         status.version, status.space = released.version, released.space
-        status.vocabulary, status.published = len(released), released.manifest["time"]
+        status.vocabulary, status.published = len(released), released.manifest.get("time")
     status.newest_version = max(versions, default=None)
     status.held = releases.control.hold.reason if releases.control.hold else None
 
@@ -159,7 +185,26 @@ def observe_files(status: Status, config: Config) -> None:
     disk.free_bytes = min((shutil.disk_usage(folder).free for folder in folders), default=None)
 
 
-def judge(status: Status, config: Config) -> None:
+def describe_activity(status: Status) -> str:
+    return status.activity + ("" if status.progress is None else f", {status.progress:.0%} done")
+
+
+def why_nothing_is_published(status: Status) -> str | None:
+    if status.trainable_pairs != 0 or not (status.tokens or status.version):
+        return None
+    if not status.tokens:
+        return "no pairs were found: no text is left"
+    if not status.nonzeros:
+        return "no pairs were found: no line or record has two tokens; check tokens.mode"
+    return "no pairs were found between words that have been seen counts.min_count times"
+
+
+def judge(status: Status, config: Config, faults: list[str]) -> None:
+    try:
+        check_fixed(status.fixed_settings, config)
+    except GloveStreamError as error:
+        faults = [*faults, str(error)]
+    unpublished = why_nothing_is_published(status)
     now, health, free = time.time(), config.health, status.disk.free_bytes
     status.stale_seconds = round(max(0, now - (status.waiting_since or now)), 1)
     silence = now - (status.updated or now)
@@ -174,12 +219,14 @@ def judge(status: Status, config: Config) -> None:
             status.waiting_since and status.stale_seconds >= health.stale_seconds
         ),
         f"{len(status.rejected)} rejected, and so not counted": status.rejected,
+        f"nothing is published, as {unpublished}": unpublished,
         f"the release is held: {status.held}": status.held,
         f"only {byte_size(free or 0)} of disk is free (health.min_free_mb)": (
             free is not None and free < health.min_free_mb << 20
         ),
     }
     status.problems = [problem for problem, holds in findings.items() if holds]
+    status.problems += [printable(fault) for fault in faults if fault != status.error]
 
 
 def _bytes_in(folder: Path, prefix: str) -> int:

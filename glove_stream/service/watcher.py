@@ -12,7 +12,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
-from glove_stream.text.folder import is_ignored
+from glove_stream.sources.folder import is_ignored
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,7 @@ _EVENTS: list[type[events.FileSystemEvent]] = [
 class Watcher(events.FileSystemEventHandler):
     def __init__(self, root: Path, wake: Callable[[], None]) -> None:
         self._root, self._wake = root, wake
+        self._real_root = str(root)
         self._lock = threading.Lock()
         self._hints: set[str] | None = set()
         self._observer: BaseObserver | None = None
@@ -47,17 +48,18 @@ class Watcher(events.FileSystemEventHandler):
         except OSError:
             self.stop()
             return
-        emitters = self._observer.emitters if self._observer else set()
+        threads = [self._observer, *self._observer.emitters] if self._observer else []
         identity = (status.st_dev, status.st_ino)
-        if identity == self._watched and all(emitter.is_alive() for emitter in emitters):
+        if identity == self._watched and all(thread.is_alive() for thread in threads):
             return
         self.stop()
         self._watched, observer = identity, Observer()
+        self._real_root = os.path.realpath(self._root)  # watchdog would watch a link itself
         try:
-            observer.schedule(self, str(self._root), recursive=True, event_filter=_EVENTS)
+            observer.schedule(self, self._real_root, recursive=True, event_filter=_EVENTS)
             observer.start()
             self._observer = observer
-        except OSError as error:
+        except (OSError, RecursionError) as error:
             log.warning("cannot watch %s (%s); scans will find new files", self._root, error)
 
     def stop(self) -> None:
@@ -68,7 +70,8 @@ class Watcher(events.FileSystemEventHandler):
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path) if path]
-        names = [name for p in paths if not is_ignored(name := os.path.relpath(p, self._root))]
+        within = (os.path.relpath(path, self._real_root) for path in paths)
+        names = [name for name in within if not is_ignored(name)]
         needs_scan = event.is_directory or isinstance(event, events.EventsLostEvent)
         if not names and not needs_scan:
             return

@@ -1,9 +1,12 @@
 """Snapshots in the formats that other tools read."""
 
+import logging
 import re
+import zipfile
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -12,6 +15,8 @@ from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Floats, Longs
 from glove_stream.machine.durable import output_file, replacing
 from glove_stream.snapshots.reader import Snapshot, frequent_rows, word_vectors
+
+log = logging.getLogger(__name__)
 
 _ROWS_AT_ONCE = 4096
 _SPACE = re.compile(r"\s")
@@ -32,6 +37,10 @@ class Part(StrEnum):
     BIASES = "biases"
 
 
+_SUGGESTED_BY_SUFFIX = {".bin": Format.WORD2VEC_BIN, ".npz": Format.NPZ}
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+
+
 def export(snapshot: Snapshot, out: Path, format: Format, part: Part, top: int | None) -> int:
     """Write the most frequent words first, and return how many."""
     rows, all_words = frequent_rows(snapshot, top), list(snapshot.words)
@@ -39,10 +48,10 @@ def export(snapshot: Snapshot, out: Path, format: Format, part: Part, top: int |
     if format is Format.PROJECTOR:
         _write_projector(out, words, _values(snapshot, part, rows))
         return len(rows)
+    _warn_of_suffix(out, format)
     with output_file(out) as file:
         if format is Format.NPZ:
-            values = _values(snapshot, part, rows)
-            np.savez(file, words=np.array(words, str), vectors=values, counts=snapshot.counts[rows])
+            _write_npz(file, words, _values(snapshot, part, rows), snapshot.counts[rows])
             return len(rows)
         if format is not Format.GLOVE:
             file.write(b"%d %d\n" % (len(rows), _values(snapshot, part, rows[:0]).shape[1]))
@@ -53,6 +62,28 @@ def export(snapshot: Snapshot, out: Path, format: Format, part: Part, top: int |
             lines = map(bytes, values.astype("<f4")) if is_binary else _as_text(values, " ")
             file.writelines(b"%s %s\n" % (next(names).encode(), line) for line in lines)
     return len(rows)
+
+
+def _warn_of_suffix(out: Path, format: Format) -> None:
+    suffix = out.suffix.lower()
+    if suffix in _COMPRESSED:
+        log.warning("%s is not compressed, despite its name; export to - and pipe that", out)
+    elif (suggested := _SUGGESTED_BY_SUFFIX.get(suffix, format)) is not format:
+        log.warning("%s is in %s format, despite its name; see --format %s", out, format, suggested)
+
+
+def _write_npz(file: BinaryIO, words: list[str], vectors: Floats, counts: Longs) -> None:
+    """numpy pads every word to the longest, so the words are compressed as they are written."""
+    kind = np.dtype(f"<U{max(map(len, words), default=1)}")
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        with archive.open("words.npy", "w", force_zip64=True) as member:
+            header = {"descr": kind.str, "fortran_order": False, "shape": (len(words),)}
+            np.lib.format.write_array_header_1_0(member, header)
+            for start in range(0, len(words), _ROWS_AT_ONCE):
+                member.write(np.array(words[start : start + _ROWS_AT_ONCE], kind).tobytes())
+        for name, array in (("vectors.npy", vectors), ("counts.npy", counts)):
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+                np.save(member, array)
 
 
 def _values(snapshot: Snapshot, part: Part, rows: Longs) -> Floats:
@@ -89,4 +120,6 @@ def _write_projector(folder: Path, words: list[str], values: Floats) -> None:
         for word in words:
             # A spreadsheet would run such a cell as a formula.
             guard = "'" if len(word) > 1 and word[0] in '=+-@"' else ""
-            labels.write(f"{guard}{printable(word)}\n".encode())
+            # The projector skips a blank line, which would shift every later label.
+            label = ascii(word)[1:-1] if word.isspace() else printable(word)
+            labels.write(f"{guard}{label}\n".encode())

@@ -29,18 +29,22 @@ def read(root: Path) -> list[Manifest]:
     """Oldest first. Versions that are still kept speak for themselves."""
     entries = {entry["version"]: entry for entry in _recorded(root / _FILE)}
     for version in layout.list_versions(root):
-        with suppress(OSError, SnapshotError):
-            entries[version] = layout.read_manifest(root / layout.folder_name(version))
+        with suppress(OSError, KeyError, SnapshotError):
+            entries[version] = _summary(layout.read_manifest(root / layout.folder_name(version)))
     return [entries[version] for version in sorted(entries)]
 
 
 def _line(manifest: Manifest) -> bytes:
-    return json.dumps({field: manifest[field] for field in _FIELDS}).encode() + b"\n"
+    return json.dumps(_summary(manifest)).encode() + b"\n"
+
+
+def _summary(manifest: Manifest) -> Manifest:
+    return {field: manifest[field] for field in _FIELDS}
 
 
 def _recorded(path: Path) -> list[Manifest]:
     entries = []
     for line in path.read_bytes().splitlines() if path.exists() else []:
-        with suppress(ValueError):  # a crash may have torn a line
-            entries.append(json.loads(line))
+        with suppress(ValueError, KeyError, TypeError):  # a crash may have torn a line
+            entries.append(_summary(json.loads(line)))
     return entries

@@ -5,6 +5,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ SNAPSHOT_FORMAT = 1
 LATEST = "latest"
 MANIFEST = "manifest.json"
 WORDS = "words.txt"
+ABSENT = "absent"
 ARRAYS = (
     *("vectors", "norms", "counts", "word_offsets", "word_index"),
     *("context_vectors", "biases", "unwhitening"),
@@ -35,8 +37,9 @@ def list_versions(root: Path) -> list[int]:
 
 
 def latest_version(root: Path) -> int | None:
-    link = root / LATEST
-    return int(link.readlink().name[1:]) if link.is_symlink() else None
+    with suppress(OSError, ValueError):
+        return int((root / LATEST).readlink().name[1:])
+    return None
 
 
 def read_manifest(folder: Path) -> Manifest:

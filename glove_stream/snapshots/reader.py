@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from glove_stream.machine.arrays import Array, Bools, Floats, Longs
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.similarity import most_frequent, nearest_rows, row_cosines, unit_rows
 from glove_stream.snapshots.words import Words, find_rows, named_rows
+
+if TYPE_CHECKING:
+    from glove_stream.text.tokenizer import Tokenizer
 
 Neighbours = list[tuple[str, float]]
 
@@ -39,7 +42,9 @@ class Snapshot:
             text = np.memmap(folder / layout.WORDS, np.uint8, "r")
             self.version: int = self.manifest["version"]
             self.space: str = self.manifest["space"]
-        except (ValueError, EOFError, KeyError) as error:
+        except OSError:
+            raise
+        except Exception as error:  # numpy parses a header as Python, which can raise anything
             raise SnapshotError(f"{folder} is damaged: {error}") from error
         self.vectors: Floats = arrays["vectors"]
         self.context_vectors: Floats = arrays["context_vectors"]
@@ -54,7 +59,7 @@ class Snapshot:
             raise SnapshotError(f"{folder} is damaged: its files do not agree in size")
 
     def __len__(self) -> int:
-        """The number of words. Forgotten ones have a row but are not among them."""
+        """The number of words. Absent and purged ones have a row but are not among them."""
         return self._size
 
     def __bool__(self) -> bool:
@@ -85,10 +90,7 @@ class Snapshot:
 
     def tokenize(self, text: str) -> list[str]:
         """Split text as it was split for counting."""
-        from glove_stream.text.tokenizer import Tokenizer  # not at the top: it loads `regex`
-
-        settings = self.manifest["settings"]["tokens"]
-        return Tokenizer(settings["mode"], settings["lowercase"]).tokenize(text)
+        return tokenizer_of(self).tokenize(text)
 
     def embed(self, texts: Iterable[str]) -> Floats:
         """For each text, the mean vector of its known tokens; zero if it has none."""
@@ -158,6 +160,15 @@ class Snapshot:
         vectors, norms = np.asarray(self.vectors), np.asarray(self.norms)
         found = nearest_rows(vectors, norms, points, list(excluded), topn)
         return [[(self.words[row], cosine) for row, cosine in answer] for answer in found]
+
+
+def tokenizer_of(snapshot: Snapshot) -> "Tokenizer":
+    from glove_stream.text.tokenizer import RULE_VERSION, Tokenizer  # it loads `regex`
+
+    settings = snapshot.manifest["settings"]["tokens"]
+    if (rule := settings.get("rule", 1)) != RULE_VERSION:
+        raise SnapshotError(f"{snapshot.path} uses token rule {rule}; upgrade glove-stream")
+    return Tokenizer(settings["mode"], settings["lowercase"])
 
 
 def frequent_rows(snapshot: Snapshot, top: int | None = None) -> Longs:

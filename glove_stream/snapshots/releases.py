@@ -1,6 +1,8 @@
 """Which versions exist, which one `latest` names, and which are retired."""
 
+import logging
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,10 +11,13 @@ import msgspec
 
 from glove_stream.config import Snapshots
 from glove_stream.errors import GloveStreamError, SnapshotError
-from glove_stream.machine.durable import point_link, remove_drafts, replacing, sync_path
+from glove_stream.machine.durable import point_link, remove_drafts, replacing, stamp_of, sync_path
 from glove_stream.snapshots import layout
+from glove_stream.snapshots.checking import open_checked
 from glove_stream.snapshots.reader import Snapshot, open_snapshot
 from glove_stream.snapshots.writer import FOLDER_MODE
+
+log = logging.getLogger(__name__)
 
 _CONTROL_FILE = "releases.json"
 _DRAFT = ".draft"
@@ -23,6 +28,8 @@ _DAY, _MONTH = len("2000-01-31"), len("2000-01")
 class Hold(msgspec.Struct):
     reason: str
     is_rollback: bool
+    version: int | None = None
+    """The one that `latest` stays at."""
 
 
 class Control(msgspec.Struct):
@@ -38,14 +45,10 @@ class Releases:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._times: dict[int, str] = {}
-        try:
-            self.control = msgspec.json.decode((root / _CONTROL_FILE).read_bytes(), type=Control)
-        except FileNotFoundError:
-            self.control = Control()
-        except msgspec.DecodeError as error:
-            raise GloveStreamError(
-                f"{root / _CONTROL_FILE} is damaged ({error}); delete it, then set pins again"
-            ) from error
+        self._verdicts: dict[int, tuple[object, str | None]] = {}
+        """By version: the stamps of its files when they were checked, and the fault found."""
+        self.control_fault: str | None = None
+        self.control = self._read_control()
 
     @property
     def versions(self) -> list[int]:
@@ -63,24 +66,61 @@ class Releases:
     def folder(self, version: int) -> Path:
         return self.root / layout.folder_name(version)
 
+    @property
+    def faults(self) -> dict[int, str]:
+        """The kept versions that have been found damaged."""
+        kept = self.versions
+        return {n: fault for n, (_, fault) in self._verdicts.items() if fault and n in kept}
+
+    @property
+    def link_faults(self) -> list[str]:
+        """What is wrong with `latest` or with the record of pins, short of any checksum."""
+        faults = [self.control_fault] if self.control_fault else []
+        if self.versions or self.latest:
+            try:
+                open_snapshot(self.root)
+            except SnapshotError as error:
+                faults.append(f"{self.root / layout.LATEST} cannot be opened ({error})")
+        return faults
+
+    def open_sound(self, version: int | None) -> Snapshot | None:
+        """None if it is missing or damaged. Its files are hashed again only if they change."""
+        if version is None:
+            return None
+        stamps, (checked, fault) = self._stamps(version), self._verdicts.get(version, (None, None))
+        try:
+            if stamps != checked:
+                self._verdicts[version] = stamps, None
+                return open_checked(self.root, version)
+            return None if fault else open_snapshot(self.root, version)
+        except SnapshotError as error:
+            log.warning("%s; it is passed over", error)
+            self._verdicts[version] = stamps, str(error)
+            return None
+
     def open_released(self) -> Snapshot | None:
-        with suppress(SnapshotError):
-            return open_snapshot(self.root)
-        return None
+        return self.open_sound(self.latest)
 
     def open_newest(self) -> Snapshot | None:
-        for version in reversed(self.versions):
-            with suppress(SnapshotError):
-                return open_snapshot(self.root, version)
-        return None
+        return next(filter(None, map(self.open_sound, reversed(self.versions))), None)
 
-    def recover(self) -> None:
-        """Finish or clear away whatever a killed process was doing."""
+    def recover(self) -> Snapshot | None:
+        """Clear away what a killed process left, and remake what is missing or damaged.
+
+        Returns the newest sound snapshot.
+        """
         for leftover in (_DRAFT, _RETIRED):
             shutil.rmtree(self.root / leftover, ignore_errors=True)
         remove_drafts(self.root)
-        if not self.control.hold:
-            self._release_newest()
+        if self.control_fault:
+            log.warning("%s; every kept version is now pinned, to be safe", self.control_fault)
+        if self._read_control() != self.control or self.control_fault:
+            self._save()
+        newest, hold = self.open_newest(), self.control.hold
+        wanted = hold.version if hold else newest.version if newest else None
+        if wanted is not None and wanted != self.latest:
+            self._point_latest(wanted)
+        return newest
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
@@ -94,38 +134,36 @@ class Releases:
 
     def publish(self, draft: Path, version: int, objection: str | None) -> None:
         """Give a finished draft its name and, unless something holds it back, switch `latest`."""
-        control = self.control
+        hold = self.control.hold
         if objection and not self._is_rolled_back:
-            control.hold = Hold(f"version {version} is held back: {objection}", is_rollback=False)
-        control.last_version = version
-        self._save()
+            reason = f"version {version} is held back: {objection}"
+            hold = Hold(reason, is_rollback=False, version=self.latest)
+        self._save(hold=hold, last_version=version)
         sync_path(draft)
         draft.rename(self.folder(version))
         sync_path(self.root)
+        self._verdicts[version] = self._stamps(version), None
         if not objection and not self._is_rolled_back:
-            point_link(self.root / layout.LATEST, layout.folder_name(version))
-            if control.hold:
-                control.hold = None
-                self._save()
+            self._point_latest(version)
+            if hold:
+                self._save(hold=None)
 
     def rollback(self, version: int) -> None:
-        open_snapshot(self.root, version)
+        open_checked(self.root, version)
         reason = f'rolled back to version {version}; "glove-stream resume" releases the newest'
-        self.control.hold = Hold(reason, is_rollback=True)
-        self._save()
-        point_link(self.root / layout.LATEST, layout.folder_name(version))
+        self._save(hold=Hold(reason, is_rollback=True, version=version))
+        self._point_latest(version)
 
     def resume(self) -> None:
-        self.control.hold = None
-        self._save()
-        self._release_newest()
+        self._save(hold=None)
+        if newest := self.open_newest():
+            self._point_latest(newest.version)
 
     def set_pinned(self, version: int, pinned: bool) -> None:
         if pinned or version not in self.control.pinned:
             open_snapshot(self.root, version)
         others = set(self.control.pinned) - {version}
-        self.control.pinned = sorted(others | {version} if pinned else others)
-        self._save()
+        self._save(pinned=sorted(others | {version} if pinned else others))
 
     def retire(self, settings: Snapshots) -> None:
         versions = self.versions
@@ -138,22 +176,45 @@ class Releases:
             # Renamed first, so that no reader finds half a version.
             shutil.rmtree(self.folder(version).rename(self.root / _RETIRED))
             self._times.pop(version, None)
+            self._verdicts.pop(version, None)
 
     @property
     def _is_rolled_back(self) -> bool:
         return self.control.hold is not None and self.control.hold.is_rollback
 
-    def _release_newest(self) -> None:
-        newest = self.open_newest()
-        if newest is not None and newest.version != self.latest:
-            point_link(self.root / layout.LATEST, layout.folder_name(newest.version))
+    def _point_latest(self, version: int) -> None:
+        link = self.root / layout.LATEST
+        if link.is_dir() and not link.is_symlink():  # a copy that followed links
+            aside = link.rename(f"{link}-{time.time_ns()}")
+            log.warning("%s was a folder, not a link; it is now %s", link, aside)
+        point_link(link, layout.folder_name(version))
+
+    def _stamps(self, version: int) -> object:
+        return {path.name: stamp_of(path) for path in self.folder(version).glob("*")}
+
+    def _read_control(self) -> Control:
+        """Without the file, any version may have been pinned, and `latest` may have been held."""
+        path, versions, latest = self.root / _CONTROL_FILE, self.versions, self.latest
+        try:
+            control = msgspec.json.decode(path.read_bytes(), type=Control)
+        except (FileNotFoundError, ValueError):
+            if versions:
+                self.control_fault = f"{path} is missing or damaged"
+            reason = f'{path.name} was lost; "glove-stream resume" releases the newest version'
+            is_held = latest in versions[:-1]
+            return Control(pinned=versions, hold=Hold(reason, True, latest) if is_held else None)
+        if control.format != Control().format:
+            raise GloveStreamError(f"{path} has format {control.format}; upgrade glove-stream")
+        return control
 
     def _time_of(self, version: int) -> str:
         if version not in self._times:
-            with suppress(OSError, SnapshotError):
+            with suppress(OSError, KeyError, SnapshotError):
                 self._times[version] = layout.read_manifest(self.folder(version))["time"]
         return self._times.get(version, "")
 
-    def _save(self) -> None:
+    def _save(self, **changes: object) -> None:
+        control = msgspec.structs.replace(self.control, **changes)
         with replacing(self.root / _CONTROL_FILE, public=True) as file:
-            file.write(msgspec.json.encode(self.control))
+            file.write(msgspec.json.encode(control))
+        self.control, self.control_fault = control, None

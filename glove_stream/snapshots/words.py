@@ -5,6 +5,7 @@ from typing import overload
 
 import numpy as np
 
+from glove_stream.errors import SnapshotError
 from glove_stream.machine.arrays import Array, Bytes, Longs
 from glove_stream.snapshots.layout import index_keys
 
@@ -13,7 +14,7 @@ _ROWS_AT_ONCE = 65536
 
 
 class Words(Sequence[str]):
-    """Item n names row n. A forgotten word is the empty string."""
+    """Item n names row n. An absent or purged word is the empty string."""
 
     def __init__(self, text: Bytes, offsets: Longs, index: Array) -> None:
         self._text = text.data
@@ -30,11 +31,11 @@ class Words(Sequence[str]):
     def __getitem__(self, row: int | slice) -> str | list[str]:
         rows = range(len(self))[row]
         if isinstance(rows, int):
-            return str(self._spelling(rows), "utf-8")
+            return _decoded(self._spelling(rows))
         if rows.step != 1 or not rows:
             return [self[each] for each in rows]
         lines = self._text[self._offsets[rows.start] : self._offsets[rows.stop] - 1]
-        return str(lines, "utf-8").split("\n")
+        return _decoded(lines).split("\n")
 
     def __iter__(self) -> Iterator[str]:
         for start in range(0, len(self), _ROWS_AT_ONCE):
@@ -68,5 +69,12 @@ def find_rows(known: Words, words: Iterable[str]) -> Longs:
 
 
 def named_rows(known: Words) -> Array:
-    """True for each row whose word has not been forgotten."""
+    """True for each row that has a word in this snapshot."""
     return np.diff(known._offsets) > 1
+
+
+def _decoded(text: memoryview) -> str:
+    try:
+        return str(text, "utf-8")
+    except UnicodeDecodeError as error:
+        raise SnapshotError(f"the snapshot's words.txt is damaged: {error}") from error

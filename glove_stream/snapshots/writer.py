@@ -1,4 +1,4 @@
-"""Writing a snapshot's files, and checking them later."""
+"""Writing a snapshot's files."""
 
 import hashlib
 import io
@@ -29,13 +29,15 @@ class Contents(NamedTuple):
     context_vectors: Floats
     biases: Floats
     unwhitening: Floats
+    absent: Longs = np.empty((0, 2), np.int64)
+    """The row and the key of each word that keeps its row but has no vector for now."""
 
 
 def write_files(folder: Path, contents: Contents, mapper: Mapper = map) -> dict[str, str]:
     """Write everything but the manifest, and return each file's SHA-256."""
     norms = np.sqrt(np.einsum("ij,ij->i", contents.vectors, contents.vectors))
     if not np.isfinite(norms).all():
-        raise DivergedError("the vectors hold a value that is not finite; nothing was published")
+        raise DivergedError("a vector is not finite")
     spellings = list(map(str.encode, contents.words))
     lengths = np.fromiter(map(len, spellings), np.int64)
     index = layout.index_keys(spellings) | np.arange(len(spellings), dtype=np.uint64)
@@ -44,6 +46,7 @@ def write_files(folder: Path, contents: Contents, mapper: Mapper = map) -> dict[
         "context_vectors": contents.context_vectors,
         "biases": contents.biases,
         "unwhitening": contents.unwhitening,
+        layout.ABSENT: contents.absent,
         "norms": norms,
         "counts": contents.counts,
         "word_offsets": np.concatenate(([0], np.cumsum(lengths + 1))),
@@ -59,18 +62,6 @@ def write_files(folder: Path, contents: Contents, mapper: Mapper = map) -> dict[
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     _write(folder / layout.MANIFEST, [json.dumps(manifest, indent=2).encode(), b"\n"])
     sync_path(folder / layout.MANIFEST)
-
-
-def damaged_files(folder: Path) -> list[str]:
-    damaged = []
-    for name, expected in layout.read_manifest(folder)["checksums"].items():
-        try:
-            with open(folder / name, "rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() != expected:
-                    damaged.append(name)
-        except OSError:
-            damaged.append(name)
-    return damaged
 
 
 def _npy_parts(array: Array) -> list[Any]:

@@ -1,1 +1,1 @@
-"""Which files are ready, and how a file becomes documents and tokens."""
+"""How a file becomes pieces: decoding, formats and tokens. Nothing here knows of a store."""

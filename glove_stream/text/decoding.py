@@ -1,17 +1,16 @@
 """A file as a stream of text: decompressed, decoded, with one kind of newline."""
 
+import bz2
 import codecs
 import io
+import lzma
 import os
 import stat
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Self
 
 from xopen import xopen
 
 from glove_stream.errors import UnreadableInputError
-from glove_stream.text.folder import signature_of
 from glove_stream.text.formats import refuse_known_binary
 
 CHUNK_BYTES = 1 << 20
@@ -22,14 +21,13 @@ _RATIO_APPLIES_FROM = 64 << 20
 class TextFile:
     """Holds the file open, so that a rename cannot swap it between two readings."""
 
-    def __init__(self, path: Path, encoding: str) -> None:
+    def __init__(self, path: str, encoding: str) -> None:
         self._encoding = encoding
         try:
             self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not block
         except OSError as error:
             raise UnreadableInputError(f"it cannot be opened: {error.strerror}") from error
-        status = os.fstat(self._descriptor)
-        self.signature = signature_of(status)
+        self.status = status = os.fstat(self._descriptor)
         self.ends_inside_character = False
         if not stat.S_ISREG(status.st_mode):
             os.close(self._descriptor)
@@ -39,10 +37,7 @@ class TextFile:
                 else "it is not a regular file"
             )
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         os.close(self._descriptor)
 
     def chunks(self) -> Iterator[str]:
@@ -68,6 +63,9 @@ class TextFile:
             os.lseek(self._descriptor, 0, os.SEEK_SET)
             with open(self._descriptor, "rb", closefd=False) as raw:
                 stream = xopen(raw, "rb", threads=0)
+                if isinstance(stream, bz2.BZ2File | lzma.LZMAFile):
+                    # Else CPython takes a damaged later stream for the end of the archive.
+                    stream._buffer.raw._trailing_error = ()  # type: ignore[union-attr]
                 while data := stream.read(CHUNK_BYTES):
                     expanded += len(data)
                     if expanded > max(_RATIO_APPLIES_FROM, MAX_COMPRESSION_RATIO * raw.tell()):

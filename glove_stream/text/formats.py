@@ -2,10 +2,17 @@
 
 import csv
 import json
+import os
 import re
-from pathlib import PurePath
 
+from glove_stream.config import Config
 from glove_stream.errors import UnreadableInputError
+from glove_stream.text.json_lines import JsonLinesReader
+from glove_stream.text.prose import ProseReader
+from glove_stream.text.reader import Reader
+from glove_stream.text.tokenizer import Tokenizer
+
+HEAD_CHARS = 1 << 16
 
 _ADVICE = "convert it to plain text or JSON Lines"
 _SIGNATURES = {
@@ -18,8 +25,9 @@ _SIGNATURES = {
     rb"\{\\rtf": "an RTF document",
     rb"%!PS": "a PostScript document",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
-    rb"(?s).{257}ustar[ \x00][ 0]": "a tar archive",
+    rb"(?s:.{257})ustar[ \x00][ 0]": "a tar archive",
 }
+_ANY_SIGNATURE = re.compile(b"|".join(b"(%s)" % signature for signature in _SIGNATURES))
 _MARKUP = re.compile(r"<(\?xml|!doctype\s|html[\s>]|svg[\s>])", re.IGNORECASE)
 _JSON_START = re.compile(
     r"""\{\s*("|\Z)|\[\s*(\{\s*["}]|\[\s*["\d{\[]|"[^"\n]*"\s*[,\]]|-?[\d.]+\s*,\s*-?\d|\]\s*\Z)"""
@@ -41,31 +49,40 @@ _LINES_TO_JUDGE = 50
 
 
 def refuse_known_binary(head: bytes) -> None:
-    for signature, kind in _SIGNATURES.items():
-        if re.match(signature, head):
-            raise _refusal(kind)
+    if found := _ANY_SIGNATURE.match(head):
+        raise _refusal(list(_SIGNATURES.values())[(found.lastindex or 0) - 1])
 
 
-def is_json_lines(name: str, head: str) -> bool:
-    """Judge a file by the start of its text. False is prose; anything else raises."""
+def make_readers(config: Config) -> dict[str, Reader]:
+    """By the name of the format."""
+    tokenizer = Tokenizer(config.tokens.mode, config.tokens.lowercase)
+    return {
+        "text": ProseReader(tokenizer),
+        "jsonl": JsonLinesReader(tokenizer, config.input.json_field),
+    }
+
+
+def format_of(name: str, head: str) -> str:
+    """Judge a file by its first HEAD_CHARS characters. One that we do not read raises."""
     controls = len(_CONTROL.findall(head[:4096]))
     if controls >= 4 and controls > min(len(head), 4096) * (0.05 if controls >= 16 else 0.3):
         raise UnreadableInputError(
             "it holds binary data, not text; if it is UTF-16 or UTF-32, set input.encoding"
         )
-    path = PurePath(name.lower())
-    suffix = (path.with_suffix("") if path.suffix in _COMPRESSED else path).suffix
+    stem, suffix = os.path.splitext(name.lower())
+    if suffix in _COMPRESSED:
+        suffix = os.path.splitext(stem)[1]
     head = head.lstrip()
     lines = [line for line in head.split("\n") if line.strip()][:_LINES_TO_JUDGE]
     if not lines:
-        return suffix in _JSON_LINES
+        return "jsonl" if suffix in _JSON_LINES else "text"
 
     records = [line for line in lines if _RECORD_START.match(line)]
     opens_document = _JSON_START.match(head) and (head[0] == "[" or lines[0].rstrip()[-1] in "{[,")
     if 2 * sum(map(_is_object, records)) > len(lines) and lines[0].strip() != "[":
-        return True
+        return "jsonl"
     if not opens_document and (suffix in _JSON_LINES or 2 * len(records) >= len(lines)):
-        return True
+        return "jsonl"
     if opens_document or suffix == ".json":
         raise UnreadableInputError(
             "it is JSON, not JSON Lines; write one record a line, as `jq -c '.[]'` does"
@@ -76,7 +93,7 @@ def is_json_lines(name: str, head: str) -> bool:
         raise _refusal(_SUFFIXES[suffix])
     if _is_table(lines):
         raise _refusal("a CSV or TSV table")
-    return False
+    return "text"
 
 
 def _refusal(kind: str) -> UnreadableInputError:
@@ -92,7 +109,9 @@ def _is_object(line: str) -> bool:
 
 def _is_table(lines: list[str]) -> bool:
     """Rows of equal width, perhaps below a title, with a header or a column of numbers."""
-    for delimiter in ",;\t|":
+    if len(lines) < 3:
+        return False
+    for delimiter in filter("".join(lines).__contains__, ",;\t|"):
         try:
             rows = list(csv.reader((line + "\n" for line in lines), delimiter=delimiter))
         except csv.Error:

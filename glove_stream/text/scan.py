@@ -24,7 +24,8 @@ def scan(text: str, pattern: regex.Pattern[str]) -> Scanned:
     codes = np.frombuffer((text + "\0").encode("utf-32-le", "surrogatepass"), np.uint32)
     spellings, tokens = np.empty(len(codes), np.uint32), np.empty(len(codes), np.int32)
     # Real text repeats itself, and a table that stays in cache is several times faster.
-    for slots in (_CACHED_SLOTS, 2 << len(codes).bit_length()):
+    enough = 2 << len(codes).bit_length()
+    for slots in (min(_CACHED_SLOTS, enough), enough):
         size, spelled = scan_kernel.scan(
             codes,
             _token_characters(pattern),
@@ -36,7 +37,8 @@ def scan(text: str, pattern: regex.Pattern[str]) -> Scanned:
         )
         if size >= 0:
             break
-    return Scanned(str(spellings[:spelled].data, "utf-32-le").split("\n")[:-1], tokens[:size])
+    words = str(spellings[:spelled].data, "utf-32-le").split("\n")[:-1]
+    return Scanned(words, tokens[:size].copy())  # frees the room to spare
 
 
 @cache

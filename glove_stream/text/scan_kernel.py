@@ -5,7 +5,7 @@ import numpy as np
 from glove_stream.machine.arrays import Array, Bools, Ids
 from glove_stream.machine.intrinsics import scramble
 from glove_stream.machine.jit import kernel
-from glove_stream.text.marks import BREAK, HOLE
+from glove_stream.text.piece import BREAK, HOLE
 
 _NEWLINE = 10
 

@@ -27,6 +27,8 @@ _SENTENCE_LIKE = regex.compile(
     rf"(?V1)[[{_IDEOGRAPHS}]&&\w]{{6,}}|[[{_UNSPACED_ALPHABETS}]&&\w]{{16,}}"
 )
 _UNSPACED_LETTER = regex.compile(rf"(?V1)[[{_IDEOGRAPHS}{_UNSPACED_ALPHABETS}]&&\p{{Lo}}]")
+# Ordering marks takes quadratic time. A token with this many is too long, with or without more.
+_EXCESS_MARKS = regex.compile(rf"(?<!\p{{M}})(\p{{M}}{{{MAX_TOKEN_CHARS + 24}}})\p{{M}}+")
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,12 @@ class Tokenizer:
         return SPACED_TOKEN if self.mode == "whitespace" else WORD
 
     def normalize(self, text: str) -> str:
+        if text.isascii():
+            return text.lower() if self.lowercase else text
         # Line by line, because both calls have a fast path that one accent turns off.
         lines = text.split("\n")
         cased = map(str.lower, lines) if self.lowercase else lines
-        return "\n".join([unicodedata.normalize("NFC", line) for line in cased])
+        return "\n".join(map(_composed, cased))
 
     def prepare(self, text: str) -> str:
         text = self.normalize(text)
@@ -64,6 +68,12 @@ class Tokenizer:
         return [token for token in tokens if len(token) <= MAX_TOKEN_CHARS]
 
 
+def _composed(line: str) -> str:
+    if unicodedata.is_normalized("NFC", line):
+        return line
+    return unicodedata.normalize("NFC", _EXCESS_MARKS.sub(r"\1", line))
+
+
 def clean_given_token(token: str) -> str:
     """A token from a JSON array stays whole, but control characters become spaces."""
     return (token if token.isprintable() else " ".join(GIVEN_TOKEN.findall(token))).strip()
@@ -71,4 +81,4 @@ def clean_given_token(token: str) -> str:
 
 def looks_unsegmented(text: str) -> bool:
     sample = text[:8192]
-    return 4 * sum(map(len, _SENTENCE_LIKE.findall(sample))) > len(sample)
+    return not sample.isascii() and 4 * sum(map(len, _SENTENCE_LIKE.findall(sample))) > len(sample)

@@ -1,20 +1,21 @@
 """A model on disk: a JSON line, its rows in order, and a CRC-32 of both."""
 
-import zlib
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
-from glove_stream.counts.database import Header
+from glove_stream.counts.view import Position
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Floats
 from glove_stream.machine.durable import replacing
 from glove_stream.training.model import Model, Progress
 
-CHECKPOINT_FILE = "checkpoint"
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 _ROWS_AT_ONCE = 8192
 _MAX_HEAD_BYTES = 4096
 
@@ -34,43 +35,71 @@ def save(model: Model, path: Path, beat: Callable[[], None]) -> None:
     head = msgspec.json.encode(_Head(CHECKPOINT_FORMAT, model.dim, model.rows, model.progress))
     with replacing(path) as file:
         file.write(head + b"\n")
-        checksum = zlib.crc32(head + b"\n")
+        checksum = crc32(head + b"\n")
         for rows in _blocks(model.rows):
             beat()
             block: Floats = model.get_rows(rows)
             file.write(block.data)
-            checksum = zlib.crc32(block.data, checksum)
+            checksum = crc32(block.data, checksum)
         file.write(checksum.to_bytes(4, "little"))
 
 
 def load(path: Path) -> Model:
     with open(path, "rb") as file:
-        line = file.readline(_MAX_HEAD_BYTES)
-        try:
-            head = msgspec.json.decode(line, type=_Head)
-        except ValueError as error:
-            raise DamagedCheckpointError(f"{path} is damaged: {error}") from error
-        row_bytes = 4 * Model.row_floats(head.dim)
-        expected = len(line) + head.rows * row_bytes + 4
-        if head.format != CHECKPOINT_FORMAT or path.stat().st_size != expected:
-            raise DamagedCheckpointError(f"{path} is damaged: it has the wrong size or format")
+        head, blocks = _read(file, path)
         model = Model(head.dim, head.progress)
         model.resize(head.rows)
-        checksum = zlib.crc32(line)
-        for rows in _blocks(head.rows):
-            block = file.read((rows.stop - rows.start) * row_bytes)
-            checksum = zlib.crc32(block, checksum)
-            model.set_rows(rows, np.frombuffer(block, "<f4").reshape(-1, row_bytes // 4))
-        if file.read() != checksum.to_bytes(4, "little"):
-            raise DamagedCheckpointError(f"{path} is damaged: its checksum does not match")
+        for rows, block in blocks:
+            model.set_rows(rows, block)
     return model
 
 
-def check_fits(model: Model, header: Header, rows: int) -> None:
+def check(path: Path) -> None:
+    """Raise as `load` would, without the memory for a model."""
+    with open(path, "rb") as file:
+        for _ in _read(file, path)[1]:
+            pass
+
+
+def check_fits(model: Model, space: str, counted: Position) -> None:
     """A checkpoint may lag its store, but never lead it."""
-    progress = model.progress
-    if progress.space != header.space or progress.batch > header.batch or model.rows > rows:
+    seen = model.progress.position
+    if model.progress.space != space or seen.batch > counted.batch or model.rows > counted.rows:
         raise DamagedCheckpointError("the checkpoint belongs to another store")
+
+
+def _read(file: BinaryIO, path: Path) -> tuple[_Head, Iterator[tuple[slice, Floats]]]:
+    line = file.readline(_MAX_HEAD_BYTES)
+    head = _read_head(line, path)
+    floats = Model.row_floats(head.dim)
+    if os.fstat(file.fileno()).st_size != len(line) + head.rows * 4 * floats + 4:
+        raise DamagedCheckpointError(f"{path} is damaged: it has the wrong size")
+
+    def blocks() -> Iterator[tuple[slice, Floats]]:
+        checksum = crc32(line)
+        for rows in _blocks(head.rows):
+            block = file.read((rows.stop - rows.start) * 4 * floats)
+            checksum = crc32(block, checksum)
+            yield rows, np.frombuffer(block, "<f4").reshape(-1, floats)
+        if file.read() != checksum.to_bytes(4, "little"):
+            raise DamagedCheckpointError(f"{path} is damaged: its checksum does not match")
+
+    return head, blocks()
+
+
+def _read_head(line: bytes, path: Path) -> _Head:
+    try:
+        head = msgspec.json.decode(line)
+        if head["format"] > CHECKPOINT_FORMAT:
+            raise GloveStreamError(
+                f"{path} has checkpoint format {head['format']}, and this release reads formats "
+                f"up to {CHECKPOINT_FORMAT}; upgrade glove-stream"
+            )
+        if head["format"] == 1:
+            head["progress"]["position"] = [head["progress"][name] for name in Position._fields]
+        return msgspec.convert(head, _Head)
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedCheckpointError(f"{path} is damaged: its first line cannot be read") from error
 
 
 def _blocks(rows: int) -> Iterator[slice]:

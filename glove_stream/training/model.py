@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from glove_stream.counts.view import Position
 from glove_stream.machine.arrays import Array, Floats
 from glove_stream.machine.intrinsics import LANES
 from glove_stream.machine.workers import Workers
@@ -18,23 +19,29 @@ _SANE_MAGNITUDE = 1e4
 
 
 class Progress(msgspec.Struct):
-    """How much of the store a model has seen. The counters are the store header's."""
+    """How much of the counts a model has seen, and what training it is still owed."""
 
     space: str
-    batch: int = 0
-    next_entry: int = 0
-    tokens: int = 0
+    position: Position = Position()
     founding_tokens: int = 0
-    """The tokens that there were when it was trained from nothing."""
-    token_churn: int = 0
-    cell_churn: int = 0
-    rows: int = 0
-    passes: int = 0
+    """The tokens that there were when it was trained from nothing; 0 until that has ended."""
+    epochs_due: int = 0
+    """Whole-store epochs that have to run before it may be published."""
+    epochs_done: int = 0
     debt: float = 0.0
-    """Whole-store epochs still owed."""
+    """Whole-store epochs that can wait for idle time."""
+    passes: int = 0
     stripe: int = 0
     revision: str = ""
     """Changes whenever the model does. A snapshot names the revision that it shows."""
+
+    @property
+    def is_founding(self) -> bool:
+        return not self.founding_tokens
+
+    def end_epochs(self) -> None:
+        self.founding_tokens = self.founding_tokens or max(1, self.position.tokens)
+        self.epochs_due = self.epochs_done = 0
 
 
 class Means(NamedTuple):
@@ -134,11 +141,12 @@ class Model:
         workers.map(blend_rows, range(0, self.rows, _ROWS_PER_TASK))
 
     def is_sane(self) -> bool:
-        # A NaN makes min and max NaN, and so fails both comparisons.
-        return all(
-            array.min(initial=0) > -_SANE_MAGNITUDE and array.max(initial=0) < _SANE_MAGNITUDE
-            for array in self.means
-        )
+        return all(map(_is_sane, self.means))
+
+    def has_sane_parameters(self) -> bool:
+        """For a model in the middle of training, whose means do not show it yet."""
+        columns = slice(self.layout.width + BIAS + 1)
+        return _is_sane(self.words[:, columns]) and _is_sane(self.contexts[:, columns])
 
     def rotate(self, rotation: Floats) -> None:
         """Turn the whole space. One AdaGrad sum a row makes training blind to this."""
@@ -162,6 +170,11 @@ class Model:
         self.contexts = _on_cache_lines(capacity, stride)
         shapes = (capacity, self.dim), (capacity, self.dim), (capacity, 2)
         self._means = Means(*(np.zeros(shape, np.float32) for shape in shapes))
+
+
+def _is_sane(array: Floats) -> bool:
+    # A NaN makes min and max NaN, and so fails both comparisons.
+    return array.min(initial=0) > -_SANE_MAGNITUDE and array.max(initial=0) < _SANE_MAGNITUDE
 
 
 def _round_up(number: int, multiple: int) -> int:

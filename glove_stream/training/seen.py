@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from glove_stream.counts.cells import Cells
-from glove_stream.counts.database import Transaction
-from glove_stream.counts.store import CountStore
+from glove_stream.counts.view import CountsView
 from glove_stream.machine.arrays import Array, Longs
 from glove_stream.training import kernels
 
@@ -21,14 +20,13 @@ _USELESS_BELOW_BITS = 5
 class SeenTable:
     """A cache: built from the store once a process, and regrown a few shards a cycle."""
 
-    def __init__(self, store: CountStore, spill_dir: Path, memory_mb: int) -> None:
-        self._store = store
+    def __init__(self, spill_dir: Path, memory_mb: int) -> None:
         self._spill_dir = spill_dir
         self._memory_bytes = memory_mb << 20
         self.bits: Longs = np.zeros(kernels.SEEN_REGIONS, np.int64)
         self._is_built = False
         self._successor: Longs | None = None
-        self._next_row = 0
+        self._next_major = 0
 
     def add(self, pairs: Array) -> None:
         if self._is_built:
@@ -39,39 +37,40 @@ class SeenTable:
     def invalidate(self) -> None:
         self._is_built, self._successor = False, None
 
-    def maintain(self, txn: Transaction, convert: Callable[[Cells], Array], budget: int) -> None:
+    def maintain(self, counts: CountsView, convert: Callable[[Cells], Array], budget: int) -> None:
         """Make the table usable, and spend about `budget` cells on a larger one if it is due."""
-        store = self._store
-        bits_per_pair = 64 * len(self.bits) / max(1, store.header.nonzeros)
+        bits_per_pair = 64 * len(self.bits) / max(1, counts.nonzeros)
         if not self._is_built or bits_per_pair < _USELESS_BELOW_BITS:
             self.invalidate()
-            self.bits = self._empty()
-            for pairs in store.sample(txn, 0, 1, convert):
+            self.bits = self._empty(counts.nonzeros)
+            for pairs in counts.sample(0, 1, convert):
                 kernels.mark_seen(self.bits, pairs)
             self._is_built = True
         elif bits_per_pair < _GROW_BELOW_BITS:
-            self._fill_successor(txn, convert, budget)
+            self._fill_successor(counts, convert, budget)
+
+    def rebuild(self, pairs: list[Array], nonzeros: int) -> None:
+        """From all the stored pairs, where those are in memory anyway."""
+        self.invalidate()
+        self.bits, self._is_built = self._empty(nonzeros), True
+        for some in pairs:
+            self.add(some)
 
     def _fill_successor(
-        self, txn: Transaction, convert: Callable[[Cells], Array], budget: int
+        self, counts: CountsView, convert: Callable[[Cells], Array], budget: int
     ) -> None:
         if self._successor is None:
-            self._successor, self._next_row = self._empty(), 0
-        heights = self._store.pairs.heights(txn)
-        start = max((row for row in heights if row <= self._next_row), default=0)
-        for first_row, height in heights.items():
-            if first_row < start:
-                continue
-            if budget <= 0:
-                self._next_row = first_row
+            self._successor, self._next_major = self._empty(counts.nonzeros), 0
+        for cells in counts.cells_from(self._next_major):
+            if budget <= 0 and cells.size:
+                self._next_major = int(cells.majors[0])
                 return
-            cells = self._store.pairs.shard(txn, first_row, height).read()
             kernels.mark_seen(self._successor, convert(cells))
             budget -= cells.size
         self.bits, self._successor = self._successor, None
 
-    def _empty(self) -> Longs:
-        region_words = self._store.header.nonzeros * _BITS_PER_PAIR // 64 // kernels.SEEN_REGIONS
+    def _empty(self, nonzeros: int) -> Longs:
+        region_words = nonzeros * _BITS_PER_PAIR // 64 // kernels.SEEN_REGIONS
         words = (region_words + 16) * kernels.SEEN_REGIONS
         if 8 * words <= self._memory_bytes // 2:
             return np.zeros(words, np.int64)

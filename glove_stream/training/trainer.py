@@ -1,9 +1,13 @@
-"""Which cells are trained on, and when: from nothing, after new text, and while catching up."""
+"""Which cells are trained on, and when: from nothing, after a change, and while catching up.
+
+Each public method is one step, after which the model can be saved and carried on from.
+"""
 
 import math
 import uuid
 from collections.abc import Iterable, Iterator
-from itertools import chain, product
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +15,10 @@ import numpy as np
 
 from glove_stream.config import Training
 from glove_stream.counts.cells import Cells
-from glove_stream.counts.database import Transaction
-from glove_stream.counts.store import CountStore
+from glove_stream.counts.view import CountsView
 from glove_stream.errors import DivergedError
 from glove_stream.machine.arrays import Array
+from glove_stream.machine.workers import Workers
 from glove_stream.training import tiles
 from glove_stream.training.model import Model, Progress
 from glove_stream.training.seen import SeenTable
@@ -35,188 +39,192 @@ _PETTY_CELLS = 1 << 16
 
 class _Fresh(NamedTuple):
     cells: Cells
-    visits: int
-    replay: float
+    visits: int = 1
 
 
 class Trainer:
-    def __init__(self, store: CountStore, settings: Training, spill_dir: Path) -> None:
-        self._store = store
-        self._workers = store.workers
-        self._settings = settings
-        self._seen = SeenTable(store, spill_dir, settings.memory_mb)
+    def __init__(self, settings: Training, workers: Workers, spill_dir: Path) -> None:
+        self._settings, self._workers = settings, workers
+        self._seen = SeenTable(spill_dir, settings.memory_mb)
         self._cell_limit = min(_MAX_TILE_CELLS, (settings.memory_mb << 20) // tiles.BYTES_PER_CELL)
         self._random = np.random.default_rng(settings.seed)
+        self._whole_store: tuple[int, Tiles] | None = None
+        """Kept from one epoch to the next, with the batch at which it was loaded."""
 
-    def from_nothing(self, space: str) -> tuple[Model, Effort]:
-        model = Model(self._settings.dim, Progress(space))
+    def new_model(self, counts: CountsView, space: str) -> Model:
+        """An untrained model, which `run_epoch` has to found."""
+        self._whole_store = None
         self._seen.invalidate()
-        with self._store.database.reading() as txn:
-            self._prepare(txn, model, 0)
-            epochs, effort = self._settings.epochs, Effort()
-            for number, (passes, last) in enumerate(self._epochs(txn, model, epochs)):
-                model.blend(self._workers, 1 - (1 - EPOCH_BLEND) ** passes if number else 1.0, 0.0)
-                effort = effort.plus(last)
-        self._finish(model, last)
-        model.progress.founding_tokens = max(1, self._store.header.tokens)
-        self._mark_up_to_date(model)
-        return model, effort._replace(loss=last.cost * effort.cells)
+        return Model(self._settings.dim, Progress(space, counts.position))
 
-    def update(self, model: Model) -> Effort:
-        """Train on what changed since the model last saw the store, and on a replayed sample."""
-        header, progress, settings = self._store.header, model.progress, self._settings
-        churn = header.token_churn - progress.token_churn
-        doublings = math.log2(1 + churn / max(1, header.tokens - churn))
-        earned = settings.catch_up_epochs * doublings * self._eased(model, DEBT_FACTORS)
-        progress.debt = min(settings.epochs, progress.debt + earned)
-        changed = header.cell_churn - progress.cell_churn
-        share = min(1, changed / max(1, header.nonzeros)) * (1 + settings.replay)
-        with self._store.database.reading() as txn:
-            histories = self._histories(txn, progress, changed)
-            if share >= 1:
-                self._seen.invalidate()
-                self._prepare(txn, model, 0)
-                effort = self._train_with_replay(txn, model, histories)
-                epochs = min(settings.epochs, math.ceil(share))
-                for _, last in self._epochs(txn, model, epochs):
-                    effort = effort.plus(last)
-                progress.debt = min(progress.debt, settings.epochs - epochs)  # no more than afresh
-            else:
-                self._prepare(txn, model, 2 * changed)
-                updated = self._store.updated_since(txn, progress.batch, progress.next_entry)
-                fresh = (_Fresh(cells, 1, settings.replay) for cells in updated)
-                effort = self._train_with_replay(txn, model, chain(histories, fresh))
-        model.blend(self._workers, 0.0, self._eased(model, BLEND_GAINS))
-        self._finish(model, effort)
-        self._mark_up_to_date(model)
+    def run_epoch(self, model: Model, counts: CountsView) -> tuple[Effort, bool]:
+        """Train on the whole store. Also says whether it is time for `Progress.end_epochs`."""
+        progress = model.progress
+        due = self._settings.epochs if progress.is_founding else progress.epochs_due
+        left = max(1, min(due, self._settings.epochs) - progress.epochs_done)
+        self._workers.report("training", progress.epochs_done / (progress.epochs_done + left))
+        passes, effort = self._train_on_everything(model, counts, left)
+        if progress.is_founding:
+            least = 1 - (1 - EPOCH_BLEND) ** passes if progress.epochs_done else 1.0
+            model.blend(self._workers, least, 0.0)
+        progress.epochs_done += passes
+        if passes < left:
+            return effort, False
+        self._whole_store = None
+        self._finish(model, counts, effort)
+        return effort, True
+
+    def update(self, model: Model, counts: CountsView) -> Effort:
+        """Train on what changed since the model last saw the counts, and on a replayed sample."""
+        progress, settings = model.progress, self._settings
+        now, then = counts.position, progress.position
+        churn = now.token_churn - then.token_churn
+        doublings = math.log2(1 + churn / max(1, now.tokens - churn))
+        earned = settings.catch_up_epochs * doublings * _eased(model, counts, DEBT_FACTORS)
+        changed = now.cell_churn - then.cell_churn
+        share = min(1, changed / max(1, counts.nonzeros)) * (1 + settings.replay)
+        fresh = self._histories(counts, then.rows, changed)
+        epochs = min(settings.epochs, math.ceil(share)) if share >= 1 else 0
+        if epochs:
+            self._seen.invalidate()
+        else:
+            fresh = chain(fresh, map(_Fresh, counts.changed_since(then.next_entry)))
+        self._workers.report("training")
+        self._prepare(model, counts)
+        self.ready_seen_table(counts, 2 * changed)
+        effort = self._train_with_replay(model, counts, fresh)
+        if not epochs:
+            self._finish(model, counts, effort)
+        progress.debt = min(settings.epochs - epochs, progress.debt + earned)  # as afresh, at most
+        progress.position, progress.epochs_due = now, epochs
         return effort
 
-    def catch_up(self, model: Model) -> Effort:
+    def catch_up(self, model: Model, counts: CountsView) -> Effort:
         """Pay one short slice of the debt."""
-        progress, nonzeros = model.progress, self._store.header.nonzeros
-        effort, share = self._train_slice(model, progress.debt * nonzeros)
-        model.blend(self._workers, 0.0, self._eased(model, BLEND_GAINS))
-        self._finish(model, effort)
-        is_paid = progress.debt < 1.5 * share or not nonzeros
+        progress = model.progress
+        effort, share = self._train_slice(model, counts, progress.debt * counts.nonzeros)
+        self._finish(model, counts, effort)
+        is_paid = progress.debt < 1.5 * share or not counts.nonzeros
         progress.debt = 0.0 if is_paid else progress.debt - share
         return effort
 
-    def _train_slice(self, model: Model, size: float) -> tuple[Effort, float]:
-        with self._store.database.reading() as txn:
-            self._prepare(txn, model, 0)
-            pairs, share = self._next_sample(txn, model, min(size, SLICE_CELLS, self._cell_limit))
-            return self._pass(model, self._tiles(model, pairs)), share
+    def ready_seen_table(self, counts: CountsView, budget: int = 0) -> None:
+        if self._settings.unseen_weight:
+            self._seen.maintain(counts, partial(_pairs, counts, 0), budget)
 
-    def _prepare(self, txn: Transaction, model: Model, seen_budget: int) -> None:
-        self._workers.report("training")
+    def _prepare(self, model: Model, counts: CountsView) -> None:
         self._random = np.random.default_rng([self._settings.seed, model.progress.passes, 1])
         model.progress.passes += 1
         model.progress.revision = uuid.uuid4().hex
-        model.grow(len(self._store.vocabulary.row_words), self._settings.seed)
-        self.ready_seen_table(txn, seen_budget)
+        model.grow(counts.position.rows, self._settings.seed)
 
-    def ready_seen_table(self, txn: Transaction, budget: int = 0) -> None:
-        if self._settings.unseen_weight:
-            self._seen.maintain(txn, lambda cells: self._pairs(cells, 0), budget)
-
-    def _finish(self, model: Model, effort: Effort) -> None:
+    def _finish(self, model: Model, counts: CountsView, effort: Effort) -> None:
+        if not model.progress.is_founding:
+            model.blend(self._workers, 0.0, _eased(model, counts, BLEND_GAINS))
         if not effort.is_plausible:  # perhaps only on these cells, as after spam is forgotten
-            effort = self._train_slice(model, SLICE_CELLS)[0]
-        vocabulary = self._store.vocabulary
-        model.erase(np.flatnonzero(vocabulary.blocked[vocabulary.row_words]))
+            effort = self._train_slice(model, counts, SLICE_CELLS)[0]
+        model.erase(counts.purged_rows)
         if not (effort.is_plausible and model.is_sane()):
-            raise DivergedError(
-                f"training diverged (cost {effort.cost:.3g}), so the model was dropped and "
-                'nothing was published; lower training.learning_rate, or run "glove-stream retrain"'
-            )
+            raise DivergedError(f"cost {effort.cost:.3g}")
 
-    def _mark_up_to_date(self, model: Model) -> None:
-        header, progress = self._store.header, model.progress
-        progress.batch, progress.next_entry = header.batch, header.next_entry
-        progress.token_churn, progress.cell_churn = header.token_churn, header.cell_churn
-        progress.tokens, progress.rows = header.tokens, model.rows
-        self._store.restart_recent()
+    def _train_on_everything(
+        self, model: Model, counts: CountsView, most_passes: int
+    ) -> tuple[int, Effort]:
+        """One pass if the cells fit in memory. Else each load of them serves for several."""
+        parts = math.ceil(counts.nonzeros / self._cell_limit)
+        if parts <= 1:
+            return 1, self._pass(model, counts, self._load_whole_store(model, counts))
+        self._prepare(model, counts)
+        self.ready_seen_table(counts)
+        passes, effort = min(_PASSES_PER_LOAD, most_passes), Effort()
+        for part in self._random.permutation(parts).tolist():
+            loaded = self._tiles(model, self._sample(counts, part, parts))
+            for _ in range(passes):
+                effort = effort.plus(self._pass(model, counts, loaded))
+            del loaded
+        return passes, effort
 
-    def _epochs(self, txn: Transaction, model: Model, epochs: int) -> Iterator[tuple[int, Effort]]:
-        """Train on the whole store, pausing with the number of epochs just done."""
-        parts = max(1, math.ceil(self._store.header.nonzeros / self._cell_limit))
-        if parts == 1:
-            loaded = self._tiles(model, self._sample(txn, 0, 1))
-            for epoch in range(epochs):
-                self._workers.report("training", epoch / epochs)
-                yield 1, self._pass(model, loaded)
-            return
-        for epoch in range(0, epochs, _PASSES_PER_LOAD):
-            self._workers.report("training", epoch / epochs)
-            passes, effort = min(_PASSES_PER_LOAD, epochs - epoch), Effort()
-            for part in self._random.permutation(parts).tolist():
-                loaded = self._tiles(model, self._sample(txn, part, parts))
-                for _ in range(passes):
-                    effort = effort.plus(self._pass(model, loaded))
-                del loaded
-            yield passes, effort
+    def _load_whole_store(self, model: Model, counts: CountsView) -> Tiles:
+        if self._whole_store is None or self._whole_store[0] != counts.position.batch:
+            self._whole_store = None  # frees its memory first
+            self._prepare(model, counts)
+            pairs = self._sample(counts, 0, 1)
+            if self._settings.unseen_weight:
+                self._seen.rebuild(pairs, counts.nonzeros)
+            self._whole_store = counts.position.batch, self._tiles(model, pairs)
+        model.progress.revision = uuid.uuid4().hex
+        return self._whole_store[1]
 
-    def _histories(self, txn: Transaction, progress: Progress, changed: int) -> Iterator[_Fresh]:
+    def _train_slice(self, model: Model, counts: CountsView, size: float) -> tuple[Effort, float]:
+        self._prepare(model, counts)
+        self.ready_seen_table(counts)
+        pairs, share = self._next_sample(model, counts, min(size, SLICE_CELLS, self._cell_limit))
+        return self._pass(model, counts, self._tiles(model, pairs)), share
+
+    def _histories(self, counts: CountsView, first_row: int, changed: int) -> Iterator[_Fresh]:
         """New words start from nothing, so their cells come many times over, within a budget."""
-        new_words = self._store.vocabulary.row_words[progress.rows :]
-        for first in range(0, len(new_words), _NEW_WORDS_AT_ONCE):
-            some = new_words[first : first + _NEW_WORDS_AT_ONCE]
-            cells = self._store.history(txn, some)
-            budget = max(changed, _PETTY_CELLS) * len(some) // len(new_words)
-            visits = min(_MOST_HISTORY_VISITS, 1 + budget // max(1, cells.size))
-            yield _Fresh(cells, visits, self._settings.replay)
+        rows = counts.position.rows
+        for first in range(first_row, rows, _NEW_WORDS_AT_ONCE):
+            stop = min(rows, first + _NEW_WORDS_AT_ONCE)
+            cells = counts.history(slice(first, stop))
+            budget = max(changed, _PETTY_CELLS) * (stop - first) // (rows - first_row)
+            yield _Fresh(cells, min(_MOST_HISTORY_VISITS, 1 + budget // max(1, cells.size)))
 
-    def _train_with_replay(self, txn: Transaction, model: Model, fresh: Iterable[_Fresh]) -> Effort:
-        """Shuffle fresh cells together with an even sample, in lots that fit in memory."""
-        lot: list[Array] = []
-        effort, size, replayed = Effort(), 0, 0.0
+    def _train_with_replay(
+        self, model: Model, counts: CountsView, fresh: Iterable[_Fresh]
+    ) -> Effort:
+        """Shuffle fresh cells together with an even sample, in loads that fit in memory."""
+        load: list[Array] = []
+        effort, size, replayed, replay = Effort(), 0, 0.0, self._settings.replay
 
-        def train_lot() -> Effort:
-            pairs = lot + self._next_sample(txn, model, replayed)[0] if replayed >= 1 else lot
-            return self._pass(model, self._tiles(model, pairs))
+        def train_load() -> Effort:
+            sample = self._next_sample(model, counts, replayed)[0] if replayed >= 1 else []
+            return self._pass(model, counts, self._tiles(model, load + sample))
 
-        for cells, visits, replay in fresh:
-            shares = int(cells.size * (1 + replay) // self._cell_limit) + 1
-            for visit, share in product(range(visits), range(shares)):
-                some = Cells(*(np.ascontiguousarray(array[share::shares]) for array in cells))
-                pairs = self._pairs(some, tiles.draw_seed(self._random))
+        for cells, visits in fresh:
+            step = int(cells.size * (1 + replay) // self._cell_limit) + 1
+            shares = [Cells(*(array[n::step].copy() for array in cells)) for n in range(step)]
+            for number, some in enumerate(shares * visits):
+                pairs = _pairs(counts, tiles.draw_seed(self._random), some)
                 extra = replay * len(pairs) / visits
-                if lot and size + len(pairs) + replayed + extra > self._cell_limit:
-                    effort, lot, size, replayed = effort.plus(train_lot()), [], 0, 0.0
-                if not visit:
+                if load and size + len(pairs) + replayed + extra > self._cell_limit:
+                    effort, load, size, replayed = effort.plus(train_load()), [], 0, 0.0
+                if number < step:
                     self._seen.add(pairs)
-                lot.append(pairs)
+                load.append(pairs)
                 size, replayed = size + len(pairs), replayed + extra
-        return effort.plus(train_lot())
+        return effort.plus(train_load())
 
     def _next_sample(
-        self, txn: Transaction, model: Model, size: float
+        self, model: Model, counts: CountsView, size: float
     ) -> tuple[list[Array], float]:
         """About `size` cells from all over the store, and the share of it that they are."""
-        parts = max(1, round(self._store.header.nonzeros / max(1, size)))
+        parts = max(1, round(counts.nonzeros / max(1, size)))
         model.progress.stripe += 1
-        return self._sample(txn, model.progress.stripe % parts, parts), 1 / parts
+        return self._sample(counts, model.progress.stripe % parts, parts), 1 / parts
 
-    def _pass(self, model: Model, loaded: Tiles) -> Effort:
-        pace = self._eased(model, PACES) if model.progress.founding_tokens else 1.0
+    def _pass(self, model: Model, counts: CountsView, loaded: Tiles) -> Effort:
+        pace = 1.0 if model.progress.is_founding else _eased(model, counts, PACES)
         return loaded.train(model, self._seen.bits, pace)
 
-    def _eased(self, model: Model, values: tuple[float, float]) -> float:
-        """The first value while the model's training from nothing saw half of the text or more,
-        moving to the second as that share falls to a quarter.
-
-        The first kind of model needs only fine-tuning, which keeps its space still. The second
-        has to unlearn what too little text taught it.
-        """
-        growth = self._store.header.tokens / max(1, model.progress.founding_tokens)
-        return float(np.interp(growth, (2.0, 4.0), values))
-
-    def _pairs(self, cells: Cells, seed: int) -> Array:
-        return tiles.to_pairs(cells, self._store.vocabulary.row_of, self._store.unit, seed)
-
-    def _sample(self, txn: Transaction, part: int, parts: int) -> list[Array]:
-        seed = tiles.draw_seed(self._random)
-        return list(self._store.sample(txn, part, parts, lambda cells: self._pairs(cells, seed)))
+    def _sample(self, counts: CountsView, part: int, parts: int) -> list[Array]:
+        convert = partial(_pairs, counts, tiles.draw_seed(self._random))
+        return list(counts.sample(part, parts, convert))
 
     def _tiles(self, model: Model, pairs: list[Array]) -> Tiles:
         return Tiles(pairs, model.layout.groups, self._settings, self._random, self._workers)
+
+
+def _pairs(counts: CountsView, seed: int, cells: Cells) -> Array:
+    return tiles.to_pairs(cells, counts.row_of, counts.unit, seed)
+
+
+def _eased(model: Model, counts: CountsView, values: tuple[float, float]) -> float:
+    """The first value while the model's training from nothing saw half of the text or more,
+    moving to the second as that share falls to a quarter.
+
+    The first kind of model needs only fine-tuning, which keeps its space still. The second
+    has to unlearn what too little text taught it.
+    """
+    growth = counts.position.tokens / max(1, model.progress.founding_tokens)
+    return float(np.interp(growth, (2.0, 4.0), values))

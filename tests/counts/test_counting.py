@@ -25,9 +25,10 @@ def test_counts_equal_the_definition_for_any_split_and_order(site, small_parts, 
     status, snapshot = site.status(), site.snapshot()
     assert (status.tokens, status.words_seen) == (tokens.total(), len(tokens))
     assert status.nonzeros == len(expected)
-    assert dict(zip(snapshot.words, snapshot.counts, strict=True)) == {
-        word: count for word, count in tokens.items() if count >= 3
-    }
+    paired = {word for pair in expected if min(map(tokens.get, pair)) >= 3 for word in pair}
+    published = dict(zip(snapshot.words, snapshot.counts, strict=True))
+    assert published.pop("", 0) == 0 and published == {word: tokens[word] for word in paired}
+    assert not site.faults()
     site.submit(Compact())
     assert site.counts() == expected
 
@@ -36,9 +37,8 @@ def test_a_line_larger_than_the_budget_is_counted_in_pieces(site, small_parts):
     line = " ".join(random_lines(random.Random(0), 4000))
     site.configure(training={"memory_mb": 1, "epochs": 1})
     site.write("one-line.txt", line)
-    with site.pipeline() as pipeline:
-        pipeline.intake.take(["one-line.txt"])
-        assert pipeline.store.header.batch > 2
+    with site.count_only().store() as (store, _):
+        assert store.header.batch > 2
     assert site.counts() == slow_counts([line])
 
 
@@ -56,12 +56,10 @@ def test_a_late_word_has_its_whole_history_wherever_its_cells_are_filed(site, sm
         site.write(f"{number}.txt", "\n".join(batch))
         if number < 2:
             assert "late" not in site.once().snapshot()
-    with site.pipeline() as pipeline:
-        pipeline.intake.take(["2.txt"])
-        store, words = pipeline.store, pipeline.store.vocabulary.words
-        with store.database.reading() as txn:
-            cells = store.history(txn, np.array([store.vocabulary.id_of("late")]))
-    found = zip(cells.rows, cells.columns, cells.values, strict=True)
+    with site.count_only().store() as (store, txn):
+        words = store.vocabulary.spellings(txn, np.arange(store.header.word_ids))
+        cells = store.history(txn, np.array([words.index("late")]))
+    found = zip(cells.majors, cells.minors, cells.values, strict=True)
     assert {tuple(sorted((words[a], words[b]))): value for a, b, value in found} == {
         pair: value for pair, value in slow_counts(lines).items() if "late" in pair
     }
@@ -85,5 +83,5 @@ def test_a_lower_min_count_admits_words_with_no_new_text(site):
     site.write("a.txt", "a b a")
     site.once().configure(counts={"min_count": 1})
     with site.pipeline() as pipeline:
-        assert pipeline.owes_training
+        assert pipeline.owed.training
     assert list(site.once().snapshot().words) == ["a", "b"]

@@ -5,10 +5,10 @@ import pytest
 
 from glove_stream.counts import runs
 from glove_stream.counts.cells import Cells, concatenate, distance_weights, make_keys
-from glove_stream.counts.database import Database
 from glove_stream.counts.table import Table
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.workers import Workers
+from glove_stream.storage.database import Database
 
 WEIGHTS = distance_weights(10)
 
@@ -29,9 +29,9 @@ def database(tmp_path):
 
 
 @pytest.fixture
-def table(database, small_parts):
+def table(small_parts):
     with closing(Workers(2)) as workers:
-        yield Table(database.tables["pairs"], WEIGHTS, workers)
+        yield Table("pairs", WEIGHTS, workers)
 
 
 @pytest.mark.parametrize("size", [1, 31, 32, 33, 1000])
@@ -44,13 +44,6 @@ def test_a_run_keeps_any_key_and_value_at_any_alignment(size):
     for offset in range(8):
         run = runs.Run(memoryview(bytes(offset) + packed)[offset:], WEIGHTS)
         assert as_dict(run.read()) == as_dict(Cells(keys, values))
-
-
-def test_a_flipped_bit_fails_the_checksum():
-    packed = bytearray(runs.pack(Cells(np.arange(100), np.arange(100)), WEIGHTS))
-    packed[-5] ^= 1
-    with pytest.raises(GloveStreamError, match="checksum"):
-        runs.Run(bytes(packed), WEIGHTS).check()
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -66,11 +59,11 @@ def test_a_table_behaves_like_a_dict(database, table, seed):
         twin = {key: value for key, value in twin.items() if value}
 
         with database.reading() as txn:
-            probes, rows = random_keys(rng, 200), np.unique(rng.integers(130, size=5))
+            probes, majors = random_keys(rng, 200), np.unique(rng.integers(130, size=5))
             assert table.values_at(txn, probes).tolist() == [twin.get(k, 0) for k in probes]
-            in_rows = {key: value for key, value in twin.items() if key >> 32 in rows}
-            assert as_dict(table.read_rows(txn, rows)) == in_rows
-            shards = list(table.checked_shards(txn))
+            in_majors = {key: value for key, value in twin.items() if key >> 32 in majors}
+            assert as_dict(table.read_majors(txn, majors)) == in_majors
+            shards = list(table.shards(txn))
             samples = [concatenate([s.stripes(part, 3) for s in shards]) for part in range(3)]
         assert sum(sample.size for sample in samples) == len(twin)
         assert as_dict(samples[0]) | as_dict(samples[1]) | as_dict(samples[2]) == twin

@@ -3,10 +3,8 @@ import shutil
 import pytest
 
 from glove_stream.errors import GloveStreamError
-from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.backup import back_up
 from glove_stream.pipeline.commands import Compact, Forget
-from glove_stream.pipeline.verify import verify
 from glove_stream.service.oneshot import restore
 from glove_stream.snapshots.similarity import row_cosines
 from tests.support import no_pulse, topical_text
@@ -36,11 +34,14 @@ def test_a_restore_keeps_published_rows_and_forgotten_words(trained, backup):
     later.unlink()
     trained.write("other.txt", "iron rust gold")
     restore(trained.settings, backup, no_pulse)
-    assert row_cosines(trained.snapshot()["kitten"][None], published["kitten"][None]) > 0.8
+    assert "kitten" not in trained.snapshot()  # it has no text for now
+    trained.write("return.txt", "cat kitten")
     snapshot = trained.once().snapshot()
     assert snapshot.space == published.space
-    assert list(snapshot.words) == [*published.words, "rust"]
-    assert not any(verify(trained.settings, Workers(1)).values())
+    assert row_cosines(snapshot["kitten"][None], published["kitten"][None]) > 0.8
+    kept = ["" if word == "calf" else word for word in published.words]
+    assert list(snapshot.words) == [*kept, "rust"]
+    assert not trained.faults()
 
 
 def test_without_the_snapshots_a_restore_starts_a_new_space_and_skips_versions(
@@ -74,14 +75,13 @@ def flip_a_bit(path, offset):
 @pytest.mark.parametrize("part", ["store", "checkpoint", "snapshots"])
 def test_verify_finds_one_flipped_bit(trained, part):
     trained.submit(Compact())
-    assert not any(verify(trained.settings, Workers(1)).values())
+    assert not trained.faults()
     if part == "store":
-        with trained.pipeline() as pipeline, pipeline.database.reading() as txn:
-            run = bytes(next(iter(txn.cursor(pipeline.database.tables["pairs"])))[1])
+        with trained.store() as (_, txn):
+            run = bytes(next(txn.items("pairs"))[1])
         path = trained.state / "store" / "data.mdb"
         flip_a_bit(path, path.read_bytes().index(run) + len(run) - 9)
     else:
         paths = {"checkpoint": "state/checkpoint", "snapshots": "snapshots/latest/vectors.npy"}
         flip_a_bit(trained.folder / "data" / paths[part], 900)
-    faults = verify(trained.settings, Workers(1))
-    assert [name for name in faults if faults[name]] == [part]
+    assert list(trained.faults()) == [part]

@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from benchmarks import faults
-from benchmarks.site import wait_until
+from tests import trials
+from tests.site import wait_until
 from tests.support import random_lines, slow_counts, topical_text
 
 
@@ -122,7 +122,10 @@ def test_a_diverged_daemon_goes_on_counting(trained):
 
 def test_systemd_hears_readiness_status_and_pings_that_stop_when_work_is_stuck(trained):
     address = f"glove-stream-test-{os.getpid()}"
-    environment = {"NOTIFY_SOCKET": f"@{address}", "WATCHDOG_USEC": "400000", "JOURNAL_STREAM": "1"}
+    environment = {"NOTIFY_SOCKET": f"@{address}", "WATCHDOG_USEC": "400000"}
+    trained.log.touch()
+    log = trained.log.stat()
+    environment["JOURNAL_STREAM"] = f"{log.st_dev}:{log.st_ino}"
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"\0{address}")
         systemd.settimeout(60)
@@ -156,8 +159,8 @@ def test_root_does_not_leave_files_that_the_service_could_not_change(trained):
 
 
 def test_kills_at_random_moments_lose_nothing(tmp_path):
-    faults.kill_repeatedly(tmp_path, kills=10, seed=0)
+    trials.kill_repeatedly(tmp_path, kills=10, seed=0)
 
 
 def test_writes_that_fail_for_lack_of_space_lose_nothing(tmp_path):
-    assert faults.fill_disk_repeatedly(tmp_path, tmp_path, 3, seed=0, is_small_disk=False)
+    assert trials.fill_disk_repeatedly(tmp_path, tmp_path, 3, seed=0, is_small_disk=False)

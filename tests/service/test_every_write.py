@@ -7,14 +7,12 @@ import shutil
 
 import pytest
 
-from glove_stream.counts.database import Database
-from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.commands import Compact, Forget
-from glove_stream.pipeline.verify import verify
+from glove_stream.storage.database import Database
 from tests.support import QuickSite, slow_counts, topical_text
 
 LATER = topical_text(1, 20) + "cat kitten"
-STEPS = [(os, "fsync"), (os, "replace"), (os, "rename"), (os, "fchmod"), (Database, "put_header")]
+STEPS = [(os, "fsync"), (os, "replace"), (os, "rename"), (os, "fchmod"), (Database, "writing")]
 
 
 @pytest.mark.parametrize(
@@ -54,5 +52,5 @@ def test_a_full_disk_at_any_step_loses_nothing(trained, tmp_path, monkeypatch, w
         work(site)
         assert site.once().counts() == expected
         assert site.published_tokens() == len(" ".join(texts).split())
-        assert not any(verify(site.settings, Workers(1)).values())
+        assert not site.faults()
     assert failing_step > 3

@@ -10,8 +10,9 @@ import unicodedata
 
 import pytest
 
-from glove_stream.counts.compression import compress as zstd
-from glove_stream.text import documents
+from glove_stream.errors import GloveStreamError
+from glove_stream.storage.compression import compress as zstd
+from glove_stream.text import json_lines, prose
 from tests.support import slow_counts
 
 LINES = ["le café est très bon", "naïve crème brûlée", "the end of it"]
@@ -54,14 +55,16 @@ def test_every_saved_form_gives_the_same_counts(site, text, form):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_another_encoding_is_set_aside_until_it_is_the_setting(site, encoding):
     site.write("a.txt", TEXT.encode(encoding))
-    assert "input.encoding" in site.once().rejections()["a.txt"]
-    assert site.counts() == {}
+    with pytest.raises(GloveStreamError, match=r"every file is set aside.*a.txt.*input.encoding"):
+        site.once()
+    assert site.counts() == {} and site.status().last_cycle is None
     site.configure(input={"encoding": encoding})
     assert site.once().counts() == slow_counts(LINES) and not site.rejections()
 
 
 def test_a_bad_byte_far_into_a_file_keeps_all_of_it_out(site, small_parts):
     site.write("a.txt", TEXT.encode() * 500 + b"\xff more")
+    site.write("empty.txt", "")
     assert "input.encoding" in site.once().rejections()["a.txt"]
     assert site.status().words_seen == 0
 
@@ -131,7 +134,7 @@ def test_a_nested_field_holds_text_or_tokens_and_a_record_is_one_document(site):
 
 
 def test_bad_records_are_skipped_counted_and_shown_by_line(site, monkeypatch):
-    monkeypatch.setattr(documents, "MAX_RECORD_CHARS", 20_000)
+    monkeypatch.setattr(json_lines, "MAX_RECORD_CHARS", 20_000)
     bad = {
         '{"text": "cut': "not valid JSON",
         '{"other": 1}': "no field",
@@ -156,7 +159,7 @@ def test_an_overlong_token_keeps_its_place_and_is_reported(site, length):
 
 
 def test_a_long_line_with_no_spaces_is_cut_between_tokens(site, monkeypatch, small_parts):
-    monkeypatch.setattr(documents, "_MAX_UNBROKEN_CHARS", 2000)
+    monkeypatch.setattr(prose, "_MAX_UNBROKEN_CHARS", 2000)
     tokens = [f"w{number % 97}" for number in range(5000)]
     site.write("a.txt", "-".join(tokens))
     assert site.once().counts() == slow_counts([tokens])
@@ -165,5 +168,5 @@ def test_a_long_line_with_no_spaces_is_cut_between_tokens(site, monkeypatch, sma
 @pytest.mark.parametrize("start", ["\n", "A title\n", '{"text": "cut",\n'])
 def test_records_are_not_taken_for_prose_because_of_a_first_line(site, start):
     site.write("feed", start)
-    site.once().append("feed", RECORDS)
+    site.count_only().append("feed", RECORDS)
     assert site.once().counts() == slow_counts(LINES)

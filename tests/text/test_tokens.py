@@ -3,7 +3,7 @@ import unicodedata
 
 import pytest
 
-from glove_stream.text.marks import BREAK
+from glove_stream.text.piece import BREAK
 from glove_stream.text.scan import scan
 from glove_stream.text.tokenizer import Tokenizer, looks_unsegmented
 

@@ -150,7 +150,7 @@ def test_tiles_hold_each_admitted_cell_once_shuffled_and_either_way_round():
     first = tiled.cells["row"].astype(int) * 8 + tile // 8
     second = tiled.cells["column"].astype(int) * 8 + tile % 8
     found = pair_keys(first, second)
-    kept = cells.part((cells.rows % 10 > 0) & (cells.columns % 10 > 0) & (cells.values > 0))
+    kept = cells.part((cells.majors % 10 > 0) & (cells.minors % 10 > 0) & (cells.values > 0))
     in_order = tiled.cells[np.argsort(found)]
     assert (np.sort(found) == kept.keys).all()
     np.testing.assert_allclose(in_order["log_count"], np.log(kept.values / 2), atol=1e-6)

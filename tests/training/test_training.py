@@ -81,19 +81,17 @@ def test_a_new_word_is_trained_on_its_stored_cells(site, crashes):
     old = site.once().snapshot()
     site.write("b.txt", "kitten")
     if crashes:
-        with site.pipeline() as pipeline:
-            pipeline.intake.take(["b.txt"])
+        site.count_only()
     new = site.once().snapshot()
     assert {new.words[row] for row in new.changes_since(old).moved} == {"cat", "dog", "cow"}
     assert "kitten" in new and "kitten" not in old
 
 
-def test_cells_counted_before_a_crash_are_found_again_in_the_journal(site, other_site):
+def test_cells_counted_before_a_crash_are_found_again_in_the_change_log(site, other_site):
     for each in (site, other_site):
         each.write("a.txt", filler(0))
         each.once().write("b.txt", filler(1, 20))
-    with site.pipeline() as pipeline:
-        pipeline.intake.take(["b.txt"])
+    site.count_only()
     assert (site.once().snapshot().vectors == other_site.once().snapshot().vectors).all()
 
 
@@ -142,26 +140,20 @@ def test_a_diverged_model_is_dropped_and_reported(trained):
 
 @pytest.mark.parametrize("memory_mb", [0, 64])
 def test_the_seen_table_never_loses_a_pair_while_it_grows(site, small_parts, memory_mb):
-    with site.pipeline() as pipeline:
-        store, sizes = pipeline.store, set()
-        seen = SeenTable(store, site.state, memory_mb)
+    seen, sizes, entry = SeenTable(site.folder, memory_mb), set(), 0
+    for number in range(12):
+        site.write(f"{number}.txt", filler(number, 300))
+        with site.count_only().view() as counts:
 
-        def convert(cells):
-            return tiles.to_pairs(cells, store.vocabulary.row_of, store.unit, 0)
+            def convert(cells, counts=counts):
+                return tiles.to_pairs(cells, counts.row_of, counts.unit, 0)
 
-        for number in range(12):
-            site.write(f"{number}.txt", filler(number, 300))
-            header = store.database.header(txn := store.database.reading())
-            txn.abort()
-            store.restart_recent()
-            pipeline.intake.take([f"{number}.txt"])
-            with store.database.reading() as txn:
-                seen.maintain(txn, convert, budget=50_000)
-                for cells in store.updated_since(txn, header.batch, header.next_entry):
-                    seen.add(convert(cells))
-                before = seen.bits.copy()
-                for pairs in store.sample(txn, 0, 1, convert):
-                    kernels.mark_seen(before, pairs)
-            assert (before == seen.bits).all()
-            sizes.add(len(seen.bits))
+            seen.maintain(counts, convert, budget=50_000)
+            for cells in counts.changed_since(entry):
+                seen.add(convert(cells))
+            entry, before = counts.position.next_entry, seen.bits.copy()
+            for pairs in counts.sample(0, 1, convert):
+                kernels.mark_seen(before, pairs)
+        assert (before == seen.bits).all()
+        sizes.add(len(seen.bits))
     assert len(sizes) > 1

@@ -54,7 +54,7 @@ def list_files(root: Path) -> Listing:
             with os.scandir(root / folder) as entries:
                 for entry in entries:
                     name = folder + entry.name
-                    if is_ignored(entry.name):
+                    if _TEMPORARY.fullmatch(entry.name):
                         continue
                     if entry.is_dir(follow_symlinks=False):
                         folders.append(name + "/")

@@ -6,11 +6,19 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import glove_stream
+from glove_stream.config import load_config
+from glove_stream.counts.rows import Rows
+from glove_stream.counts.store import CountStore
+from glove_stream.counts.view import CountsView
+from glove_stream.machine.workers import Workers
+from glove_stream.pipeline.opening import open_for_reading
+
+STARTING = ("checking", "upgrading")
 
 
 class Usage(NamedTuple):
@@ -20,6 +28,8 @@ class Usage(NamedTuple):
 
 
 class Site:
+    python = sys.executable
+
     def __init__(self, folder, **sections):
         self.folder = Path(folder)
         self.input, self.state, self.snapshots = (
@@ -44,9 +54,39 @@ class Site:
             )
         )
 
+    @property
+    def settings(self):
+        return load_config(self.config)
+
+    @contextmanager
+    def store(self):
+        with (
+            closing(Workers(2)) as workers,
+            open_for_reading(self.settings) as database,
+            database.reading() as txn,
+        ):
+            yield CountStore(txn, workers, 2048), txn
+
+    @contextmanager
+    def view(self):
+        with self.store() as (store, txn):
+            yield CountsView(store, Rows(store, txn), txn)
+
+    def counts(self):
+        """Every count in whole units, by its two words in order."""
+        counts = {}
+        with self.store() as (store, txn):
+            for cells in (shard.read() for shard in store.pairs.shards(txn)):
+                sides = (
+                    store.vocabulary.spellings(txn, ids) for ids in (cells.majors, cells.minors)
+                )
+                pairs = (tuple(sorted(pair)) for pair in zip(*sides, strict=True))
+                counts.update(zip(pairs, cells.values.tolist(), strict=True))
+        return counts
+
     def command(self, *arguments):
         words = [*arguments, "--config", self.config]
-        return [sys.executable, "-m", "glove_stream", *map(str, words)]
+        return [self.python, "-m", "glove_stream", *map(str, words)]
 
     def run(self, *arguments, expect=0, **options):
         done = subprocess.run(self.command(*arguments), capture_output=True, text=True, **options)
@@ -75,13 +115,17 @@ class Site:
         process = self.start(**options)
         try:
             started = time.time()
-            wait_until(lambda: self.report().get("updated", 0) > started or process.poll())
+            wait_until(lambda: self.is_watching(started) or process.poll())
             assert process.poll() is None, self.log.read_text()
             yield process
         finally:
             process.terminate()
             process.wait()
         assert "Traceback" not in self.log.read_text(), self.log.read_text()
+
+    def is_watching(self, since):
+        report = self.report()
+        return report.get("updated", 0) > since and report["activity"] not in STARTING
 
     def report(self):
         """The daemon's own status file, which is quicker to poll than the command."""

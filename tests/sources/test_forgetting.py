@@ -1,16 +1,14 @@
+import re
+from contextlib import suppress
+
 import pytest
 
 from glove_stream.errors import GloveStreamError
-from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.commands import Compact, Forget, Retrain
-from glove_stream.pipeline.verify import verify
+from glove_stream.storage.compression import zstd
 from tests.support import slow_counts, topical_text
 
 FIRST = topical_text(0)
-
-
-def forget(*names, ids=(), words=(), undo=False):
-    return Forget([name.encode() for name in names], list(ids), list(words), undo)
 
 
 def totals(site):
@@ -27,20 +25,19 @@ def test_forgetting_a_file_restores_the_counts_exactly(trained, is_gone):
     if is_gone:
         path.unlink()
         trained.once()
-    trained.submit(forget("oops.txt"))
+    trained.forget("oops.txt")
     trained.write("resent.txt", topical_text(1) + "cat stranger dog")
     assert (trained.once().counts(), totals(trained)) == before
-    snapshot = trained.snapshot()
-    assert snapshot.counts[snapshot.rows(["stranger"])[0]] == 0
-    assert not any(verify(trained.settings, Workers(1)).values())
+    assert "stranger" not in trained.snapshot()
+    assert not trained.faults()
 
 
 def test_a_forgotten_log_goes_on_counting_and_can_be_let_back_in(trained):
-    trained.submit(forget("first.txt"))
+    trained.forget("first.txt")
     assert trained.counts() == {}
     trained.append("first.txt", "new words\n")
     assert trained.once().counts() == slow_counts(["new words"])
-    trained.submit(forget("first.txt", undo=True))
+    trained.forget("first.txt", undo=True)
     assert trained.once().counts() == slow_counts([*FIRST.split("\n"), "new words"])
 
 
@@ -55,15 +52,15 @@ def test_an_unknown_or_ambiguous_name_changes_nothing(trained):
         ("batch.txt", r"\(2, 3\).*--id"),
     ):
         with pytest.raises(GloveStreamError, match=message):
-            trained.submit(forget("first.txt", name))
+            trained.forget("first.txt", name)
     assert trained.counts() == before
-    trained.submit(forget(ids=[2]))
+    trained.forget(ids=[2])
     assert trained.counts() == slow_counts([*FIRST.split("\n"), "three four"])
 
 
 def test_a_forgotten_word_keeps_its_place_but_never_returns(trained):
     row = trained.snapshot().rows(["copper"])[0]
-    trained.submit(forget(words=["Copper", "unborn"]))
+    trained.forget(words=["Copper", "unborn"])
     later = topical_text(1) + "cat unborn dog\n"
     trained.write("later.txt", later)
     blocked, snapshot = ("copper", "unborn"), trained.once().snapshot()
@@ -71,29 +68,43 @@ def test_a_forgotten_word_keeps_its_place_but_never_returns(trained):
     assert snapshot.words[row] == "" and "copper" not in snapshot and "" not in snapshot
     assert not snapshot.vectors[row].any() and not snapshot.context_vectors[row].any()
     assert len(snapshot.most_similar("iron", 100)) == len(snapshot) - 1 == len(snapshot.words) - 2
-    trained.submit(forget("first.txt"))
+    trained.forget("first.txt")
     assert trained.counts() == slow_counts(later.split("\n"), blocked=blocked)
-    assert not any(verify(trained.settings, Workers(1)).values())
+    assert not trained.faults()
 
-    trained.submit(forget(words=["copper"], undo=True))
+    trained.forget(words=["copper"], undo=True)
     trained.write("last.txt", "copper kettle")
     assert trained.once().snapshot().rows(["copper"])[0] > row
+
+
+def with_unpacked(data):
+    """The bytes, and what every Zstandard frame among them holds, even in a free page."""
+    found = [data]
+    for frame in re.finditer(b"\x28\xb5\x2f\xfd", data):
+        with suppress(zstd.ZstdError):
+            found.append(zstd.ZstdDecompressor().decompress(data[frame.start() :]))
+    return b"".join(found)
 
 
 def test_the_documented_purge_leaves_no_spelling_on_disk(trained):
     def holders():
         files = [*trained.state.rglob("*"), *trained.snapshots.rglob("*")]
-        return [path for path in files if path.is_file() and b"xq7secret" in path.read_bytes()]
+        contents = {path: with_unpacked(path.read_bytes()) for path in files if path.is_file()}
+        return [path for path, content in contents.items() if b"xq7secret" in content]
 
-    trained.write("leak.txt", "xq7secret")
+    trained.write("leak.txt", "cat xq7secret")
     trained.once()
     assert len(holders()) >= 2
     trained.configure(snapshots={"keep": 1})
-    for command in (forget(words=["xq7secret"]), Retrain(trained.settings.training), Compact()):
+    for command in (
+        Forget([], [], ["xq7secret"], False),
+        Retrain(trained.settings.training),
+        Compact(),
+    ):
         trained.submit(command)
     assert holders() == []
 
 
 def test_a_phrase_is_not_blocked_in_vain(trained):
     with pytest.raises(GloveStreamError, match="not one word"):
-        trained.submit(forget(words=["someone@example.org"]))
+        trained.forget(words=["someone@example.org"])

@@ -7,7 +7,6 @@ import random
 
 import pytest
 
-from glove_stream.errors import StopRequested
 from tests.support import random_lines, slow_counts
 
 
@@ -79,6 +78,7 @@ def test_a_log_may_pause_at_any_byte(site, small_parts, seed):
     data = "\r\n".join(written).replace("é", "e\u0301").encode()
     cuts = [0, 1, 3, *sorted(rng.sample(range(4, len(data)), 15)), len(data)]
     site.configure(training={"epochs": 1})
+    site.write("empty.txt", "")  # a run fails if it has to set every file aside
     for number in range(len(cuts) - 1):
         site.append("feed.log", data[cuts[number] : cuts[number + 1]])
         site.once()
@@ -122,7 +122,7 @@ def test_an_older_copy_of_a_log_adds_nothing_in_either_order(site, order):
 def test_a_truncated_archive_counts_once_it_is_complete(site):
     packed = gzip.compress(A.encode())
     site.write("a.gz", packed[:200])
-    assert site.once().counts() == {}
+    assert site.count_only().counts() == {}
     site.append("a.gz", packed[200:])
     assert site.once().counts() == counts_of(A) and not site.rejections()
 
@@ -132,14 +132,7 @@ def test_a_stop_in_the_middle_of_a_huge_file_resumes_there(site, small_parts):
     site.configure(training={"memory_mb": 1, "epochs": 1})
     site.write("huge.txt", text)
 
-    def stop_after_two_batches(_stage, _done):
-        if opened and opened[0].store.header.batch == 2:
-            raise StopRequested
-
-    opened = []
-    with pytest.raises(StopRequested), site.pipeline(stop_after_two_batches) as pipeline:
-        opened.append(pipeline)
-        pipeline.intake.take(["huge.txt"])
+    site.count_only(batches=2)
     assert 0 < site.status().tokens < len(text.split())
     assert site.once().counts() == counts_of(text)
 

@@ -2,10 +2,11 @@ import os
 import subprocess
 import sys
 
+import lmdb
 import pytest
 
-from glove_stream.counts import database
 from glove_stream.errors import GloveStreamError
+from glove_stream.storage import database
 from tests.support import topical_text
 
 
@@ -24,20 +25,21 @@ def test_the_map_grows_by_itself(tmp_path, monkeypatch):
     with database.Database(tmp_path, writable=True, is_new=True) as store:
         for number in range(40):
             with store.writing() as txn:
-                txn.put(bytes([number + 1]), bytes(1 << 20), db=store.tables["journal"])
+                txn.put("added", bytes([number + 1]), bytes(1 << 20))
         assert store.file_bytes() > 40 << 20
 
 
 def test_a_killed_reader_does_not_pin_free_pages(trained):
     reader = (
-        "import os, sys, pathlib; from glove_stream.counts.database import Database;"
-        "txn = Database.for_reading(pathlib.Path(sys.argv[1])).reading(); os.kill(os.getpid(), 9)"
+        "import os, sys, pathlib; from glove_stream.storage.database import Database;"
+        "txn = Database(pathlib.Path(sys.argv[1], 'store'), writable=False).reading();"
+        "os.kill(os.getpid(), 9)"
     )
-    with database.Database.for_writing(trained.settings) as store:
+    with database.Database(trained.state / "store", writable=True) as store:
         assert subprocess.run([sys.executable, "-c", reader, trained.state]).returncode == -9
         for _ in range(30):
             with store.writing() as txn:
-                txn.put(b"key", bytes(1 << 20), db=store.tables["paths"])
+                txn.put("paths", b"key", bytes(1 << 20))
         assert store.file_bytes() < 8 << 20
 
 
@@ -49,7 +51,8 @@ def test_a_truncated_store_is_reported_and_never_started_afresh(trained, size):
 
 
 def test_a_store_of_a_later_format_is_refused(trained):
-    with database.Database.for_writing(trained.settings) as store, store.writing() as txn:
-        txn.put(b"header", b'{"format": 99}', db=store.tables["header"])
+    env = lmdb.open(str(trained.state / "store"), max_dbs=1)
+    with env, env.begin(env.open_db(b"header"), write=True) as txn:
+        txn.put(b"header", b'{"format": 99}')
     with pytest.raises(GloveStreamError, match=r"format 99.*upgrade"):
         trained.once()

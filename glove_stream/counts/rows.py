@@ -1,0 +1,58 @@
+"""The words that have rows in the model and the snapshots. The writer keeps these in memory."""
+
+import numpy as np
+
+from glove_stream.counts.cells import make_keys
+from glove_stream.counts.lines import Lines
+from glove_stream.counts.store import CountStore
+from glove_stream.counts.vocabulary import STAND_IN
+from glove_stream.machine.arrays import Array, Bools, Ids, Longs
+from glove_stream.storage.transaction import Transaction
+
+NO_ROW = -1
+
+_LINES = Lines("rows")
+
+
+class Rows:
+    """It writes through, and is void once a transaction has been aborted."""
+
+    def __init__(self, store: CountStore, txn: Transaction) -> None:
+        lines = [line.partition("\t") for line in _LINES.read_all(txn)]
+        self.words = [word for _, _, word in lines]
+        """A purged word is the empty string."""
+        self.ids: Ids = np.array([int(word_id) for word_id, _, _ in lines], np.int32)
+        self.stand_ins = [int(i) for i, _, word in lines if word.startswith(STAND_IN)]
+        self.row_of: Ids = np.full(store.header.word_ids, NO_ROW, np.int32)
+        """By word id."""
+        self.row_of[self.ids] = np.arange(len(self))
+        self.frequencies = store.frequencies.look_up(txn, make_keys(self.ids, 0))
+        self.partners = store.partners.values_at(txn, make_keys(np.arange(len(self)), 0))
+        """How many cells a word shares with words that have rows; its own cell counts twice."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def is_present(self) -> Bools:
+        """Whether there is anything to learn a row's vector from."""
+        return self.partners > 0
+
+    def cover(self, word_ids: int) -> None:
+        if added := word_ids - len(self.row_of):
+            self.row_of = np.pad(self.row_of, (0, added), constant_values=NO_ROW)
+
+    def append(self, txn: Transaction, ids: Array, words: list[str], frequencies: Longs) -> None:
+        _LINES.write(txn, len(self), list(map("{}\t{}".format, ids.tolist(), words)))
+        self.row_of[ids] = len(self) + np.arange(len(ids))
+        self.stand_ins += ids[[word.startswith(STAND_IN) for word in words]].tolist()
+        self.words += words
+        self.ids = np.concatenate((self.ids, ids), dtype=np.int32)
+        self.frequencies = np.concatenate((self.frequencies, frequencies))
+        self.partners = np.pad(self.partners, (0, len(ids)))
+
+    def respell(self, txn: Transaction, word_id: int, word: str) -> None:
+        if (row := int(self.row_of[word_id])) != NO_ROW:
+            self.words[row] = word
+            self.stand_ins = [other for other in self.stand_ins if other != word_id]
+            _LINES.write(txn, row, [f"{word_id}\t{word}"])

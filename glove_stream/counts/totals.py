@@ -1,0 +1,80 @@
+"""What must stay in step as counts change: frequencies, rows, partners, mirrors, the header."""
+
+import numpy as np
+
+from glove_stream.counts import pair_kernels
+from glove_stream.counts.cells import Cells, make_keys
+from glove_stream.counts.rows import NO_ROW, Rows
+from glove_stream.counts.store import CountStore
+from glove_stream.machine.arrays import Array, Longs
+from glove_stream.storage.transaction import Transaction
+
+_WORDS_AT_ONCE = 8192
+
+
+class Totals:
+    def __init__(self, store: CountStore, rows: Rows, txn: Transaction) -> None:
+        self._store, self._rows, self._txn = store, rows, txn
+        self._header = store.header
+        self._stored_partners = rows.partners.copy()
+        self._touched = [np.empty(0, np.int64)]
+        self._has_changed = False
+
+    def add_frequencies(self, ids: Longs, change: Longs) -> None:
+        """`ids` rise."""
+        cells = Cells(make_keys(ids, 0), change).part(change != 0)
+        totals = self._store.frequencies.add(self._txn, cells, self._header.batch)
+        self._header.words_seen += int(np.sum(totals == cells.values) - np.sum(totals == 0))
+        rows = self._rows.row_of[cells.majors]
+        self._rows.frequencies[rows[rows != NO_ROW]] = totals[rows != NO_ROW]
+        self._touched.append(cells.majors[rows == NO_ROW])
+        self._has_changed = True
+
+    def add_cells(self, change: Cells) -> None:
+        store, header = self._store, self._header
+        totals = store.pairs.add(self._txn, change, header.batch)
+        nonzeros, mirror_keys = self.tally(change, totals)
+        header.nonzeros += nonzeros
+        header.cell_churn += change.size
+        mirrors = Cells(np.sort(mirror_keys), np.ones_like(mirror_keys))
+        store.mirrors.add(self._txn, mirrors, header.batch)
+
+    def tally(self, change: Cells, totals: Longs) -> tuple[int, Longs]:
+        """Keep the partners in step. Return the gain in nonzeros, and the mirrors to make."""
+        mirror_keys = np.empty(change.size, np.int64)
+        nonzeros, trainable, mirrored = pair_kernels.tally_changes(
+            *change, totals, self._rows.row_of, self._rows.partners, mirror_keys
+        )
+        self._header.trainable += trainable
+        return nonzeros, mirror_keys[:mirrored]
+
+    def admit_frequent_words(self, min_count: int) -> None:
+        """Give rows to the words that have reached `min_count`, the most frequent first."""
+        store, header = self._store, self._header
+        if header.min_count is None or min_count < header.min_count:
+            self._touched += [shard.read().majors for shard in store.frequencies.shards(self._txn)]
+        ids = np.unique(np.concatenate(self._touched))
+        frequencies = store.frequencies_of(self._txn, ids)
+        due = (frequencies >= min_count) & (self._rows.row_of[ids] == NO_ROW)
+        self.give_rows(ids[due][np.argsort(-frequencies[due], kind="stable")])
+        header.min_count, self._touched = min_count, self._touched[:1]
+
+    def give_rows(self, ids: Array) -> None:
+        store, txn = self._store, self._txn
+        self._rows.cover(self._header.word_ids)
+        words, frequencies = store.vocabulary.spellings(txn, ids), store.frequencies_of(txn, ids)
+        for first in range(0, len(ids), _WORDS_AT_ONCE):
+            # Group by group, so that a cell between two groups is tallied with the later one.
+            some = slice(first, first + _WORDS_AT_ONCE)
+            self._rows.append(txn, ids[some], words[some], frequencies[some])
+            history = store.history(txn, ids[some])
+            self.tally(history, history.values)
+            self._has_changed = True
+
+    def finish(self) -> None:
+        change = self._rows.partners.copy()
+        change[: len(self._stored_partners)] -= self._stored_partners
+        rows = np.flatnonzero(change)
+        cells = Cells(make_keys(rows, 0), change[rows])
+        self._store.partners.add(self._txn, cells, self._header.batch)
+        self._header.batch += self._has_changed

@@ -1,0 +1,70 @@
+"""The counts as their one writer holds them: batches go in, and views come out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from glove_stream.counts.batch import Batch
+from glove_stream.counts.changelog import ChangeLog
+from glove_stream.counts.rows import NO_ROW, Rows
+from glove_stream.counts.store import CountStore
+from glove_stream.counts.view import CountsView, Position, position_of
+from glove_stream.machine.arrays import Bools, Longs
+from glove_stream.machine.workers import Workers
+from glove_stream.storage.database import Database
+from glove_stream.storage.header import write_header
+
+_SHARDS_PER_TRANSACTION = 16
+
+
+class CountsWriter:
+    """Void once a transaction has failed after changing anything."""
+
+    def __init__(self, database: Database, workers: Workers, memory_mb: int) -> None:
+        self.database = database
+        with database.reading() as txn:
+            self.store = CountStore(txn, workers, memory_mb)
+            self.rows = Rows(self.store, txn)
+        self.header = self.store.header
+        self.store.mirrors.is_obsolete = self._is_checkpointed
+
+    @property
+    def position(self) -> Position:
+        return position_of(self.header, len(self.rows))
+
+    @contextmanager
+    def batch(self, min_count: int) -> Iterator[Batch]:
+        """Counts, words, the change log and the ledger commit together or not at all."""
+        with self.database.writing() as txn:
+            batch = Batch(self.store, self.rows, txn, min_count)
+            yield batch
+            batch.finish()
+
+    @contextmanager
+    def view(self) -> Iterator[CountsView]:
+        with self.database.reading() as txn:
+            yield CountsView(self.store, self.rows, txn)
+
+    def save_header(self) -> None:
+        with self.database.writing() as txn:
+            write_header(txn, self.header)
+
+    def note_checkpoint(self, seen: Position) -> None:
+        """Let go of what was kept only so that training could be repeated after a crash."""
+        self.header.checkpointed_rows = seen.rows
+        with self.database.writing() as txn:
+            ChangeLog(txn, self.header).drop_subtractions(seen.next_entry)
+            write_header(txn, self.header)
+
+    def fold_fully(self) -> None:
+        """Leave each shard with one run."""
+        for table in self.store.tables:
+            with self.database.reading() as txn:
+                shards = list(table.heights(txn).items())
+            for first in range(0, len(shards), _SHARDS_PER_TRANSACTION):
+                self.store.workers.report("compacting", first / len(shards))
+                with self.database.writing() as txn:
+                    table.fold_fully(txn, dict(shards[first : first + _SHARDS_PER_TRANSACTION]))
+
+    def _is_checkpointed(self, ids: Longs) -> Bools:
+        rows = self.rows.row_of[ids]
+        return (rows != NO_ROW) & (rows < self.header.checkpointed_rows)

@@ -1,0 +1,180 @@
+"""The model's life: resuming it, the training that it is owed, and when it is saved."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+
+from glove_stream.config import Config, check_fixed
+from glove_stream.counts.view import CountsView
+from glove_stream.counts.writer import CountsWriter
+from glove_stream.errors import DivergedError
+from glove_stream.machine.durable import stamp_of
+from glove_stream.snapshots.reader import Snapshot, word_vectors
+from glove_stream.training import checkpoint
+from glove_stream.training.model import Means, Model
+from glove_stream.training.tiles import Effort
+from glove_stream.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+# A checkpoint is twice a snapshot, and a crash costs only the training since the last one.
+_LEAST_UNSAVED_SECONDS = 10.0
+_TRAINING_PER_SAVING = 20
+_MOST_UNSAVED_STEPS = 100
+
+
+class Learner:
+    def __init__(self, config: Config, counts: CountsWriter) -> None:
+        self._config, self._counts = config, counts
+        self._workers = counts.store.workers
+        self._trainer = Trainer(config.training, self._workers, config.state_dir)
+        self.model = self._load()
+        self._saving_seconds = 0.0
+        self._saved_stamp: object = None
+        self._note_saved()
+
+    @property
+    def is_founded(self) -> bool:
+        return self.model is not None and not self.model.progress.is_founding
+
+    @property
+    def owes_epochs(self) -> bool:
+        if self.model is None or not self._counts.header.trainable:
+            return False
+        return self.model.progress.is_founding or bool(self.model.progress.epochs_due)
+
+    @property
+    def is_behind(self) -> bool:
+        if self.model is None or not self._counts.header.trainable:
+            return self.model is not None or bool(self._counts.header.trainable)
+        seen, counted = self.model.progress.position, self._counts.position
+        return (seen.batch, seen.rows) != (counted.batch, counted.rows)
+
+    @property
+    def debt(self) -> float:
+        """The whole-store epochs that idle time still has to pay."""
+        return self.model.progress.debt if self.model else 0.0
+
+    @property
+    def revision(self) -> str:
+        """With no model it follows the counts, so that `save` still trims the change log."""
+        return self.model.progress.revision if self.model else str(self._counts.header.batch)
+
+    @property
+    def owes_checkpoint(self) -> bool:
+        return self.revision != self._saved_revision
+
+    @property
+    def is_checkpoint_overdue(self) -> bool:
+        seconds = max(_LEAST_UNSAVED_SECONDS, _TRAINING_PER_SAVING * self._saving_seconds)
+        return self._unsaved_seconds >= seconds or self._unsaved_steps >= _MOST_UNSAVED_STEPS
+
+    def resume(self, newest: Snapshot | None) -> None:
+        """`newest` is the last snapshot in the store's space, if there is one."""
+        model = self.model
+        if dim := model.dim if model else newest.vectors.shape[1] if newest else None:
+            check_fixed({"training.dim": dim}, self._config)
+        if model and self.is_founded and newest and model.rows < len(newest.vectors):
+            # These rows were published after the checkpoint, so they carry on from there.
+            rows = model.rows + np.flatnonzero(newest.norms[model.rows :])
+            model.grow(len(newest.vectors), self._config.training.seed)
+            contexts = newest.context_vectors[rows]
+            sums = word_vectors(newest, rows) + contexts
+            model.overwrite(rows, Means(sums, contexts, newest.biases[rows]))
+
+    def warm_up(self) -> None:
+        """Do now what would otherwise slow the first update."""
+        if self.is_founded:
+            with suppress(OSError), self._counts.view() as counts:
+                self._trainer.ready_seen_table(counts)
+
+    def start_afresh(self) -> None:
+        with self._counts.view() as counts:
+            self.model = self._trainer.new_model(counts, self._counts.header.space)
+
+    def update(self) -> Effort:
+        header = self._counts.header
+        if not header.trainable:
+            self.model = None  # all that it had learned from is gone
+        # A model whose text is mostly forgotten would take longer to mend than to replace.
+        elif self.model is None or 2 * header.tokens < self.model.progress.position.tokens:
+            self.start_afresh()
+        else:
+            self._unsaved_steps += 1
+            with self._training() as (model, counts):
+                return self._trainer.update(model, counts)
+        return Effort()
+
+    def run_epoch(self, place: Callable[[Model], None]) -> Effort:
+        """`place` puts a model that has just been trained from nothing into its space."""
+        with self._training() as (model, counts):
+            effort, was_last = self._trainer.run_epoch(model, counts)
+        if was_last:
+            if model.progress.is_founding:
+                place(model)
+                self._unsaved_steps = _MOST_UNSAVED_STEPS
+            model.progress.end_epochs()
+        return effort
+
+    def catch_up(self) -> Effort:
+        with self._training() as (model, counts):
+            return self._trainer.catch_up(model, counts)
+
+    def check_file(self) -> None:
+        """If the checkpoint has been changed or removed, owe a new one at once."""
+        if self.model and stamp_of(self._config.checkpoint_file) != self._saved_stamp:
+            self._saved_revision, self._unsaved_steps = "lost", _MOST_UNSAVED_STEPS
+
+    def save(self) -> None:
+        self._write(lambda: self._workers.report("checkpointing"))
+        seen = self.model.progress.position if self.model else self._counts.position
+        self._counts.note_checkpoint(seen)
+
+    def save_in_haste(self) -> None:
+        """At a stop or a failure, which may have caught the store in the middle of a batch."""
+        if self.model and self.owes_checkpoint and self.model.has_sane_parameters():
+            with suppress(OSError):
+                self._write(lambda: None)
+
+    def _write(self, beat: Callable[[], None]) -> None:
+        start = time.monotonic()
+        if self.model is None:
+            self._config.checkpoint_file.unlink(missing_ok=True)
+        elif self.owes_epochs and not self.model.has_sane_parameters():
+            raise DivergedError("its parameters ran away")
+        else:
+            checkpoint.save(self.model, self._config.checkpoint_file, beat)
+        self._saving_seconds = time.monotonic() - start
+        self._note_saved()
+
+    def _note_saved(self) -> None:
+        self._saved_revision = self.revision
+        self._saved_stamp = stamp_of(self._config.checkpoint_file)
+        self._unsaved_seconds, self._unsaved_steps = 0.0, 0
+
+    def _load(self) -> Model | None:
+        """The checkpoint, if it is whole and belongs to this store."""
+        try:
+            model = checkpoint.load(self._config.checkpoint_file)
+            checkpoint.check_fits(model, self._counts.header.space, self._counts.position)
+        except FileNotFoundError:
+            return None
+        except checkpoint.DamagedCheckpointError as error:
+            log.warning("%s; rebuilding the model from the counts", error)
+            return None
+        return model
+
+    @contextmanager
+    def _training(self) -> Iterator[tuple[Model, CountsView]]:
+        assert self.model is not None
+        start = time.monotonic()
+        try:
+            with self._counts.view() as counts:
+                yield self.model, counts
+        except DivergedError:
+            self.model = None  # so that nothing saves it
+            raise
+        self._unsaved_seconds += time.monotonic() - start

@@ -1,0 +1,68 @@
+"""What to do next. The daemon, `run --once` and the commands all ask this one function."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class Step(Enum):
+    SUBTRACT = auto()
+    READ = auto()
+    TRAIN = auto()
+    EPOCH = auto()
+    CATCH_UP = auto()
+    PUBLISH = auto()
+    CHECKPOINT = auto()
+
+
+class Owed(NamedTuple):
+    """The work that is outstanding."""
+
+    subtraction: bool = False
+    reading: bool = False
+    training: bool = False
+    """The counts have changed since the model saw them."""
+    epochs: bool = False
+    """Whole-store epochs are under way."""
+    debt: bool = False
+    is_debt_petty: bool = False
+    cycle_end: bool = False
+    """A cycle has done work that it has yet to publish and log."""
+    snapshot: bool = False
+    checkpoint: bool = False
+    is_checkpoint_overdue: bool = False
+
+
+class Occasion(NamedTuple):
+    """What the caller has time for."""
+
+    is_final: bool = False
+    """Nothing is left for later."""
+    is_awaited: bool = False
+    """A command waits for its result, so all else can wait."""
+    is_idle: bool = False
+    may_republish: bool = False
+    """Enough time has passed to publish a model that only catching up has changed."""
+    may_train: bool = True
+
+
+FINAL = Occasion(is_final=True)
+
+
+def next_step(owed: Owed, occasion: Occasion) -> Step | None:
+    """The first step that applies, or None if nothing does."""
+    may_train, is_final = occasion.may_train, occasion.is_final
+    overdue = owed.checkpoint and owed.is_checkpoint_overdue
+    pays_now = may_train and owed.debt and (is_final or owed.is_debt_petty)
+    republishes = is_final or occasion.is_awaited or (occasion.may_republish and not owed.debt)
+    in_order = (
+        (Step.SUBTRACT, owed.subtraction),
+        (Step.CHECKPOINT, overdue and (owed.epochs or pays_now)),
+        (Step.EPOCH, may_train and owed.epochs),
+        (Step.READ, owed.reading and not occasion.is_awaited),
+        (Step.TRAIN, may_train and owed.training),
+        (Step.CATCH_UP, pays_now),
+        (Step.PUBLISH, owed.cycle_end or (owed.snapshot and republishes)),
+        (Step.CHECKPOINT, overdue or (owed.checkpoint and (is_final or occasion.is_awaited))),
+        (Step.CATCH_UP, may_train and owed.debt and occasion.is_idle),
+    )
+    return next((step for step, applies in in_order if applies), None)

@@ -1,0 +1,1 @@
+"""Text identity: which text is new, and which must go."""

@@ -1,0 +1,181 @@
+"""Which files have been dealt with, and taking in those that have not."""
+
+import logging
+import os
+import time
+from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from glove_stream.config import Config
+from glove_stream.counts.batch import Batch
+from glove_stream.errors import GloveStreamError, UnreadableInputError, describe
+from glove_stream.sources import likeness
+from glove_stream.sources.folder import Signature, list_files, look_at, signature_of
+from glove_stream.sources.identity import Identifier
+from glove_stream.sources.ledger import Ledger, Sighting
+from glove_stream.sources.reading import Reading
+from glove_stream.sources.source import Source
+from glove_stream.sources.survey import Survey
+from glove_stream.storage.database import Database
+from glove_stream.storage.header import Header
+from glove_stream.text.decoding import TextFile
+from glove_stream.text.formats import make_readers
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 600
+
+
+class Rejection(NamedTuple):
+    signature: Signature | None
+    reason: str
+    retry_at: float
+
+
+class Intake:
+    def __init__(self, config: Config, database: Database, header: Header) -> None:
+        self._root, self._encoding = config.input_dir, config.input.encoding
+        self._database, self._header = database, header
+        self._readers = make_readers(config)
+        self.queue: deque[str] = deque()
+        """The files that this cycle has yet to read. The first may be partly counted."""
+        self._queued = 0
+        self._file: TextFile | None = None
+        self._reading: Reading | None = None
+        self._rejected: dict[str, Rejection] = {}
+        """Not stored: each start tries these again, as a setting may have changed."""
+        self._unreadable_folders: dict[str, str] = {}
+        self.reload()
+
+    def reload(self) -> None:
+        """After a change to the ledger from outside. A partly counted file is identified anew."""
+        self.close()
+        with self._database.reading() as txn:
+            sightings = Ledger(txn, self._header).sightings()
+        self._read = {name: sighting.signature for name, sighting in sightings.items()}
+        self.is_scan_due = True
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+        self._file = self._reading = None
+
+    @property
+    def rejections(self) -> dict[str, str]:
+        files = {name: rejection.reason for name, rejection in self._rejected.items()}
+        return files | self._unreadable_folders
+
+    @property
+    def unread(self) -> list[str]:
+        return list({*self.queue, *self._rejected})
+
+    @property
+    def share_done(self) -> float:
+        """Of this cycle's files."""
+        source = self._reading.source if self._reading else None
+        within = source.cursor.offset / source.length if source else 0
+        return 1 - (len(self.queue) - within) / self._queued if self.queue else 0.0
+
+    @property
+    def has_usable_file(self) -> bool:
+        return bool(self._read.keys() - self._rejected.keys())
+
+    def is_pending(self, name: str, signature: Signature) -> bool:
+        if rejection := self._rejected.get(name):
+            return rejection.signature != signature or time.monotonic() > rejection.retry_at
+        return self._read.get(name) != signature
+
+    def dismiss(self, name: str) -> None:
+        """A file that is gone is no longer a rejected one."""
+        self._rejected.pop(name, None)
+
+    def scan(self) -> dict[str, Signature]:
+        """Look through the whole input folder and return the files that need reading."""
+        files, unreadable = list_files(self._root)
+        self.is_scan_due = False
+        for name in unreadable.keys() - self._unreadable_folders.keys():
+            log.warning("%s: %s", self._root / name, unreadable[name])
+        self._unreadable_folders = unreadable
+        for name in self._rejected.keys() - files.keys():
+            self.dismiss(name)
+        if "." not in unreadable and (gone := self._read.keys() - files):
+            with self._database.writing() as txn:
+                for name in gone:
+                    Ledger(txn, self._header).remove_sighting(os.fsencode(name))
+                    del self._read[name]
+        return {name: seen for name, seen in files.items() if self.is_pending(name, seen)}
+
+    def enqueue(self, names: Iterable[str]) -> None:
+        self.queue += sorted(set(names).difference(self.queue))
+        self._queued = len(self.queue)
+
+    def read(self, batch: Batch) -> int:
+        """Fill a batch from the queue. Returns how many files were read to their end."""
+        ledger, files = Ledger(batch.txn, self._header), 0
+        identifier = Identifier(self._root, self._readers, batch, ledger)
+        while self.queue and not batch.is_full:
+            name = self.queue[0]
+            batch.store.workers.report("reading", self.share_done)
+            try:
+                if not self._take(name, batch, ledger, identifier):
+                    break
+                files += 1
+            except Exception as error:
+                if isinstance(error, GloveStreamError) != isinstance(error, UnreadableInputError):
+                    raise  # the store's fault or a setting's, not the file's
+                if self._reading:
+                    self._reading.abandon(batch, ledger)
+                self._reject(name, error)
+            self.close()
+            self.queue.popleft()
+        return files
+
+    def _take(self, name: str, batch: Batch, ledger: Ledger, identifier: Identifier) -> bool:
+        """False if the batch filled before the file's end."""
+        raw_name = os.fsencode(name)
+        if self._file is None:
+            self._file = TextFile(f"{self._root}/{name}", self._encoding)
+            sighting = ledger.sighting(raw_name) if name in self._read else None
+            previous = ledger.source(sighting.source) if sighting else None
+            survey = Survey(name, self._file, previous, ledger, batch.store.workers.beat)
+            if survey.fingerprint.length:
+                verdict = identifier.identify(survey)
+                reader = self._readers[verdict.source.format]
+                if verdict.source.is_forgotten:
+                    _meet_forgotten(verdict.source, survey, ledger, identifier)
+                self._reading = Reading(survey, verdict, reader, batch)
+        source_id = self._reading.source.id if self._reading else None
+        if self._reading and not self._reading.go_on(batch, ledger):
+            # So that `forget` finds this text by its path, and yet a start reads on.
+            ledger.put_sighting(Sighting(raw_name, Signature(0, 0, 0, 0), source_id))
+            return False
+        self._read[name] = signature = signature_of(self._file.status)
+        ledger.put_sighting(Sighting(raw_name, signature, source_id))
+        self._rejected.pop(name, None)
+        return True
+
+    def _reject(self, name: str, error: Exception) -> None:
+        signature = signature_of(self._file.status) if self._file else look_at(self._root, name)
+        if signature is None:  # it has gone
+            return
+        reason = describe(error)
+        if name not in self._rejected or self._rejected[name].reason != reason:
+            log.warning("%s is set aside: %s", name, reason)
+        # A failing mount or a permission can mend with no change to the file.
+        may_mend = isinstance(error.__cause__, OSError) and error.__cause__.errno is not None
+        retry_at = time.monotonic() + _RETRY_SECONDS if may_mend else float("inf")
+        self._rejected[name] = Rejection(signature, reason, retry_at)
+
+
+def _meet_forgotten(source: Source, survey: Survey, ledger: Ledger, identifier: Identifier) -> None:
+    if survey.fingerprint.length < source.length:
+        log.warning(
+            '%s is the start of forgotten text and is not counted; "glove-stream forget --undo" '
+            "lets it in",
+            survey.name,
+        )
+    elif not (source.is_finished and ledger.checks(source.id) is not None):
+        # It was forgotten before it had been read to its end, or under store format 1.
+        ledger.put_checks(source.id, likeness.make_checks(identifier.words_in(survey, source)))
+        source.fingerprint, source.is_finished = survey.fingerprint, True

@@ -1,0 +1,132 @@
+"""The record of what was read: sources by their content, and what each path last held."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from itertools import islice
+
+import msgspec
+
+from glove_stream.sources.fingerprint import DIGEST_BYTES, Fingerprint
+from glove_stream.sources.folder import Signature
+from glove_stream.sources.source import Source
+from glove_stream.storage.header import Header
+from glove_stream.storage.transaction import Transaction, key_number, number_key
+
+_KEYS_TO_SEARCH = 256
+
+
+class Sighting(msgspec.Struct, array_like=True):
+    """What a path held when it was last read."""
+
+    name: bytes
+    signature: Signature
+    source: int | None
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_source = msgspec.msgpack.Decoder(Source).decode
+_decode_sighting = msgspec.msgpack.Decoder(Sighting).decode
+
+
+class Ledger:
+    def __init__(self, txn: Transaction, header: Header) -> None:
+        self._txn, self._header = txn, header
+
+    def new_source(self, format: str, fingerprint: Fingerprint) -> Source:
+        self._header.next_source += 1
+        return Source(self._header.next_source - 1, format, fingerprint)
+
+    def source(self, source_id: int | None) -> Source | None:
+        packed = self._txn.get("sources", number_key(source_id)) if source_id else None
+        return None if packed is None else _decode_source(packed)
+
+    def sources(self) -> Iterator[Source]:
+        return (_decode_source(packed) for _, packed in self._txn.items("sources"))
+
+    def troubled_sources(self, limit: int) -> list[Source]:
+        """The latest sources with skipped records or a warning."""
+        keys = islice(self._txn.keys_backwards("troubled"), limit)
+        return [source for key in keys if (source := self.source(key_number(key)))]
+
+    def put(self, source: Source) -> None:
+        old, entries = self.source(source.id), _index_entries(source)
+        old_entries = _index_entries(old) if old else {}
+        for place in old_entries.keys() - entries.keys():
+            self._txn.delete(*place)
+        for place, value in entries.items():
+            if place not in old_entries:
+                self._txn.put(*place, value)
+        self._txn.put("sources", number_key(source.id), _encode(source))
+        self._tally(source, 1)
+        if old:
+            self._tally(old, -1)
+
+    def remove(self, source_id: int) -> None:
+        if old := self.source(source_id):
+            key = number_key(source_id)
+            for place in (*_index_entries(old), ("sources", key), ("checks", key)):
+                self._txn.delete(*place)
+            self._tally(old, -1)
+
+    def with_digest(self, digest: bytes) -> Source | None:
+        found = self._txn.get("digests", digest)
+        return None if found is None else self.source(key_number(found))
+
+    def lengths_after(self, milestone: bytes) -> Iterator[int]:
+        """The distinct lengths of the sources whose last milestone this is."""
+        length = 0
+        while key := next(self._txn.keys("ends", milestone, number_key(length + 1)), None):
+            yield (length := key_number(key[:-8]))
+
+    def longer_sources(self, fingerprint: Fingerprint) -> Iterator[Source]:
+        """Sources of which a text may be the start."""
+        level = fingerprint.levels[-1]
+        # Format 1 kept no milestones within a level, so there a length follows the digest.
+        for prefix in (level, level[:DIGEST_BYTES] + bytes(3)):
+            keys = islice(self._txn.keys("starts", prefix), _KEYS_TO_SEARCH)
+            longer = [key for key in keys if key_number(key[:-8]) > fingerprint.length]
+            yield from filter(None, (self.source(key_number(key)) for key in longer))
+
+    def checks(self, source_id: int) -> bytes | None:
+        """What is left of a forgotten source's words; see `likeness.py`."""
+        stored = self._txn.get("checks", number_key(source_id))
+        return None if stored is None else bytes(stored)
+
+    def put_checks(self, source_id: int, checks: bytes) -> None:
+        self._txn.put("checks", number_key(source_id), checks)
+
+    def sighting(self, name: bytes) -> Sighting | None:
+        packed = self._txn.get("paths", _path_key(name))
+        return None if packed is None else _decode_sighting(packed)
+
+    def sightings(self) -> dict[str, Sighting]:
+        found = (_decode_sighting(packed) for _, packed in self._txn.items("paths"))
+        return {os.fsdecode(sighting.name): sighting for sighting in found}
+
+    def put_sighting(self, sighting: Sighting) -> None:
+        self._txn.put("paths", _path_key(sighting.name), _encode(sighting))
+
+    def remove_sighting(self, name: bytes) -> None:
+        self._txn.delete("paths", _path_key(name))
+
+    def _tally(self, source: Source, sign: int) -> None:
+        self._header.files += sign * (not source.is_forgotten)
+        self._header.skipped_records += sign * source.skipped_records
+
+
+def _index_entries(source: Source) -> dict[tuple[str, bytes], bytes]:
+    key, fingerprint = number_key(source.id), source.fingerprint
+    entries = {("digests", digest): key for digest in (fingerprint.digest, *source.short_digests)}
+    if not fingerprint.is_short:
+        tail = number_key(fingerprint.length) + key
+        entries["ends", fingerprint.last_milestone + tail] = b""
+        entries.update((("starts", level + tail), b"") for level in fingerprint.levels)
+    if source.is_troubled:
+        entries["troubled", key] = b""
+    return entries
+
+
+def _path_key(name: bytes) -> bytes:
+    """A path may be longer than an LMDB key."""
+    return hashlib.sha256(name).digest()[:16]

@@ -1,0 +1,83 @@
+"""The store's header: what its counts mean, and their totals."""
+
+import uuid
+
+import msgspec
+
+from glove_stream.config import Config
+from glove_stream.errors import StoreError
+from glove_stream.storage.transaction import Transaction
+from glove_stream.text.tokenizer import RULE_VERSION
+
+_PLACE = ("state", b"header")
+
+
+class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A field that is in use makes releases that do not know it refuse the store."""
+
+    window: int
+    mode: str
+    lowercase: bool
+    token_rule: int
+    space: str
+    min_count: int | None = None
+    """Every word that is at least this frequent has a row."""
+    batch: int = 0
+    tokens: int = 0
+    word_ids: int = 0
+    words_seen: int = 0
+    nonzeros: int = 0
+    trainable: int = 0
+    """The nonzeros whose words both have rows."""
+    files: int = 0
+    skipped_records: int = 0
+    next_source: int = 1
+    next_entry: int = 0
+    token_churn: int = 0
+    """Tokens ever added or taken out."""
+    cell_churn: int = 0
+    """Cells ever written."""
+    leaving: list[int] = []
+    """The sources whose text has yet to be subtracted."""
+    checkpointed_rows: int = 0
+    last_version: int = 0
+
+    @property
+    def fixed_settings(self) -> dict[str, object]:
+        return {
+            "counts.window": self.window,
+            "tokens.mode": self.mode,
+            "tokens.lowercase": self.lowercase,
+        }
+
+
+def new_space() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+def new_header(config: Config) -> Header:
+    tokens = config.tokens
+    rule = tokens.mode, tokens.lowercase, RULE_VERSION
+    return Header(config.counts.window, *rule, new_space(), config.counts.min_count)
+
+
+def read_header(txn: Transaction) -> Header:
+    try:
+        header = msgspec.json.decode(txn.require(*_PLACE), type=Header)
+    except msgspec.ValidationError as error:
+        raise _too_new(txn, f"a feature that is unknown here ({error})") from error
+    check_token_rule(txn, header)
+    return header
+
+
+def write_header(txn: Transaction, header: Header) -> None:
+    txn.put(*_PLACE, msgspec.json.encode(header))
+
+
+def check_token_rule(txn: Transaction, header: Header) -> None:
+    if header.token_rule != RULE_VERSION:
+        raise _too_new(txn, f"token rule {header.token_rule}, which is unknown here")
+
+
+def _too_new(txn: Transaction, what: str) -> StoreError:
+    return StoreError(f"{txn.path}: the store uses {what}; upgrade glove-stream")

@@ -1,0 +1,15 @@
+"""How far a file has been read, and what was wrong on the way."""
+
+import msgspec
+
+Problem = tuple[int, str]
+"""A line number and what was wrong there."""
+
+
+class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Where reading resumes. Outside the readers, only `offset` has a meaning."""
+
+    offset: int = 0
+    """In characters, after decompression and decoding."""
+    line: int = 1
+    in_document: bool = False

@@ -1,0 +1,45 @@
+"""A piece: a stretch of tokenized text that means the same on any thread or host."""
+
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+
+from glove_stream.machine.arrays import Ids
+
+BREAK = -1
+"""Among tokens, the end of a document. No window crosses it."""
+
+HOLE = -2
+"""A token that keeps its place in the text but forms no pairs."""
+
+_FIRST_UNIX_DAY = date(1970, 1, 1).toordinal()
+_NOT_WORDS = np.array([HOLE, BREAK], np.int32)
+
+
+class Origin(NamedTuple):
+    source: int = 0
+    day: int = 0
+    """As `date.toordinal` counts."""
+
+
+class Piece(NamedTuple):
+    words: list[str]
+    tokens: Ids
+    """Places in `words`, or BREAK or HOLE."""
+    origin: Origin
+    continues: bool
+    """Whether it starts inside the last document of its source's previous piece."""
+
+
+def day_of(unix_time: float) -> int:
+    return _FIRST_UNIX_DAY + int(unix_time // 86400)
+
+
+def renumber(tokens: Ids, numbers: Ids) -> Ids:
+    """Replace each word's number n by numbers[n]. BREAK and HOLE stay as they are."""
+    return np.concatenate((numbers, _NOT_WORDS), dtype=np.int32)[tokens]
+
+
+def count_tokens(tokens: Ids) -> int:
+    return int(np.count_nonzero(tokens != BREAK))
