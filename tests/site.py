@@ -18,8 +18,6 @@ from glove_stream.counts.view import CountsView
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
 
-STARTING = ("checking", "upgrading")
-
 
 class Usage(NamedTuple):
     seconds: float
@@ -28,7 +26,7 @@ class Usage(NamedTuple):
 
 
 class Site:
-    python = sys.executable
+    python = (sys.executable,)
 
     def __init__(self, folder, **sections):
         self.folder = Path(folder)
@@ -86,7 +84,7 @@ class Site:
 
     def command(self, *arguments):
         words = [*arguments, "--config", self.config]
-        return [self.python, "-m", "glove_stream", *map(str, words)]
+        return [*self.python, "-m", "glove_stream", *map(str, words)]
 
     def run(self, *arguments, expect=0, **options):
         done = subprocess.run(self.command(*arguments), capture_output=True, text=True, **options)
@@ -112,10 +110,9 @@ class Site:
 
     @contextmanager
     def daemon(self, **options):
-        process = self.start(**options)
+        starts, process = self.starts(), self.start(**options)
         try:
-            started = time.time()
-            wait_until(lambda: self.is_watching(started) or process.poll())
+            wait_until(lambda: self.starts() > starts or process.poll())
             assert process.poll() is None, self.log.read_text()
             yield process
         finally:
@@ -123,9 +120,9 @@ class Site:
             process.wait()
         assert "Traceback" not in self.log.read_text(), self.log.read_text()
 
-    def is_watching(self, since):
-        report = self.report()
-        return report.get("updated", 0) > since and report["activity"] not in STARTING
+    def starts(self):
+        """How many daemons have got as far as watching."""
+        return self.log.read_text().count("watching /") if self.log.exists() else 0
 
     def report(self):
         """The daemon's own status file, which is quicker to poll than the command."""

@@ -98,9 +98,9 @@ def kill_repeatedly(folder, kills, seed):
     rng, longest_wait, published = random.Random(seed), 1.0, 0
     with trial(folder, rng) as site:
         for number in range(kills):
-            started, version, daemon = time.time(), site.snapshot().version, site.start()
+            starts, version, daemon = site.starts(), site.snapshot().version, site.start()
             if number % 10:  # every tenth kill lands during the start
-                wait_until(lambda started=started: site.report()["updated"] > started)
+                wait_until(lambda starts=starts: site.starts() > starts)
             deliver(site, rng, number)
             time.sleep(rng.random() * longest_wait)
             assert daemon.poll() is None, site.log.read_text()

@@ -14,7 +14,7 @@ from glove_stream.counts.totals import Totals
 from glove_stream.machine.arrays import Ids
 from glove_stream.storage.header import write_header
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.piece import BREAK, Piece, count_tokens, renumber
+from glove_stream.text.piece import BREAK, Piece, count_tokens, renumbering
 
 # A piece's own objects and ledger records weigh about as much as this many tokens.
 _PIECE_OVERHEAD = 32
@@ -30,6 +30,8 @@ class Batch:
         self._log = ChangeLog(txn, store.header)
         self._added: dict[int, dict[int, Piece]] = {}
         """By source and entry."""
+        self._word_lists: dict[int, list[str]] = {}
+        """By `id`, since pieces may share one."""
         self._subtracted: list[Passage] = []
         self._size = 0
 
@@ -41,7 +43,10 @@ class Batch:
         """Return its entry in the change log."""
         entry = self._log.reserve_entry()
         self._added.setdefault(piece.origin.source, {})[entry] = piece
-        self._size += len(piece.tokens) + len(piece.words) + _PIECE_OVERHEAD
+        self._size += len(piece.tokens) + _PIECE_OVERHEAD
+        if id(piece.words) not in self._word_lists:
+            self._word_lists[id(piece.words)] = piece.words
+            self._size += len(piece.words)
         return entry
 
     def subtract(self, source: int, entry: int) -> int:
@@ -89,7 +94,7 @@ class Batch:
         store, header = self.store, self.store.header
         changes = ((1, self._log_additions()), (-1, self._subtracted))
         counters = [(sign, store.counter(passages)) for sign, passages in changes if passages]
-        self._added, self._subtracted, self._size = {}, [], 0
+        self._added, self._word_lists, self._subtracted, self._size = {}, {}, [], 0
         del changes
         for sign, counter in counters:
             ids = np.flatnonzero(counter.frequencies)
@@ -103,20 +108,20 @@ class Batch:
 
     def _log_additions(self) -> list[Passage]:
         """Put the held pieces into the store's word ids, each after the context that it needs."""
-        pieces = [piece for held in self._added.values() for piece in held.values()]
-        ids, passages = self._intern(list(chain.from_iterable(p.words for p in pieces))), []
+        ids, tables = self._intern(list(chain.from_iterable(self._word_lists.values()))), {}
+        for key, words in self._word_lists.items():
+            tables[key], ids = renumbering(ids[: len(words)]), ids[len(words) :]
+        additions = []
         for source, held in self._added.items():
             previous = None
             for entry, piece in held.items():
-                own_ids, ids = ids[: len(piece.words)], ids[len(piece.words) :]
-                tokens = renumber(piece.tokens, own_ids)
-                passage = Passage(tokens)
+                passage = Passage(tables[id(piece.words)].take(piece.tokens))
                 if piece.continues:
                     context = self._context(previous or self._log.last_of(source))
-                    passage = Passage(np.concatenate((context, tokens)), len(context))
-                self._log.note_addition(entry, piece.origin, passage)
-                passages.append(previous := passage)
-        return passages
+                    passage = Passage(np.concatenate((context, passage.tokens)), len(context))
+                additions.append((entry, piece.origin, previous := passage))
+        self._log.note_additions(additions)
+        return [passage for _, _, passage in additions]
 
     def _intern(self, words: list[str]) -> Ids:
         numbers: dict[str, int] = {}

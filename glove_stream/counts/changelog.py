@@ -11,12 +11,14 @@ from itertools import takewhile
 import numpy as np
 
 from glove_stream.counts.pairs import Passage
-from glove_stream.storage.compression import compress, decompress
+from glove_stream.storage.compression import ZSTD_MAGIC, compress, decompress
 from glove_stream.storage.header import Header
 from glove_stream.storage.transaction import Transaction, key_number, number_key
 from glove_stream.text.piece import Origin
 
 _ORIGIN = struct.Struct("<QI")
+_TWO_NUMBERS = struct.Struct(">QQ")
+_TOKENS_WORTH_COMPRESSING = 64
 
 
 class ChangeLog:
@@ -27,11 +29,14 @@ class ChangeLog:
         self._header.next_entry += 1
         return self._header.next_entry - 1
 
-    def note_addition(self, entry: int, origin: Origin, passage: Passage) -> None:
-        key = number_key(entry)
-        self._txn.put("added", key, _ORIGIN.pack(*origin) + _pack(passage))
-        self._txn.put("by_source", number_key(origin.source) + key)
-        self._txn.put("by_day", number_key(origin.day) + key)
+    def note_additions(self, additions: list[tuple[int, Origin, Passage]]) -> None:
+        added, by_source, by_day = [], [], []
+        for entry, origin, passage in additions:
+            added.append((number_key(entry), _ORIGIN.pack(*origin) + _pack(passage)))
+            by_source.append((_TWO_NUMBERS.pack(origin.source, entry), b""))
+            by_day.append((_TWO_NUMBERS.pack(origin.day, entry), b""))
+        for table, items in (("added", added), ("by_source", by_source), ("by_day", by_day)):
+            self._txn.put_many(table, items)
 
     def note_subtraction(self, entry: int) -> Passage:
         """Move an added passage to the end of the log, as a subtracted one."""
@@ -39,8 +44,8 @@ class ChangeLog:
         stored = bytes(self._txn.require("added", key))
         source, day = _ORIGIN.unpack_from(stored)
         self._txn.delete("added", key)
-        self._txn.delete("by_source", number_key(source) + key)
-        self._txn.delete("by_day", number_key(day) + key)
+        self._txn.delete("by_source", _TWO_NUMBERS.pack(source, entry))
+        self._txn.delete("by_day", _TWO_NUMBERS.pack(day, entry))
         self._txn.put("removed", number_key(self.reserve_entry()), stored)
         return unpack(stored[_ORIGIN.size :])
 
@@ -83,16 +88,19 @@ def in_batches(passages: Iterable[Passage], tokens: int) -> Iterator[list[Passag
 
 
 def unpack(packed: bytes | memoryview) -> Passage:
-    planes = np.frombuffer(decompress(packed), np.uint8).reshape(4, -1)
-    numbers = planes.T.copy().view(np.int32).ravel()
+    if packed[: len(ZSTD_MAGIC)] == ZSTD_MAGIC:  # no count of carried tokens looks like it
+        planes = np.frombuffer(decompress(packed), np.uint8).reshape(4, -1)
+        packed = planes.T.tobytes()
+    numbers = np.frombuffer(bytes(packed), np.int32)
     return Passage(numbers[1:], int(numbers[0]))
 
 
 def _pack(passage: Passage) -> bytes:
-    numbers = np.empty(len(passage.tokens) + 1, np.int32)
-    numbers[0], numbers[1:] = passage.carried, passage.tokens
+    numbers = passage.carried.to_bytes(4, "little") + passage.tokens.tobytes()
+    if len(passage.tokens) < _TOKENS_WORTH_COMPRESSING:
+        return numbers
     # Like bytes side by side: the high ones are nearly all zero.
-    return compress(numbers.view(np.uint8).reshape(-1, 4).T.tobytes())
+    return compress(np.frombuffer(numbers, np.uint8).reshape(-1, 4).T.tobytes())
 
 
 def _with_origin(stored: memoryview) -> tuple[Origin, Passage]:

@@ -104,13 +104,13 @@ class _Upgrade:
         sighting = msgspec.msgpack.decode(packed, type=Sighting)
         # A forgotten file is read once more, so that its older copies can be known too.
         if sighting.source not in self._forgotten:
-            Ledger(txn, self._counts.header).put_sighting(sighting)
+            Ledger(txn, self._counts.header).put_sightings([sighting])
 
     def _copy_passage(self, txn: Transaction, key: bytes, _value: memoryview) -> None:
         source, entry = key_number(key[:8]), key_number(key)
         passage = unpack(self._old.require("journal", number_key(entry)))
         origin = Origin(source, self._days[source])
-        ChangeLog(txn, self._counts.header).note_addition(entry, origin, passage)
+        ChangeLog(txn, self._counts.header).note_additions([(entry, origin, passage)])
         self._tokens += count_tokens(passage.own_tokens)
 
 

@@ -13,7 +13,7 @@ _MILESTONES_A_LEVEL = 64
 _LEAST_SPACING = 32  # any closer, and the hashes would give the text away
 
 
-class Fingerprint(msgspec.Struct, array_like=True):
+class Fingerprint(msgspec.Struct, array_like=True, gc=False):
     length: int = 0
     """In characters, after decompression and decoding."""
     digest: bytes = b""
@@ -63,3 +63,18 @@ class Hasher:
         self.last_milestone = digest[:MILESTONE_BYTES]
         self.next_milestone += max(_LEAST_SPACING, level // _MILESTONES_A_LEVEL)
         return True
+
+
+def fingerprint_of(text: str) -> Fingerprint:
+    hasher = Hasher()
+    while hasher.feed(text[hasher.length : hasher.next_milestone]):
+        pass
+    return hasher.fingerprint()
+
+
+def short_ends(text: str) -> list[int]:
+    """The lengths at which a short text may have been paused: the ends of its lines."""
+    ends, end = [], 0
+    while end := text.find("\n", end, SHORT - 1) + 1:
+        ends.append(end)
+    return ends

@@ -2,9 +2,10 @@
 
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 # Hidden files (rsync's temporaries among them), editors' leftovers and unfinished downloads.
 _TEMPORARY = re.compile(
@@ -14,7 +15,7 @@ _TEMPORARY = re.compile(
 )
 
 
-class Signature(NamedTuple):
+class Signature(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Differs whenever the content may. It never decides what is counted, only what is read."""
 
     size: int
@@ -37,11 +38,13 @@ def is_ignored(name: str) -> bool:
     return any(map(_TEMPORARY.fullmatch, name.split("/")))
 
 
-def look_at(root: Path, name: str) -> Signature | None:
+def look_at(root: Path | str, name: str) -> Signature | None:
     """A link is its target; a broken link is itself, so that it gets reported."""
     for follow in (True, False):
-        with suppress(OSError):
+        try:
             return signature_of(os.stat(f"{root}/{name}", follow_symlinks=follow))
+        except OSError:
+            continue
     return None
 
 
@@ -50,17 +53,18 @@ def list_files(root: Path) -> Listing:
     folders = [""]
     while folders:
         folder = folders.pop()
+        path = str(root / folder)
         try:
-            with os.scandir(root / folder) as entries:
+            with os.scandir(path) as entries:
                 for entry in entries:
                     name = folder + entry.name
                     if _TEMPORARY.fullmatch(entry.name):
                         continue
                     if entry.is_dir(follow_symlinks=False):
                         folders.append(name + "/")
-                    elif signature := look_at(root, name):
+                    elif signature := look_at(path, entry.name):
                         listing.files[name] = signature
-                    elif not os.access(root / folder, os.X_OK):
+                    elif not os.access(path, os.X_OK):
                         raise PermissionError(13, "Permission denied")
         except OSError as error:
             if not (folder and isinstance(error, FileNotFoundError)):

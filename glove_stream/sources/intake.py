@@ -1,5 +1,6 @@
 """Which files have been dealt with, and taking in those that have not."""
 
+import codecs
 import logging
 import os
 import time
@@ -11,6 +12,7 @@ from glove_stream.config import Config
 from glove_stream.counts.batch import Batch
 from glove_stream.errors import GloveStreamError, UnreadableInputError, describe
 from glove_stream.sources import likeness
+from glove_stream.sources.bundle import BUNDLE_FILES, take_bundle
 from glove_stream.sources.folder import Signature, list_files, look_at, signature_of
 from glove_stream.sources.identity import Identifier
 from glove_stream.sources.ledger import Ledger, Sighting
@@ -40,7 +42,7 @@ class Intake:
         self._readers = make_readers(config)
         self.queue: deque[str] = deque()
         """The files that this cycle has yet to read. The first may be partly counted."""
-        self._queued = 0
+        self._queued = self._left_by_bundle = 0
         self._file: TextFile | None = None
         self._reading: Reading | None = None
         self._rejected: dict[str, Rejection] = {}
@@ -115,8 +117,11 @@ class Intake:
         ledger, files = Ledger(batch.txn, self._header), 0
         identifier = Identifier(self._root, self._readers, batch, ledger)
         while self.queue and not batch.is_full:
-            name = self.queue[0]
             batch.store.workers.report("reading", self.share_done)
+            if not self._left_by_bundle:
+                files += self._bundle(batch, ledger)
+                continue
+            name = self.queue[0]
             try:
                 if not self._take(name, batch, ledger, identifier):
                     break
@@ -129,7 +134,19 @@ class Intake:
                 self._reject(name, error)
             self.close()
             self.queue.popleft()
+            self._left_by_bundle -= 1
         return files
+
+    def _bundle(self, batch: Batch, ledger: Ledger) -> int:
+        """Take what can be taken together from the front of the queue, and leave the rest there."""
+        names = [self.queue.popleft() for _ in range(min(BUNDLE_FILES, len(self.queue)))]
+        unknown = [name for name in names if name not in self._read and name not in self._rejected]
+        is_utf8 = codecs.lookup(self._encoding).name == "utf-8"
+        taken = take_bundle(str(self._root), unknown * is_utf8, self._readers, batch, ledger)
+        self._read |= taken
+        self.queue.extendleft(name for name in reversed(names) if name not in taken)
+        self._left_by_bundle = len(names) - len(taken)
+        return len(taken)
 
     def _take(self, name: str, batch: Batch, ledger: Ledger, identifier: Identifier) -> bool:
         """False if the batch filled before the file's end."""
@@ -148,10 +165,10 @@ class Intake:
         source_id = self._reading.source.id if self._reading else None
         if self._reading and not self._reading.go_on(batch, ledger):
             # So that `forget` finds this text by its path, and yet a start reads on.
-            ledger.put_sighting(Sighting(raw_name, Signature(0, 0, 0, 0), source_id))
+            ledger.put_sightings([Sighting(raw_name, Signature(0, 0, 0, 0), source_id)])
             return False
         self._read[name] = signature = signature_of(self._file.status)
-        ledger.put_sighting(Sighting(raw_name, signature, source_id))
+        ledger.put_sightings([Sighting(raw_name, signature, source_id)])
         self._rejected.pop(name, None)
         return True
 

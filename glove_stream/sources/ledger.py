@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterator
 from itertools import islice
 
 import msgspec
@@ -15,8 +16,11 @@ from glove_stream.storage.transaction import Transaction, key_number, number_key
 
 _KEYS_TO_SEARCH = 256
 
+_IndexEntry = tuple[str, bytes, bytes]
+"""A table, a key and a value."""
 
-class Sighting(msgspec.Struct, array_like=True):
+
+class Sighting(msgspec.Struct, array_like=True, gc=False):
     """What a path held when it was last read."""
 
     name: bytes
@@ -50,28 +54,33 @@ class Ledger:
         return [source for key in keys if (source := self.source(key_number(key)))]
 
     def put(self, source: Source) -> None:
-        old, entries = self.source(source.id), _index_entries(source)
-        old_entries = _index_entries(old) if old else {}
-        for place in old_entries.keys() - entries.keys():
-            self._txn.delete(*place)
-        for place, value in entries.items():
-            if place not in old_entries:
-                self._txn.put(*place, value)
-        self._txn.put("sources", number_key(source.id), _encode(source))
-        self._tally(source, 1)
-        if old:
-            self._tally(old, -1)
+        old = self.source(source.id)
+        kept = self._unindex(old, keep=set(_index_entries(source))) if old else set()
+        self.put_new([source], indexed=kept)
+
+    def put_new(self, sources: list[Source], indexed: Container[_IndexEntry] = ()) -> None:
+        tables: dict[str, list[tuple[bytes, bytes]]] = defaultdict(list)
+        for source in sources:
+            tables["sources"].append((number_key(source.id), _encode(source)))
+            for entry in _index_entries(source):
+                if entry not in indexed:
+                    tables[entry[0]].append(entry[1:])
+            self._tally(source, 1)
+        for table, items in tables.items():
+            self._txn.put_many(table, items)
 
     def remove(self, source_id: int) -> None:
         if old := self.source(source_id):
-            key = number_key(source_id)
-            for place in (*_index_entries(old), ("sources", key), ("checks", key)):
-                self._txn.delete(*place)
-            self._tally(old, -1)
+            self._unindex(old, keep=set())
+            for table in ("sources", "checks"):
+                self._txn.delete(table, number_key(source_id))
 
     def with_digest(self, digest: bytes) -> Source | None:
         found = self._txn.get("digests", digest)
         return None if found is None else self.source(key_number(found))
+
+    def knows_start(self, level: bytes) -> bool:
+        return any(self._txn.keys("starts", level))
 
     def lengths_after(self, milestone: bytes) -> Iterator[int]:
         """The distinct lengths of the sources whose last milestone this is."""
@@ -104,27 +113,36 @@ class Ledger:
         found = (_decode_sighting(packed) for _, packed in self._txn.items("paths"))
         return {os.fsdecode(sighting.name): sighting for sighting in found}
 
-    def put_sighting(self, sighting: Sighting) -> None:
-        self._txn.put("paths", _path_key(sighting.name), _encode(sighting))
+    def put_sightings(self, sightings: list[Sighting]) -> None:
+        self._txn.put_many("paths", [(_path_key(each.name), _encode(each)) for each in sightings])
 
     def remove_sighting(self, name: bytes) -> None:
         self._txn.delete("paths", _path_key(name))
+
+    def _unindex(self, source: Source, keep: set[_IndexEntry]) -> set[_IndexEntry]:
+        """Returns the entries that were kept."""
+        entries = set(_index_entries(source))
+        for table, key, _ in entries - keep:
+            self._txn.delete(table, key)
+        self._tally(source, -1)
+        return entries & keep
 
     def _tally(self, source: Source, sign: int) -> None:
         self._header.files += sign * (not source.is_forgotten)
         self._header.skipped_records += sign * source.skipped_records
 
 
-def _index_entries(source: Source) -> dict[tuple[str, bytes], bytes]:
+def _index_entries(source: Source) -> Iterator[_IndexEntry]:
     key, fingerprint = number_key(source.id), source.fingerprint
-    entries = {("digests", digest): key for digest in (fingerprint.digest, *source.short_digests)}
-    if not fingerprint.is_short:
+    for digest in (fingerprint.digest, *source.short_digests):
+        yield "digests", digest, key
+    if fingerprint.levels:
         tail = number_key(fingerprint.length) + key
-        entries["ends", fingerprint.last_milestone + tail] = b""
-        entries.update((("starts", level + tail), b"") for level in fingerprint.levels)
+        yield "ends", fingerprint.last_milestone + tail, b""
+        for level in fingerprint.levels:
+            yield "starts", level + tail, b""
     if source.is_troubled:
-        entries["troubled", key] = b""
-    return entries
+        yield "troubled", key, b""
 
 
 def _path_key(name: bytes) -> bytes:

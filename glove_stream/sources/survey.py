@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from glove_stream.errors import UnreadableInputError
-from glove_stream.sources.fingerprint import SHORT, Hasher
+from glove_stream.sources.fingerprint import Hasher, short_ends
 from glove_stream.sources.ledger import Ledger
 from glove_stream.sources.source import Source
 from glove_stream.text.decoding import TextFile
@@ -77,9 +77,7 @@ class Survey:
     def _hash(self, text: str, ledger: Ledger) -> None:
         hasher, pauses, done = self._hasher, self._pauses, 0
         if not hasher.length:
-            line_end = 0
-            while line_end := text.find("\n", line_end, SHORT - 1) + 1:
-                pauses.add(line_end)
+            pauses.update(short_ends(text))
         while done < len(text):
             if hasher.length in pauses:
                 pauses.remove(hasher.length)

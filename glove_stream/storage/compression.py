@@ -10,6 +10,7 @@ else:
 # Kept, since making one costs more than a tiny text does. It locks itself.
 _COMPRESSOR = zstd.ZstdCompressor(level=1)
 
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 ZstdError = zstd.ZstdError
 
 

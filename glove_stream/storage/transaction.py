@@ -1,6 +1,7 @@
 """A transaction in which every value is checked as it is read."""
 
-from collections.abc import Iterator
+import struct
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from zlib_ng.zlib_ng import crc32  # several times faster than the standard libr
 
 from glove_stream.errors import StoreError
 
-_CHECKSUM_BYTES = 4
+_CHECKSUM = struct.Struct("<I")
 _NOT_DAMAGE = {
     lmdb.Error: "check the disk's free space and health",  # a short write is an I/O error to LMDB
     lmdb.DiskError: "nothing is lost, and work carries on once there is disk space",
@@ -53,9 +54,12 @@ class Transaction:
         return value
 
     def put(self, table: str, key: bytes, value: bytes = b"") -> None:
-        checksum = crc32(value, crc32(key)).to_bytes(_CHECKSUM_BYTES, "little")
+        self.put_many(table, [(key, value)])
+
+    def put_many(self, table: str, items: Iterable[tuple[bytes, bytes]]) -> None:
+        sealed = [(key, value + _CHECKSUM.pack(crc32(value, crc32(key)))) for key, value in items]
         try:
-            self._raw.put(key, value + checksum, db=self._tables[table])
+            self._raw.cursor(self._tables[table]).putmulti(sealed)
         except lmdb.Error as error:
             raise explained(self.path, error) from error
 
@@ -117,8 +121,8 @@ class Transaction:
     def _checked(self, table: str, key: bytes, stored: memoryview) -> memoryview:
         if not self._has_checksums:
             return stored
-        value = stored[:-_CHECKSUM_BYTES]
-        if crc32(value, crc32(key)) != int.from_bytes(stored[-_CHECKSUM_BYTES:], "little"):
+        value, checksum = stored[: -_CHECKSUM.size], stored[-_CHECKSUM.size :]
+        if _CHECKSUM.pack(crc32(value, crc32(key))) != checksum:
             raise damaged(self.path, f'a record of "{table}" fails its checksum')
         return value
 

@@ -100,3 +100,21 @@ class TextFile:
             f"it is not {self._encoding} text (near byte {place}); if it is text, "
             "set input.encoding to its encoding or save it in this one"
         )
+
+
+def read_small_utf8(path: str, max_bytes: int) -> tuple[str, os.stat_result] | None:
+    """What `TextFile` would give for a small file of plain UTF-8, at less cost. Else None."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            status = os.fstat(descriptor)
+            is_small = stat.S_ISREG(status.st_mode) and status.st_size <= max_bytes
+            data = os.read(descriptor, max_bytes) if is_small else b""
+        finally:
+            os.close(descriptor)
+        refuse_known_binary(data)
+        text = data.decode().lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    except (OSError, ValueError, UnreadableInputError):
+        return None
+    # No archive passes: each has a zero byte or a byte that is not UTF-8.
+    return (text, status) if text and len(data) == status.st_size and "\0" not in text else None

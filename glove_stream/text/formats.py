@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import re
 
 from glove_stream.config import Config
@@ -64,29 +63,19 @@ def make_readers(config: Config) -> dict[str, Reader]:
 
 def format_of(name: str, head: str) -> str:
     """Judge a file by its first HEAD_CHARS characters. One that we do not read raises."""
-    controls = len(_CONTROL.findall(head[:4096]))
+    controls = len(_CONTROL.findall(head, 0, 4096))
     if controls >= 4 and controls > min(len(head), 4096) * (0.05 if controls >= 16 else 0.3):
         raise UnreadableInputError(
             "it holds binary data, not text; if it is UTF-16 or UTF-32, set input.encoding"
         )
-    stem, suffix = os.path.splitext(name.lower())
-    if suffix in _COMPRESSED:
-        suffix = os.path.splitext(stem)[1]
+    suffix = _suffix_of(name)
     head = head.lstrip()
     lines = [line for line in head.split("\n") if line.strip()][:_LINES_TO_JUDGE]
     if not lines:
         return "jsonl" if suffix in _JSON_LINES else "text"
-
-    records = [line for line in lines if _RECORD_START.match(line)]
-    opens_document = _JSON_START.match(head) and (head[0] == "[" or lines[0].rstrip()[-1] in "{[,")
-    if 2 * sum(map(_is_object, records)) > len(lines) and lines[0].strip() != "[":
+    may_be_json = suffix in _JSON_LINES or suffix == ".json" or head[0] == "[" or "{" in head
+    if may_be_json and _is_json_lines(suffix, head, lines):
         return "jsonl"
-    if not opens_document and (suffix in _JSON_LINES or 2 * len(records) >= len(lines)):
-        return "jsonl"
-    if opens_document or suffix == ".json":
-        raise UnreadableInputError(
-            "it is JSON, not JSON Lines; write one record a line, as `jq -c '.[]'` does"
-        )
     if _MARKUP.match(head):
         raise _refusal("HTML or XML")
     if suffix in _SUFFIXES:
@@ -94,6 +83,28 @@ def format_of(name: str, head: str) -> str:
     if _is_table(lines):
         raise _refusal("a CSV or TSV table")
     return "text"
+
+
+def _is_json_lines(suffix: str, head: str, lines: list[str]) -> bool:
+    records = [line for line in lines if _RECORD_START.match(line)]
+    opens_document = _JSON_START.match(head) and (head[0] == "[" or lines[0].rstrip()[-1] in "{[,")
+    if 2 * sum(map(_is_object, records)) > len(lines) and lines[0].strip() != "[":
+        return True
+    if not opens_document and (suffix in _JSON_LINES or 2 * len(records) >= len(lines)):
+        return True
+    if opens_document or suffix == ".json":
+        raise UnreadableInputError(
+            "it is JSON, not JSON Lines; write one record a line, as `jq -c '.[]'` does"
+        )
+    return False
+
+
+def _suffix_of(name: str) -> str:
+    """The last one, short of any that names a compression."""
+    stem, dot, suffix = name.lower().rpartition(".")
+    if dot + suffix in _COMPRESSED:
+        _, dot, suffix = stem.rpartition(".")
+    return dot + suffix
 
 
 def _refusal(kind: str) -> UnreadableInputError:

@@ -9,7 +9,7 @@ import numpy as np
 
 from glove_stream.display import printable
 from glove_stream.text.cursor import Cursor, Problem
-from glove_stream.text.piece import BREAK, Origin, renumber
+from glove_stream.text.piece import BREAK, Origin, renumbering
 from glove_stream.text.prose import ProseReader
 from glove_stream.text.reader import Parsed, Reader, overlong_tokens
 from glove_stream.text.scan import Scanned, scan
@@ -110,7 +110,7 @@ def _interleave(first: Scanned, second: Scanned) -> Scanned:
     is_token = second.tokens != BREAK
     line_ends = np.flatnonzero(first.tokens == BREAK)[np.cumsum(~is_token)[is_token]]
     numbers = np.arange(len(second.words), dtype=np.int32) + len(first.words)
-    tokens = np.insert(first.tokens, line_ends, renumber(second.tokens[is_token], numbers))
+    tokens = np.insert(first.tokens, line_ends, renumbering(numbers)[second.tokens[is_token]])
     return Scanned(first.words + second.words, tokens)
 
 

@@ -36,9 +36,9 @@ def day_of(unix_time: float) -> int:
     return _FIRST_UNIX_DAY + int(unix_time // 86400)
 
 
-def renumber(tokens: Ids, numbers: Ids) -> Ids:
-    """Replace each word's number n by numbers[n]. BREAK and HOLE stay as they are."""
-    return np.concatenate((numbers, _NOT_WORDS), dtype=np.int32)[tokens]
+def renumbering(numbers: Ids) -> Ids:
+    """Indexed by tokens, it gives numbers[n] for word n, and leaves BREAK and HOLE as they are."""
+    return np.concatenate((numbers, _NOT_WORDS), dtype=np.int32)
 
 
 def count_tokens(tokens: Ids) -> int:

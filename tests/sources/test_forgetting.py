@@ -5,7 +5,7 @@ import pytest
 
 from glove_stream.errors import GloveStreamError
 from glove_stream.pipeline.commands import Compact, Forget, Retrain
-from glove_stream.storage.compression import zstd
+from glove_stream.storage.compression import ZSTD_MAGIC, zstd
 from tests.support import slow_counts, topical_text
 
 FIRST = topical_text(0)
@@ -80,7 +80,7 @@ def test_a_forgotten_word_keeps_its_place_but_never_returns(trained):
 def with_unpacked(data):
     """The bytes, and what every Zstandard frame among them holds, even in a free page."""
     found = [data]
-    for frame in re.finditer(b"\x28\xb5\x2f\xfd", data):
+    for frame in re.finditer(re.escape(ZSTD_MAGIC), data):
         with suppress(zstd.ZstdError):
             found.append(zstd.ZstdDecompressor().decompress(data[frame.start() :]))
     return b"".join(found)
