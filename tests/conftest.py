@@ -1,6 +1,6 @@
 import pytest
 
-from glove_stream.counts import table
+from glove_stream.counts import store, table
 from glove_stream.text import decoding
 from tests.support import QuickSite, topical_text
 
@@ -26,3 +26,8 @@ def small_parts(monkeypatch):
     """Shards and chunks so small that a little text has many."""
     monkeypatch.setattr(table, "SHARD_CELLS", 256)
     monkeypatch.setattr(decoding, "CHUNK_BYTES", 1500)
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr(store, "_MAX_BATCH_TOKENS", 300)

@@ -10,7 +10,7 @@ from glove_stream.errors import StopRequested
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.commands import Forget
 from glove_stream.pipeline.cycle import Pipeline
-from glove_stream.pipeline.steps import FINAL, Step
+from glove_stream.pipeline.steps import Occasion, Step
 from glove_stream.pipeline.verify import verify
 from glove_stream.service import oneshot
 from glove_stream.service.lock import state_lock
@@ -19,6 +19,7 @@ from glove_stream.snapshots.releases import Releases
 from glove_stream.training import checkpoint
 from tests.site import Site
 
+COUNTING = (Step.READ, Step.SUBTRACT)
 TOPICS = {
     "animals": ["cat", "dog", "horse", "cow", "sheep", "goat", "pig", "hen"],
     "colours": ["red", "green", "blue", "pink", "black", "white", "grey", "brown"],
@@ -74,15 +75,18 @@ class QuickSite(Site):
         oneshot.run_once(self.settings, no_pulse)
         return self
 
-    def once_until(self, should_stop):
-        """Stop, as SIGTERM does, at the first pulse for which `should_stop(stage, done)`."""
+    def stop_when(self, should_stop, command=None):
+        """Run, or do a command, and stop as SIGTERM does once `should_stop(stage, done)`."""
 
         def pulse(stage, done):
             if should_stop(stage, done):
                 raise StopRequested
 
         with suppress(StopRequested):
-            oneshot.run_once(self.settings, pulse)
+            if command:
+                oneshot.submit(self.settings, command, pulse)
+            else:
+                oneshot.run_once(self.settings, pulse)
         return self
 
     def submit(self, command):
@@ -105,8 +109,8 @@ class QuickSite(Site):
         """Count what is new, and crash before any training."""
         with self.pipeline() as pipeline:
             pipeline.intake.enqueue(pipeline.intake.scan())
-            while pipeline.intake.queue and batches:
-                batches -= pipeline.step(FINAL) is Step.READ
+            while batches and pipeline.step(Occasion(may_train=False)) in COUNTING:
+                batches -= 1
         return self
 
     def faults(self):

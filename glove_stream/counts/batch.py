@@ -1,7 +1,8 @@
 """The one way into the counts: pieces are added or subtracted, and noted in the change log."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
 
 import numpy as np
 
@@ -108,7 +109,7 @@ class Batch:
 
     def _log_additions(self) -> list[Passage]:
         """Put the held pieces into the store's word ids, each after the context that it needs."""
-        ids, tables = self._intern(list(chain.from_iterable(self._word_lists.values()))), {}
+        ids, tables = self._intern(chain.from_iterable(self._word_lists.values())), {}
         for key, words in self._word_lists.items():
             tables[key], ids = renumbering(ids[: len(words)]), ids[len(words) :]
         additions = []
@@ -123,9 +124,9 @@ class Batch:
         self._log.note_additions(additions)
         return [passage for _, _, passage in additions]
 
-    def _intern(self, words: list[str]) -> Ids:
-        numbers: dict[str, int] = {}
-        places = np.array([numbers.setdefault(word, len(numbers)) for word in words], np.int32)
+    def _intern(self, words: Iterable[str]) -> Ids:
+        numbers: dict[str, int] = defaultdict(count().__next__)
+        places = np.fromiter(map(numbers.__getitem__, words), np.int32)
         distinct = list(numbers)
         ids = self.store.vocabulary.intern(self.txn, distinct)
         self._rows.cover(self.store.header.word_ids)
