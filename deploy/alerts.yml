@@ -7,6 +7,11 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "The daemon is stopped or silent"}
+      - alert: GloveStreamVanished
+        expr: last_over_time(glove_stream_running[1d]) unless glove_stream_running
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "A host that reported within the last day no longer does"}
       - alert: GloveStreamStale
         expr: glove_stream_staleness_seconds > 3600
         for: 5m

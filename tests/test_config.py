@@ -1,9 +1,12 @@
+import errno
+import os
 import tomllib
 from pathlib import Path
 
 import msgspec
 import pytest
 
+from glove_stream import config
 from glove_stream.config import Settings, load_config, template
 from glove_stream.errors import GloveStreamError
 
@@ -17,8 +20,8 @@ def test_the_template_shows_every_default_and_is_the_projects_config():
 
 def test_a_bom_and_crlf_change_nothing_and_paths_start_at_the_file(tmp_path):
     (tmp_path / "c.toml").write_bytes(b'\xef\xbb\xbf[paths]\r\ninput = "in"\r\n')
-    config = load_config(tmp_path / "c.toml")
-    assert (config.input_dir, config.counts.window) == (tmp_path / "in", 10)
+    loaded = load_config(tmp_path / "c.toml")
+    assert (loaded.input_dir, loaded.counts.window) == (tmp_path / "in", 10)
 
 
 @pytest.mark.parametrize(
@@ -44,3 +47,15 @@ def test_a_bad_config_is_named_with_its_file_and_key(tmp_path, content, message)
     with pytest.raises(GloveStreamError) as caught:
         load_config(tmp_path / "c.toml")
     assert str(caught.value).startswith(str(tmp_path / "c.toml")) and message in str(caught.value)
+
+
+def test_the_search_goes_on_from_a_folder_that_may_not_be_entered(tmp_path, monkeypatch):
+    def stat(path, real=os.stat, **options):  # root may enter any folder, so this is planted
+        if not os.path.isabs(path):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real(path, **options)
+
+    monkeypatch.setattr(config, "_SYSTEM_CONFIG", tmp_path / "etc.toml")
+    (tmp_path / "etc.toml").touch()
+    monkeypatch.setattr(os, "stat", stat)
+    assert config.find_config(None) == tmp_path / "etc.toml"

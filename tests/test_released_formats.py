@@ -1,28 +1,47 @@
 """What each released format's writer left on disk must open, whole, for good.
 
 `fixtures/format-1.tar.xz` is a site that counted `closed.txt`, `open.jsonl` and `open.log`, forgot
-the file `gone.txt` and the word "secret", and was then backed up. Never regenerate it.
+the file `gone.txt` and the word "secret", and was then backed up. `format-1-logs.tar.xz`
+counted `lines(0)` to `lines(2)`, forgot the last two, then counted `lines(3)` on the end of
+`regrown.log`; its checkpoint has not seen `late.txt`. Never regenerate either.
 """
 
+import errno
+import itertools
+import os
+import random
+import shutil
 import tarfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from glove_stream.errors import StoreError
 from glove_stream.pipeline.commands import Forget
 from glove_stream.service.oneshot import restore
-from tests.support import no_pulse, slow_counts
+from glove_stream.storage.database import Database
+from tests.support import QuickSite, no_pulse, slow_counts
 
 CLOSED = "the cat sat on the secret mat " * 12
 CAT = [-0.0164094, -0.0141159, -0.0084314, -0.0709045]
 COUNTED = [CLOSED, ["new york", "cat"], "the dog bar"]
 
 
+def unpack(name, site):
+    with tarfile.open(Path(__file__).parent / "fixtures" / name) as archive:
+        archive.extractall(site.folder, filter="data")
+
+
+def lines(seed, count=30):
+    rng = random.Random(seed)
+    return [" ".join(f"w{rng.randrange(30)}" for _ in range(12)) + "\n" for _ in range(count)]
+
+
 @pytest.fixture
 def released(site):
-    with tarfile.open(Path(__file__).parent / "fixtures" / "format-1.tar.xz") as archive:
-        archive.extractall(site.folder, filter="data")
+    unpack("format-1.tar.xz", site)
     site.configure(counts={"min_count": 2}, training={"dim": 4})
     return site
 
@@ -45,3 +64,77 @@ def test_the_store_and_checkpoint_carry_on(released, from_backup):
     released.submit(Forget([b"closed.txt"], [], [], undo=False))
     left = [["new york", "cat"], "the dog barks a secret"]
     assert released.counts() == slow_counts(left, blocked=["secret"])
+
+
+def store_format(site):
+    with Database(site.state / "store", writable=False) as database:
+        return database.format
+
+
+def test_reading_does_not_upgrade_and_upgrading_does_not_move_the_vectors(released):
+    before = released.snapshot()
+    assert released.json("cooccur", "dog", "bar") == {"count": 1}
+    assert (released.status().tokens, store_format(released)) == (89, 1)
+    assert (released.once().snapshot().version, store_format(released)) == (before.version, 2)
+    shutil.rmtree(before.path)  # so that the model is published again
+    after = released.once().snapshot()
+    assert (after.space, after.words) == (before.space, before.words)
+    np.testing.assert_allclose(after.vectors, before.vectors, atol=1e-6)
+    assert len(list(released.state.glob("store-*"))) == 1 and not released.faults()
+
+
+def test_logs_carry_on_and_forgotten_text_stays_out(site):
+    unpack("format-1-logs.tar.xz", site)
+    site.configure(counts={"window": 2}, training={"dim": 4})
+    status = site.once().status()
+    assert (status.last_cycle.kind, status.files, status.skipped_records) == ("update", 5, 1)
+    assert "latecomer" in site.snapshot() and "lonely" not in site.snapshot()
+    copies = [lines(0)[:20], lines(1)[:25], lines(2), lines(2) + lines(3, 5)]
+    for number, copy in enumerate(copies):
+        site.write(f"copy-{number}", "".join(copy))
+    site.once().append("long.log", "w1 w2\n")
+    site.append("regrown.log", "w3 w4\n")
+    counted = [*lines(0), *lines(3, 10), "w1 w2", "w1 w2", "w3 w4", "w1 latecomer w2"]
+    assert site.once().counts() == slow_counts(counted, 2) and not site.faults()
+
+
+def test_a_damaged_store_is_not_upgraded(released):
+    with Database(released.state / "store", writable=False) as old, old.reading() as txn:
+        run = bytes(next(txn.items("pairs"))[1])
+    path = released.state / "store" / "data.mdb"
+    path.write_bytes(path.read_bytes().replace(run, run[:-2] + b"xx"))
+    with pytest.raises(StoreError, match=r"damaged.*checksum"):
+        released.once()
+    assert store_format(released) == 1
+
+
+@pytest.mark.parametrize("is_killed", [False, True], ids=["full disk", "kill"])
+def test_the_upgrade_survives_a_failure_at_any_write(released, tmp_path, monkeypatch, is_killed):
+    """A copy taken at a write is what a kill there would leave."""
+    expected = slow_counts(COUNTED, blocked=["secret"])
+    for failing_step in itertools.count():
+        folder, steps = tmp_path / str(failing_step), itertools.count()
+        site = QuickSite(shutil.copytree(released.folder, folder, symlinks=True))
+        shutil.copy(released.config, site.config)
+
+        def failing(real, steps=steps, failing_step=failing_step, site=site):
+            def call(*arguments, **options):
+                if (step := next(steps)) == failing_step and is_killed:
+                    shutil.copytree(site.state, site.folder / "killed", symlinks=True)
+                if step >= failing_step:
+                    raise OSError(errno.ENOSPC, "No space left on device")
+                return real(*arguments, **options)
+
+            return call
+
+        with monkeypatch.context() as patch:
+            for owner, name in ((os, "fsync"), (os, "rmdir"), (Database, "writing")):
+                patch.setattr(owner, name, failing(getattr(owner, name)))
+            with suppress(OSError), site.pipeline():
+                break
+        if is_killed:
+            shutil.rmtree(site.state)
+            (site.folder / "killed").rename(site.state)
+        assert site.once().counts() == expected
+        assert site.snapshot().version == 3 and len(list(site.state.glob("store-*"))) == 1
+    assert failing_step > 10

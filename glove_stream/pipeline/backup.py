@@ -75,12 +75,12 @@ def restore(config: Config, folder: Path, releases: Releases, workers: Workers) 
     with suppress(StoreError):  # a store that cannot be found is left as it lies
         generations.recover(config.state_dir)
     with generations.new_generation(config.state_dir) as generation:
-        with Database(folder, writable=False, is_backup=True) as saved:
-            try:
+        try:
+            with Database(folder, writable=False, is_backup=True) as saved:
                 copy_store(saved, generation, workers)
-            except StoreError as error:
-                cause = str(error).removesuffix("; restore a backup")
-                raise StoreError(f"{cause}; nothing was changed") from error
+        except StoreError as error:
+            cause = str(error).removesuffix("; restore a backup")
+            raise StoreError(f"{cause}; nothing was changed") from error
         with Database(generation, writable=True) as database, database.writing() as txn:
             header = read_header(txn)
             check_fixed(header.fixed_settings, config)

@@ -63,8 +63,9 @@ class Desk:
             for request, (command, _) in list(self._begun.items()):
                 self._answer(request, command, Answer(False, describe(error)))
             raise
-        if step not in (None, Step.EPOCH, Step.TRAIN):
+        if step is Step.READ:
             self.reporter.note_rejections(self.writer.pipeline.intake.rejections)
+        if step not in (None, Step.EPOCH, Step.TRAIN):
             self.reporter.observe()
         if step is None and occasion.is_awaited:
             for request, (command, begun) in list(self._begun.items()):

@@ -6,12 +6,12 @@ A file that is in any way doubtful is left for `identity.py` and `reading.py`.
 import os
 import time
 from collections import defaultdict
+from itertools import compress
 
 import msgspec
 import numpy as np
 
 from glove_stream.counts.batch import Batch
-from glove_stream.errors import UnreadableInputError
 from glove_stream.sources.fingerprint import DIGEST_BYTES, Fingerprint, fingerprint_of, short_ends
 from glove_stream.sources.folder import Signature, signature_of
 from glove_stream.sources.ledger import Ledger, Sighting
@@ -19,6 +19,7 @@ from glove_stream.text.decoding import read_small_utf8
 from glove_stream.text.formats import format_of
 from glove_stream.text.piece import BREAK, Origin, Piece, day_of
 from glove_stream.text.reader import Reader
+from glove_stream.text.tokenizer import looks_unsegmented
 
 BUNDLE_FILES = 256
 _MAX_FILE_BYTES = 4096
@@ -41,17 +42,21 @@ def take_bundle(
     for name, (text, status) in ((name, content) for name, content in contents if content):
         fingerprint = fingerprint_of(text)
         start = fingerprint.levels[0][:DIGEST_BYTES] if fingerprint.levels else fingerprint.digest
-        if start not in starts and not _is_like_a_known_text(text, fingerprint, ledger):
-            starts.add(start)
-            try:
-                file = _File(name, signature_of(status), text, fingerprint)
-                by_format[format_of(name, text)].append(file)
-            except UnreadableInputError:
-                continue
+        is_known = start in starts or _is_like_a_known_text(text, fingerprint, ledger)
+        starts.add(start)
+        if not is_known and (format := _plain_format(name, text)):
+            by_format[format].append(_File(name, signature_of(status), text, fingerprint))
     taken: dict[str, Signature] = {}
     for format, files in by_format.items():
         taken |= _count(files, format, readers[format], batch, ledger)
     return taken
+
+
+def _plain_format(name: str, text: str) -> str | None:
+    try:
+        return None if looks_unsegmented(text) else format_of(name, text)
+    except Exception:  # read by itself, it will be set aside with the reason
+        return None
 
 
 def _is_like_a_known_text(text: str, fingerprint: Fingerprint, ledger: Ledger) -> bool:
@@ -66,15 +71,19 @@ def _is_like_a_known_text(text: str, fingerprint: Fingerprint, ledger: Ledger) -
 def _count(
     files: list[_File], format: str, reader: Reader, batch: Batch, ledger: Ledger
 ) -> dict[str, Signature]:
-    parsed, *more = reader.parse("\n".join([*(file.text for file in files), ""]), 0)
-    if more or parsed.problems or parsed.looks_unsegmented:
+    try:
+        (parsed,) = reader.parse("\n".join([*(file.text for file in files), ""]), 0)
+    except Exception:  # read one by one, the file that is to blame will raise it again
         return {}
     words, tokens = parsed.scanned
     lines = np.array([file.text.count("\n") + 1 for file in files])
     stops = np.flatnonzero(tokens == BREAK)[np.cumsum(lines) - 1] + 1
-    spans, now = (stops.tolist(), np.diff(stops, prepend=0).tolist(), lines.tolist()), time.time()
+    is_clean = np.full(len(files), not parsed.looks_unsegmented)
+    is_clean[np.cumsum(lines).searchsorted([line for line, _ in parsed.problems], "right")] = False
+    spans = np.column_stack((stops, np.diff(stops, prepend=0), lines))[is_clean].tolist()
+    files, now = list(compress(files, is_clean)), time.time()
     day, sources, sightings = day_of(now), [], []
-    for file, stop, size, breaks in zip(files, *spans, strict=True):
+    for file, (stop, size, breaks) in zip(files, spans, strict=True):
         source, name = ledger.new_source(format, file.fingerprint), os.fsencode(file.name)
         source.names, source.time, source.is_finished = [name], now, True
         # All of it stays open: if it grows, it is counted again from its start.

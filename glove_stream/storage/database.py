@@ -1,14 +1,16 @@
 """One LMDB file: its format, its tables, its growth and its copies."""
 
 import os
+import re
 import resource
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import lmdb
 import msgspec
+from lmdb.verify import VerifyError, verify
 
 from glove_stream.errors import StoreError
 from glove_stream.machine.durable import replacing, sync_path
@@ -25,6 +27,8 @@ _TABLES = {
 _MOST_TABLES = 64
 _LOCK_FILE = "lock.mdb"
 _SIZE_FILE = "least-size"
+# The verifier's other findings also follow when a value shrinks in the transaction that wrote it.
+_BAD_PAGE = re.compile(r"DB:? (\w+ )?page \d+\b(?! header)|both reachable")
 _MAP_HEADROOM = 4 << 30  # addresses, not memory; more than any one batch writes
 
 
@@ -55,11 +59,9 @@ class Database:
             )
         try:
             with self._explaining():
+                self._check_pages()
                 self.format = self._read_stamp(is_new)
-                self._tables = {
-                    name: self._env.open_db(name.encode(), create=is_new)
-                    for name in _TABLES[self.format].split()
-                }
+                self._tables = self._open_tables(is_new)
             self._identity = self._identify()
         except BaseException:
             self._env.close()
@@ -135,6 +137,11 @@ class Database:
             )
         return found
 
+    def _open_tables(self, is_new: bool) -> dict[str, Any]:
+        names = _TABLES[self.format].split()
+        with self._env.begin(write=True) if is_new else nullcontext() as raw:
+            return {name: self._env.open_db(name.encode(), raw, create=is_new) for name in names}
+
     def _identify(self) -> tuple[int, ...]:
         """No file is opened for this: closing lock.mdb would drop LMDB's locks on it."""
         with suppress(FileNotFoundError):  # a read-only mount has no lock file
@@ -150,6 +157,13 @@ class Database:
         except (FileNotFoundError, NotADirectoryError) as error:
             raise damaged(self.path, "it is missing") from error
 
+    def _check_pages(self) -> None:
+        """LMDB aborts the process if a cursor steps onto a bad page, so its trees are walked."""
+        with self._env.begin():  # keeps a running writer from reusing the pages
+            # One look may meet a commit that is half made.
+            if _bad_page(self.path) and (fault := _bad_page(self.path)):
+                raise damaged(self.path, fault)
+
     def _note_size(self) -> None:
         """LMDB's page count will not do: the last pages may be free and never written."""
         pages = self._env.info()["last_pgno"] + 1
@@ -164,6 +178,14 @@ class Database:
             yield
         except lmdb.Error as error:
             raise explained(self.path, error) from error
+
+
+def _bad_page(path: Path) -> str | None:
+    try:
+        findings: list[str] = verify(str(path))  # type: ignore[no-untyped-call]
+        return next((each for each in findings if _BAD_PAGE.search(each)), None)
+    except VerifyError as error:
+        return str(error)
 
 
 def _map_size(used: int) -> int:

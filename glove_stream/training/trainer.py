@@ -102,6 +102,7 @@ class Trainer:
     def catch_up(self, model: Model, counts: CountsView) -> Effort:
         """Pay one short slice of the debt."""
         progress = model.progress
+        self._workers.report("catching up")
         effort, share = self._train_slice(model, counts, progress.debt * counts.nonzeros)
         self._finish(model, counts, effort)
         is_paid = progress.debt < 1.5 * share or not counts.nonzeros

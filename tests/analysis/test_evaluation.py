@@ -3,8 +3,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
-from gensim.test.utils import datapath
 
 from glove_stream.analysis import datasets
 from glove_stream.analysis.evaluation import Evaluator
@@ -15,6 +13,8 @@ QUESTIONS, PAIRS = Path(datapath("questions-words.txt")), Path(datapath("wordsim
 
 
 def test_scores_and_coverage_agree_with_gensim():
+    gensim = pytest.importorskip("gensim.models")
+    datapath = pytest.importorskip("gensim.test.utils").datapath
     sections, pairs = datasets.read_analogies(QUESTIONS), datasets.read_similarities(PAIRS)
     questions = [question for each in sections.values() for question in each]
     rng = np.random.default_rng(0)
@@ -25,7 +25,7 @@ def test_scores_and_coverage_agree_with_gensim():
     for a, b, _, _ in questions:
         if a in planted and b in planted:
             planted[b] = planted[a] + offset + rng.normal(size=20)
-    keyed = KeyedVectors(20)
+    keyed = gensim.KeyedVectors(20)
     keyed.add_vectors(list(planted), list(planted.values()))
     evaluator = Evaluator(keyed.index_to_key, keyed.vectors, -np.arange(len(keyed)))
 

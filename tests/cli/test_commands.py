@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from glove_stream.cli.common import print_table
 from tests.support import TOPICS
 
 
@@ -85,3 +86,9 @@ def test_a_terminal_gets_progress_bars(site):
 def test_the_demo_shows_a_new_word_with_sensible_neighbours(site):
     lines = {line.split()[0]: line for line in site.run("demo").stdout.splitlines() if line}
     assert "files" in lines["file"] and "eigenvectors" in lines["eigenvalues"]
+
+
+def test_a_table_is_neither_wrapped_nor_read_as_markup(capsys):
+    print_table([("北京", "[bold]" + "x" * 300, 5), ("a", ":smile:", 100)], right=(2,))
+    first, second = capsys.readouterr().out.splitlines()
+    assert first == f"北京  [bold]{'x' * 300}    5" and second == f"a     {':smile:':306}  100"

@@ -1,16 +1,24 @@
 import os
 import random
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import time
+from contextlib import closing
 
 import pytest
 
+from glove_stream.errors import GloveStreamError
+from glove_stream.pipeline.commands import Forget, Rollback
+from glove_stream.pipeline.steps import Occasion
+from glove_stream.service.desk import Desk
+from glove_stream.service.lock import state_lock
+from glove_stream.service.requests import Request
 from tests import trials
 from tests.site import wait_until
-from tests.support import random_lines, slow_counts, topical_text
+from tests.support import no_pulse, random_lines, slow_counts, topical_text
 
 
 def wait_for_word(site, word):
@@ -164,3 +172,78 @@ def test_kills_at_random_moments_lose_nothing(tmp_path):
 
 def test_writes_that_fail_for_lack_of_space_lose_nothing(tmp_path):
     assert trials.fill_disk_repeatedly(tmp_path, tmp_path, 3, seed=0, is_small_disk=False)
+
+
+def test_sighup_reloads_what_can_change_and_names_the_rest(site):
+    site.configure(counts={"min_count": 2})
+    site.write("a.txt", topical_text(0) + "cat kitten")
+    with site.once().daemon() as daemon:
+        site.config.write_text("not = [toml")
+        for number in (signal.SIGUSR1, signal.SIGHUP):
+            daemon.send_signal(number)
+        wait_until(lambda: "not reloaded" in site.log.read_text())
+        site.configure(counts={"min_count": 1, "window": 3})
+        assert "counts.window is 3" in site.status().problems[0]
+        daemon.send_signal(signal.SIGHUP)
+        wait_for_word(site, "kitten")
+    assert "counts.window cannot change" in site.log.read_text()
+    site.run("run", expect=1)
+    assert "counts.window is 3" in site.status().error
+
+
+def test_a_linked_input_folder_is_watched_and_a_deep_one_is_scanned(trained):
+    trained.configure(input={"scan_seconds": 1000})
+    trained.input.symlink_to(trained.input.rename(trained.folder / "real"))
+    with trained.daemon():
+        wait_until(lambda: trained.report()["activity"] == "idle")
+        trained.write("new.txt", "cat kitten")
+        wait_for_word(trained, "kitten")
+    deep = "d/" * 1100
+    subprocess.run(f"mkdir -p {deep} && echo dog puppy > {deep}a", shell=True, cwd=trained.input)
+    try:
+        with trained.daemon():
+            wait_for_word(trained, "puppy")
+    finally:
+        subprocess.run(["rm", "-r", trained.input / "d"])  # too deep for shutil
+
+
+def test_a_request_dies_with_its_caller(trained):
+    with trained.daemon() as daemon:
+        wait_until((trained.state / "requests").exists)
+        daemon.send_signal(signal.SIGSTOP)
+        with subprocess.Popen(trained.command("forget", "first.txt")) as caller:
+            wait_until(lambda: list(trained.state.glob("requests/*.request")))
+            caller.kill()
+        daemon.send_signal(signal.SIGCONT)
+        wait_until(lambda: not os.listdir(trained.state / "requests"))
+    assert trained.status().tokens == 3600
+
+
+def test_commands_are_answered_and_progress_is_told_during_long_training(trained):
+    trained.write("oops.txt", "cat stranger")
+    trained.once().configure(training={"epochs": 1_000_000})
+    (trained.state / "checkpoint").unlink()
+    with open(trained.log, "w") as log:
+        run = subprocess.Popen(trained.command("run", "--once"), stderr=log)
+    try:
+        wait_until(lambda: trained.report()["activity"] == "training")
+        assert "latest is version 1" in trained.submit(Rollback(1))
+        assert "resume" in trained.forget("oops.txt") and trained.status().tokens == 3600
+        wait_until(lambda: re.search(r"training, \d+% done", trained.log.read_text()))
+        assert trained.status().progress > 0
+    finally:
+        run.terminate()
+    assert run.wait() == 0 and (trained.state / "checkpoint").exists()
+
+
+def test_a_refused_command_leaves_the_pipeline_open(trained):
+    with state_lock(trained.settings), closing(Desk(trained.settings, no_pulse)) as desk:
+        pipeline, request = (
+            desk.writer.pipeline,
+            Request(trained.settings, Forget([b"x"], [], [], False)),
+        )
+        desk.take_requests()
+        request.post()
+        assert not desk.step(Occasion()) and desk.writer.pipeline is pipeline
+        with pytest.raises(GloveStreamError, match="has not been counted"), closing(request):
+            request.collect()

@@ -3,10 +3,13 @@ import resource
 
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
 
 from glove_stream.pipeline.commands import Forget
 from glove_stream.snapshots.export import Format, Part, export
+
+
+def load_in_gensim(path, **options):
+    return pytest.importorskip("gensim.models").KeyedVectors.load_word2vec_format(path, **options)
 
 
 @pytest.mark.parametrize("format", [Format.GLOVE, Format.WORD2VEC, Format.WORD2VEC_BIN])
@@ -14,7 +17,7 @@ def test_gensim_loads_an_export_and_finds_the_same_neighbours(trained, tmp_path,
     trained.submit(Forget([], [], ["gold"], undo=False))
     snapshot, out = trained.snapshot(), tmp_path / "out"
     export(snapshot, out, format, Part.VECTORS, None)
-    keyed = KeyedVectors.load_word2vec_format(
+    keyed = load_in_gensim(
         out, binary=format is Format.WORD2VEC_BIN, no_header=format is Format.GLOVE
     )
     assert set(keyed.index_to_key) == set(snapshot)
@@ -43,7 +46,7 @@ def test_tokens_with_spaces_or_formulas_stay_distinct_text(site, tmp_path):
     site.write("a.jsonl", json.dumps({"text": tokens}))
     snapshot = site.once().snapshot()
     export(snapshot, tmp_path / "out", Format.WORD2VEC, Part.VECTORS, None)
-    names = KeyedVectors.load_word2vec_format(tmp_path / "out").index_to_key
+    names = load_in_gensim(tmp_path / "out").index_to_key
     assert names == ["new_york_", "new_york", "new_york__", "=sum(a1)"]
     export(snapshot, tmp_path / "projector", Format.PROJECTOR, Part.VECTORS, None)
     labels = (tmp_path / "projector" / "metadata.tsv").read_text("utf-8").split("\n")
@@ -60,3 +63,24 @@ def test_a_failed_export_leaves_the_old_file(trained, tmp_path):
 
     trained.run("export", folder / "out", expect=1, preexec_fn=limit)
     assert [path.read_text() for path in folder.iterdir()] == ["the old export"]
+
+
+@pytest.mark.parametrize("name", ["v.txt.gz", "v.bin", "v.NPZ"])
+def test_a_misleading_suffix_changes_no_byte_but_is_warned_of(trained, tmp_path, caplog, name):
+    for out in ("v.txt", name):
+        assert "despite its name" not in caplog.text
+        export(trained.snapshot(), tmp_path / out, Format.GLOVE, Part.VECTORS, None)
+    assert "despite its name" in caplog.text
+    assert (tmp_path / name).read_bytes() == (tmp_path / "v.txt").read_bytes()
+
+
+def test_a_blank_word_shifts_no_label_and_a_long_one_inflates_no_file(site, tmp_path):
+    words = ["\u00a0", "x" * 1000, *(f"w{number}" for number in range(2000))]
+    site.configure(tokens={"mode": "whitespace"})
+    site.write("a.txt", " ".join(words))
+    snapshot = site.once().snapshot()
+    export(snapshot, tmp_path / "projector", Format.PROJECTOR, Part.VECTORS, None)
+    assert (tmp_path / "projector" / "metadata.tsv").read_text().split() == ["\\xa0", *words[1:]]
+    export(snapshot, tmp_path / "out", Format.NPZ, Part.VECTORS, None)
+    assert np.load(tmp_path / "out")["words"].tolist() == words
+    assert (tmp_path / "out").stat().st_size < 2 * snapshot.vectors.nbytes

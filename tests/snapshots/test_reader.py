@@ -56,6 +56,7 @@ def test_lookup_tokenize_and_embed(trained):
 
 
 def test_neighbours_and_analogies_agree_with_gensim(trained):
+    pytest.importorskip("gensim")
     snapshot = trained.snapshot()
     keyed = snapshot.to_gensim()
     ours = [
@@ -143,3 +144,10 @@ def test_what_cannot_be_opened_says_why(trained, tmp_path):
     assert "damaged" in refusal(folder)
     (folder / "manifest.json").write_text(json.dumps({"format": 99}))
     assert "upgrade" in refusal(folder)
+
+
+def test_text_is_not_split_by_a_rule_that_this_release_lacks(trained):
+    snapshot = trained.snapshot()
+    snapshot.manifest["settings"]["tokens"]["rule"] = 99
+    with pytest.raises(glove_stream.SnapshotError, match="token rule 99"):
+        snapshot.embed(["cat"])

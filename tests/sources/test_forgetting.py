@@ -108,3 +108,65 @@ def test_the_documented_purge_leaves_no_spelling_on_disk(trained):
 def test_a_phrase_is_not_blocked_in_vain(trained):
     with pytest.raises(GloveStreamError, match="not one word"):
         trained.forget(words=["someone@example.org"])
+
+
+@pytest.mark.parametrize("cut", [300, len(FIRST) // 2, FIRST.rindex("\n", 0, -1) + 1, -1])
+def test_forgotten_text_does_not_return_by_an_older_copy(trained, cut, caplog):
+    trained.forget("first.txt")
+    trained.forget(words=["cat"])
+    trained.write("older.txt", FIRST[:cut])
+    assert trained.once().status().tokens == 0 and "start of forgotten text" in caplog.text
+
+
+def test_forgotten_text_does_not_return_once_its_log_has_grown(trained):
+    trained.forget("first.txt")
+    trained.append("first.txt", "new words\n")
+    trained.once().write("exact.txt", FIRST)
+    trained.write("branch.txt", FIRST + "other words\n")
+    assert trained.once().counts() == slow_counts(["new words", "other words"])
+
+
+def test_a_corrected_file_counts_though_only_its_last_word_differs(trained):
+    trained.write("a.txt", topical_text(1) + "my password is hunter2\n")
+    trained.once().forget("a.txt")
+    trained.write("a.txt", corrected := topical_text(1) + "my password is x\n")
+    assert trained.once().counts() == slow_counts((FIRST + corrected).split("\n"))
+
+
+def test_a_file_that_is_forgotten_half_read_stays_out(site, small_parts, small_batches):
+    site.write("huge.txt", FIRST)
+    assert 0 < site.count_only(batches=2).status().tokens < 3600
+    site.forget("huge.txt")
+    site.write("older.txt", FIRST[:-900])
+    assert site.once().status().tokens == 0
+
+
+def test_forgetting_names_the_other_files_that_go_with_it(trained):
+    trained.write("longer.txt", FIRST + "one more line\n")
+    answer = trained.once().forget("longer.txt")
+    assert "forgot longer.txt" in answer and "read from first.txt" in answer
+
+
+def test_a_large_forget_goes_in_batches_and_is_finished_after_a_stop(
+    trained, small_parts, small_batches
+):
+    trained.write("oops.txt", topical_text(1))
+    trained.once().stop_when(
+        lambda stage, _: stage == "subtracting", Forget([b"oops.txt"], [], [], False)
+    )
+    assert 3600 < trained.status().tokens < 7200 and not trained.faults()
+    assert trained.once().counts() == slow_counts(FIRST.split("\n"))
+
+
+def test_every_cell_of_a_forgotten_file_is_retrained_even_after_a_crash(site, small_batches):
+    nothing_else = {"replay": 0, "catch_up_epochs": 0, "unseen_weight": 0, "l2": 0}
+    site.configure(training={**nothing_else, "sample_floor": 0})
+    lines = [f"a{number} b{number}" for number in range(900)]
+    site.write("all.txt", "\n".join(lines * 2))
+    site.write("some.txt", "\n".join(lines[500:]))
+    old = site.once().snapshot()
+    site.stop_when(lambda stage, _: stage == "training", Forget([b"some.txt"], [], [], False))
+    moved = site.once().snapshot().changes_since(old).moved
+    assert {old.words[row] for row in moved} == set(" ".join(lines[500:]).split())
+    with site.store() as (_, txn):
+        assert txn.size("removed") == 0

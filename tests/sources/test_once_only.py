@@ -1,12 +1,17 @@
 """The table of "Each piece of text counts once" in docs/operating.md, row by row."""
 
+import bz2
 import gzip
 import json
 import os
 import random
+import re
 
 import pytest
 
+from glove_stream.sources import bundle
+from glove_stream.text import prose
+from glove_stream.text.scan import scan
 from tests.support import random_lines, slow_counts
 
 
@@ -143,3 +148,96 @@ def test_any_file_name_will_do_and_input_is_left_untouched(site):
     before = [path.stat().st_ctime_ns for path in paths]
     assert site.once().counts() == counts_of(A, B)
     assert [path.stat().st_ctime_ns for path in paths] == before
+
+
+@pytest.mark.parametrize("own_lines", [0, 2])
+def test_an_older_copy_is_known_among_many_files_with_one_header(site, own_lines):
+    header, older = text_of(9, 7), text_of(9, 7) + text_of(8, own_lines) + "w1 w2\n"
+    others = [f"{header}other {number} is a little longer\n" for number in range(40)]
+    for number, text in enumerate(others):
+        site.write(f"{number}.txt", text)
+    site.write("log.bak", older)
+    site.once().write("log", older + B)
+    site.once().write("log.bak", older)
+    assert site.once().counts() == counts_of(*others, older + B)
+
+
+def test_one_unfinished_line_after_a_shared_header_counts(site):
+    texts = [A + "hello there", A + "hi", A + "hello you"]
+    for number, text in enumerate(texts):
+        site.write(f"{number}.txt", text)
+        site.once()
+    assert site.counts() == counts_of(*texts)
+
+
+def test_a_short_text_stays_when_another_file_happens_to_start_like_it(site):
+    site.write("1.txt", "no")
+    site.write("2.txt", "ok then\n")
+    site.write("long.txt", "ok then\n" + A)
+    site.once()
+    for name in ("1.txt", "2.txt"):
+        (site.input / name).unlink()
+    site.write("3.txt", "nothing happened today")
+    site.once().append("long.txt", B)
+    assert site.once().counts() == counts_of(
+        "ok then", "ok then\n" + A + B, "nothing happened today"
+    )
+    assert site.status().tokens == len(f"no ok then ok then {A} {B} nothing happened today".split())
+
+
+def test_a_copy_of_a_short_log_adds_nothing_after_the_log_has_grown(site):
+    site.write("app.log", "just started\n")
+    site.once().append("app.log", A)
+    site.once().write("app.bak", "just started\n")
+    assert site.once().counts() == counts_of("just started\n" + A)
+
+
+@pytest.mark.parametrize("zeros", [300, 5000])
+@pytest.mark.parametrize("written", [str, lambda line: json.dumps({"text": line})])
+def test_a_log_that_was_truncated_under_its_writer_counts(site, small_parts, written, zeros):
+    first, second = ("".join(written(line) + "\n" for line in t.splitlines()) for t in (A, B))
+    site.write("app.log", "\0" * zeros + first)
+    site.once().append("app.log", second)
+    assert site.once().counts() == counts_of(A, B) and not site.status().skipped_records
+
+
+@pytest.mark.parametrize("text", [A, "the cat sat on the mat\n"], ids=["long", "short"])
+def test_an_edit_that_is_counted_again_raises_a_warning_until_it_is_mended(site, caplog, text):
+    edited = "xx" + text[2:]
+    site.write("a.txt", text)
+    site.write("rotated.log", B)
+    site.once().write("a.txt", edited)
+    site.write("rotated.log", C)
+    (warning,) = site.once().status().warnings
+    assert warning.path == "a.txt" and warning.reason in caplog.text
+    site.forget(ids=[int(re.search(r"--id (\d+)", warning.reason)[1])])
+    assert site.counts() == counts_of(edited, B, C) and not site.status().warnings
+
+
+def test_small_files_count_the_same_in_bundles_as_one_by_one(site, other_site, monkeypatch):
+    rng = random.Random(0)
+    texts = [
+        text_of(seed, rng.choice([1, 2, 9]))[: rng.choice([-1, -3, None])] for seed in range(40)
+    ]
+    files = [*texts, *texts[:5], texts[6] + A, "\ufeffa b\r\nc d\r", "", "%PDF-1", b"\xff"]
+    files += [json.dumps({"text": text}) for text in texts[:9]] + [bz2.compress(b"p q")]
+    files += ['{"text": "r s"}\n{"other": 1}\n', "t " + "u" * 1001]
+    for each in (site, other_site):
+        for number, content in enumerate(files):
+            each.write(f"{number:02}", content)
+        each.once().append("10", "7 more words")
+        each.write("copy", texts[20])
+        each.once().forget("11")
+        monkeypatch.setattr(bundle, "_MAX_FILE_BYTES", 0)
+    assert site.counts() == other_site.counts() and not site.faults()
+    assert site.rejections() == other_site.rejections() != {}
+    assert site.status().files == other_site.status().files
+    assert site.status().skipped_records == other_site.status().skipped_records == 2
+
+
+def test_tiny_files_are_tokenized_together(site, monkeypatch):
+    scans = []
+    monkeypatch.setattr(prose, "scan", lambda *given: scans.append(1) or scan(*given))
+    for number in range(600):
+        site.write(f"{number}.txt", f"file w{number}")
+    assert site.once().status().files == 600 and len(scans) == 3

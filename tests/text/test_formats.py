@@ -13,6 +13,7 @@ import pytest
 from glove_stream.errors import GloveStreamError
 from glove_stream.storage.compression import compress as zstd
 from glove_stream.text import json_lines, prose
+from glove_stream.text.tokenizer import Tokenizer
 from tests.support import slow_counts
 
 LINES = ["le café est très bon", "naïve crème brûlée", "the end of it"]
@@ -38,8 +39,8 @@ SAVED_FORMS = {
     "no last newline": lambda text: text.rstrip(),
     "joined files": lambda text: text.replace("\n", "\n\ufeff", 1),
     "gz": lambda text: gzip.compress(text[:20].encode()) + gzip.compress(text[20:].encode()),
-    "bz2": lambda text: bz2.compress(text.encode()),
-    "xz": lambda text: lzma.compress(text.encode()),
+    "bz2": lambda text: bz2.compress(text[:20].encode()) + bz2.compress(text[20:].encode()),
+    "xz": lambda text: lzma.compress(text[:20].encode()) + lzma.compress(text[20:].encode()),
     "zst": lambda text: zstd(text.encode()),
 }
 
@@ -89,6 +90,9 @@ REFUSED = {
     "cut.gz": (gzip.compress(TEXT.encode())[:-9], "truncated"),
     "cut.zst": (zstd(TEXT.encode())[:-5], "truncated"),
     "broken.xz": (lzma.compress(TEXT.encode())[:30] + bytes(99), "damaged"),
+    "padded.xz": (lzma.compress(TEXT.encode()) + bytes(4) + lzma.compress(b"more"), "damaged"),
+    "second.xz": (lzma.compress(TEXT.encode()) + b"x" + lzma.compress(b"more")[1:], "damaged"),
+    "second.bz2": (bz2.compress(TEXT.encode()) + b"x" + bz2.compress(b"more")[1:], "damaged"),
     "bomb.zst": (zstd(b"a b " * (30 << 20)), "compression ratio"),
     "download": (TEXT.encode() * 200 + bytes(100), "zero bytes"),
 }
@@ -138,6 +142,7 @@ def test_bad_records_are_skipped_counted_and_shown_by_line(site, monkeypatch):
     bad = {
         '{"text": "cut': "not valid JSON",
         '{"other": 1}': "no field",
+        '{"half an emoji \\ud83d": 1}': "no field",
         '{"text": null}': "neither a string",
         '{"text": "x", "a": ' + "[" * 101 + "]" * 101 + "}": "nested",
         '{"a": ' + "[" * 9000 + "]" * 9000 + "}": "nested",
@@ -147,7 +152,7 @@ def test_bad_records_are_skipped_counted_and_shown_by_line(site, monkeypatch):
     status = site.once().status()
     assert site.counts() == slow_counts(["a b", "c d"])
     assert status.skipped_records == len(bad)
-    assert [record.line for record in status.skipped] == list(range(3, 9))
+    assert [record.line for record in status.skipped] == list(range(3, 10))
     assert all(why in found.reason for why, found in zip(bad.values(), status.skipped, strict=True))
 
 
@@ -170,3 +175,38 @@ def test_records_are_not_taken_for_prose_because_of_a_first_line(site, start):
     site.write("feed", start)
     site.count_only().append("feed", RECORDS)
     assert site.once().counts() == slow_counts(LINES)
+
+
+def test_whatever_a_file_raises_sets_that_file_aside(site, small_parts, monkeypatch):
+    def scan_or_fail(text, pattern, scan=prose.scan):
+        return {}["no such key"] if "poison" in text else scan(text, pattern)
+
+    monkeypatch.setattr(prose, "scan", scan_or_fail)
+    site.write("a-long.txt", "fine words\n" * 900 + "poison")
+    site.write("b-small.txt", "poison")
+    site.write("good.txt", TEXT)
+    rejections = site.once().rejections()
+    assert (
+        list(rejections) == ["a-long.txt", "b-small.txt"]
+        and "KeyError" in rejections["b-small.txt"]
+    )
+    assert site.counts() == slow_counts(LINES) and not site.faults()
+
+
+@pytest.mark.parametrize("is_array", [False, True])
+def test_a_long_record_is_counted_in_pieces(site, monkeypatch, small_batches, is_array):
+    monkeypatch.setattr(json_lines, "_CHARS_AT_ONCE", 500)
+    monkeypatch.setattr(json_lines, "_TOKENS_AT_ONCE", 100)
+    tokens = [f"w{number % 97}" for number in range(3000)]
+    values = ["a b", tokens if is_array else "\n".join(tokens), ["c", "d"], "e f"]
+    site.write("a.jsonl", "".join(json.dumps({"text": value}) + "\n" for value in values))
+    assert 0 < site.count_only(batches=2).status().tokens < 1000
+    assert site.once().counts() == slow_counts(["a b", tokens, "c d", "e f"])
+
+
+def test_strings_and_arrays_keep_their_order():
+    values = [["a", "b"], "c d", [], "", ["e"], "f"]
+    reader = json_lines.JsonLinesReader(Tokenizer("words", True), "text")
+    (parsed,) = reader.parse("\n".join(json.dumps({"text": value}) for value in values), 1)
+    words, tokens = parsed.scanned
+    assert "".join([*words, "|"][token] for token in tokens) == "ab|cd|||e|f|"

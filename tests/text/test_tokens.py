@@ -65,3 +65,12 @@ def test_text_that_never_repeats_itself_is_scanned_whole():
     tokens = [f"w{number}" for number in range(70_000)]
     words, places = scan(" ".join(tokens), WORDS.pattern)
     assert words == tokens and places.tolist() == list(range(70_000))
+
+
+@pytest.mark.parametrize("mode", ["words", "whitespace", "icu"])
+@pytest.mark.parametrize("marks", ["\u0301\u0316", "\u0f73\u0316", "\u0e48\u0e38"])
+def test_a_run_of_marks_is_cut_short_before_it_is_ordered(mode, marks):
+    tokenizer, text = Tokenizer(mode, lowercase=True), f"hello a{marks * 20_000} bye"
+    assert len(tokenizer.normalize(text)) < 3000 and tokenizer.tokenize(text) == ["hello", "bye"]
+    within_limit = "a" + "\u0301\u0316" * 450
+    assert tokenizer.tokenize(within_limit) == [unicodedata.normalize("NFC", within_limit)]

@@ -7,7 +7,7 @@ from glove_stream.errors import DivergedError, GloveStreamError
 from glove_stream.pipeline.commands import Retrain
 from glove_stream.snapshots.reader import word_vectors
 from glove_stream.snapshots.similarity import row_cosines
-from glove_stream.training import checkpoint, kernels, tiles
+from glove_stream.training import checkpoint, kernels, model, tiles
 from glove_stream.training.seen import SeenTable
 from tests.support import TOPICS, random_lines, topical_text
 
@@ -119,10 +119,11 @@ def test_retrain_lands_on_the_old_space_unless_dim_changes(site):
 def test_a_damaged_checkpoint_is_rebuilt_in_the_same_space(trained, damage, caplog):
     old, path = trained.snapshot(), trained.state / "checkpoint"
     path.write_bytes(damage(path.read_bytes()))
+    trained.configure(training={"seed": 1})  # else the same model would come out unaligned
     new = trained.once().snapshot()
     assert "rebuilding" in caplog.text
     assert (new.version, new.space, new.words) == (2, old.space, old.words)
-    assert mean_cosine(old, new) > 0.99
+    assert mean_cosine(old, new) > 0.8
 
 
 def test_a_diverged_model_is_dropped_and_reported(trained):
@@ -157,3 +158,13 @@ def test_the_seen_table_never_loses_a_pair_while_it_grows(site, small_parts, mem
         assert (before == seen.bits).all()
         sizes.add(len(seen.bits))
     assert len(sizes) > 1
+
+
+@pytest.mark.parametrize("groups", [16, 64])
+def test_planted_topics_are_found_with_many_tile_groups(site, monkeypatch, groups):
+    monkeypatch.setattr(model, "_ROWS_PER_GROUP", 2200 // groups)
+    topics = {n: [f"t{n}w{k}" for k in range(60)] for n in range(30)}
+    site.configure(training={"dim": 40})
+    site.write("a.txt", topical_text(0, 6000, topics))
+    assert_topics_are_found(site.once().snapshot(), topics)
+    assert checkpoint.load(site.state / "checkpoint").layout.groups == groups

@@ -1,0 +1,78 @@
+import itertools
+import random
+
+import pytest
+
+from glove_stream.pipeline import learner
+from glove_stream.pipeline.commands import Retrain
+from glove_stream.pipeline.steps import FINAL, Occasion, Owed, Step, next_step
+from glove_stream.training import checkpoint
+from tests.support import TOPICS, random_lines, topical_text
+
+EVERY_CASE = [Owed(*flags) for flags in itertools.product([False, True], repeat=len(Owed._fields))]
+
+
+def test_a_final_run_stops_only_when_nothing_is_owed():
+    for owed in EVERY_CASE:
+        work = owed._replace(is_debt_petty=False, is_checkpoint_overdue=False)
+        assert (next_step(owed, FINAL) is None) == (not any(work))
+
+
+def test_nothing_is_trained_or_published_while_text_is_leaving():
+    assert {next_step(owed, FINAL) for owed in EVERY_CASE if owed.subtraction} == {Step.SUBTRACT}
+
+
+def test_a_waiting_command_does_not_wait_for_the_backlog_or_a_large_debt():
+    owed = Owed(reading=True, debt=True, snapshot=True)
+    assert next_step(owed, Occasion(is_awaited=True)) is Step.PUBLISH
+    assert next_step(owed._replace(snapshot=False), Occasion(is_awaited=True)) is None
+
+
+def test_small_cycles_write_no_checkpoint_until_many_have_passed(trained, monkeypatch):
+    monkeypatch.setattr(learner, "_MOST_UNSAVED_STEPS", 5)
+    monkeypatch.setattr(learner, "_LEAST_UNSAVED_SECONDS", 1e9)
+    idle, saves = Occasion(is_idle=True, may_republish=True), []
+    with trained.pipeline() as pipeline:
+        for number in range(10):
+            trained.write(f"{number}.txt", f"cat dog w{number}")
+            pipeline.intake.enqueue(pipeline.intake.scan())
+            saves.append(Step.CHECKPOINT in list(iter(lambda: pipeline.step(idle), None)))
+    assert saves == [False, False, False, False, True] * 2 and trained.snapshot().version == 11
+
+
+def progress_of(site):
+    return checkpoint.load(site.state / "checkpoint").progress
+
+
+@pytest.mark.parametrize("is_retrain", [False, True])
+def test_a_stop_keeps_the_epochs_of_training_from_nothing(site, is_retrain):
+    site.write("a.txt", topical_text(0))
+    command = Retrain(site.once().settings.training) if is_retrain else None
+    site.stop_when(lambda stage, done: stage == "training" and done >= 0.6, command)
+    assert progress_of(site).epochs_done == 6 and site.status().version == (is_retrain or None)
+    status = site.once().status()
+    assert status.last_cycle.kind == "from nothing"
+    assert status.last_cycle.cells_trained == 4 * status.nonzeros
+    assert {word for word, _ in site.snapshot().most_similar("cat", 5)} <= set(TOPICS["animals"])
+
+
+def test_long_training_is_saved_on_the_way(site, monkeypatch):
+    monkeypatch.setattr(learner, "_LEAST_UNSAVED_SECONDS", 0)
+    monkeypatch.setattr(learner, "_TRAINING_PER_SAVING", 0)
+    site.write("a.txt", topical_text(0))
+    with site.count_only().pipeline() as pipeline:
+        steps = [pipeline.step(FINAL) for _ in range(8)]
+    assert progress_of(site).epochs_done == steps.count(Step.EPOCH) > 1
+
+
+def test_a_stop_keeps_the_catching_up_that_was_done(site):
+    site.configure(training={"memory_mb": 1, "epochs": 8})
+    for name, lines in (("a", 3000), ("b", 1500)):
+        site.once().write(name, "\n".join(random_lines(random.Random(lines), lines, 3000)))
+    with site.count_only().pipeline() as pipeline:
+        while pipeline.step(FINAL) is not Step.CATCH_UP:
+            pass
+        pipeline.learner.save()
+    debt, pulses = progress_of(site).debt, itertools.count()
+    site.stop_when(lambda stage, _: stage == "catching up" and next(pulses) > 150)
+    assert 0 < progress_of(site).debt < debt
