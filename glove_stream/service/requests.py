@@ -87,9 +87,10 @@ class Mailbox:
                     path.unlink()
 
     def answer(self, request: Path, answer: Answer) -> None:
-        """If the answer cannot be written, its caller asks again."""
-        with suppress(OSError), replacing(_answer_to(request), sync=False, public=True) as file:
-            file.write(msgspec.json.encode(answer))
+        """It may spell a purged word, so it is not left for a caller that has gone."""
+        if is_locked(request):
+            with suppress(OSError), replacing(_answer_to(request), sync=False, public=True) as file:
+                file.write(msgspec.json.encode(answer))
         request.unlink(missing_ok=True)
 
 

@@ -9,13 +9,12 @@ from glove_stream.analysis.evaluation import Evaluator
 from glove_stream.analysis.ner import entities, entity_f1, evaluate_ner
 from glove_stream.errors import GloveStreamError
 
-QUESTIONS, PAIRS = Path(datapath("questions-words.txt")), Path(datapath("wordsim353.tsv"))
-
 
 def test_scores_and_coverage_agree_with_gensim():
     gensim = pytest.importorskip("gensim.models")
     datapath = pytest.importorskip("gensim.test.utils").datapath
-    sections, pairs = datasets.read_analogies(QUESTIONS), datasets.read_similarities(PAIRS)
+    analogies, judged = Path(datapath("questions-words.txt")), Path(datapath("wordsim353.tsv"))
+    sections, pairs = datasets.read_analogies(analogies), datasets.read_similarities(judged)
     questions = [question for each in sections.values() for question in each]
     rng = np.random.default_rng(0)
     words = sorted({word for row in questions + [pair[:2] for pair in pairs] for word in row})
@@ -30,14 +29,14 @@ def test_scores_and_coverage_agree_with_gensim():
     evaluator = Evaluator(keyed.index_to_key, keyed.vectors, -np.arange(len(keyed)))
 
     ours = evaluator.analogy(sections, top=1100)
-    score, theirs = keyed.evaluate_word_analogies(QUESTIONS, restrict_vocab=1100)
+    score, theirs = keyed.evaluate_word_analogies(analogies, restrict_vocab=1100)
     assert 10 < ours["score"] < 90 and ours["score"] == pytest.approx(100 * score, abs=1e-3)
     for section in theirs[:-1]:
         asked = len(section["correct"]) + len(section["incorrect"])
         assert ours["sections"][section["section"]]["covered"] == asked
     assert (ours["semantic"]["total"], ours["syntactic"]["total"]) == (8869, 10675)
 
-    ours, (_, spearman, unknown) = evaluator.similarity(pairs), keyed.evaluate_word_pairs(PAIRS)
+    ours, (_, spearman, unknown) = evaluator.similarity(pairs), keyed.evaluate_word_pairs(judged)
     assert ours["score"] == pytest.approx(100 * spearman[0], abs=1e-2)
     assert 100 - 100 * ours["covered"] / ours["total"] == pytest.approx(unknown)
 
