@@ -22,7 +22,7 @@ class Outcome(NamedTuple):
 
 
 def documents(files):
-    tokenize, found = Tokenizer("words", lowercase=True).tokenize, []
+    tokenize, found = Tokenizer("words", lowercase=True, rule=2).tokenize, []
     for file in files:
         with gzip.open(file, "rt", encoding="utf-8") as lines:
             found += ([*map(sys.intern, tokens)] for line in lines if (tokens := tokenize(line)))

@@ -1,8 +1,16 @@
-"""Read the word vectors that glove-stream publishes. Importing this loads only numpy."""
+"""Train word vectors and read the ones that glove-stream publishes.
+
+Importing this loads only numpy. Training loads the rest when it is first used.
+"""
+
+from typing import TYPE_CHECKING, Any
 
 from glove_stream.errors import GloveStreamError, SnapshotError
 from glove_stream.snapshots.live import LiveSnapshot
 from glove_stream.snapshots.reader import Changes, Snapshot, open_snapshot
+
+if TYPE_CHECKING:
+    from glove_stream.api import Stream, train
 
 __all__ = [
     "Changes",
@@ -10,5 +18,15 @@ __all__ = [
     "LiveSnapshot",
     "Snapshot",
     "SnapshotError",
+    "Stream",
     "open_snapshot",
+    "train",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("Stream", "train"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from glove_stream import api
+
+    return getattr(api, name)

@@ -7,10 +7,11 @@ import tomllib
 from importlib import resources
 from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, field
+from pathspec import GitIgnoreSpec
 
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.small_files import read_small_text
@@ -32,21 +33,50 @@ class Paths(Section, frozen=True):
     snapshots: PathText = "data/snapshots"
 
 
+Name = Annotated[str, Meta(min_length=1)]
+Format = Literal["auto", "text", "paragraphs", "jsonl", "json", "csv", "parquet"]
+
+
+class Rule(Section, frozen=True):
+    """Other ways to read the files that match a glob."""
+
+    match: Name
+    format: Format | None = None
+    encoding: str | None = None
+    json_field: Name | None = None
+    fields: tuple[Name, ...] | None = None
+    group_by: str | None = None
+    unique_by: tuple[Name, ...] | None = None
+    html: bool | None = None
+    on_edit: Literal["add", "replace"] | None = None
+
+
 class Input(Section, frozen=True):
     settle_seconds: Seconds = 2.0
     scan_seconds: Annotated[float, Meta(ge=0.1, le=1e9)] = 5.0
+    format: Format = "auto"
     encoding: str = "utf-8"
-    json_field: Annotated[str, Meta(min_length=1)] = "text"
+    json_field: Name = "text"
+    fields: tuple[Name, ...] = ()
+    group_by: str = ""
+    unique_by: tuple[Name, ...] = ()
+    html: bool = False
+    on_edit: Literal["add", "replace"] = "add"
+    ignore: tuple[Name, ...] = ()
+    rules: tuple[Rule, ...] = ()
 
 
 class Tokens(Section, frozen=True):
     mode: Literal["words", "whitespace", "icu"] = "words"
     lowercase: bool = True
+    rule: Literal[1, 2] | None = None
+    drop: str = ""
 
 
 class Counts(Section, frozen=True):
     window: Annotated[int, Meta(ge=1, le=100)] = 10
     min_count: Annotated[int, Meta(ge=1, le=10**12)] = 5
+    weighting: Literal["distance", "flat"] = "distance"
 
 
 class Training(Section, frozen=True):
@@ -149,9 +179,17 @@ def find_config(given: Path | None) -> Path:
     )
 
 
-def load_config(file: Path) -> Config:
+def load_config(file: Path, changes: dict[str, dict[str, Any]] | None = None) -> Config:
+    """`changes` overrides the file's keys, section by section."""
+    sections = _read_toml(file)
+    for name, keys in (changes or {}).items():
+        sections[name] = {**sections.get(name, {}), **keys}
+    return make_config(file, sections)
+
+
+def make_config(file: Path, sections: dict[str, Any]) -> Config:
     try:
-        settings = msgspec.convert(_read_toml(file), Settings)
+        settings = msgspec.convert(sections, Settings)
     except msgspec.ValidationError as error:
         raise GloveStreamError(f"{file}: {_explain(str(error))}") from error
     config = Config(file=file.absolute(), **msgspec.structs.asdict(settings))
@@ -163,7 +201,7 @@ def load_config(file: Path) -> Config:
 def check_fixed(fixed: dict[str, object], config: Config) -> None:
     """Refuse a config that differs from the settings that the state was made with."""
     for key, stored in fixed.items():
-        if (wanted := config.value_of(key)) != stored:
+        if (wanted := config.value_of(key)) not in (stored, None):
             wanted_text, stored_text = (msgspec.json.encode(v).decode() for v in (wanted, stored))
             rest = (
                 f'the model has {stored_text}; run "glove-stream retrain", or set it back'
@@ -201,20 +239,40 @@ def _explain(message: str) -> str:
     """Reword msgspec's message so that it starts with the key as the user typed it."""
     problem, _, place = message.partition(" - at `$.")
     place = place.rstrip("`")
+    section, _, key = place.rpartition(".")
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        known = type(getattr(Settings(), place)) if place else Settings
         key = f"{place}.{unknown[1]}" if place else unknown[1]
-        return f"unknown key {key}; the keys here are {', '.join(known.__struct_fields__)}"
-    if place == "tokens.mode":
-        problem += '; use "words", "whitespace" or "icu"'
+        return (
+            f"unknown key {key}; the keys here are {', '.join(_type_at(place).__struct_fields__)}"
+        )
+    if problem.startswith("Invalid enum value"):
+        kind = _type_at(section).__annotations__[key]
+        choices = get_args(get_args(kind)[0]) or get_args(kind)  # it may be optional
+        problem += f"; use {' or '.join(msgspec.json.encode(each).decode() for each in choices)}"
     return f"{place}: {problem}"
 
 
+def _type_at(place: str) -> type[Section]:
+    if place.startswith("input.rules"):
+        return Rule
+    return type(getattr(Settings(), place)) if place else Settings
+
+
 def _conflict(config: Config) -> str | None:
+    for encoding in (config.input.encoding, *(rule.encoding for rule in config.input.rules)):
+        try:
+            io.TextIOWrapper(io.BytesIO(), "utf-8" if encoding is None else encoding)
+        except (LookupError, ValueError):
+            return f"input.encoding: {encoding!r} is not a text encoding that Python knows"
     try:
-        io.TextIOWrapper(io.BytesIO(), config.input.encoding)
-    except (LookupError, ValueError):
-        return f"input.encoding: {config.input.encoding!r} is not a text encoding that Python knows"
+        re.compile(config.tokens.drop)
+    except (re.error, OverflowError, RecursionError) as error:
+        return f"tokens.drop is not a regular expression: {error}"
+    try:
+        for glob in (*config.input.ignore, *(rule.match for rule in config.input.rules)):
+            GitIgnoreSpec.from_lines([glob])
+    except ValueError as error:
+        return f"input: {error}"
     watched = config.input_dir.resolve()
     for key, path in (
         ("paths.state", config.state_dir),

@@ -29,10 +29,10 @@ class UnreadableInputError(GloveStreamError):
 class DivergedError(GloveStreamError):
     """Training produced values that must not be published."""
 
-    def __init__(self, sign: str) -> None:
-        super().__init__(
-            f"training diverged ({sign}), so the model was dropped and nothing was published; "
-            'lower training.learning_rate, or run "glove-stream retrain"'
+    def __str__(self) -> str:
+        return (
+            f"training diverged ({self.args[0]}), so the model was dropped and nothing was "
+            'published; lower training.learning_rate, or run "glove-stream retrain"'
         )
 
 

@@ -10,6 +10,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 import glove_stream
 from glove_stream.config import load_config
 from glove_stream.counts.rows import Rows
@@ -45,12 +47,7 @@ class Site:
     def configure(self, **sections):
         for name, keys in sections.items():
             self.sections.setdefault(name, {}).update(keys)
-        self.config.write_text(
-            "".join(
-                f"[{name}]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items())
-                for name, keys in self.sections.items()
-            )
-        )
+        self.config.write_bytes(msgspec.toml.encode(self.sections))
 
     @property
     def settings(self):

@@ -33,6 +33,13 @@ def test_a_bom_and_crlf_change_nothing_and_paths_start_at_the_file(tmp_path):
         (b"training.x_max = nan", "training.x_max"),
         (b'training.dim = "100"', "training.dim: Expected `int`"),
         (b'tokens.mode = "chars"', "tokens.mode"),
+        (b'input.rules = [{match = "*", format = "xls"}]', 'use "auto" or "text"'),
+        (
+            b'input.rules = [{glob = "*"}]',
+            "unknown key input.rules[0].glob; the keys here are match",
+        ),
+        (b'input.rules = [{match = "*", encoding = "none"}]', "'none' is not a text encoding"),
+        (b'tokens.drop = "("', "tokens.drop is not a regular expression"),
         (b'input.encoding = "base64"', "input.encoding"),
         (b'paths.input = "."', "paths.state lies inside paths.input"),
         (b"evaluation.max_score_drop = 1", "needs a set"),
@@ -40,7 +47,7 @@ def test_a_bom_and_crlf_change_nothing_and_paths_start_at_the_file(tmp_path):
         (b"a = " + b"[" * 5000, "not valid TOML"),
         ("[paths]".encode("utf-16"), "save it as UTF-8"),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_a_bad_config_is_named_with_its_file_and_key(tmp_path, content, message):
     (tmp_path / "c.toml").write_bytes(content)

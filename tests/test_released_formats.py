@@ -138,3 +138,15 @@ def test_the_upgrade_survives_a_failure_at_any_write(released, tmp_path, monkeyp
         assert site.once().counts() == expected
         assert site.snapshot().version == 3 and len(list(site.state.glob("store-*"))) == 1
     assert failing_step > 10
+
+
+def test_an_upgrade_changes_neither_the_token_rule_nor_which_files_are_read(released):
+    released.write("table.csv", "text\nthe table\n")
+    released.write("array.json", '["the array"]')
+    released.write("film.srt", "the dog's film")
+    assert released.once().rejections().keys() == {"table.csv", "array.json"}
+    counted = [*COUNTED, "the dog s film"]
+    assert released.counts() == slow_counts(counted, blocked=["secret"])
+    released.configure(input={"fields": ["text"]})
+    asked = [*counted, "the table", "the array"]
+    assert released.once().counts() == slow_counts(asked, blocked=["secret"])

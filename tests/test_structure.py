@@ -18,14 +18,16 @@ MAY_IMPORT = {
     "machine": {"errors"},
     "config": {"errors", "machine"},
     "text": BASE,
-    "snapshots": BASE | {"text.tokenizer"},
+    "snapshots": BASE | {"text.tokenizer", "text.values"},
     "storage": BASE | {"text.tokenizer"},
     "counts": BASE | {"storage", "text.piece"},
-    "sources": BASE | {"storage", "text", "counts.batch"},
+    "sources": BASE | {"storage", "text", "counts.batch", "counts.cells", "counts.vocabulary"},
     "training": BASE | {"snapshots.similarity", "counts.view", "counts.cells"},
     "analysis": BASE | {"snapshots", "counts.store", "storage.transaction"},
     "pipeline": BASE | STAGES,
     "service": BASE | STAGES - {"counts", "training"} | {"pipeline"},
+    "api": BASE | {"service", "snapshots.reader", "text.values"},
+    "sklearn": BASE | {"api"},
     "cli": BASE | STAGES | {"pipeline", "service"},
 }
 

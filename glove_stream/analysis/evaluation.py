@@ -2,11 +2,12 @@
 
 import unicodedata
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from glove_stream.analysis.datasets import Question, ScoredPair
+from glove_stream.analysis.datasets import ALTERNATIVES, NO_SECTION, Question, ScoredPair
 from glove_stream.machine.arrays import Array, Floats, Longs
 from glove_stream.snapshots.similarity import most_frequent, row_cosines, unit_rows
 
@@ -48,10 +49,22 @@ class Evaluator:
     def analogy(self, sections: dict[str, list[Question]], top: int = ANALOGY_VOCABULARY) -> Result:
         """3CosAdd among the `top` most frequent words. Questions beyond them are not covered."""
         names = np.array([name for name, questions in sections.items() for _ in questions])
-        ranks = self._rank_table([q for questions in sections.values() for q in questions])
-        covered = (ranks.min(axis=1) >= 0) & (ranks.max(axis=1) < top)
+        questions = [question for each in sections.values() for question in each]
+        ranks = self._rank_table([question[:3] for question in questions])
+        right = [
+            {
+                rank
+                for rank in self._rank_table([d.split(ALTERNATIVES)])[0].tolist()
+                if 0 <= rank < top
+            }
+            for *_, d in questions
+        ]
+        covered = (ranks.min(axis=1) >= 0) & (ranks.max(axis=1) < top) & list(map(bool, right))
         correct = np.zeros(len(ranks), np.bool_)
-        correct[covered] = self._answers(ranks[covered], top) == ranks[covered, 3]
+        answers = zip(
+            self._answers(ranks[covered], top).tolist(), compress(right, covered), strict=True
+        )
+        correct[covered] = [answer in accepted for answer, accepted in answers]
 
         def accuracy(chosen: Array) -> Result:
             asked = covered[chosen]
@@ -60,7 +73,7 @@ class Evaluator:
         syntactic = np.char.startswith(np.char.lower(names), "gram")  # as Mikolov's set names them
         return {
             **accuracy(np.ones(len(ranks), np.bool_)),
-            "semantic": accuracy(~syntactic),
+            "semantic": accuracy(~syntactic & (names != NO_SECTION)),
             "syntactic": accuracy(syntactic),
             "sections": {name: accuracy(names == name) for name in sections},
         }
@@ -73,7 +86,7 @@ class Evaluator:
         step = max(1, _SCORES_AT_ONCE // max(1, len(candidates)))
         for start in range(0, len(questions), step):
             self._beat()
-            a, b, c, _ = questions[start : start + step].T
+            a, b, c = questions[start : start + step].T
             scores = (candidates[b] - candidates[a] + candidates[c]) @ candidates.T
             for given in (a, b, c):
                 scores[np.arange(len(given)), given] = -np.inf

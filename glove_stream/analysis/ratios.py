@@ -1,4 +1,4 @@
-"""The ratios of co-occurrence probabilities from which the GloVe paper starts."""
+"""Questions to the counts: what goes with a word, and the GloVe paper's ratios."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from glove_stream.counts.store import CountStore
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Array
 from glove_stream.snapshots.reader import Snapshot, word_vectors
+from glove_stream.snapshots.similarity import most_frequent
 from glove_stream.storage.transaction import Transaction
 
 _PRIOR_COUNT = 2.0
@@ -49,6 +50,17 @@ def probe_ratios(
         predicted = None if fitted is None else fitted * total_j / total_i
         table.append(Probe(word, p_i, p_j, p_i / p_j if p_j else None, predicted))
     return table
+
+
+def top_companions(
+    store: CountStore, txn: Transaction, word: str, top: int
+) -> list[tuple[str, float]]:
+    word_id = _id_of(store, txn, word)
+    counts = store.counts_with(txn, word_id)
+    counts[word_id] = 0
+    ids = most_frequent(counts, counts > 0, top)
+    spellings = store.vocabulary.spellings(txn, ids)
+    return list(zip(spellings, (counts[ids] / store.unit).tolist(), strict=True))
 
 
 def _id_of(store: CountStore, txn: Transaction, word: str) -> int:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from glove_stream.cli import analysis, common, queries, running, status, upkeep
+from glove_stream.cli import analysis, common, preview, queries, running, status, upkeep
 from glove_stream.display import printable
 from glove_stream.errors import describe
 from glove_stream.service.systemd import log_to_stderr
@@ -20,8 +20,13 @@ app = typer.Typer(
 )
 
 for _command in (
-    *(running.demo, running.init, running.run, status.status),
-    *(queries.export, queries.similar, queries.analogy, queries.cooccur, queries.ratio),
+    *(running.demo, running.init, preview.preview, running.run, status.status),
+    *(
+        queries.export,
+        queries.similar,
+        queries.analogy,
+    ),
+    *(queries.cooccur, queries.companions, queries.ratio),
     *(analysis.evaluate, analysis.drift, analysis.report),
     *(status.versions, upkeep.pin, upkeep.unpin, upkeep.rollback, upkeep.resume),
     *(status.inputs, upkeep.forget, upkeep.retrain),

@@ -2,9 +2,7 @@
 
 import json
 import os
-import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +12,6 @@ import typer
 from glove_stream.config import Config, find_config, load_config
 from glove_stream.display import printable
 from glove_stream.errors import GloveStreamError
-from glove_stream.machine.workers import Pulse
 from glove_stream.snapshots.checking import open_checked
 from glove_stream.snapshots.reader import Snapshot, tokenizer_of
 
@@ -49,7 +46,7 @@ def snapshot_of(config: Path | None, version: int | None) -> Snapshot:
 
 def spelled_as_in(snapshot: Snapshot, word: str) -> str:
     """The snapshot's spelling of a word that the user typed."""
-    spelling = tokenizer_of(snapshot).normalize(word.strip())
+    spelling = tokenizer_of(snapshot).spell(word, snapshot.__contains__)
     if spelling not in snapshot:
         least = snapshot.manifest["settings"]["counts"]["min_count"]
         raise GloveStreamError(
@@ -82,26 +79,3 @@ def print_table(rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> 
     # A line is never wrapped or cut, so that it can be searched and copied.
     for line in Console(width=1 << 20).render_lines(table, pad=False):
         print("".join(segment.text for segment in line).rstrip())
-
-
-@contextmanager
-def progress_bars() -> Iterator[Pulse]:
-    """A bar for each stage, on a terminal only."""
-    if not sys.stderr.isatty():
-        yield lambda _stage, _done: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress, TaskID
-
-    tasks: dict[str, TaskID] = {}
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
-
-        def show(stage: str, done: float) -> None:
-            if stage not in tasks:
-                for finished in tasks.values():
-                    bars.update(finished, total=1, completed=1)
-                tasks[stage] = bars.add_task(stage, total=None)
-            if done:
-                bars.update(tasks[stage], total=1, completed=done)
-
-        yield show

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from glove_stream.cli.common import print_lines, print_table, progress_bars
+from glove_stream.cli.common import print_lines, print_table
 from glove_stream.config import Config, load_config
 from glove_stream.errors import GloveStreamError
 from glove_stream.service.oneshot import run_once
+from glove_stream.service.progress import progress_bars
 from glove_stream.snapshots.reader import Snapshot, open_snapshot
 
 _CONFIG = "[training]\ndim = 50\nepochs = 50\n"

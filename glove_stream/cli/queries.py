@@ -1,4 +1,4 @@
-"""export, similar, analogy, cooccur and ratio: getting vectors and counts out."""
+"""export, similar, analogy, cooccur, companions and ratio: getting vectors and counts out."""
 
 import logging
 from collections.abc import Iterator
@@ -14,12 +14,12 @@ from glove_stream.config import Config
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
 from glove_stream.snapshots import export as exports
+from glove_stream.snapshots import synonyms
 from glove_stream.snapshots.checking import open_checked
 from glove_stream.snapshots.export import Format, Part
 from glove_stream.snapshots.reader import Neighbours
 from glove_stream.snapshots.releases import Releases
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from glove_stream.counts.store import CountStore
@@ -32,25 +32,42 @@ def export(
     format: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.GLOVE,
     part: Annotated[Part, typer.Option(help="What to write for each word.")] = Part.VECTORS,
     top: Annotated[int | None, typer.Option(min=1, help="Only the most frequent words.")] = None,
+    neighbours: Annotated[
+        int, typer.Option(min=1, help="For synonyms: the most that a word gets.")
+    ] = synonyms.MOST_SYNONYMS,
+    min_cosine: Annotated[
+        float, typer.Option(min=-1, max=1, help="For synonyms: how near they must be.")
+    ] = synonyms.LEAST_COSINE,
     version: VersionOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Write the vectors for another tool, the most frequent word first."""
     snapshot = common.snapshot_of(config, version)
-    written = exports.export(snapshot, out, format, part, top)
+    if format is Format.SYNONYMS:
+        written = synonyms.export_synonyms(snapshot, out, top, neighbours, min_cosine)
+    else:
+        written = exports.export(snapshot, out, format, part, top)
     log.info("exported %d words of version %d", written, snapshot.version)
 
 
 def similar(
-    word: str,
+    words: list[str],
+    negative: Annotated[
+        list[str] | None, typer.Option("--not", help="Away from this word.")
+    ] = None,
     top: TopOption = 10,
+    min_count: Annotated[int, typer.Option(min=0, help="Leave out rarer neighbours.")] = 0,
     as_json: JsonOption = False,
     version: VersionOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Show a word's nearest neighbours by cosine."""
+    """Show the nearest neighbours by cosine of a word, or of several together."""
     snapshot = common.snapshot_of(config, version)
-    _print_neighbours(snapshot.most_similar(common.spelled_as_in(snapshot, word), top), as_json)
+    towards, away = (
+        [common.spelled_as_in(snapshot, w) for w in s] for s in (words, negative or [])
+    )
+    found = snapshot.most_similar(towards, top, negative=away, min_count=min_count)
+    _print_neighbours(found, as_json)
 
 
 def analogy(
@@ -78,12 +95,26 @@ def _print_neighbours(neighbours: Neighbours, as_json: bool) -> None:
 def cooccur(a: str, b: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show X_ab, the weighted count of A near B. It is 0 for a word that was never seen."""
     with _reading(common.settings(config)) as (store, txn):
-        first, second = (store.vocabulary.id_of(txn, word) for word in _spelled(store, [a, b]))
+        first, second = (store.vocabulary.id_of(txn, word) for word in _spelled(store, txn, [a, b]))
         count = 0.0 if first is None or second is None else store.count(txn, first, second)
     if as_json:
         common.print_json({"count": count})
     else:
         print(f"{count:.12g}")
+
+
+def companions(
+    word: str, top: TopOption = 10, as_json: JsonOption = False, config: ConfigOption = None
+) -> None:
+    """Show what a word occurs with most, from the counts."""
+    from glove_stream.analysis.ratios import top_companions
+
+    with _reading(common.settings(config)) as (store, txn):
+        found = top_companions(store, txn, _spelled(store, txn, [word])[0], top)
+    if as_json:
+        common.print_json([{"word": other, "count": count} for other, count in found])
+    else:
+        common.print_table(((other, f"{count:.12g}") for other, count in found), right=(1,))
 
 
 def ratio(
@@ -102,7 +133,7 @@ def ratio(
     root = loaded.snapshots_dir
     snapshot = open_checked(root, version) if version else Releases(root).open_released()
     with _reading(loaded) as (store, txn):
-        i, j, *probes = _spelled(store, [i, j, *(k or [])])
+        i, j, *probes = _spelled(store, txn, [i, j, *(k or [])])
         table = probe_ratios(store, txn, snapshot, (i, j), probes, top)
     if as_json:
         common.print_json({"i": i, "j": j, "probes": table})
@@ -131,6 +162,8 @@ def _reading(config: Config) -> Iterator[tuple["CountStore", Transaction]]:
         yield CountStore(txn, workers, config.training.memory_mb), txn
 
 
-def _spelled(store: "CountStore", words: list[str]) -> list[str]:
-    tokenizer = Tokenizer(store.header.mode, store.header.lowercase)
-    return [tokenizer.normalize(word.strip()) for word in words]
+def _spelled(store: "CountStore", txn: Transaction, words: list[str]) -> list[str]:
+    def is_known(word: str) -> bool:
+        return store.vocabulary.id_of(txn, word) is not None
+
+    return [store.header.tokenizer.spell(word, is_known) for word in words]

@@ -8,11 +8,12 @@ from typing import Annotated
 
 import typer
 
-from glove_stream.cli.common import ConfigOption, print_lines, progress_bars, settings
+from glove_stream.cli.common import ConfigOption, print_lines, settings
 from glove_stream.config import load_config, template
 from glove_stream.errors import StopRequested
 from glove_stream.machine.durable import make_public_folder
 from glove_stream.service import oneshot
+from glove_stream.service.progress import progress_bars
 from glove_stream.service.signals import Signals
 
 log = logging.getLogger(__name__)

@@ -15,12 +15,13 @@ from glove_stream.machine.workers import Workers
 from glove_stream.pipeline import commands
 from glove_stream.pipeline.opening import require_store
 from glove_stream.service import oneshot
+from glove_stream.service.progress import progress_bars
 from glove_stream.sources.folder import name_within
 
 
 def _submit(config: Config, command: commands.Command) -> None:
     require_store(config)
-    with common.progress_bars() as pulse:
+    with progress_bars() as pulse:
         answer = oneshot.submit(config, command, pulse)
     common.print_lines(answer)
 
@@ -47,7 +48,7 @@ def resume(config: ConfigOption = None) -> None:
 
 def forget(
     files: Annotated[
-        list[str] | None, typer.Argument(help="Paths, or names as `inputs` lists them.")
+        list[str] | None, typer.Argument(help="Files or folders, or names as `inputs` lists them.")
     ] = None,
     word: Annotated[list[str] | None, typer.Option(help="Remove a word and block it.")] = None,
     ids: Annotated[
@@ -83,7 +84,7 @@ def verify(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     loaded = settings(config)
     with suppress(StoreError):  # a store that is lost is one of the findings
         require_store(loaded)
-    with common.progress_bars() as pulse, closing(Workers(loaded.training.threads, pulse)) as pool:
+    with progress_bars() as pulse, closing(Workers(loaded.training.threads, pulse)) as pool:
         faults = find_faults(loaded, pool)
     is_sound = not any(faults.values())
     if as_json:
@@ -105,6 +106,6 @@ def backup(folder: Path, config: ConfigOption = None) -> None:
 
 def restore(folder: Path, config: ConfigOption = None) -> None:
     """Replace the state with a backup. The daemon must be stopped."""
-    with common.progress_bars() as pulse:
+    with progress_bars() as pulse:
         answer = oneshot.restore(settings(config), folder, pulse)
     common.print_lines(answer)

@@ -40,6 +40,10 @@ class Batch:
     def is_full(self) -> bool:
         return self._size >= self.store.batch_tokens
 
+    def reserve_entry(self) -> int:
+        """A number that orders something else among the entries of the change log."""
+        return self._log.reserve_entry()
+
     def add(self, piece: Piece) -> int:
         """Return its entry in the change log."""
         entry = self._log.reserve_entry()

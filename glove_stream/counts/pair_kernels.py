@@ -5,7 +5,20 @@ import numpy as np
 from glove_stream.machine.arrays import Bools, Ids, Longs
 from glove_stream.machine.intrinsics import lowest_bit, prefetch
 from glove_stream.machine.jit import helper, int64, kernel
-from glove_stream.text.piece import BREAK
+from glove_stream.text.piece import BREAK, HOLE
+
+
+@kernel
+def blank_repeats(tokens: Ids, last_document: Ids) -> None:
+    """Leave only the first of each word in a document. `last_document` comes filled with -1."""
+    document = 0
+    for position in range(len(tokens)):
+        word = tokens[position]
+        document += word == BREAK
+        if word >= 0:
+            if last_document[word] == document:
+                tokens[position] = HOLE
+            last_document[word] = document
 
 
 @kernel

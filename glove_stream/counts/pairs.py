@@ -28,8 +28,13 @@ class Passage(NamedTuple):
 
 
 class PairCounter:
-    def __init__(self, passages: Sequence[Passage], word_ids: int, purged: Longs) -> None:
-        """All ids are below `word_ids`. The `purged` ones form no pairs."""
+    def __init__(
+        self, passages: Sequence[Passage], word_ids: int, purged: Longs, is_flat: bool
+    ) -> None:
+        """All ids are below `word_ids`. The `purged` ones form no pairs.
+
+        If `is_flat`, nor do the repeats of a word within a document.
+        """
         size = 1 + sum(len(passage.tokens) + 1 for passage in passages)
         self._tokens = np.full(size, BREAK, np.int32)
         self._carried = np.zeros(size, np.bool_)
@@ -44,10 +49,11 @@ class PairCounter:
             self._tokens[np.isin(self._tokens, purged, kind="table")] = HOLE
             context = self._tokens[self._carried]
 
-        occurrences = np.zeros(word_ids + 2, np.int64)  # HOLE and BREAK index the last two
-        np.add.at(occurrences, self._tokens, 1)
-        self._occurrences = occurrences[:-2]
+        self._occurrences = _occurrences(self._tokens, word_ids)
         self.frequencies: Longs = self._occurrences.copy()
+        if is_flat:
+            pair_kernels.blank_repeats(self._tokens, np.full(word_ids, -1, np.int32))
+            self._occurrences = _occurrences(self._tokens, word_ids)
         np.subtract.at(self.frequencies, context[context >= 0], 1)
 
         self._starts = np.concatenate(([0], np.cumsum(self._occurrences)))
@@ -87,3 +93,9 @@ class PairCounter:
             *cells,
         )
         return cells.part(slice(size))
+
+
+def _occurrences(tokens: Ids, word_ids: int) -> Longs:
+    occurrences = np.zeros(word_ids + 2, np.int64)  # HOLE and BREAK index the last two
+    np.add.at(occurrences, tokens, 1)
+    return occurrences[:-2]

@@ -11,6 +11,7 @@ from glove_stream.machine.arrays import Array, Longs
 from glove_stream.machine.workers import Workers
 from glove_stream.storage.header import read_header
 from glove_stream.storage.transaction import Transaction
+from glove_stream.text.piece import MAX_FLAT_TOKENS
 
 _BYTES_PER_TOKEN = 64
 _MAX_BATCH_TOKENS = 1 << 25
@@ -20,21 +21,27 @@ class CountStore:
     def __init__(self, txn: Transaction, workers: Workers, memory_mb: int) -> None:
         self.workers = workers
         self.header = read_header(txn)
-        self.weights = distance_weights(self.header.window)
+        self.is_flat = self.header.weighting == "flat"
+        singles = distance_weights(1 if self.is_flat else self.header.window)
+        self.weights = np.ones(MAX_FLAT_TOKENS, np.int64) if self.is_flat else singles
+        """By distance, in whole units."""
         self.unit = int(self.weights[1])
         self.batch_tokens = min(_MAX_BATCH_TOKENS, (memory_mb << 20) // _BYTES_PER_TOKEN)
         self.vocabulary = Vocabulary(txn, self.header, workers)
 
         ones = distance_weights(1)
-        self.pairs = Table("pairs", self.weights, workers)
+        self.pairs = Table("pairs", singles, workers)
         self.frequencies = Table("frequencies", ones, workers)
         self.partners = Table("partners", ones, workers)
         self.mirrors = Table("mirrors", ones, workers)
         """For a word with no row yet, the higher ids that it pairs with."""
+        self.records = Table("records", ones, workers)
+        """From the key of a record (`input.unique_by`) to the source that holds it."""
 
     @property
     def tables(self) -> list[Table]:
-        return [self.vocabulary.index, self.frequencies, self.partners, self.mirrors, self.pairs]
+        small = self.vocabulary.index, self.frequencies, self.partners, self.records
+        return [*small, self.mirrors, self.pairs]
 
     def count(self, txn: Transaction, first: int, second: int) -> float:
         return int(self.pairs.values_at(txn, pair_keys(first, second).reshape(1))[0]) / self.unit
@@ -55,4 +62,4 @@ class CountStore:
         return overlay(self.pairs.read_majors(txn, majors), elsewhere)
 
     def counter(self, passages: list[Passage]) -> PairCounter:
-        return PairCounter(passages, self.header.word_ids, self.vocabulary.purged)
+        return PairCounter(passages, self.header.word_ids, self.vocabulary.purged, self.is_flat)

@@ -20,8 +20,10 @@ from glove_stream.pipeline.steps import Occasion, Owed, Step, next_step
 from glove_stream.pipeline.summary import CycleSummary
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.releases import Releases
-from glove_stream.sources.forgetting import subtract_leaving
+from glove_stream.sources.forgetting import discard, subtract_leaving
 from glove_stream.sources.intake import Intake
+from glove_stream.sources.ledger import Ledger
+from glove_stream.sources.update import Update
 from glove_stream.storage.generations import stray_folders
 from glove_stream.storage.header import new_space
 from glove_stream.training.model import Model
@@ -41,6 +43,8 @@ class Pipeline:
         """With `retrain`, a new model is begun in place of the one on disk."""
         self.config, self.releases = config, releases
         self.last_cycle: CycleSummary | None = None
+        self.update: Update | None = None
+        """Documents from Python that are still to be read."""
         self.warnings: dict[str, str] = {}
         """By the path that each is about."""
         self._summary, self._is_in_cycle = CycleSummary(), False
@@ -54,6 +58,7 @@ class Pipeline:
             self.header = self.counts.header
             newest = self._meet_snapshots()
             self.intake = stack.enter_context(closing(Intake(config, self.database, self.header)))
+            self._drop_unfinished_update()
             self._publisher = Publisher(config, self.counts, releases)
             self.learner = Learner(config, self.counts)
             if not retrain:
@@ -69,7 +74,7 @@ class Pipeline:
         is_whole = learner.is_founded and not training and not epochs
         return Owed(
             subtraction=bool(header.leaving),
-            reading=bool(self.intake.queue),
+            reading=bool(self.intake.queue or self.update),
             training=training,
             epochs=epochs,
             debt=is_whole and bool(learner.debt),
@@ -86,6 +91,10 @@ class Pipeline:
             case Step.SUBTRACT:
                 with self.batch():
                     self.workers.report("subtracting")
+            case Step.READ if self.update:
+                with self.batch() as batch:
+                    if self.update.go_on(batch, Ledger(batch.txn, self.header)):
+                        self.update = None
             case Step.READ:
                 with self.batch() as batch:
                     self._summary.files += self.intake.read(batch)
@@ -147,6 +156,15 @@ class Pipeline:
                 "in its own space, and retention will remove the other's versions unless pinned",
             )
         return newest if newest and newest.space == header.space else None
+
+    def _drop_unfinished_update(self) -> None:
+        """Its documents went with the process that had them, so it cannot be carried on."""
+        if self.header.unfinished_update:
+            with self.batch() as batch:
+                ledger = Ledger(batch.txn, self.header)
+                if source := ledger.source(self.header.unfinished_update):
+                    discard(source, batch, ledger)
+                self.header.unfinished_update = None
 
     def _warn(self, path: str, reason: str) -> None:
         log.warning("%s: %s", path, reason)

@@ -49,6 +49,7 @@ class _Upgrade:
     def run(self, stored: dict[str, Any]) -> None:
         retallied = ("format", "files", "skipped_records")
         header = msgspec.convert({k: v for k, v in stored.items() if k not in retallied}, Header)
+        header.is_from_format_1 = True
         check_token_rule(self._old, header)
         with self._new.writing() as txn:
             write_header(txn, header)

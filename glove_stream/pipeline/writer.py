@@ -19,7 +19,6 @@ from glove_stream.sources import forgetting
 from glove_stream.sources.ledger import Ledger
 from glove_stream.storage import generations
 from glove_stream.storage.database import DATA_FILE, Database
-from glove_stream.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +115,7 @@ class Writer:
         pipeline = self.pipeline
         with pipeline.batch() as batch:
             ledger = Ledger(batch.txn, pipeline.header)
-            sources = forgetting.find_sources(ledger, command.names, command.ids)
+            sources = forgetting.find_sources(ledger, command.names, command.ids, command.undo)
             words = [self._spelling(batch, word) for word in command.words]
             if command.undo:
                 lines = forgetting.readmit(sources, batch, ledger)
@@ -144,17 +143,14 @@ class Writer:
             return ["no pairs are left, so nothing is published and latest does not show this"]
         return ["latest will show this once training has ended"] * (owed.epochs or owed.training)
 
-    def _spelling(self, batch: Batch, word: str) -> str:
+    def _spelling(self, batch: Batch, typed: str) -> str:
         """The word as the store spells it."""
-        tokenizer = Tokenizer(self.config.tokens.mode, self.config.tokens.lowercase)
-        spelling, vocabulary = tokenizer.normalize(word.strip()), batch.store.vocabulary
-        is_known = vocabulary.id_of(batch.txn, spelling) is not None
-        tokens = tokenizer.tokenize(word)
-        if tokens != [spelling] and not is_known and not vocabulary.is_blocked(spelling):
-            raise RefusedError(
-                f"{word!r} is not one word to the tokenizer, which makes it {tokens}"
-            )
-        return spelling
+        vocabulary = batch.store.vocabulary
+
+        def is_known(word: str) -> bool:
+            return vocabulary.id_of(batch.txn, word) is not None or vocabulary.is_blocked(word)
+
+        return batch.store.header.tokenizer.spell(typed, is_known)
 
     def _retrain(self, command: commands.Retrain) -> Begun:
         self.reopen(msgspec.structs.replace(self.config, training=command.training), retrain=True)

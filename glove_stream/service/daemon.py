@@ -25,13 +25,13 @@ _IDLE_WAIT_SECONDS = 0.25
 _BUSY_WAIT_SECONDS = 0.02
 _HOUSEKEEPING_SECONDS = 2.0
 _MAX_RETRY_SECONDS = 30.0
-_NOT_RELOADED = ("paths.", "tokens.", "counts.window", "training.dim")
+_NOT_RELOADED = ("paths.", "tokens.", "counts.window", "counts.weighting", "training.dim")
 
 
 class Daemon:
     def __init__(self, config: Config, locks: Locks, signals: Signals) -> None:
         self._locks, self._signals = locks, signals
-        self._desk = Desk(config, lambda _stage, _done: signals.check_stop())
+        self._desk = Desk(config, lambda _stage, _done: signals.check_stop(), is_service=True)
         self._writer, self._reporter = self._desk.writer, self._desk.reporter
         self._status = self._reporter.status
         self._watcher = Watcher(config.input_dir, signals.wake.set)

@@ -22,9 +22,9 @@ _LOOK_SECONDS = 0.1
 class Desk:
     """Its owner holds the state lock, and closes it."""
 
-    def __init__(self, config: Config, pulse: Pulse) -> None:
+    def __init__(self, config: Config, pulse: Pulse, *, is_service: bool = False) -> None:
         self.writer = Writer(config, self._beat)
-        self.reporter = Reporter(self.writer)
+        self.reporter = Reporter(self.writer, is_service)
         self._pulse = pulse
         self._mailbox = Mailbox(config)
         self._begun: dict[Path, tuple[Command, Begun]] = {}

@@ -18,6 +18,9 @@ _RUNNING_SIGN = "running.lock"
 class StateBusyError(GloveStreamError):
     """Another process holds the state lock."""
 
+    def __str__(self) -> str:
+        return f"another glove-stream is already running on {self.args[0]}; stop it first"
+
 
 class Locks:
     """The kernel drops these when the process dies, however it dies."""
@@ -34,9 +37,7 @@ class Locks:
             make_public_folder(folder)
         lock = state_dir / _WRITER_LOCK
         if (lock.exists() or _is_ours(state_dir)) and not self._hold(lock):
-            raise StateBusyError(
-                f"another glove-stream is already running on {state_dir}; stop it first"
-            )
+            raise StateBusyError(state_dir)
         if not _is_ours(state_dir):
             raise GloveStreamError(
                 f"{state_dir} belongs to another account, which could not change files "
@@ -88,6 +89,11 @@ def state_lock(config: Config) -> Iterator[Locks]:
 
 def is_running(config: Config) -> bool:
     return is_locked(config.state_dir / _RUNNING_SIGN)
+
+
+def refuse_if_running(config: Config) -> None:
+    if is_running(config):
+        raise StateBusyError(config.state_dir)
 
 
 def is_locked(path: Path) -> bool:

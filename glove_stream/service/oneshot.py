@@ -3,16 +3,17 @@
 import itertools
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from glove_stream.config import Config
 from glove_stream.display import printable
 from glove_stream.errors import GloveStreamError, describe
 from glove_stream.machine.workers import Pulse, Workers
 from glove_stream.pipeline.commands import Command
+from glove_stream.pipeline.steps import FINAL
 from glove_stream.service.lock import Locks, StateBusyError, is_running, state_lock
 from glove_stream.service.requests import Request
 from glove_stream.service.status import why_nothing_is_published
@@ -74,6 +75,24 @@ def run_once(config: Config, pulse: Pulse) -> None:
             log.warning("nothing is published, as %s", reason)
         elif status.last_cycle is cycle_before:
             log.info("nothing new to count")
+
+
+def update(
+    config: Config, documents: Iterable[Any], day: int | None, pulse: Pulse
+) -> tuple[int, str | None]:
+    """Count documents and publish. Returns their id and, if nothing was published, why."""
+    from glove_stream.sources.update import Update
+
+    with running(config, pulse), _desk(config, pulse) as desk:
+        status, pipeline = desk.reporter.status, desk.writer.pipeline
+        status.running, status.is_service, status.error = True, False, None
+        pipeline.update = given = Update(documents, day, pipeline.intake.splitter, config.input)
+        while pipeline.update:  # before any command, which could reopen the pipeline
+            pipeline.step(FINAL)
+        desk.finish()
+        assert given.source is not None
+        has_pairs = desk.writer.pipeline.header.trainable
+        return given.source.id, None if has_pairs else why_nothing_is_published(status) or "no text"
 
 
 def submit(config: Config, command: Command, pulse: Pulse) -> str:

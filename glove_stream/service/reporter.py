@@ -20,10 +20,10 @@ _LEAST_LOG_SECONDS = 5
 
 
 class Reporter:
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, is_service: bool) -> None:
         self._writer = writer
         self.status = reports.load_report(writer.config)
-        self.notifier = Notifier()
+        self.notifier = Notifier(is_service)
         self._written = float("-inf")
         self._busy_since = self._logged = time.monotonic()
         self._is_failing = False

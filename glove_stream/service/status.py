@@ -22,6 +22,7 @@ from glove_stream.sources.ledger import Ledger
 from glove_stream.sources.source import edit_advice
 from glove_stream.storage.database import Database
 from glove_stream.storage.header import read_header
+from glove_stream.text.recipes import Recipes
 from glove_stream.text.tokenizer import UNSEGMENTED_ADVICE
 
 _STATUS_FILE = "status.json"
@@ -132,7 +133,9 @@ def _observe_backlog(status: Status, config: Config, reads_everything: bool) -> 
     rejected = {notice.path for notice in status.rejected}
     arrivals = [
         signature.changed_ns / 1e9
-        for name, signature in list_files(config.input_dir).files.items()
+        for name, signature in list_files(
+            config.input_dir, Recipes(config.input).ignores
+        ).files.items()
         if (name not in read or read[name].signature != signature)
         and printable(name) not in rejected
     ]

@@ -17,8 +17,9 @@ _START_USEC = 600_000_000
 class Notifier:
     """Does nothing outside systemd."""
 
-    def __init__(self) -> None:
-        address = os.environ.get("NOTIFY_SOCKET", "")
+    def __init__(self, is_service: bool = True) -> None:
+        """In another program's process, the socket is that program's."""
+        address = os.environ.get("NOTIFY_SOCKET", "") * is_service
         self._address = "\0" + address[1:] if address.startswith("@") else address
         self._ping_seconds = min(
             _PING_SECONDS, float(os.environ.get("WATCHDOG_USEC") or "inf") / 4e6

@@ -12,7 +12,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
-from glove_stream.sources.folder import is_ignored
+from glove_stream.sources.folder import is_temporary
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ class Watcher(events.FileSystemEventHandler):
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path) if path]
         within = (os.path.relpath(path, self._real_root) for path in paths)
-        names = [name for name in within if not is_ignored(name)]
+        names = [name for name in within if not is_temporary(name)]
         needs_scan = event.is_directory or isinstance(event, events.EventsLostEvent)
         if not names and not needs_scan:
             return

@@ -11,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 
 from glove_stream.display import printable
-from glove_stream.errors import GloveStreamError
+from glove_stream.errors import GloveStreamError, import_extra
 from glove_stream.machine.arrays import Floats, Longs
 from glove_stream.machine.durable import output_file, replacing
 from glove_stream.snapshots.reader import Snapshot, frequent_rows, word_vectors
@@ -28,6 +28,8 @@ class Format(StrEnum):
     WORD2VEC_BIN = "word2vec-bin"
     NPZ = "npz"
     PROJECTOR = "projector"
+    PARQUET = "parquet"
+    SYNONYMS = "synonyms"
 
 
 class Part(StrEnum):
@@ -37,7 +39,7 @@ class Part(StrEnum):
     BIASES = "biases"
 
 
-_SUGGESTED_BY_SUFFIX = {".bin": Format.WORD2VEC_BIN, ".npz": Format.NPZ}
+_SUGGESTED_BY_SUFFIX = {".bin": Format.WORD2VEC_BIN, ".npz": Format.NPZ, ".parquet": Format.PARQUET}
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 
 
@@ -50,18 +52,31 @@ def export(snapshot: Snapshot, out: Path, format: Format, part: Part, top: int |
         return len(rows)
     _warn_of_suffix(out, format)
     with output_file(out) as file:
-        if format is Format.NPZ:
-            _write_npz(file, words, _values(snapshot, part, rows), snapshot.counts[rows])
-            return len(rows)
-        if format is not Format.GLOVE:
-            file.write(b"%d %d\n" % (len(rows), _values(snapshot, part, rows[:0]).shape[1]))
-        names = iter(_without_spaces(words, snapshot))
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            values = _values(snapshot, part, rows[start : start + _ROWS_AT_ONCE])
-            is_binary = format is Format.WORD2VEC_BIN
-            lines = map(bytes, values.astype("<f4")) if is_binary else _as_text(values, " ")
-            file.writelines(b"%s %s\n" % (next(names).encode(), line) for line in lines)
+        if format in (Format.NPZ, Format.PARQUET):
+            write = _write_npz if format is Format.NPZ else _write_parquet
+            write(file, words, _values(snapshot, part, rows), snapshot.counts[rows])
+        else:
+            file.writelines(_word2vec_lines(snapshot, words, rows, format, part))
     return len(rows)
+
+
+def _word2vec_lines(
+    snapshot: Snapshot, words: list[str], rows: Longs, format: Format, part: Part
+) -> Iterator[bytes]:
+    if format is not Format.GLOVE:
+        yield b"%d %d\n" % (len(rows), _values(snapshot, part, rows[:0]).shape[1])
+    names = iter(_without_spaces(words, snapshot))
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        values = _values(snapshot, part, rows[start : start + _ROWS_AT_ONCE])
+        is_binary = format is Format.WORD2VEC_BIN
+        for line in map(bytes, values.astype("<f4")) if is_binary else _as_text(values, " "):
+            yield b"%s %s\n" % (next(names).encode(), line)
+
+
+def _write_parquet(file: BinaryIO, words: list[str], vectors: Floats, counts: Longs) -> None:
+    arrow, parquet = (import_extra(name, "parquet") for name in ("pyarrow", "pyarrow.parquet"))
+    lists = arrow.FixedSizeListArray.from_arrays(np.ravel(vectors), vectors.shape[1])
+    parquet.write_table(arrow.table({"word": words, "count": counts, "vector": lists}), file)
 
 
 def _warn_of_suffix(out: Path, format: Format) -> None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +14,15 @@ from glove_stream.machine.arrays import Array, Bools, Floats, Longs
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.similarity import most_frequent, nearest_rows, row_cosines, unit_rows
 from glove_stream.snapshots.words import Words, find_rows, named_rows
+from glove_stream.text.values import as_document, as_token, refuse_single
 
 if TYPE_CHECKING:
     from glove_stream.text.tokenizer import Tokenizer
 
 Neighbours = list[tuple[str, float]]
+Word = str | int
+"""An int names the token with that spelling, never a row."""
+_State = tuple[Path, layout.Manifest, dict[str, Array]]
 
 _ROWS_AT_ONCE = 16384
 
@@ -35,17 +40,26 @@ class Snapshot:
     """Immutable, and safe to share between threads. It outlives the deletion of its folder."""
 
     def __init__(self, folder: Path) -> None:
-        self.path = folder
-        self.manifest = layout.read_manifest(folder)
+        manifest = layout.read_manifest(folder)
         try:
             arrays = {name: np.load(folder / f"{name}.npy", "r") for name in layout.ARRAYS}
-            text = np.memmap(folder / layout.WORDS, np.uint8, "r")
-            self.version: int = self.manifest["version"]
-            self.space: str = self.manifest["space"]
+            arrays["text"] = np.memmap(folder / layout.WORDS, np.uint8, "r")
+            self.__setstate__((folder, manifest, arrays))
         except OSError:
             raise
         except Exception as error:  # numpy parses a header as Python, which can raise anything
             raise SnapshotError(f"{folder} is damaged: {error}") from error
+
+    def __getstate__(self) -> _State:
+        """A pickle holds the vectors themselves, so it outlives their version."""
+        return self.path, self.manifest, {name: np.asarray(a) for name, a in self._arrays.items()}
+
+    def __setstate__(self, state: _State) -> None:
+        self.path, self.manifest, self._arrays = _, _, arrays = state
+        for array in arrays.values():
+            array.flags.writeable = False
+        self.version: int = self.manifest["version"]
+        self.space: str = self.manifest["space"]
         self.vectors: Floats = arrays["vectors"]
         self.context_vectors: Floats = arrays["context_vectors"]
         self.biases: Floats = arrays["biases"]
@@ -53,10 +67,10 @@ class Snapshot:
         self.norms: Floats = arrays["norms"]
         self.counts: Longs = arrays["counts"]
         offsets, index = np.asarray(arrays["word_offsets"]), np.asarray(arrays["word_index"])
-        self.words = Words(text, offsets, index)
+        self.words = Words(arrays["text"], offsets, index)
         self._size = len(index)
-        if len(self.words) != len(self.vectors) or offsets[-1] != len(text):
-            raise SnapshotError(f"{folder} is damaged: its files do not agree in size")
+        if len(self.words) != len(self.vectors) or offsets[-1] != len(arrays["text"]):
+            raise ValueError("its files do not agree in size")
 
     def __len__(self) -> int:
         """The number of words. Absent and purged ones have a row but are not among them."""
@@ -69,19 +83,19 @@ class Snapshot:
         return filter(None, self.words)
 
     def __contains__(self, word: object) -> bool:
-        return word in self.words
+        return (str(word) if isinstance(word, Integral) else word) in self.words
 
-    def __getitem__(self, word: str) -> Floats:
+    def __getitem__(self, word: Word) -> Floats:
         return np.asarray(self.vectors[self._known_rows([word])[0]])
 
     def __repr__(self) -> str:
         return f"<Snapshot {self.version}: {len(self)} words, {self.vectors.shape[1]} dimensions>"
 
-    def rows(self, words: Iterable[str]) -> Longs:
+    def rows(self, words: Iterable[Word]) -> Longs:
         """The row of each word, or -1 for an unknown one."""
         return find_rows(self.words, _many(words))
 
-    def lookup(self, words: Iterable[str]) -> tuple[Floats, Bools]:
+    def lookup(self, words: Iterable[Word]) -> tuple[Floats, Bools]:
         """A vector for each word, and a mask that is False where it is unknown and so zero."""
         rows = self.rows(words)
         vectors = np.asarray(self.vectors)[rows]
@@ -92,28 +106,62 @@ class Snapshot:
         """Split text as it was split for counting."""
         return tokenizer_of(self).tokenize(text)
 
-    def embed(self, texts: Iterable[str]) -> Floats:
-        """For each text, the mean vector of its known tokens; zero if it has none."""
-        looked_up = (self.lookup(self.tokenize(text)) for text in _many(texts))
-        means = [vectors.sum(axis=0) / max(1, known.sum()) for vectors, known in looked_up]
+    def embed(self, texts: Iterable[Any]) -> Floats:
+        """For each string or list of tokens, the mean vector of its known tokens.
+
+        It is zero if there are none, and for a gap such as None or NaN.
+        """
+        from glove_stream.text.tokenizer import clean_ready_token  # it loads `regex`
+
+        refuse_single(texts, "strings")
+        tokenizer, means = tokenizer_of(self), []
+        for document in map(as_document, texts):
+            if isinstance(document, str):
+                tokens = tokenizer.tokenize(document)
+            else:
+                tokens = [tokenizer.normalize_ready(clean_ready_token(each)) for each in document]
+            vectors, known = self.lookup(tokens)
+            means.append(vectors.sum(axis=0) / max(1, known.sum()))
         return np.array(means, np.float32).reshape(-1, self.vectors.shape[1])
 
-    def most_similar(self, word: str, topn: int = 10) -> Neighbours:
-        return self.neighbours([word], topn)[0]
+    def similarity(self, first: Word, second: Word) -> float:
+        """The cosine between two words."""
+        return float(row_cosines(self[first][None], self[second][None])[0])
 
-    def neighbours(self, queries: Iterable[str] | Array, topn: int = 10) -> list[Neighbours]:
+    def most_similar(
+        self,
+        word: Word | Iterable[Word],
+        topn: int = 10,
+        *,
+        negative: Word | Iterable[Word] = (),
+        min_count: int = 0,
+    ) -> Neighbours:
+        """The nearest words to one word or to several together, and away from the `negative`."""
+        towards, away = (self._known_rows(_listed(words)) for words in (word, negative))
+        if not len(towards) and not len(away):
+            raise ValueError("name at least one word")
+        point = unit_rows(self.vectors[towards]).sum(0) - unit_rows(self.vectors[away]).sum(0)
+        return self._nearest(point[None], np.append(towards, away)[None], topn, min_count)[0]
+
+    def neighbours(
+        self, queries: Iterable[Word] | Array, topn: int = 10, *, min_count: int = 0
+    ) -> list[Neighbours]:
         """The nearest words by cosine to each of some words, or to each row of an array."""
         if isinstance(queries, np.ndarray) and queries.dtype.kind in "fiu":
             points = np.atleast_2d(queries)
-            return self._nearest(points, np.empty((len(points), 0), np.int64), topn)
+            if points.shape[1:] != self.vectors.shape[1:]:
+                raise ValueError(
+                    f"a point has {self.vectors.shape[1]} numbers; pass integer ids as a list"
+                )
+            return self._nearest(points, np.empty((len(points), 0), np.int64), topn, min_count)
         rows = self._known_rows(queries)
-        return self._nearest(self.vectors[rows], rows[:, None], topn)
+        return self._nearest(self.vectors[rows], rows[:, None], topn, min_count)
 
-    def analogy(self, a: str, b: str, c: str, topn: int = 10) -> Neighbours:
+    def analogy(self, a: Word, b: Word, c: Word, topn: int = 10) -> Neighbours:
         """`a` is to `b` as `c` is to what?"""
         return self.analogies([(a, b, c)], topn)[0]
 
-    def analogies(self, questions: Iterable[Sequence[str]], topn: int = 10) -> list[Neighbours]:
+    def analogies(self, questions: Iterable[Sequence[Word]], topn: int = 10) -> list[Neighbours]:
         rows = self._known_rows(word for a, b, c in questions for word in (a, b, c)).reshape(-1, 3)
         a, b, c = (unit_rows(self.vectors[column]) for column in rows.T)
         return self._nearest(b - a + c, rows, topn)
@@ -149,26 +197,31 @@ class Snapshot:
         keyed.expandos["count"] = np.asarray(self.counts)[rows]
         return keyed
 
-    def _known_rows(self, words: Iterable[str]) -> Longs:
-        words = list(_many(words))
+    def _known_rows(self, words: Iterable[Word]) -> Longs:
+        refuse_single(words, "strings")
+        words = list(words)
         rows = self.rows(words)
         if (rows < 0).any():
             raise KeyError(words[rows.argmin()])
         return rows
 
-    def _nearest(self, points: Floats, excluded: Longs, topn: int) -> list[Neighbours]:
+    def _nearest(
+        self, points: Floats, excluded: Longs, topn: int, min_count: int = 0
+    ) -> list[Neighbours]:
         vectors, norms = np.asarray(self.vectors), np.asarray(self.norms)
+        if min_count:
+            norms = norms * (np.asarray(self.counts) >= min_count)  # a zero row is left out
         found = nearest_rows(vectors, norms, points, list(excluded), topn)
         return [[(self.words[row], cosine) for row, cosine in answer] for answer in found]
 
 
 def tokenizer_of(snapshot: Snapshot) -> "Tokenizer":
-    from glove_stream.text.tokenizer import RULE_VERSION, Tokenizer  # it loads `regex`
+    from glove_stream.text.tokenizer import RULES, Tokenizer  # it loads `regex`
 
     settings = snapshot.manifest["settings"]["tokens"]
-    if (rule := settings.get("rule", 1)) != RULE_VERSION:
+    if (rule := settings.get("rule", 1)) not in RULES:
         raise SnapshotError(f"{snapshot.path} uses token rule {rule}; upgrade glove-stream")
-    return Tokenizer(settings["mode"], settings["lowercase"])
+    return Tokenizer(settings["mode"], settings["lowercase"], rule, settings.get("drop", ""))
 
 
 def frequent_rows(snapshot: Snapshot, top: int | None = None) -> Longs:
@@ -220,7 +273,10 @@ def _why_missing(root: Path, folder: Path, version: int | None, error: OSError) 
     return f"there is no version {version} in {root}; the versions kept are: {kept}"
 
 
-def _many(words: Iterable[str]) -> Iterable[str]:
-    if isinstance(words, str):
-        raise TypeError("expected several strings, such as a list, but got one string")
-    return words
+def _many(words: Iterable[Word]) -> list[str]:
+    refuse_single(words, "strings")
+    return [word if type(word) is str else as_token(word) for word in words]
+
+
+def _listed(words: Word | Iterable[Word]) -> Iterable[Word]:
+    return words if isinstance(words, Iterable) and not isinstance(words, str) else [words]

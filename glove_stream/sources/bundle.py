@@ -3,6 +3,7 @@
 A file that is in any way doubtful is left for `identity.py` and `reading.py`.
 """
 
+import codecs
 import os
 import time
 from collections import defaultdict
@@ -11,14 +12,17 @@ from itertools import compress
 import msgspec
 import numpy as np
 
+from glove_stream.config import Input
 from glove_stream.counts.batch import Batch
 from glove_stream.sources.fingerprint import DIGEST_BYTES, Fingerprint, fingerprint_of, short_ends
 from glove_stream.sources.folder import Signature, signature_of
 from glove_stream.sources.ledger import Ledger, Sighting
 from glove_stream.text.decoding import read_small_utf8
-from glove_stream.text.formats import format_of
+from glove_stream.text.formats import format_of, refuse_foreign_suffix
+from glove_stream.text.inspection import line_reader
 from glove_stream.text.piece import BREAK, Origin, Piece, day_of
 from glove_stream.text.reader import Reader
+from glove_stream.text.splitter import Splitter
 from glove_stream.text.tokenizer import looks_unsegmented
 
 BUNDLE_FILES = 256
@@ -33,30 +37,34 @@ class _File(msgspec.Struct):
 
 
 def take_bundle(
-    root: str, names: list[str], readers: dict[str, Reader], batch: Batch, ledger: Ledger
+    root: str, recipes: dict[str, Input], splitter: Splitter, batch: Batch, ledger: Ledger
 ) -> dict[str, Signature]:
     """Count those of some paths, all unknown to the ledger, that are small and plainly new."""
-    contents = [(name, read_small_utf8(f"{root}/{name}", _MAX_FILE_BYTES)) for name in names]
-    by_format: dict[str, list[_File]] = defaultdict(list)
+    contents = [(name, read_small_utf8(f"{root}/{name}", _MAX_FILE_BYTES)) for name in recipes]
+    alike: dict[tuple[str, int], list[_File]] = defaultdict(list)
     starts: set[bytes] = set()
     for name, (text, status) in ((name, content) for name, content in contents if content):
-        fingerprint = fingerprint_of(text)
+        fingerprint, recipe = fingerprint_of(text), recipes[name]
         start = fingerprint.levels[0][:DIGEST_BYTES] if fingerprint.levels else fingerprint.digest
         is_known = start in starts or _is_like_a_known_text(text, fingerprint, ledger)
         starts.add(start)
-        if not is_known and (format := _plain_format(name, text)):
-            by_format[format].append(_File(name, signature_of(status), text, fingerprint))
+        if not is_known and (format := _line_format(name, text, recipe, ledger)):
+            alike[format, id(recipe)].append(_File(name, signature_of(status), text, fingerprint))
     taken: dict[str, Signature] = {}
-    for format, files in by_format.items():
-        taken |= _count(files, format, readers[format], batch, ledger)
+    for (format, _), files in alike.items():
+        recipe = recipes[files[0].name]
+        if codecs.lookup(recipe.encoding).name == "utf-8":
+            taken |= _count(files, format, line_reader(format, splitter, recipe), batch, ledger)
     return taken
 
 
-def _plain_format(name: str, text: str) -> str | None:
+def _line_format(name: str, text: str, recipe: Input, ledger: Ledger) -> str | None:
     try:
-        return None if looks_unsegmented(text) else format_of(name, text)
+        refuse_foreign_suffix(name, recipe, ledger.header.is_from_format_1)
+        format = format_of(name, text, recipe, ledger.header.is_from_format_1)
     except Exception:  # read by itself, it will be set aside with the reason
         return None
+    return format if format in ("text", "jsonl") and not looks_unsegmented(text) else None
 
 
 def _is_like_a_known_text(text: str, fingerprint: Fingerprint, ledger: Ledger) -> bool:
@@ -72,8 +80,10 @@ def _count(
     files: list[_File], format: str, reader: Reader, batch: Batch, ledger: Ledger
 ) -> dict[str, Signature]:
     try:
-        (parsed,) = reader.parse("\n".join([*(file.text for file in files), ""]), 0)
+        parsed = reader.split_whole("\n".join([*(file.text for file in files), ""]))
     except Exception:  # read one by one, the file that is to blame will raise it again
+        parsed = None
+    if parsed is None:
         return {}
     words, tokens = parsed.scanned
     lines = np.array([file.text.count("\n") + 1 for file in files])
@@ -92,7 +102,7 @@ def _count(
         )
         source.tokens = size - breaks
         sources.append(source)
-        sightings.append(Sighting(name, file.signature, source.id))
+        sightings.append(Sighting(name, file.signature, source.id, source.length))
     ledger.put_new(sources)
     ledger.put_sightings(sightings)
     return {file.name: file.signature for file in files}

@@ -46,6 +46,10 @@ class Hasher:
     def digest(self) -> bytes:
         return self._hash.digest()[:DIGEST_BYTES]
 
+    @property
+    def last_level(self) -> bytes:
+        return self._levels[-1][:DIGEST_BYTES]
+
     def fingerprint(self) -> Fingerprint:
         return Fingerprint(self.length, self.digest, self._levels, self.last_milestone)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,7 +35,7 @@ def signature_of(status: os.stat_result) -> Signature:
     return Signature(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
-def is_ignored(name: str) -> bool:
+def is_temporary(name: str) -> bool:
     return any(map(_TEMPORARY.fullmatch, name.split("/")))
 
 
@@ -48,7 +49,7 @@ def look_at(root: Path | str, name: str) -> Signature | None:
     return None
 
 
-def list_files(root: Path) -> Listing:
+def list_files(root: Path, ignores: Callable[[str], bool]) -> Listing:
     listing = Listing({}, {})
     folders = [""]
     while folders:
@@ -58,9 +59,10 @@ def list_files(root: Path) -> Listing:
             with os.scandir(path) as entries:
                 for entry in entries:
                     name = folder + entry.name
-                    if _TEMPORARY.fullmatch(entry.name):
+                    is_folder = entry.is_dir(follow_symlinks=False)
+                    if _TEMPORARY.fullmatch(entry.name) or ignores(name + "/" * is_folder):
                         continue
-                    if entry.is_dir(follow_symlinks=False):
+                    if is_folder:
                         folders.append(name + "/")
                     elif signature := look_at(path, entry.name):
                         listing.files[name] = signature

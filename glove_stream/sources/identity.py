@@ -21,7 +21,7 @@ from glove_stream.sources.source import Source
 from glove_stream.sources.survey import Survey
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.piece import Origin
-from glove_stream.text.reader import Reader
+from glove_stream.text.splitter import Splitter
 
 _SOURCES_TO_COMPARE = 16
 
@@ -35,15 +35,16 @@ class Verdict(NamedTuple):
 
 
 class Identifier:
-    def __init__(
-        self, root: Path, readers: dict[str, Reader], batch: Batch, ledger: Ledger
-    ) -> None:
-        self._root, self._readers, self._batch, self._ledger = root, readers, batch, ledger
+    def __init__(self, root: Path, splitter: Splitter, batch: Batch, ledger: Ledger) -> None:
+        self._root, self._splitter, self._batch, self._ledger = root, splitter, batch, ledger
 
-    def identify(self, survey: Survey) -> Verdict:
+    def identify(self, survey: Survey, replaced: Source | None) -> Verdict:
+        """`replaced` is about to go, so the file cannot be a start of it."""
         own_id = survey.previous.id if survey.previous else None
         starts = [s for s in survey.starts if s.id == own_id or not s.fingerprint.is_short]
-        source = self._ledger.with_digest(survey.fingerprint.digest) or self._longer_text(survey)
+        same = self._ledger.with_digest(survey.fingerprint.digest)
+        matches = chain([same], self._longer_texts(survey))
+        source = next((known for known in matches if known and known != replaced), None)
         is_new = False
         if source is None:
             starts = starts or [*filter(self._has_moved, survey.starts)][-1:]
@@ -56,12 +57,15 @@ class Identifier:
                 source, is_new = self._new_source(survey, starts), True
             source.time = time.time()
         superseded = [known for known in starts if known is not source and not known.is_forgotten]
+        if survey.recipe.unique_by:  # they hold records that the longer text has skipped
+            superseded = [known for known in superseded if known.format != source.format]
         return Verdict(source, is_new, superseded)
 
     def words_in(self, survey: Survey, known: Source) -> Iterator[str]:
         """The file's words, read as a known text was."""
-        chunks, cursor = survey.read_from(known.start), Cursor(known.start)
-        parts = self._readers[known.format].read(chunks, cursor, Origin())
+        parts = survey.read(
+            known.format, self._splitter, Cursor(known.start, known.start_line), Origin()
+        )
         return likeness.words_of(part.piece for part in parts)
 
     def _new_source(self, survey: Survey, starts: list[Source]) -> Source:
@@ -70,7 +74,8 @@ class Identifier:
             last = starts[-1]
             source.start = last.length if last.is_forgotten else last.start
             source.follows = last.follows + [last.id] * last.is_forgotten
-            source.cursor = Cursor(source.start, last.cursor.line if last.is_forgotten else 1)
+            source.start_line = survey.line_at(source.start)
+            source.cursor = Cursor(source.start, source.start_line)
         return source
 
     def _has_moved(self, known: Source) -> bool:
@@ -82,16 +87,15 @@ class Identifier:
             for name in known.names
         )
 
-    def _longer_text(self, survey: Survey) -> Source | None:
-        """A known text of which this file is only the start, such as an older copy of a log."""
+    def _longer_texts(self, survey: Survey) -> Iterator[Source]:
+        """Known texts of which this file is only the start, such as an older copy of a log."""
         fingerprint = survey.fingerprint
         if fingerprint.is_short:
-            return None
+            return
         others = islice(self._ledger.longer_sources(fingerprint), _SOURCES_TO_COMPARE)
         for known in chain(filter(None, [survey.previous]), others):
             if fingerprint.may_be_start_of(known.fingerprint) and self._words_agree(survey, known):
-                return known
-        return None
+                yield known
 
     def _words_agree(self, survey: Survey, known: Source) -> bool:
         if survey.fingerprint.length <= known.start:
@@ -102,3 +106,12 @@ class Identifier:
             return likeness.passes_checks(words, checks, known.is_finished)
         counted = likeness.words_of(self._batch.pieces_of(known.id))
         return likeness.is_start_of(words, counted, known.is_finished)
+
+
+def replaced_by(survey: Survey, held_length: int | None) -> Source | None:
+    """Under `on_edit = "replace"`, the text that the path held whole and no longer starts with."""
+    old = survey.previous
+    if survey.recipe.on_edit != "replace" or old is None or old.is_forgotten:
+        return None
+    is_kept = old.fingerprint.digest == survey.fingerprint.digest or old in survey.starts
+    return None if is_kept or held_length not in (None, old.length) else old

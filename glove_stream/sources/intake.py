@@ -1,6 +1,5 @@
 """Which files have been dealt with, and taking in those that have not."""
 
-import codecs
 import logging
 import os
 import time
@@ -14,7 +13,8 @@ from glove_stream.errors import GloveStreamError, UnreadableInputError, describe
 from glove_stream.sources import likeness
 from glove_stream.sources.bundle import BUNDLE_FILES, take_bundle
 from glove_stream.sources.folder import Signature, list_files, look_at, signature_of
-from glove_stream.sources.identity import Identifier
+from glove_stream.sources.forgetting import discard
+from glove_stream.sources.identity import Identifier, replaced_by
 from glove_stream.sources.ledger import Ledger, Sighting
 from glove_stream.sources.reading import Reading
 from glove_stream.sources.source import Source
@@ -22,7 +22,8 @@ from glove_stream.sources.survey import Survey
 from glove_stream.storage.database import Database
 from glove_stream.storage.header import Header
 from glove_stream.text.decoding import TextFile
-from glove_stream.text.formats import make_readers
+from glove_stream.text.recipes import Recipes
+from glove_stream.text.splitter import Splitter
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +38,9 @@ class Rejection(NamedTuple):
 
 class Intake:
     def __init__(self, config: Config, database: Database, header: Header) -> None:
-        self._root, self._encoding = config.input_dir, config.input.encoding
+        self._root, self._recipes = config.input_dir, Recipes(config.input)
         self._database, self._header = database, header
-        self._readers = make_readers(config)
+        self.splitter = Splitter(header.tokenizer, header.weighting == "flat")
         self.queue: deque[str] = deque()
         """The files that this cycle has yet to read. The first may be partly counted."""
         self._queued = self._left_by_bundle = 0
@@ -84,6 +85,8 @@ class Intake:
         return bool(self._read.keys() - self._rejected.keys())
 
     def is_pending(self, name: str, signature: Signature) -> bool:
+        if self._recipes.ignores(name):
+            return False
         if rejection := self._rejected.get(name):
             return rejection.signature != signature or time.monotonic() > rejection.retry_at
         return self._read.get(name) != signature
@@ -94,7 +97,7 @@ class Intake:
 
     def scan(self) -> dict[str, Signature]:
         """Look through the whole input folder and return the files that need reading."""
-        files, unreadable = list_files(self._root)
+        files, unreadable = list_files(self._root, self._recipes.ignores)
         self.is_scan_due = False
         for name in unreadable.keys() - self._unreadable_folders.keys():
             log.warning("%s: %s", self._root / name, unreadable[name])
@@ -115,7 +118,7 @@ class Intake:
     def read(self, batch: Batch) -> int:
         """Fill a batch from the queue. Returns how many files were read to their end."""
         ledger, files = Ledger(batch.txn, self._header), 0
-        identifier = Identifier(self._root, self._readers, batch, ledger)
+        identifier = Identifier(self._root, self.splitter, batch, ledger)
         while self.queue and not batch.is_full:
             batch.store.workers.report("reading", self.share_done)
             if not self._left_by_bundle:
@@ -130,7 +133,7 @@ class Intake:
                 if isinstance(error, GloveStreamError) != isinstance(error, UnreadableInputError):
                     raise  # the store's fault or a setting's, not the file's
                 if self._reading:
-                    self._reading.abandon(batch, ledger)
+                    self._reading.abandon(ledger)
                 self._reject(name, error)
             self.close()
             self.queue.popleft()
@@ -141,8 +144,8 @@ class Intake:
         """Take what can be taken together from the front of the queue, and leave the rest there."""
         names = [self.queue.popleft() for _ in range(min(BUNDLE_FILES, len(self.queue)))]
         unknown = [name for name in names if name not in self._read and name not in self._rejected]
-        is_utf8 = codecs.lookup(self._encoding).name == "utf-8"
-        taken = take_bundle(str(self._root), unknown * is_utf8, self._readers, batch, ledger)
+        recipes = {name: self._recipes.of(name) for name in unknown}
+        taken = take_bundle(str(self._root), recipes, self.splitter, batch, ledger)
         self._read |= taken
         self.queue.extendleft(name for name in reversed(names) if name not in taken)
         self._left_by_bundle = len(names) - len(taken)
@@ -150,27 +153,53 @@ class Intake:
 
     def _take(self, name: str, batch: Batch, ledger: Ledger, identifier: Identifier) -> bool:
         """False if the batch filled before the file's end."""
-        raw_name = os.fsencode(name)
-        if self._file is None:
-            self._file = TextFile(f"{self._root}/{name}", self._encoding)
-            sighting = ledger.sighting(raw_name) if name in self._read else None
-            previous = ledger.source(sighting.source) if sighting else None
-            survey = Survey(name, self._file, previous, ledger, batch.store.workers.beat)
-            if survey.fingerprint.length:
-                verdict = identifier.identify(survey)
-                reader = self._readers[verdict.source.format]
-                if verdict.source.is_forgotten:
-                    _meet_forgotten(verdict.source, survey, ledger, identifier)
-                self._reading = Reading(survey, verdict, reader, batch)
-        source_id = self._reading.source.id if self._reading else None
-        if self._reading and not self._reading.go_on(batch, ledger):
-            # So that `forget` finds this text by its path, and yet a start reads on.
-            ledger.put_sightings([Sighting(raw_name, Signature(0, 0, 0, 0), source_id)])
-            return False
-        self._read[name] = signature = signature_of(self._file.status)
-        ledger.put_sightings([Sighting(raw_name, signature, source_id)])
+        file = self._file or self._begin(name, batch, ledger, identifier)
+        sighting = Sighting(os.fsencode(name), signature_of(file.status), None)
+        if reading := self._reading:
+            sighting.source, sighting.length = reading.source.id, reading.survey.length
+            if not reading.go_on(batch, ledger):
+                # So that `forget` finds this text by its path, and yet a start reads on.
+                sighting.signature = Signature(0, 0, 0, 0)
+                ledger.put_sightings([sighting])
+                return False
+            self._take_out(ledger.source(reading.source.replaces), name, batch, ledger)
+            reading.source.replaces = None
+            ledger.put(reading.source)
+        ledger.put_sightings([sighting])
+        self._read[name] = sighting.signature
         self._rejected.pop(name, None)
         return True
+
+    def _begin(self, name: str, batch: Batch, ledger: Ledger, identifier: Identifier) -> TextFile:
+        recipe = self._recipes.of(name)
+        self._file = TextFile(f"{self._root}/{name}", recipe.encoding, batch.store.workers.beat)
+        sighting = ledger.sighting(os.fsencode(name)) if name in self._read else None
+        previous = ledger.source(sighting.source) if sighting else None
+        survey = Survey(name, self._file, recipe, previous, ledger)
+        replaced = replaced_by(survey, sighting.length if sighting else None)
+        if not survey.length:
+            self._take_out(replaced, name, batch, ledger)
+            return self._file
+        verdict = identifier.identify(survey, replaced)
+        if replaced:
+            verdict.source.replaces = replaced.id
+        if verdict.source.is_forgotten:
+            _meet_forgotten(verdict.source, survey, ledger, identifier)
+        self._reading = Reading(survey, verdict, self.splitter, batch)
+        return self._file
+
+    def _take_out(self, old: Source | None, name: str, batch: Batch, ledger: Ledger) -> None:
+        """Discard a text that a rewrite has replaced. Other paths that hold it are read again."""
+        if old is None or old.is_forgotten:
+            return
+        discard(old, batch, ledger)
+        self._take_out(ledger.source(old.replaces), name, batch, ledger)
+        for other in map(os.fsdecode, old.names):
+            if other != name and other in self._read:
+                del self._read[other]
+                ledger.remove_sighting(os.fsencode(other))
+                self.queue.append(other)
+                self._queued += 1
 
     def _reject(self, name: str, error: Exception) -> None:
         signature = signature_of(self._file.status) if self._file else look_at(self._root, name)

@@ -26,6 +26,8 @@ class Sighting(msgspec.Struct, array_like=True, gc=False):
     name: bytes
     signature: Signature
     source: int | None
+    length: int | None = None
+    """Less than the source's, if the path held only its start."""
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -35,11 +37,11 @@ _decode_sighting = msgspec.msgpack.Decoder(Sighting).decode
 
 class Ledger:
     def __init__(self, txn: Transaction, header: Header) -> None:
-        self._txn, self._header = txn, header
+        self._txn, self.header = txn, header
 
     def new_source(self, format: str, fingerprint: Fingerprint) -> Source:
-        self._header.next_source += 1
-        return Source(self._header.next_source - 1, format, fingerprint)
+        self.header.next_source += 1
+        return Source(self.header.next_source - 1, format, fingerprint)
 
     def source(self, source_id: int | None) -> Source | None:
         packed = self._txn.get("sources", number_key(source_id)) if source_id else None
@@ -128,8 +130,8 @@ class Ledger:
         return entries & keep
 
     def _tally(self, source: Source, sign: int) -> None:
-        self._header.files += sign * (not source.is_forgotten)
-        self._header.skipped_records += sign * source.skipped_records
+        self.header.files += sign * (not source.is_forgotten)
+        self.header.skipped_records += sign * source.skipped_records
 
 
 def _index_entries(source: Source) -> Iterator[_IndexEntry]:

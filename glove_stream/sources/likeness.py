@@ -8,7 +8,7 @@ from itertools import chain, islice, pairwise
 
 from glove_stream.text.piece import Piece
 
-_END = "\n"
+DOCUMENT_END = "\n"
 _GROUP_WORDS = 8
 _ANY = 0
 _WORDS_TO_COMPARE = 20_000
@@ -18,12 +18,12 @@ _EDIT_SHARE = 0.6
 
 def words_of(pieces: Iterable[Piece]) -> Iterator[str]:
     """The words in order, with "" for one that has no spelling and "\\n" after each document."""
-    last = _END
+    last = DOCUMENT_END
     for piece in pieces:
-        spelled = [*piece.words, "", _END]  # HOLE and BREAK index the last two
+        spelled = [*piece.words, "", DOCUMENT_END]  # HOLE and BREAK index the last two
         words = map(spelled.__getitem__, piece.tokens.tolist())
-        for word in words if piece.continues else chain([_END], words):
-            if word != _END or last != _END:
+        for word in words if piece.continues else chain([DOCUMENT_END], words):
+            if word != DOCUMENT_END or last != DOCUMENT_END:
                 yield (last := word)
 
 
@@ -32,7 +32,7 @@ def is_start_of(words: Iterable[str], known: Iterator[str], is_whole: bool) -> b
     for word, following in pairwise(chain(words, [None])):
         expected = next(known, None)
         if expected is None or word is None:
-            return not is_whole or (word == _END and following is None)
+            return not is_whole or (word == DOCUMENT_END and following is None)
         if expected not in (word, ""):
             return following is None and _loosely(expected).startswith(_loosely(word))
     return True
@@ -56,7 +56,9 @@ def passes_checks(words: Iterable[str], checks: bytes, is_whole: bool) -> bool:
 
 def looks_edited(old: Iterable[str], new: Iterable[str]) -> bool:
     """Whether most of the shorter text, judged by its start, is also in the other."""
-    texts = [list(islice(filter(_END.__ne__, words), _WORDS_TO_COMPARE)) for words in (old, new)]
+    texts = [
+        list(islice(filter(DOCUMENT_END.__ne__, words), _WORDS_TO_COMPARE)) for words in (old, new)
+    ]
     size = max(1, min(_PHRASE_WORDS, min(map(len, texts)) // 8))
     first, second = ({*zip(*(text[n:] for n in range(size)), strict=False)} for text in texts)
     return len(first & second) >= max(1, _EDIT_SHARE * min(len(first), len(second)))
@@ -66,11 +68,11 @@ def _checks(words: Iterable[str]) -> Iterator[int]:
     """One for each group of words that is complete, whatever may follow it."""
     group: list[str] = []
     for word in words:
-        if len(group) == _GROUP_WORDS or word == _END:
-            check = zlib.crc32("\t".join(group).encode(), word == _END) % 0xFFFF + 1
+        if len(group) == _GROUP_WORDS or word == DOCUMENT_END:
+            check = zlib.crc32("\t".join(group).encode(), word == DOCUMENT_END) % 0xFFFF + 1
             yield _ANY if "" in group else check
             group = []
-        if word != _END:
+        if word != DOCUMENT_END:
             group.append(word)
 
 

@@ -25,6 +25,7 @@ class Source(msgspec.Struct, omit_defaults=True):
     is_forgotten: bool = False
     start: int = 0
     """The characters before this one are forgotten text."""
+    start_line: int = 1
     follows: list[int] = []
     """The forgotten sources that those characters belong to."""
 
@@ -39,6 +40,8 @@ class Source(msgspec.Struct, omit_defaults=True):
     looks_unsegmented: bool = False
     edit_of: int | None = None
     """The source that it replaced at its path, if most of the two is alike."""
+    replaces: int | None = None
+    """Under `on_edit = "replace"`, the source that goes once this one is counted."""
 
     @property
     def name(self) -> str:
@@ -81,5 +84,5 @@ class Source(msgspec.Struct, omit_defaults=True):
 def edit_advice(old_id: int) -> str:
     return (
         "it was edited and has been counted again, beside its old text; "
-        f'"glove-stream forget --id {old_id}" takes the old text out'
+        f'"glove-stream forget --id {old_id}" takes the old text out, as input.on_edit can'
     )

@@ -1,83 +1,33 @@
-"""The first reading of a file: is it text that we can use, and what known texts start it?"""
+"""A file's fingerprint, and the known texts that it starts with."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
-
-from glove_stream.errors import UnreadableInputError
+from glove_stream.config import Input
 from glove_stream.sources.fingerprint import Hasher, short_ends
 from glove_stream.sources.ledger import Ledger
 from glove_stream.sources.source import Source
 from glove_stream.text.decoding import TextFile
-from glove_stream.text.formats import HEAD_CHARS, format_of
-
-_CHUNKS_KEPT = 8
+from glove_stream.text.inspection import Inspection
 
 
-class Survey:
-    """Reads the whole file before any of it is counted, so that a bad file adds nothing."""
-
+class Survey(Inspection):
     def __init__(
-        self,
-        name: str,
-        file: TextFile,
-        previous: Source | None,
-        ledger: Ledger,
-        beat: Callable[[], None],
+        self, name: str, file: TextFile, recipe: Input, previous: Source | None, ledger: Ledger
     ) -> None:
         """`previous` is what the path held when it was last read."""
-        self.name, self.file, self.previous = name, file, previous
+        self.previous = previous
         self.starts: list[Source] = []
         """The known texts that this one starts with and goes on from, the longest last."""
-        self._beat = beat
         self._hasher = Hasher()
         self._pauses = {previous.length} if previous else set()
         """The lengths at which a known text may end."""
-        self._chunk_hashes: list[tuple[int, int]] = []
-        self._last_chunks: deque[str] = deque(maxlen=_CHUNKS_KEPT)
-
-        head, self.format = "", ""
-        for text in filter(None, file.chunks()):
-            beat()
-            if not self.format:
-                # A log that was truncated under its writer starts with zero bytes.
-                head = (head + text).lstrip("\0")[:HEAD_CHARS]
-                self.format = format_of(name, head) if len(head) == HEAD_CHARS else ""
-            self._hash(text, ledger)
-            self._chunk_hashes.append((len(text), hash(text)))
-            self._last_chunks.append(text)
-        self.format = self.format or format_of(name, head)
-        if self._last_chunks and self._last_chunks[-1].endswith("\0" * 4):
-            raise UnreadableInputError(
-                "it ends in zero bytes, as a download does that is still being filled in"
-            )
+        is_old = ledger.header.is_from_format_1
+        super().__init__(name, file, recipe, is_old, lambda text: self._hash(text, ledger))
         self.fingerprint = self._hasher.fingerprint()
-
-    def read_from(self, start: int) -> Iterator[str]:
-        """The surveyed text from an offset on, whatever has been appended since."""
-        offset = self.fingerprint.length - sum(map(len, self._last_chunks))
-        chunks = iter(self._last_chunks)
-        if start < offset:
-            offset, chunks = 0, self._read_again()
-        for text in chunks:
-            self._beat()
-            if offset + len(text) > start:
-                yield text[max(0, start - offset) :]
-            offset += len(text)
-
-    def _read_again(self) -> Iterator[str]:
-        chunks = filter(None, self.file.chunks())
-        for length, expected in self._chunk_hashes:
-            text = next(chunks, "")[:length]
-            if hash(text) != expected:
-                raise UnreadableInputError(
-                    "it changed while it was being read; it will be read again"
-                )
-            yield text
 
     def _hash(self, text: str, ledger: Ledger) -> None:
         hasher, pauses, done = self._hasher, self._pauses, 0
         if not hasher.length:
             pauses.update(short_ends(text))
+        may_be_known = True
         while done < len(text):
             if hasher.length in pauses:
                 pauses.remove(hasher.length)
@@ -85,6 +35,7 @@ class Survey:
                 if known and known.length == hasher.length:
                     self.starts.append(known)
             step = min((hasher.next_milestone, *pauses)) - hasher.length
-            if hasher.feed(text[done : done + step]):
+            if hasher.feed(text[done : done + step]) and may_be_known:
                 pauses.update(ledger.lengths_after(hasher.last_milestone))
+                may_be_known = ledger.knows_start(hasher.last_level)
             done += step

@@ -7,7 +7,7 @@ import msgspec
 from glove_stream.config import Config
 from glove_stream.errors import StoreError
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.tokenizer import RULE_VERSION
+from glove_stream.text.tokenizer import RULES, Tokenizer
 
 _PLACE = ("state", b"header")
 
@@ -22,6 +22,10 @@ class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     space: str
     min_count: int | None = None
     """Every word that is at least this frequent has a row."""
+    drop: str = ""
+    weighting: str = "distance"
+    is_from_format_1: bool = False
+    """Such a store reads only the formats that it always did, unless the config asks for more."""
     batch: int = 0
     tokens: int = 0
     word_ids: int = 0
@@ -39,6 +43,8 @@ class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """Cells ever written."""
     leaving: list[int] = []
     """The sources whose text has yet to be subtracted."""
+    unfinished_update: int | None = None
+    """A source whose documents came from Python, until the last of them is counted."""
     checkpointed_rows: int = 0
     last_version: int = 0
 
@@ -48,7 +54,14 @@ class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
             "counts.window": self.window,
             "tokens.mode": self.mode,
             "tokens.lowercase": self.lowercase,
+            "tokens.rule": self.token_rule,
+            "tokens.drop": self.drop,
+            "counts.weighting": self.weighting,
         }
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.mode, self.lowercase, self.token_rule, self.drop)
 
 
 def new_space() -> str:
@@ -56,9 +69,11 @@ def new_space() -> str:
 
 
 def new_header(config: Config) -> Header:
-    tokens = config.tokens
-    rule = tokens.mode, tokens.lowercase, RULE_VERSION
-    return Header(config.counts.window, *rule, new_space(), config.counts.min_count)
+    tokens, counts = config.tokens, config.counts
+    rule = tokens.mode, tokens.lowercase, tokens.rule or max(RULES)
+    return Header(
+        counts.window, *rule, new_space(), counts.min_count, tokens.drop, counts.weighting
+    )
 
 
 def read_header(txn: Transaction) -> Header:
@@ -75,7 +90,7 @@ def write_header(txn: Transaction, header: Header) -> None:
 
 
 def check_token_rule(txn: Transaction, header: Header) -> None:
-    if header.token_rule != RULE_VERSION:
+    if header.token_rule not in RULES:
         raise _too_new(txn, f"token rule {header.token_rule}, which is unknown here")
 
 

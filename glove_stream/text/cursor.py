@@ -13,3 +13,5 @@ class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
     """In characters, after decompression and decoding."""
     line: int = 1
     in_document: bool = False
+    from_line: int = 0
+    """The records before this line are counted, though they lie past `offset`."""

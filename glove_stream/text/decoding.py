@@ -5,24 +5,37 @@ import codecs
 import io
 import lzma
 import os
+import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
 
 from xopen import xopen
 
 from glove_stream.errors import UnreadableInputError
-from glove_stream.text.formats import refuse_known_binary
+from glove_stream.text.formats import is_parquet, refuse_known_binary
 
 CHUNK_BYTES = 1 << 20
 MAX_COMPRESSION_RATIO = 500
 _RATIO_APPLIES_FROM = 64 << 20
+_SKIPPABLE_FRAME = re.compile(rb"[P-_]\*M\x18")
+
+BAD_BYTE = "\udfff"
+"""Stands in the text for bytes that do not decode. No real character is a lone surrogate."""
+ENCODING_ADVICE = (
+    "if it is in another encoding, name that in a rule for the files that have it "
+    "([[input.rules]]), or in input.encoding if all do"
+)
+UNDECODABLE = f"it does not decode, and is skipped; {ENCODING_ADVICE}"
+
+codecs.register_error(__name__, lambda error: (BAD_BYTE, error.end))
 
 
 class TextFile:
     """Holds the file open, so that a rename cannot swap it between two readings."""
 
-    def __init__(self, path: str, encoding: str) -> None:
-        self._encoding = encoding
+    def __init__(self, path: str, encoding: str, beat: Callable[[], None]) -> None:
+        self._encoding, self.beat = encoding, beat
         try:
             self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not block
         except OSError as error:
@@ -40,17 +53,34 @@ class TextFile:
     def close(self) -> None:
         os.close(self._descriptor)
 
+    def open_bytes(self) -> BinaryIO:
+        os.lseek(self._descriptor, 0, os.SEEK_SET)
+        return open(self._descriptor, "rb", closefd=False)
+
+    def check_unchanged(self) -> None:
+        now = os.fstat(self._descriptor)
+        if (now.st_size, now.st_mtime_ns) != (self.status.st_size, self.status.st_mtime_ns):
+            raise self.changed_error()
+
+    def changed_error(self) -> UnreadableInputError:
+        return UnreadableInputError("it changed while it was being read; it will be read again")
+
     def chunks(self) -> Iterator[str]:
-        """The text from its start."""
-        decoder = codecs.getincrementaldecoder(self._encoding)()
+        """The text from its start. Parquet has a character for each byte, to be known by."""
+        decoder = codecs.getincrementaldecoder(self._encoding)(__name__)
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
         for number, data in enumerate(self._byte_chunks()):
-            if number == 0:
+            self.beat()
+            if number == 0 and is_parquet(data[:8].decode("latin-1")):
+                decoder = codecs.getincrementaldecoder("latin-1")()
+                newlines = io.IncrementalNewlineDecoder(None, translate=False)
+            elif number == 0:
                 self._check_head(data)
             try:
                 text = newlines.decode(decoder.decode(data))
             except UnicodeError as error:
-                raise self._undecodable(error, number * CHUNK_BYTES) from error
+                reason = f"it is not {self._encoding} text ({error}); {ENCODING_ADVICE}"
+                raise UnreadableInputError(reason) from error
             yield text if number else text.lstrip("\ufeff")
         self.ends_inside_character = bool(decoder.getstate()[0])
         yield newlines.decode("", final=True)
@@ -60,9 +90,10 @@ class TextFile:
         # outside programs, which can end a truncated archive with no error.
         expanded = 0
         try:
-            os.lseek(self._descriptor, 0, os.SEEK_SET)
-            with open(self._descriptor, "rb", closefd=False) as raw:
-                stream = xopen(raw, "rb", threads=0)
+            with self.open_bytes() as raw:
+                # pzstd starts an archive with a frame that xopen does not know.
+                is_zstd = _SKIPPABLE_FRAME.match(os.pread(self._descriptor, 4, 0))
+                stream = xopen(raw, "rb", threads=0, format="zst" if is_zstd else None)
                 if isinstance(stream, bz2.BZ2File | lzma.LZMAFile):
                     # Else CPython takes a damaged later stream for the end of the archive.
                     stream._buffer.raw._trailing_error = ()  # type: ignore[union-attr]
@@ -78,7 +109,8 @@ class TextFile:
             raise
         except EOFError as error:
             raise UnreadableInputError(
-                "the archive is truncated; it will be read once it is complete"
+                "the archive is truncated, or other data follows its end; "
+                "it will be read once it is whole"
             ) from error
         except Exception as error:  # each decompressor has an error class of its own
             raise UnreadableInputError(f"it is damaged or cannot be read: {error}") from error
@@ -91,15 +123,9 @@ class TextFile:
             (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         ):
             raise UnreadableInputError(
-                f"it starts with a Unicode byte order mark, but input.encoding is {self._encoding}"
+                f"it starts with a Unicode byte order mark, not as {self._encoding} text does; "
+                + ENCODING_ADVICE
             )
-
-    def _undecodable(self, error: UnicodeError, offset: int) -> UnreadableInputError:
-        place = offset + getattr(error, "start", 0)
-        return UnreadableInputError(
-            f"it is not {self._encoding} text (near byte {place}); if it is text, "
-            "set input.encoding to its encoding or save it in this one"
-        )
 
 
 def read_small_utf8(path: str, max_bytes: int) -> tuple[str, os.stat_result] | None:

@@ -1,22 +1,18 @@
-"""Telling prose and JSON Lines from the files that must not be counted as either."""
+"""A file's format: the one that the config names, or else the one that its start shows."""
 
 import csv
 import json
 import re
 
-from glove_stream.config import Config
+from glove_stream.config import Input
 from glove_stream.errors import UnreadableInputError
-from glove_stream.text.json_lines import JsonLinesReader
-from glove_stream.text.prose import ProseReader
-from glove_stream.text.reader import Reader
-from glove_stream.text.tokenizer import Tokenizer
 
+IF_PLAIN_TEXT = 'if it is plain text, say so in a rule ([[input.rules]]) with format = "text"'
 HEAD_CHARS = 1 << 16
 
-_ADVICE = "convert it to plain text or JSON Lines"
+_ADVICE = "convert it to plain text, JSON Lines or a table"
 _SIGNATURES = {
     rb"%PDF-": "a PDF document",
-    rb"PAR1[\x00-\x1f]": "a Parquet file",
     rb"ARROW1\x00": "an Arrow file",
     rb"PK\x03\x04": "a zip archive or Office document",
     rb"\xd0\xcf\x11\xe0": "an old Office document",
@@ -27,22 +23,34 @@ _SIGNATURES = {
     rb"(?s:.{257})ustar[ \x00][ 0]": "a tar archive",
 }
 _ANY_SIGNATURE = re.compile(b"|".join(b"(%s)" % signature for signature in _SIGNATURES))
+_PARQUET = re.compile(r"PAR1[\x00-\x1f]")
 _MARKUP = re.compile(r"<(\?xml|!doctype\s|html[\s>]|svg[\s>])", re.IGNORECASE)
 _JSON_START = re.compile(
     r"""\{\s*("|\Z)|\[\s*(\{\s*["}]|\[\s*["\d{\[]|"[^"\n]*"\s*[,\]]|-?[\d.]+\s*,\s*-?\d|\]\s*\Z)"""
 )
+_TOKEN_ARRAY = re.compile(r"""\[\s*["\d\]-]""")
 _RECORD_START = re.compile(r"""[\ufeff\x1e\s]*\{\s*["']""")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/T-]*")
 _COLUMN_NAME = re.compile(r"[^\W\d][\w.()%/-]*( [\w.()%/:-]+){0,3}")
 _COMPRESSED = {".gz", ".bz2", ".xz", ".zst"}
 _JSON_LINES = {".jsonl", ".ndjson", ".jsonlines"}
-_SUFFIXES = {
-    **dict.fromkeys((".csv", ".tsv"), "a CSV or TSV table"),
-    **dict.fromkeys((".html", ".htm", ".xml"), "HTML or XML"),
-    **dict.fromkeys((".yaml", ".yml", ".toml"), "YAML or TOML"),
-    ".parquet": "a Parquet file",
-    ".pdf": "a PDF document",
+_TABLES = {".csv", ".tsv"}
+_PAGES = {".html", ".htm", ".xml"}
+_SUFFIXES = {**dict.fromkeys((".yaml", ".yml", ".toml"), "YAML or TOML"), ".pdf": "a PDF document"}
+_FOREIGN_SUFFIXES = {
+    ".srt": "a subtitle file",
+    ".mbox": "a mailbox",
+    ".conllu": "a CoNLL-U treebank",
+    **dict.fromkeys((".warc", ".wet"), "a web archive"),
+    ".js": "JavaScript",
+    ".7z": "a 7-Zip archive",
+}
+_NEEDS_ASKING = {
+    "csv": "a CSV or TSV table",
+    "json": "JSON, not JSON Lines",
+    "arrays": "JSON Lines of arrays",
+    "parquet": "a Parquet file",
 }
 _LINES_TO_JUDGE = 50
 
@@ -52,51 +60,76 @@ def refuse_known_binary(head: bytes) -> None:
         raise _refusal(list(_SIGNATURES.values())[(found.lastindex or 0) - 1])
 
 
-def make_readers(config: Config) -> dict[str, Reader]:
-    """By the name of the format."""
-    tokenizer = Tokenizer(config.tokens.mode, config.tokens.lowercase)
-    return {
-        "text": ProseReader(tokenizer),
-        "jsonl": JsonLinesReader(tokenizer, config.input.json_field),
-    }
+def is_parquet(head: str) -> bool:
+    return bool(_PARQUET.match(head))
 
 
-def format_of(name: str, head: str) -> str:
+def refuse_foreign_suffix(name: str, recipe: Input, is_from_format_1: bool) -> None:
+    """A store of format 1 has read these as text all along, and goes on doing so."""
+    kind = _FOREIGN_SUFFIXES.get(_suffix_of(name))
+    if kind and recipe.format == "auto" and not is_from_format_1:
+        raise _refusal(kind, f"{_ADVICE}; {IF_PLAIN_TEXT}")
+
+
+def format_of(name: str, head: str, recipe: Input, is_from_format_1: bool) -> str:
     """Judge a file by its first HEAD_CHARS characters. One that we do not read raises."""
+    if is_parquet(head):
+        found = "parquet"
+        if recipe.format not in ("auto", found):
+            raise UnreadableInputError(
+                f'it is a Parquet file, but input.format is "{recipe.format}"'
+            )
+    else:
+        _refuse_binary(head)
+        found = _guess(_suffix_of(name), head, recipe) if recipe.format == "auto" else recipe.format
+    is_asked = recipe.format != "auto" or recipe.fields or recipe.group_by
+    if found in _NEEDS_ASKING and is_from_format_1 and not is_asked:
+        advice = f"to have it read, set input.format or input.fields; {IF_PLAIN_TEXT}"
+        raise UnreadableInputError(f"it is {_NEEDS_ASKING[found]}; {advice}")
+    return "jsonl" if found == "arrays" else found
+
+
+def _refuse_binary(head: str) -> None:
     controls = len(_CONTROL.findall(head, 0, 4096))
     if controls >= 4 and controls > min(len(head), 4096) * (0.05 if controls >= 16 else 0.3):
         raise UnreadableInputError(
-            "it holds binary data, not text; if it is UTF-16 or UTF-32, set input.encoding"
+            "it holds binary data, not text; if it is UTF-16 or UTF-32, name that in a rule "
+            "([[input.rules]]) or in input.encoding"
         )
-    suffix = _suffix_of(name)
+
+
+def _guess(suffix: str, head: str, recipe: Input) -> str:
     head = head.lstrip()
     lines = [line for line in head.split("\n") if line.strip()][:_LINES_TO_JUDGE]
     if not lines:
         return "jsonl" if suffix in _JSON_LINES else "text"
     may_be_json = suffix in _JSON_LINES or suffix == ".json" or head[0] == "[" or "{" in head
-    if may_be_json and _is_json_lines(suffix, head, lines):
-        return "jsonl"
-    if _MARKUP.match(head):
-        raise _refusal("HTML or XML")
+    if may_be_json and (found := _json_kind(suffix, head, lines)):
+        return found
+    if _MARKUP.match(head) or suffix in _PAGES:
+        if not recipe.html:
+            raise _refusal(
+                "HTML or XML", "to read its text, set html = true in a rule or in [input]"
+            )
+        return "text"
     if suffix in _SUFFIXES:
-        raise _refusal(_SUFFIXES[suffix])
-    if _is_table(lines):
-        raise _refusal("a CSV or TSV table")
-    return "text"
+        raise _refusal(_SUFFIXES[suffix], f"{_ADVICE}; {IF_PLAIN_TEXT}")
+    if suffix == ".parquet":
+        return "parquet"
+    return "csv" if suffix in _TABLES or _is_table(lines) else "text"
 
 
-def _is_json_lines(suffix: str, head: str, lines: list[str]) -> bool:
+def _json_kind(suffix: str, head: str, lines: list[str]) -> str | None:
     records = [line for line in lines if _RECORD_START.match(line)]
     opens_document = _JSON_START.match(head) and (head[0] == "[" or lines[0].rstrip()[-1] in "{[,")
     if 2 * sum(map(_is_object, records)) > len(lines) and lines[0].strip() != "[":
-        return True
+        return "jsonl"
     if not opens_document and (suffix in _JSON_LINES or 2 * len(records) >= len(lines)):
-        return True
-    if opens_document or suffix == ".json":
-        raise UnreadableInputError(
-            "it is JSON, not JSON Lines; write one record a line, as `jq -c '.[]'` does"
-        )
-    return False
+        return "jsonl"
+    if not opens_document and suffix != ".json":
+        return None
+    is_one_of_many = suffix in _JSON_LINES or (len(lines) > 1 and lines[1].startswith("["))
+    return "arrays" if is_one_of_many and _TOKEN_ARRAY.match(lines[0]) else "json"
 
 
 def _suffix_of(name: str) -> str:
@@ -107,8 +140,8 @@ def _suffix_of(name: str) -> str:
     return dot + suffix
 
 
-def _refusal(kind: str) -> UnreadableInputError:
-    return UnreadableInputError(f"it is {kind}, which is not read; {_ADVICE}")
+def _refusal(kind: str, advice: str = _ADVICE) -> UnreadableInputError:
+    return UnreadableInputError(f"it is {kind}, which is not read; {advice}")
 
 
 def _is_object(line: str) -> bool:

@@ -13,6 +13,9 @@ BREAK = -1
 HOLE = -2
 """A token that keeps its place in the text but forms no pairs."""
 
+MAX_FLAT_TOKENS = 2000
+"""In a document, under flat weighting. Its pairs grow with the square of this."""
+
 _FIRST_UNIX_DAY = date(1970, 1, 1).toordinal()
 _NOT_WORDS = np.array([HOLE, BREAK], np.int32)
 

@@ -1,24 +1,18 @@
 """What every format's reader does: text in, pieces out, and a cursor from which to resume."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator
-from itertools import chain, pairwise
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from glove_stream.text.cursor import Cursor, Problem
-from glove_stream.text.piece import BREAK, HOLE, Origin, Piece
-from glove_stream.text.scan import Scanned
-from glove_stream.text.tokenizer import MAX_TOKEN_CHARS
+from glove_stream.text.piece import BREAK, Origin, Piece
+from glove_stream.text.splitter import Parsed
 
-_TOO_LONG = f"a token is longer than {MAX_TOKEN_CHARS} characters; it alone is skipped"
+Claim = Callable[[list[str]], list[bool]]
+"""Given the keys of some records, says of each whether this is its first sight."""
 
-
-class Parsed(NamedTuple):
-    scanned: Scanned
-    problems: list[Problem]
-    looks_unsegmented: bool = False
+Stretch = tuple[Parsed, Cursor | None]
+"""Tokens, and where to resume after them. With no cursor, a later reading gives them again."""
 
 
 class Part(NamedTuple):
@@ -26,54 +20,55 @@ class Part(NamedTuple):
     problems: list[Problem]
     looks_unsegmented: bool
     cursor: Cursor | None
-    """Where to resume after this part. With none it is open: a later reading gives it again."""
+
+
+def claim_all(keys: list[str]) -> list[bool]:
+    return [True] * len(keys)
 
 
 class Reader(ABC):
-    def read(self, chunks: Iterable[str], cursor: Cursor, origin: Origin) -> Iterator[Part]:
+    def read(
+        self, chunks: Iterable[str], cursor: Cursor, origin: Origin, claim: Claim = claim_all
+    ) -> Iterator[Part]:
         """`chunks` is the text from the cursor's offset on."""
-        open_end, offset = "", cursor.offset
-        for text in chunks:
-            open_end += text
-            offset += len(text)
-            cut = self.settled_length(open_end)
-            settled, open_end = open_end[:cut], open_end[cut:]
-            if settled:
-                cursor = yield from self._parts(settled, cursor, origin, offset - len(open_end))
-            open_end = self.bounded(open_end)
-        if open_end:
-            yield from self._parts(open_end, cursor, origin, None)
-
-    @abstractmethod
-    def settled_length(self, text: str) -> int:
-        """How much of `text` reads the same whatever follows it."""
-
-    @abstractmethod
-    def bounded(self, open_end: str) -> str:
-        """Shorten an unfinished word or record that is already past its limit."""
-
-    @abstractmethod
-    def parse(self, text: str, first_line: int) -> Iterator[Parsed]:
-        """Tokenize `text`, in one or more parts of bounded size."""
-
-    def _parts(
-        self, text: str, start: Cursor, origin: Origin, end: int | None
-    ) -> Generator[Part, None, Cursor]:
-        in_document, cursor = start.in_document, None
-        for parsed, following in pairwise(chain(self.parse(text, start.line), [None])):
-            assert parsed is not None
+        in_document = cursor.in_document
+        for parsed, resume in self.stretches(chunks, cursor, claim):
             piece = Piece(*parsed.scanned, origin, in_document)
             if len(piece.tokens):
                 in_document = bool(piece.tokens[-1] != BREAK)
-            if following is None and end is not None:
-                cursor = Cursor(end, start.line + text.count("\n"), in_document)
-            yield Part(piece, parsed.problems, parsed.looks_unsegmented, cursor)
-        return cursor or start
+            if resume and in_document:
+                resume = Cursor(resume.offset, resume.line, in_document)
+            yield Part(piece, parsed.problems, parsed.looks_unsegmented, resume)
+
+    @abstractmethod
+    def stretches(self, chunks: Iterable[str], cursor: Cursor, claim: Claim) -> Iterator[Stretch]:
+        """Each of bounded size."""
+
+    def split_whole(self, text: str) -> Parsed | None:
+        """Small files, joined, with one BREAK for each line. None if they cannot be read so."""
+        return None
 
 
-def overlong_tokens(scanned: Scanned, first_line: int) -> list[Problem]:
-    holes = (scanned.tokens == HOLE).nonzero()[0]
-    if not len(holes):
-        return []
-    lines = first_line + np.searchsorted(np.flatnonzero(scanned.tokens == BREAK), holes)
-    return [(line, _TOO_LONG) for line in lines.tolist()]
+def settled_spans(
+    chunks: Iterable[str],
+    cursor: Cursor,
+    settled_length: Callable[[str], int],
+    bounded: Callable[[str], str],
+) -> Iterator[tuple[str, Cursor, Cursor | None]]:
+    """Cut text where what follows cannot change it, and give each span with its start and end.
+
+    The last has no end if it is open. `bounded` shortens an open end that is past its limit.
+    """
+    open_end, offset, start = "", cursor.offset, Cursor(cursor.offset, cursor.line)
+    for text in chunks:
+        open_end += text
+        offset += len(text)
+        cut = settled_length(open_end)
+        settled, open_end = open_end[:cut], open_end[cut:]
+        if settled:
+            end = Cursor(offset - len(open_end), start.line + settled.count("\n"))
+            yield settled, start, end
+            start = end
+        open_end = bounded(open_end)
+    if open_end:
+        yield open_end, start, None

@@ -2,18 +2,44 @@
 
 import numpy as np
 
-from glove_stream.machine.arrays import Array, Bools, Ids
+from glove_stream.machine.arrays import Array, Bytes, Ids
 from glove_stream.machine.intrinsics import scramble
-from glove_stream.machine.jit import kernel
+from glove_stream.machine.jit import helper, kernel
 from glove_stream.text.piece import BREAK, HOLE
+from glove_stream.text.shapes import (
+    CONNECTS,
+    DIGIT,
+    GOES_ON,
+    JOINS_DIGITS,
+    JOINS_LETTERS,
+    LETTER,
+    STARTS,
+)
 
 _NEWLINE = 10
+
+
+@helper
+def _bridge(codes: Array, classes: Bytes, position: int) -> int:
+    """How many characters, which no token ends with, lead on to more of the same token."""
+    kind = classes[codes[position]]
+    if kind & CONNECTS:
+        stop = position + 1
+        while classes[codes[stop]] & CONNECTS:
+            stop += 1
+        return stop - position if classes[codes[stop]] & STARTS else 0
+    if kind & (JOINS_LETTERS | JOINS_DIGITS):
+        after = classes[codes[position + 1]]
+        both = after & classes[codes[position - 1]]
+        joins = (kind & JOINS_LETTERS and both & LETTER) or (kind & JOINS_DIGITS and both & DIGIT)
+        return 1 if joins and after & STARTS else 0
+    return 0
 
 
 @kernel
 def scan(
     codes: Array,
-    in_token: Bools,
+    classes: Bytes,
     max_length: int,
     slots: Ids,
     spelling_starts: Ids,
@@ -29,9 +55,15 @@ def scan(
     size, distinct, spelled, position = 0, 0, 0, 0
     while position < len(codes):
         start, mixed = position, 0
-        while in_token[codes[np.uint64(position)]]:
+        ahead = classes[codes[np.uint64(position)]] & STARTS
+        while ahead:
+            position += ahead - 1  # a bridge is compared, but need not be hashed
             mixed = scramble(mixed ^ np.int64(codes[np.uint64(position)]))
             position += 1
+            while classes[codes[np.uint64(position)]] & GOES_ON:
+                mixed = scramble(mixed ^ np.int64(codes[np.uint64(position)]))
+                position += 1
+            ahead = _bridge(codes, classes, position)
         length = position - start
         if length > max_length:
             tokens[size] = HOLE

@@ -1,24 +1,21 @@
 """The rule that turns text into tokens. The daemon and the snapshot reader share it."""
 
-import unicodedata
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import regex
 
-from glove_stream.errors import import_extra
+from glove_stream.errors import RefusedError, import_extra
+from glove_stream.text import normalizing, shapes
+from glove_stream.text.shapes import Shape
 
-RULE_VERSION = 1
+RULES = (1, 2)
 MAX_TOKEN_CHARS = 1000
 UNSEGMENTED_ADVICE = (
     "it looks like Chinese, Japanese or Thai with no spaces, so whole phrases count as words; "
     'set tokens.mode = "icu" and count into a new state folder'
 )
-
-# Control characters, line and paragraph separators, stray surrogates and byte order marks.
-_NEVER_IN_A_WORD = r"\p{Cc}\p{Zl}\p{Zp}\p{Cs}\ufeff"
-WORD = regex.compile(r"\w+")
-SPACED_TOKEN = regex.compile(rf"[^ {_NEVER_IN_A_WORD}]+")
-GIVEN_TOKEN = regex.compile(rf"[^{_NEVER_IN_A_WORD}]+")
 
 _IDEOGRAPHS = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}"
 _UNSPACED_ALPHABETS = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -27,27 +24,26 @@ _SENTENCE_LIKE = regex.compile(
     rf"(?V1)[[{_IDEOGRAPHS}]&&\w]{{6,}}|[[{_UNSPACED_ALPHABETS}]&&\w]{{16,}}"
 )
 _UNSPACED_LETTER = regex.compile(rf"(?V1)[[{_IDEOGRAPHS}{_UNSPACED_ALPHABETS}]&&\p{{Lo}}]")
-# Ordering marks takes quadratic time. A token with this many is too long, with or without more.
-_EXCESS_MARKS = regex.compile(rf"(?<!\p{{M}})(\p{{M}}{{{MAX_TOKEN_CHARS + 24}}})\p{{M}}+")
 
 
 @dataclass(frozen=True)
 class Tokenizer:
     mode: str
     lowercase: bool
+    rule: int = 1
+    drop: str = ""
 
     @property
-    def pattern(self) -> regex.Pattern[str]:
+    def shape(self) -> Shape:
         """What a token looks like in prepared text."""
-        return SPACED_TOKEN if self.mode == "whitespace" else WORD
+        return (shapes.SPACED if self.mode == "whitespace" else shapes.WORDS)[self.rule]
 
     def normalize(self, text: str) -> str:
-        if text.isascii():
-            return text.lower() if self.lowercase else text
-        # Line by line, because both calls have a fast path that one accent turns off.
-        lines = text.split("\n")
-        cased = map(str.lower, lines) if self.lowercase else lines
-        return "\n".join(map(_composed, cased))
+        return normalizing.BY_RULE[self.rule](text, self.lowercase)
+
+    def normalize_ready(self, text: str) -> str:
+        """Ready tokens are normalised by rule 1, whatever the rule for text is."""
+        return normalizing.BY_RULE[1](text, self.lowercase)
 
     def prepare(self, text: str) -> str:
         text = self.normalize(text)
@@ -64,19 +60,28 @@ class Tokenizer:
         return _UNSPACED_RUN.sub(spaced, text)
 
     def tokenize(self, text: str) -> list[str]:
-        tokens = self.pattern.findall(self.prepare(text))
-        return [token for token in tokens if len(token) <= MAX_TOKEN_CHARS]
+        tokens = self.shape.token.findall(self.prepare(text))
+        return [t for t in tokens if len(t) <= MAX_TOKEN_CHARS and not self.drops(t)]
+
+    def drops(self, token: str) -> bool:
+        return bool(self.drop and re.fullmatch(self.drop, token))
+
+    def spell(self, typed: str, is_known: Callable[[str], bool]) -> str:
+        """The token that a user means: a ready one that is known, or else the one in the text."""
+        for spelling in (self.normalize_ready(typed.strip()), self.normalize(typed).strip()):
+            if is_known(spelling):
+                return spelling
+        tokens: list[str] = self.shape.token.findall(self.prepare(typed))
+        if len(tokens) != 1 or tokens[0] != spelling:
+            raise RefusedError(
+                f"{typed!r} is not one word to the tokenizer, which makes it {tokens}"
+            )
+        return spelling
 
 
-def _composed(line: str) -> str:
-    if unicodedata.is_normalized("NFC", line):
-        return line
-    return unicodedata.normalize("NFC", _EXCESS_MARKS.sub(r"\1", line))
-
-
-def clean_given_token(token: str) -> str:
-    """A token from a JSON array stays whole, but control characters become spaces."""
-    return (token if token.isprintable() else " ".join(GIVEN_TOKEN.findall(token))).strip()
+def clean_ready_token(token: str) -> str:
+    """A ready token stays whole, but control characters become spaces."""
+    return (token if token.isprintable() else " ".join(shapes.READY.token.findall(token))).strip()
 
 
 def looks_unsegmented(text: str) -> bool:

@@ -45,7 +45,7 @@ def test_no_coverage_gives_no_score():
     evaluator = Evaluator(["a"], np.ones((1, 2), np.float32), np.ones(1, int))
     nothing = {"score": None, "covered": 0, "total": 1}
     assert evaluator.similarity([("x", "y", 1.0)]) == nothing
-    assert evaluator.analogy({"all": [("w", "x", "y", "z")]})["semantic"] == nothing
+    assert evaluator.analogy({"capitals": [("w", "x", "y", "z")]})["semantic"] == nothing
 
 
 @pytest.mark.parametrize(
@@ -55,6 +55,10 @@ def test_no_coverage_gives_no_score():
         "\ufeffcat\tdog\t7.5\r\n\r\nice\tsun\t1\r\n",
         'My set\nWord 1,Word 2,Score\n"cat","dog",7.5\n,,\nice, sun, 1,\n',
         "# a note\ncat;dog;7,5\nice;sun;1",
+        "word1\tword2\tPOS\tSimLex999\tconc\ncat\tdog\tN\t7.5\t4\nice\tsun\tN\t1\t3\n",
+        "cat\tdog\t7.5\t8\t7\nice\tsun\t1\t0\t1\t2\n",
+        ",word1,word2,similarity\n4,cat,dog,7.5\n9,ice,sun,1\n",
+        "word1 word2 score\ncat-n dog-n 7.5\nice-n sun-j 1\n",
     ],
 )
 def test_a_similarity_file_may_be_saved_in_any_way(tmp_path, text):
@@ -66,6 +70,10 @@ def test_a_similarity_file_may_be_saved_in_any_way(tmp_path, text):
     ("read", "content", "message"),
     [
         (datasets.read_similarities, b"a b 1\na b high", "line 2"),
+        (datasets.read_similarities, b"a\tb\tNA\nc\td\t1", "line 1"),
+        (datasets.read_similarities, b"a\tb\t6,2,5\nc\td\t1", "line 1"),
+        (datasets.read_similarities, b"x,y,score\na,b,high\nc,d,1", "line 2"),
+        (datasets.read_similarities, b"a,b,1,2\nc,d,,2\ne,f,3,2", "line 2"),
         (datasets.read_similarities, "a b 1".encode("utf-16"), "UTF-8"),
         (datasets.read_analogies, b": s\na b c d\na b c", "line 3"),
         (datasets.read_analogies, b"", "no analogy questions"),
@@ -101,3 +109,25 @@ def test_vectors_let_the_tagger_label_words_that_it_never_saw():
     result = evaluate_ner(evaluator, sentences[:300], sentences[300:])
     assert result["score"] > 95 and result["score_without_vectors"] < 70
     assert (result["covered"], result["total"]) == (100, 200)
+
+
+def test_a_hashtag_is_a_word_and_not_a_comment(tmp_path):
+    (tmp_path / "set").write_text("# made in 2024\n#cat\tdog\t7\nice\tsun\t1\n")
+    assert datasets.read_similarities(tmp_path / "set") == [("#cat", "dog", 7), ("ice", "sun", 1)]
+
+
+@pytest.mark.parametrize(("name", "syntactic"), [("plurals.txt", 0), ("gram8-plural.txt", 2)])
+def test_pairs_make_questions_with_several_answers_and_are_not_called_semantic(
+    tmp_path, name, syntactic
+):
+    (tmp_path / name).write_text("cat\tcats\ncow\tkine/cows\n")
+    vectors = np.array([[1, 0, 0], [1, 0, 1], [0, 1, 0], [0, 1, 1], [0, 1, 0.9]], np.float32)
+    evaluator = Evaluator(["cat", "cats", "cow", "cows", "kine"], vectors, np.ones(5, int))
+    result = evaluator.analogy(datasets.read_analogies(tmp_path / name))
+    assert (result["score"], result["covered"]) == (100, 2)
+    assert (result["semantic"]["total"], result["syntactic"]["total"]) == (0, syntactic)
+
+
+def test_conll_may_number_its_tokens_and_have_comments(tmp_path):
+    (tmp_path / "set").write_text("# text = Acme O\n1\tAcme\tB-ORG\t-\t-\n2\tO\tO\t-\t-\n\n")
+    assert datasets.read_conll(tmp_path / "set") == [[("Acme", "B-ORG"), ("O", "O")]]

@@ -13,6 +13,9 @@ def test_queries_print_results_to_standard_output(trained):
     snapshot = trained.snapshot()
     near = trained.json("similar", "CAT", "--top", 3)
     assert [(each["word"], each["cosine"]) for each in near] == snapshot.most_similar("cat", 3)
+    near = trained.json("similar", "dog", "red", "--not", "cat", "--min-count", 80)
+    expected = snapshot.most_similar(["dog", "red"], negative=["cat"], min_count=80)
+    assert [each["word"] for each in near] == [word for word, _ in expected]
     assert trained.run("analogy", "cat", "dog", "red").stdout.split()[0] in TOPICS["colours"]
     assert trained.json("cooccur", "Dog", "cat") == {"count": trained.counts()["cat", "dog"] / 2520}
     assert trained.run("cooccur", "cat", "lion").stdout == "0\n"
@@ -26,6 +29,10 @@ def test_queries_print_results_to_standard_output(trained):
     ("arguments", "code", "message"),
     [
         (["similar", "lion"], 1, "'lion' has no vector"),
+        (["similar", "well-known"], 1, "not one word"),
+        (["cooccur", "cat", "well-known"], 1, "not one word"),
+        (["companions", "lion"], 1, "not in the counted text"),
+        (["preview", "missing.txt"], 1, "No such file"),
         (["similar", "cat", "--version", 9], 1, "no version 9"),
         (["similar", "cat", "--top", 0], 2, "--top"),
         (["export", "/no/such/folder/out"], 1, "does not exist"),
@@ -92,3 +99,13 @@ def test_a_table_is_neither_wrapped_nor_read_as_markup(capsys):
     print_table([("北京", "[bold]" + "x" * 300, 5), ("a", ":smile:", 100)], right=(2,))
     first, second = capsys.readouterr().out.splitlines()
     assert first == f"北京  [bold]{'x' * 300}    5" and second == f"a     {':smile:':306}  100"
+
+
+def test_preview_shows_what_would_be_counted_and_changes_nothing(site):
+    site.configure(input={"rules": [{"match": "shop/*", "fields": ["title"], "unique_by": ["id"]}]})
+    path = site.write("shop/a.csv", "id,title\n1,Red cup\n1,Red cup\n2,Red jug,,oops\n3,Blue cup\n")
+    found = site.json("preview", path)
+    assert (found["format"], found["documents"]) == ("csv", [["red", "cup"], ["blue", "cup"]])
+    assert (found["words"][0], found["skipped"][0]["line"]) == ({"word": "cup", "count": 2}, 4)
+    assert "red | cup" in site.run("preview", "shop/a.csv").stdout and not site.state.exists()
+    assert site.once().status().tokens == found["tokens"]

@@ -2,10 +2,12 @@ import json
 import resource
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from glove_stream.pipeline.commands import Forget
 from glove_stream.snapshots.export import Format, Part, export
+from tests.support import topical_text
 
 
 def load_in_gensim(path, **options):
@@ -76,7 +78,7 @@ def test_a_misleading_suffix_changes_no_byte_but_is_warned_of(trained, tmp_path,
 
 def test_a_blank_word_shifts_no_label_and_a_long_one_inflates_no_file(site, tmp_path):
     words = ["\u00a0", "x" * 1000, *(f"w{number}" for number in range(2000))]
-    site.configure(tokens={"mode": "whitespace"})
+    site.configure(tokens={"mode": "whitespace", "rule": 1})
     site.write("a.txt", " ".join(words))
     snapshot = site.once().snapshot()
     export(snapshot, tmp_path / "projector", Format.PROJECTOR, Part.VECTORS, None)
@@ -84,3 +86,23 @@ def test_a_blank_word_shifts_no_label_and_a_long_one_inflates_no_file(site, tmp_
     export(snapshot, tmp_path / "out", Format.NPZ, Part.VECTORS, None)
     assert np.load(tmp_path / "out")["words"].tolist() == words
     assert (tmp_path / "out").stat().st_size < 2 * snapshot.vectors.nbytes
+
+
+def test_parquet_has_word_count_and_vector(trained, tmp_path):
+    snapshot = trained.snapshot()
+    export(snapshot, tmp_path / "out", Format.PARQUET, Part.VECTORS, 5)
+    table = pd.read_parquet(tmp_path / "out")
+    assert table["count"].tolist() == sorted(snapshot.counts)[::-1][:5]
+    assert (np.stack(table["vector"]) == snapshot.lookup(table["word"])[0]).all()
+
+
+def test_synonyms_are_one_way_rules_in_which_words_stay_text(site):
+    site.configure(tokens={"mode": "whitespace"})
+    site.write("a.txt", topical_text(0).replace("cat", "#a,b=>c"))
+    options = ("--format", "synonyms", "--neighbours", 3, "--min-cosine", 0.5)
+    rules = dict(
+        line.split(" => ") for line in site.once().run("export", "-", *options).stdout.splitlines()
+    )
+    assert "\\#a\\,b\\=>c" in rules
+    first, *others = rules["red"].split(", ")
+    assert first == "red" and others == [word for word, _ in site.snapshot().most_similar("red", 3)]

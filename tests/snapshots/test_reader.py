@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import threading
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import glove_stream
@@ -151,3 +153,53 @@ def test_text_is_not_split_by_a_rule_that_this_release_lacks(trained):
     snapshot.manifest["settings"]["tokens"]["rule"] = 99
     with pytest.raises(glove_stream.SnapshotError, match="token rule 99"):
         snapshot.embed(["cat"])
+
+
+def test_several_words_and_a_least_count_agree_with_gensim(trained):
+    pytest.importorskip("gensim")
+    snapshot = trained.snapshot()
+    keyed = snapshot.to_gensim()
+    assert snapshot.similarity("cat", "red") == pytest.approx(
+        keyed.similarity("cat", "red"), abs=1e-6
+    )
+    ours = snapshot.most_similar(["dog", "red"], 7, negative="cat")
+    assert dict(ours) == pytest.approx(
+        dict(keyed.most_similar(["dog", "red"], ["cat"], 7)), abs=1e-5
+    )
+    assert {word for word, _ in snapshot.most_similar("cat", min_count=200)} == {"the", "of"}
+
+
+def test_an_int_names_a_token_and_embed_takes_lists_and_gaps(site):
+    site.write("a.jsonl", '{"text": [7, 0, "New York", 1]}\n' * 9)
+    snapshot = site.once().snapshot()
+    assert snapshot.rows([0, np.int64(7), 2]).tolist() == [1, 0, -1] and 1 in snapshot
+    assert snapshot.neighbours([7]) == [snapshot.most_similar("7")]
+    found = snapshot.embed(
+        [["New York", None], np.array([7.0]), "7", None, float("nan"), pd.NA, []]
+    )
+    assert (found[:3] == snapshot.lookup(["new york", 7, 7])[0]).all() and not found[3:].any()
+    for bad in ([7], [b"bytes"], [[0.5]], [{"a": 1}], pd.DataFrame({"text": ["7"]}), "7"):
+        with pytest.raises(TypeError, match=r"must be|expected several"):
+            snapshot.embed(bad)
+    with pytest.raises(ValueError, match="ids as a list"):
+        snapshot.neighbours(np.array([7, 0]))
+
+
+def test_a_pickle_outlives_its_version(trained):
+    snapshot = trained.snapshot()
+    pickled = pickle.dumps(snapshot)
+    shutil.rmtree(trained.snapshots)
+    twin = pickle.loads(pickled)
+    assert twin.most_similar("cat") == snapshot.most_similar("cat") and twin.words == snapshot.words
+    assert (twin.version, twin.vectors.flags.writeable) == (1, False) and twin.embed(["Cat"]).any()
+
+
+def test_a_live_reader_can_wait_for_the_first_publish(site):
+    with pytest.raises(glove_stream.SnapshotError):
+        glove_stream.LiveSnapshot(site.snapshots)
+    live = glove_stream.LiveSnapshot(site.snapshots, check_seconds=3600, wait=True)
+    with pytest.raises(glove_stream.SnapshotError, match="no snapshot"):
+        live.current  # noqa: B018
+    site.write("a.txt", "some words")
+    site.once()
+    assert live.current.version == 1

@@ -170,3 +170,13 @@ def test_every_cell_of_a_forgotten_file_is_retrained_even_after_a_crash(site, sm
     assert {old.words[row] for row in moved} == set(" ".join(lines[500:]).split())
     with site.store() as (_, txn):
         assert txn.size("removed") == 0
+
+
+def test_a_folder_is_forgotten_and_let_back_in_with_all_that_was_read_in_it(trained):
+    for name in ("feed/a.txt", "feed/deep/b.txt", "feedback.txt"):
+        trained.write(name, f"cat {len(name)}")
+    (trained.once().input / "feed/a.txt").unlink()
+    trained.once().run("forget", trained.input / "feed")
+    assert trained.counts() == slow_counts([*FIRST.split("\n"), "cat 12"])
+    trained.forget("feed", undo=True)
+    assert trained.once().counts() == slow_counts([*FIRST.split("\n"), "cat 12", "cat 15"])

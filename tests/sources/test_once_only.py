@@ -10,7 +10,7 @@ import re
 import pytest
 
 from glove_stream.sources import bundle
-from glove_stream.text import prose
+from glove_stream.text import splitter
 from glove_stream.text.scan import scan
 from tests.support import random_lines, slow_counts
 
@@ -237,7 +237,32 @@ def test_small_files_count_the_same_in_bundles_as_one_by_one(site, other_site, m
 
 def test_tiny_files_are_tokenized_together(site, monkeypatch):
     scans = []
-    monkeypatch.setattr(prose, "scan", lambda *given: scans.append(1) or scan(*given))
+    monkeypatch.setattr(splitter, "scan", lambda *given: scans.append(1) or scan(*given))
     for number in range(600):
         site.write(f"{number}.txt", f"file w{number}")
     assert site.once().status().files == 600 and len(scans) == 3
+
+
+@pytest.mark.parametrize("corrected", ["xx" + A[2:], A[: len(A) // 2], A + B, B, ""], ids=range(5))
+def test_under_replace_the_counts_follow_a_corrected_file(
+    site, small_parts, small_batches, corrected
+):
+    site.configure(input={"on_edit": "replace"})
+    site.write("a.txt", A)
+    site.write("c.txt", C)
+    site.once().write("a.txt", corrected)
+    site.count_only(batches=1)
+    assert site.once().counts() == counts_of(corrected, C) and not site.status().warnings
+    site.write("a.txt", A)
+    assert site.once().counts() == counts_of(A, C) and not site.faults()
+
+
+def test_under_replace_text_that_another_path_holds_stays(site):
+    site.configure(input={"on_edit": "replace"})
+    for name, text in (("app.log", A), ("copy.txt", A), ("older.txt", A[:999])):
+        site.write(name, text)
+    site.once().write("app.log", B)
+    assert site.once().counts() == counts_of(A, B)
+    site.write("older.txt", C)
+    site.write("app.log", '{"no": "text"}')
+    assert site.once().counts() == counts_of(A, B, C)

@@ -12,9 +12,9 @@ import pytest
 
 from glove_stream.errors import GloveStreamError
 from glove_stream.storage.compression import compress as zstd
-from glove_stream.text import json_lines, prose
+from glove_stream.text import json_records, prose, records, splitter
 from glove_stream.text.tokenizer import Tokenizer
-from tests.support import slow_counts
+from tests.support import random_lines, slow_counts
 
 LINES = ["le café est très bon", "naïve crème brûlée", "the end of it"]
 TEXT = "\n".join(LINES) + "\n"
@@ -41,6 +41,7 @@ SAVED_FORMS = {
     "gz": lambda text: gzip.compress(text[:20].encode()) + gzip.compress(text[20:].encode()),
     "bz2": lambda text: bz2.compress(text[:20].encode()) + bz2.compress(text[20:].encode()),
     "xz": lambda text: lzma.compress(text[:20].encode()) + lzma.compress(text[20:].encode()),
+    "pzstd": lambda text: b"P*M\x18\x04\0\0\0size" + zstd(text.encode()),
     "zst": lambda text: zstd(text.encode()),
 }
 
@@ -63,27 +64,93 @@ def test_another_encoding_is_set_aside_until_it_is_the_setting(site, encoding):
     assert site.once().counts() == slow_counts(LINES) and not site.rejections()
 
 
-def test_a_bad_byte_far_into_a_file_keeps_all_of_it_out(site, small_parts):
-    site.write("a.txt", TEXT.encode() * 500 + b"\xff more")
-    site.write("empty.txt", "")
-    assert "input.encoding" in site.once().rejections()["a.txt"]
-    assert site.status().words_seen == 0
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("a.txt", "{}\n".format),
+        ("a.jsonl", '{{"text": "{}"}}\n'.format),
+        ("a.csv", "text\n{}\n".format),
+        ("a.json", '{{\n"text": "{}"}}'.format),
+    ],
+)
+def test_a_line_that_does_not_decode_is_skipped_and_reported(site, small_parts, name, written):
+    good = "".join(map(written, LINES * 100)).encode()
+    site.write(name, good + written("café au lait").encode("cp1252") + good)
+    (skipped,) = site.once().status().skipped
+    assert skipped.line in (301, 602) and "[[input.rules]]" in skipped.reason
+    assert site.counts() == slow_counts(LINES * 200)
+
+
+def test_rules_give_parts_of_the_folder_their_own_settings(site):
+    rules = [
+        {"match": "legacy/*.csv", "encoding": "cp1252", "fields": ["title", "text"]},
+        {"match": "*.csv", "format": "text"},
+        {"match": "*.srt", "format": "text"},
+    ]
+    site.configure(input={"rules": rules, "ignore": ["drafts/", "*.bak", "!keep.bak"]})
+    site.write("legacy/A.CSV", "Title;Text\ncafé;très bon\n".encode("cp1252"))
+    site.write("other/b.csv", "crème,brûlée\n")
+    site.write("film.srt", "hello there\n")
+    for name in ("drafts/deep/a.txt", "sub/old.bak", "keep.bak"):
+        site.write(name, f"in {name[:3]}")
+    assert site.once().counts() == slow_counts(
+        ["café très bon", "crème brûlée", "hello there", "in kee"]
+    )
+    assert (site.status().pending_files, site.status().rejected) == (0, [])
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_paragraphs_are_documents_across_their_line_breaks(site, small_parts, monkeypatch, is_long):
+    monkeypatch.setattr(prose, "_MAX_UNBROKEN_CHARS", 2000)
+    lines = random_lines(random.Random(0), 200)
+    size = 50 if is_long else 2
+    paragraphs = [[line for line in lines[n : n + size] if line] for n in range(0, 200, size)]
+    site.configure(input={"format": "paragraphs"})
+    text = "\r\n \r\n".join(" \r\n".join(each) for each in paragraphs)
+    for start in range(0, len(text), 3333):
+        site.append("book.txt", text[start : start + 3333])
+        site.count_only()
+    assert site.counts() == slow_counts(map(" ".join, paragraphs))
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("<p>one</p><p>t<b>w</b>o<br>three</p>", "one two three"),
+        ("salt &amp; caf&eacute; it&#39;s &amp;#x200B;", "salt café it's"),
+        ('<a href="x y" title="a > b">link</a> <!-- note --> end', "link end"),
+        ("<script>if (a < b) hide()</script><style>p { x: y }</style>shown too", "shown too"),
+        ("if a < b or c<d", "if a b or c d"),
+        ("<![endif]> <![odd thing]> two words", "two words"),
+    ],
+)
+@pytest.mark.parametrize("written", [str, lambda markup: json.dumps({"text": markup})])
+def test_html_leaves_only_the_text(site, markup, text, written):
+    site.configure(input={"html": True})
+    site.write("a.html", written(markup))
+    assert site.once().counts() == slow_counts([text])
+
+
+def test_markup_may_span_lines_and_chunks(site, small_parts):
+    site.configure(input={"html": True})
+    hidden = "<script>\n" + "var x = 1;\n" * 200 + '</script><div\nclass="a b">'
+    site.write("page", "<!DOCTYPE html>" + (hidden + "one two</div>\n") * 3)
+    assert site.once().counts() == slow_counts(["one two"] * 3)
 
 
 REFUSED = {
-    "a.json": (json.dumps([{"text": line} for line in LINES]), "JSON, not JSON Lines"),
-    "array": (json.dumps([{"text": line} for line in LINES], indent=2), "JSON, not JSON Lines"),
-    "strings": (json.dumps(LINES), "JSON, not JSON Lines"),
-    "object": (json.dumps({"text": TEXT}, indent=2), "JSON, not JSON Lines"),
-    "pretty.jsonl": (json.dumps({"text": TEXT}, indent=2), "JSON, not JSON Lines"),
     "wrong-field": (RECORDS.replace("text", "body"), "input.json_field); the record has: id, body"),
-    "a.CSV.gz": (gzip.compress(b"text\nsome words\n"), "CSV"),
-    "comma.txt": (CSV, "CSV"),
-    "semicolon": ("A title\n" + CSV.replace(",", ";"), "CSV"),
-    "tabs": (CSV.replace(",", "\t"), "CSV"),
-    "headless": (CSV.partition("\n")[2], "CSV"),
+    "wrong-column.csv": (CSV.replace("text", "body"), "seem to be: id, title, body"),
+    "headless": (CSV.partition("\n")[2], 'no column "text"'),
+    "cut.json": (json.dumps([{"text": line} for line in LINES])[:-9], "record 3 is unfinished"),
+    "dialogue.txt": ('["Winter Song"]\nThe river freezes\n', 'format = "text"'),
+    "numbered.txt": ("1\tThe river.\n2\tThe sea.\n3\tThe lake.\n", 'format = "text"'),
+    "film.SRT": ("1\n00:00:01,000 --> 00:00:02,000\nHello\n", "subtitle"),
+    "crawl.warc.wet.gz": (gzip.compress(b"WARC/1.0\n"), "web archive"),
+    "corpus.7z": (b"7z\xbc\xaf\x27\x1c", "7-Zip"),
+    "junk.gz": (gzip.compress(TEXT.encode()) + b"junk\n", "other data follows its end"),
     "paper": (b"%PDF-1.7\nplain looking text", "PDF"),
-    "table": (b"PAR1\x15\x04", "Parquet"),
+    "table": (b"PAR1\x15\x04", "not a whole Parquet"),
     "page": ("<!DOCTYPE html><p>words</p>", "HTML"),
     "a.tar.gz": (tar_of(b"some words"), "tar"),
     "noise": (random.Random(0).randbytes(5000), "input.encoding"),
@@ -138,7 +205,7 @@ def test_a_nested_field_holds_text_or_tokens_and_a_record_is_one_document(site):
 
 
 def test_bad_records_are_skipped_counted_and_shown_by_line(site, monkeypatch):
-    monkeypatch.setattr(json_lines, "MAX_RECORD_CHARS", 20_000)
+    monkeypatch.setattr(json_records, "MAX_RECORD_CHARS", 20_000)
     bad = {
         '{"text": "cut': "not valid JSON",
         '{"other": 1}': "no field",
@@ -178,10 +245,10 @@ def test_records_are_not_taken_for_prose_because_of_a_first_line(site, start):
 
 
 def test_whatever_a_file_raises_sets_that_file_aside(site, small_parts, monkeypatch):
-    def scan_or_fail(text, pattern, scan=prose.scan):
+    def scan_or_fail(text, pattern, scan=splitter.scan):
         return {}["no such key"] if "poison" in text else scan(text, pattern)
 
-    monkeypatch.setattr(prose, "scan", scan_or_fail)
+    monkeypatch.setattr(splitter, "scan", scan_or_fail)
     site.write("a-long.txt", "fine words\n" * 900 + "poison")
     site.write("b-small.txt", "poison")
     site.write("good.txt", TEXT)
@@ -195,8 +262,8 @@ def test_whatever_a_file_raises_sets_that_file_aside(site, small_parts, monkeypa
 
 @pytest.mark.parametrize("is_array", [False, True])
 def test_a_long_record_is_counted_in_pieces(site, monkeypatch, small_batches, is_array):
-    monkeypatch.setattr(json_lines, "_CHARS_AT_ONCE", 500)
-    monkeypatch.setattr(json_lines, "_TOKENS_AT_ONCE", 100)
+    monkeypatch.setattr(records, "_CHARS_AT_ONCE", 1600)
+    monkeypatch.setattr(prose, "_MAX_UNBROKEN_CHARS", 2000)
     tokens = [f"w{number % 97}" for number in range(3000)]
     values = ["a b", tokens if is_array else "\n".join(tokens), ["c", "d"], "e f"]
     site.write("a.jsonl", "".join(json.dumps({"text": value}) + "\n" for value in values))
@@ -206,7 +273,5 @@ def test_a_long_record_is_counted_in_pieces(site, monkeypatch, small_batches, is
 
 def test_strings_and_arrays_keep_their_order():
     values = [["a", "b"], "c d", [], "", ["e"], "f"]
-    reader = json_lines.JsonLinesReader(Tokenizer("words", True), "text")
-    (parsed,) = reader.parse("\n".join(json.dumps({"text": value}) for value in values), 1)
-    words, tokens = parsed.scanned
+    words, tokens = splitter.Splitter(Tokenizer("words", True)).split_documents(values, [])[0]
     assert "".join([*words, "|"][token] for token in tokens) == "ab|cd|||e|f|"

@@ -3,20 +3,25 @@ import unicodedata
 
 import pytest
 
+from glove_stream.errors import GloveStreamError
 from glove_stream.text.piece import BREAK
 from glove_stream.text.scan import scan
 from glove_stream.text.tokenizer import Tokenizer, looks_unsegmented
+from tests.support import slow_counts
 
 WORDS = Tokenizer("words", lowercase=True)
 
 
 @pytest.mark.parametrize("mode", ["words", "whitespace", "icu"])
+@pytest.mark.parametrize("rule", [1, 2])
 @pytest.mark.parametrize("seed", range(5))
-def test_the_kernel_finds_the_tokens_that_the_pattern_finds(mode, seed):
-    rng, tokenizer = random.Random(seed), Tokenizer(mode, lowercase=seed % 2)
-    alphabet = "abAΣİß_1 \n\t.,'é\u0301\u00a0\u200d\ufeff\x00\x1b\x85\ud800北京हिं😀"
+def test_the_kernel_finds_the_tokens_that_the_pattern_finds(mode, rule, seed):
+    rng, tokenizer = random.Random(seed), Tokenizer(mode, seed % 2, rule)
+    alphabet = (
+        "ab1_.,'·’ﬁ\U000e0041abAΣİß_1 \n\t.,'é\u0301\u00a0\u200d\ufeff\x00\x1b\x85\ud800北京हिं😀"
+    )
     text = "".join(rng.choices(alphabet, k=5000))
-    words, places = scan(tokenizer.prepare(text), tokenizer.pattern)
+    words, places = scan(tokenizer.prepare(text), tokenizer.shape)
     lines = [[]]
     for place in places:
         lines.append([]) if place == BREAK else lines[-1].append(words[place])
@@ -63,7 +68,7 @@ def test_status_names_the_setting_for_unsegmented_text(site, caplog):
 
 def test_text_that_never_repeats_itself_is_scanned_whole():
     tokens = [f"w{number}" for number in range(70_000)]
-    words, places = scan(" ".join(tokens), WORDS.pattern)
+    words, places = scan(" ".join(tokens), WORDS.shape)
     assert words == tokens and places.tolist() == list(range(70_000))
 
 
@@ -74,3 +79,59 @@ def test_a_run_of_marks_is_cut_short_before_it_is_ordered(mode, marks):
     assert len(tokenizer.normalize(text)) < 3000 and tokenizer.tokenize(text) == ["hello", "bye"]
     within_limit = "a" + "\u0301\u0316" * 450
     assert tokenizer.tokenize(within_limit) == [unicodedata.normalize("NFC", within_limit)]
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("Bundes\u00adregie\u00adrung main\u2060tain", "bundesregierung maintain"),
+        ("\u2600\ufe0fmorning \U0001f468\u200d\U0001f469 1\ufe0f\u20e3 \u3164", "morning 1"),
+        ("\x1b[32mINFO\x1b[0m \x1b]8;;http://a\x1b\\link\x1b]8;;\x07", "info link"),
+        ("\ufb01rst ＧＰＵ ｶﾒﾗ Windows™ zero\u200bwidth", "first gpu カメラ windows zero width"),
+        ("İstanbul I\u0307yi straße λόγος", "istanbul iyi straße λόγος"),
+        ("_river_ __steam__ *ice* snake_case ___", "river steam ice snake_case"),
+        (
+            "don't isn’t м\u02bcясо 'quoted' dogs' col·legi",
+            "don't isn't м'ясо quoted dogs col·legi",
+        ),
+        ('צה"ל צה״ל', "צה״ל צה״ל"),
+        (
+            "3.14 1,000 U.S. end. well-known a,b a:b 北京.上海",
+            "3.14 1,000 u.s end well known a b a b 北京 上海",
+        ),
+    ],
+)
+def test_rule_2_makes_one_word_of_what_a_reader_takes_for_one(text, tokens):
+    assert Tokenizer("words", lowercase=True, rule=2).tokenize(text) == tokens.split()
+
+
+def test_rule_2_splits_at_every_space_and_lowers_only_if_asked():
+    tokenizer = Tokenizer("whitespace", lowercase=False, rule=2)
+    assert tokenizer.tokenize("İd:7\u00a0a\u2009b\u3000c\u1680d \u200d") == ["İd:7", *"abcd"]
+
+
+@pytest.mark.parametrize(("rule", "first"), [(1, "don"), (2, "don't")])
+def test_a_store_keeps_its_rule_and_ready_tokens_follow_neither(site, rule, first):
+    site.configure(tokens={"rule": rule})
+    site.write("a.jsonl", '{"text": ["\ufb01n", "É"]}\n')
+    del site.once().sections["tokens"]
+    site.configure()
+    site.write("b.txt", "don't go")
+    snapshot = site.once().snapshot()
+    assert list(snapshot)[:3] == ["\ufb01n", "é", first] and snapshot.tokenize("Don't")[0] == first
+    assert site.json("cooccur", "\ufb01n", "É") == {"count": 1}
+    site.configure(tokens={"rule": 3 - rule})
+    with pytest.raises(GloveStreamError, match=r"tokens.rule"):
+        site.once()
+
+
+def test_dropped_tokens_keep_their_place_but_form_no_pairs(site):
+    site.configure(tokens={"drop": r"\d+|id_\w+"})
+    site.write("a.txt", "order 66 id_x7 sent b2b")
+    site.write("b.jsonl", '{"text": ["a", 7, "b"]}')
+    dropped = ("66", "id_x7", "7")
+    assert site.once().counts() == slow_counts(
+        ["order 66 id_x7 sent b2b", "a 7 b"], blocked=dropped
+    )
+    assert (site.status().words_seen, site.status().skipped_records) == (5, 0)
+    assert site.snapshot().tokenize("order 66") == ["order"]

@@ -1,0 +1,154 @@
+"""Tables, baskets, training from Python, and token rule 2."""
+
+import argparse
+import csv
+import gzip
+import json
+import pickle
+import shutil
+import tempfile
+import time
+from collections import Counter
+from itertools import combinations, groupby
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from gensim.models import Word2Vec
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import glove_stream
+from benchmarks.scoring import Scorer, Table, four
+from glove_stream.sklearn import TextEmbedder
+from glove_stream.text.tokenizer import Tokenizer
+from tests.site import Site
+
+RUNS, SEEDS = 5, 3
+
+
+def counting_seconds(site):
+    for folder in (site.state, site.snapshots):
+        shutil.rmtree(folder, ignore_errors=True)
+    site.run("run", "--once")
+    return site.report()["last_cycle"]["seconds"]["ingest"]
+
+
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+class Benchmark:
+    def __init__(self, data, scratch):
+        self.data, self.scratch, self.table = data, scratch, Table()
+        self.files = sorted((data / "corpus").iterdir())
+
+    def baskets(self):
+        folder = self.data / "items" / "online-retail"
+        site = Site(
+            self.scratch / "baskets",
+            paths={"input": str(folder)},
+            input={"fields": ["StockCode"], "group_by": "InvoiceNo"},
+            tokens={"lowercase": False},
+            counts={"weighting": "flat"},
+        )
+        site.run("run", "--once")
+        expected = Counter()
+        for file in folder.iterdir():
+            with gzip.open(file, "rt", newline="") as lines:
+                for _, run in groupby(csv.DictReader(lines), lambda row: row["InvoiceNo"]):
+                    expected.update(combinations(sorted({row["StockCode"] for row in run}), 2))
+        is_equal = site.counts() == expected
+        measured = f"{'equal' if is_equal else 'unequal'} on {len(expected):,} pairs"
+        self.table.check("Online Retail against a plain count", measured, "equal", is_equal)
+
+    def python(self):
+        folder = self.data / "eval" / "classify"
+        train, test = (pd.read_csv(folder / f"banking77-{part}.csv") for part in ("train", "test"))
+
+        def pipeline(seed):
+            steps = TextEmbedder(seed=seed), StandardScaler(), LogisticRegression(max_iter=1000)
+            return make_pipeline(*steps)
+
+        fitted = (pipeline(seed).fit(train["text"], train["category"]) for seed in range(SEEDS))
+        twins = (pickle.loads(pickle.dumps(each)) for each in fitted)
+        score = 100 * np.mean([twin.score(test["text"], test["category"]) for twin in twins])
+        self.table.check("Banking77 test accuracy, after pickling", f"{score:.1f}", 82, score >= 82)
+        folds = cross_val_score(pipeline(0), train["text"], train["category"], cv=3)
+        self.table.note("The same, in three folds of the training split", four(100 * folds))
+
+        tokens = list(map(Tokenizer("words", True, 2).tokenize, train["text"]))
+        trainers = (
+            lambda: glove_stream.train(train["text"], threads=2),
+            lambda: Word2Vec(tokens, vector_size=100, window=10, workers=2, sg=1),
+        )
+        ours, theirs = np.median([list(map(seconds, trainers)) for _ in range(RUNS)], axis=0)
+        measured = f"{ours:.2f} s against {theirs:.2f} s: {ours / theirs:.2f}"
+        self.table.check("`train` there against gensim's skip-gram", measured, 1, ours < theirs)
+        site = Site(self.scratch / "banking")
+        site.add(folder / "banking77-train.csv")
+        site.run("run", "--once")
+        is_same = trainers[0]().vectors.tobytes() == site.snapshot().vectors.tobytes()
+        self.table.check("Its vectors against the command's", is_same, "the same bytes", is_same)
+
+    def formats(self):
+        text = "".join(gzip.decompress(file.read_bytes()).decode() for file in self.files[:20])
+        for unit, separator in (("paragraph", "\n"), ("sentence", ". ")):
+            lines = text.replace(separator, "\n").split("\n")
+            frame = pd.DataFrame({"id": range(len(lines)), "text": lines})
+            contents = {
+                "txt": "\n".join(lines),
+                "csv": frame.to_csv(index=False),
+                "parquet": frame.to_parquet(),
+                "jsonl": frame.to_json(orient="records", lines=True),
+                "json": json.dumps(frame.to_dict("records")),
+            }
+            sites = {}
+            for suffix, content in contents.items():
+                sites[suffix] = Site(self.scratch / unit / suffix, training={"dim": 8, "epochs": 1})
+                sites[suffix].write(f"all.{suffix}", content)
+            times = np.median(
+                [[*map(counting_seconds, sites.values())] for _ in range(RUNS)], axis=0
+            )
+            totals = {(s.report()["tokens"], s.report()["nonzeros"]) for s in sites.values()}
+            ratios = times[1:] / times[0]
+            measure = f"Counting CSV / Parquet / JSON Lines / JSON against text, a {unit} a record"
+            measured = f"{' / '.join(f'{ratio:.2f}' for ratio in ratios)} of {times[0]:.2f} s"
+            is_met = max(ratios[:2]) <= 1.5 and len(totals) == 1
+            self.table.check(measure, measured, "1.5 for the first two; equal totals", is_met)
+
+    def rules(self):
+        sites = [Site(self.scratch / f"rule-{rule}", tokens={"rule": rule}) for rule in (1, 2)]
+        scorer, times, scores = Scorer(self.data), [], []
+        for site in sites:
+            site.add(*self.files[:100])
+        for run in range(RUNS):
+            for site in sites:
+                site.configure(training={"seed": run, "epochs": 16 if run < SEEDS else 1})
+            times.append(list(map(counting_seconds, sites)))
+            scores.append([scorer.snapshot(site.snapshot()) for site in sites])
+        old, new = np.median(times, axis=0)
+        measured = f"{new:.2f} s against {old:.2f} s: {new / old:.2f}"
+        self.table.check("Counting 100 files by rule 2 against rule 1", measured, 1, new <= old)
+        old, new = np.mean(scores[:SEEDS], axis=0)
+        self.table.check(
+            "Their scores", f"{four(new)} against {four(old)}", -0.5, all(new - old >= -0.5)
+        )
+
+
+PARTS = ("baskets", "python", "formats", "rules")
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder that holds corpus/, items/ and eval/")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmark = Benchmark(options.data.absolute(), Path(scratch))
+        for part in options.only:
+            getattr(benchmark, part)()
+    raise SystemExit(bool(benchmark.table.misses))

@@ -1,0 +1,87 @@
+"""Training from Python: the daemon's own pipeline, in the caller's process."""
+
+import datetime
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from glove_stream.config import Settings, load_config, make_config
+from glove_stream.errors import GloveStreamError
+from glove_stream.machine.durable import replacing
+from glove_stream.service import oneshot
+from glove_stream.service.lock import refuse_if_running
+from glove_stream.service.progress import progress_bars
+from glove_stream.snapshots.reader import Snapshot, open_snapshot
+from glove_stream.text.values import refuse_single
+
+
+class Stream:
+    """Vectors that grow with each update, in a folder that the commands can use as well.
+
+    Settings go by their keys in `config.toml`, as in `Stream("site", dim=50, min_count=2)`. A new
+    folder gets a `config.toml` that holds them; in an existing one they override it.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], **settings: Any) -> None:
+        file, sections = Path(folder, "config.toml"), _by_section(settings)
+        if file.exists():
+            self._config = load_config(file, sections)
+        else:
+            self._config = make_config(file, sections)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(file) as out:
+                out.write(msgspec.toml.encode(sections))
+        refuse_if_running(self._config)
+        self.last_id: int | None = None
+        """Of the last update, for `glove-stream forget --id`."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Nothing is held between updates."""
+
+    def update(self, documents: Iterable[Any], date: str | datetime.date | None = None) -> Snapshot:
+        """Count strings or lists of tokens, train, publish, and return the latest snapshot.
+
+        If iterating over them fails, none of them counts. `date` is the day that they are from.
+        """
+        refuse_single(documents, "documents")
+        day = datetime.date.fromisoformat(date) if isinstance(date, str) else date
+        with progress_bars() as pulse:
+            self.last_id, why_not = oneshot.update(
+                self._config, documents, day.toordinal() if day else None, pulse
+            )
+        if why_not:
+            raise GloveStreamError(
+                f"the documents are counted, but there are no vectors: {why_not}"
+            )
+        return open_snapshot(self._config.snapshots_dir)
+
+
+def train(documents: Iterable[Any], **settings: Any) -> Snapshot:
+    """Train on strings or lists of tokens, and keep only the snapshot. Settings as for `Stream`."""
+    with tempfile.TemporaryDirectory(prefix="glove-stream-") as folder:
+        return Stream(folder, **settings).update(documents)
+
+
+def _by_section(settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    defaults: dict[str, dict[str, Any]] = msgspec.to_builtins(Settings())
+    section_of = {key: name for name, keys in defaults.items() for key in keys}
+    sections: dict[str, dict[str, Any]] = {}
+    for key, value in settings.items():
+        if key not in section_of:
+            raise TypeError(f"unknown setting {key!r}; the settings are {', '.join(section_of)}")
+        if value is not None:
+            plain = msgspec.to_builtins(value, enc_hook=_plain)
+            sections.setdefault(section_of[key], {})[key] = plain
+    return sections
+
+
+def _plain(value: Any) -> Any:
+    """A search over parameters hands us numpy's numbers."""
+    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)

@@ -1,0 +1,34 @@
+"""preview: what a file would give."""
+
+import os
+from pathlib import Path
+
+from glove_stream.cli.common import ConfigOption, JsonOption, print_json, print_table, settings
+from glove_stream.sources.folder import name_within
+
+
+def preview(file: Path, as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """Show how a file would be read: its format, first documents, commonest words and skips."""
+    from glove_stream.pipeline.preview import preview as read_ahead
+
+    loaded = settings(config)
+    path = (
+        file if file.exists() or not (loaded.input_dir / file).exists() else loaded.input_dir / file
+    )
+    name = name_within(loaded.input_dir, str(path))
+    # A file that is not in the input folder yet is matched as if it lay at its top.
+    found = read_ahead(loaded, path, file.name if name.startswith((os.sep, "../")) else name)
+    if as_json:
+        print_json(found)
+        return
+    print_table(
+        [
+            ("format", f"{found.format}, {found.encoding}"),
+            ("tokens", f"{found.tokens:,}" + " in its start" * (not found.is_whole)),
+            *(("document", " | ".join(tokens)) for tokens in found.documents),
+            ("words", ", ".join("{word} ({count:,})".format(**each) for each in found.words)),
+            ("skipped", f"{found.skipped_records:,}"),
+            *(("", "line {line}: {reason}".format(**each)) for each in found.skipped),
+            *(("warning", warning) for warning in found.warnings),
+        ]
+    )

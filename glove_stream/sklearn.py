@@ -1,0 +1,93 @@
+"""A scikit-learn transformer. It needs the `sklearn` extra."""
+
+import io
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from glove_stream.api import Stream
+from glove_stream.errors import import_extra
+from glove_stream.machine.arrays import Array, Floats
+
+if not TYPE_CHECKING:
+    import_extra("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+
+class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Learns word vectors from documents, and turns a document into the mean of its words'.
+
+    The parameters are keys of `config.toml`; `settings` may hold any others. Once fitted,
+    `snapshot_` has the vectors. The counts and the model are kept too, in memory and in a pickle,
+    so that `partial_fit` can carry on in the same space.
+    """
+
+    def __init__(
+        self,
+        dim: int = 100,
+        *,
+        window: int = 10,
+        min_count: int = 5,
+        epochs: int = 16,
+        lowercase: bool = True,
+        seed: int = 0,
+        threads: int = 0,
+        settings: dict[str, Any] | None = None,
+    ) -> None:
+        self.dim = dim
+        self.window = window
+        self.min_count = min_count
+        self.epochs = epochs
+        self.lowercase = lowercase
+        self.seed = seed
+        self.threads = threads
+        self.settings = settings
+
+    def fit(self, X: Iterable[Any], y: object = None) -> Self:
+        return self._update(X, None)
+
+    def partial_fit(self, X: Iterable[Any], y: object = None) -> Self:
+        return self._update(X, getattr(self, "_state", None))
+
+    def transform(self, X: Iterable[Any]) -> Floats:
+        check_is_fitted(self)
+        return self.snapshot_.embed(X)
+
+    def fit_transform(self, X: Iterable[Any], y: object = None) -> Floats:
+        documents = list(X) if iter(X) is X else X  # an iterator would be spent by fitting
+        return self.fit(documents).transform(documents)
+
+    def get_feature_names_out(self, input_features: object = None) -> Array:
+        check_is_fitted(self)
+        return np.array(
+            [f"textembedder{n}" for n in range(self.snapshot_.vectors.shape[1])], object
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        return tags
+
+    def _update(self, documents: Iterable[Any], state: bytes | None) -> Self:
+        settings = self.get_params()
+        settings |= {"keep": 1, **(settings.pop("settings") or {})}
+        with tempfile.TemporaryDirectory(prefix="glove-stream-") as folder:
+            if state:
+                with tarfile.open(fileobj=io.BytesIO(state)) as archive:
+                    archive.extractall(folder, filter="data")
+            self.snapshot_ = Stream(folder, **settings).update(documents)
+            self._state = _packed(Path(folder))
+        return self
+
+
+def _packed(folder: Path) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        archive.add(folder, ".")
+    return packed.getvalue()

@@ -1,0 +1,57 @@
+"""The text inside HTML."""
+
+import html
+import re
+from html.parser import HTMLParser
+
+_HIDDEN = {"script", "style", "template"}
+_INLINE = {
+    *("a", "abbr", "b", "bdi", "cite", "code", "del", "em", "font", "i", "ins", "kbd", "mark"),
+    *("q", "s", "small", "span", "strong", "tt", "u", "var", "wbr"),
+}
+_ESCAPED_TWICE = re.compile(r"&#?\w{1,32};")
+_OPENING = re.compile(r"<(script|style|template)\b|(<!--)|<[a-z/!?]", re.IGNORECASE)
+
+
+class _TextOnly(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[str] = []
+        self.is_hidden = False
+
+    def handle_starttag(self, tag: str, _attributes: object) -> None:
+        self.is_hidden |= tag in _HIDDEN
+        self.parts.append("" if tag in _INLINE else " ")
+
+    def handle_endtag(self, tag: str) -> None:
+        self.is_hidden &= tag not in _HIDDEN
+        self.parts.append("" if tag in _INLINE else " ")
+
+    def handle_data(self, data: str) -> None:
+        self.parts.append("\n" * data.count("\n") if self.is_hidden else data)
+
+    def parse_marked_section(self, start: int, _report: bool = True) -> int:
+        """Before Python 3.13, "<![" and an unknown word raise. Browsers take it for a comment."""
+        return self.parse_bogus_comment(start)
+
+
+def strip_markup(text: str) -> str:
+    """Tags go, and all but the inline ones part words. Line breaks outside tags stay."""
+    if "<" not in text and "&" not in text:
+        return text
+    parser = _TextOnly()
+    # Not `close`, which takes quadratic time over what never closes. That is kept as text.
+    parser.feed(text)
+    parser.handle_data(parser.rawdata)
+    return _ESCAPED_TWICE.sub(lambda found: html.unescape(found[0]), "".join(parser.parts))
+
+
+def closed_length(text: str) -> int:
+    """Up to the first tag, comment or script that does not end within `text`."""
+    position = 0
+    while found := _OPENING.search(text, position):
+        ending = f"</{found[1]}[^>]*>" if found[1] else "-->" if found[2] else ">"
+        if not (end := re.compile(ending, re.IGNORECASE).search(text, found.start())):
+            return found.start()
+        position = end.end()
+    return len(text)

@@ -1,0 +1,213 @@
+"""Records to documents: what tables, JSON and lists from Python have in common."""
+
+from abc import abstractmethod
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, chain, compress, groupby, pairwise
+from typing import Any, NamedTuple
+
+from glove_stream.config import Input
+from glove_stream.display import printable
+from glove_stream.errors import UnreadableInputError
+from glove_stream.text.cursor import Cursor, Problem
+from glove_stream.text.markup import strip_markup
+from glove_stream.text.prose import ProseReader
+from glove_stream.text.reader import Claim, Reader, Stretch, claim_all
+from glove_stream.text.splitter import NOTHING, TOO_MANY, Parsed, Splitter
+from glove_stream.text.values import Document, as_document, as_token, is_gap
+
+MAX_RECORD_CHARS = 32 << 20
+MAX_GROUP_RECORDS = 1_000_000
+_CHARS_AT_ONCE = 1 << 20
+_CHARS_A_READY_TOKEN = 16
+
+
+@dataclass
+class Records:
+    lines: list[int] = field(default_factory=list)
+    """Rising. In a format without lines, these are the records' numbers."""
+    values: list[Sequence[Any]] = field(default_factory=list)
+    """For each, the values of `RecordReader.columns`."""
+    problems: list[Problem] = field(default_factory=list)
+
+    def __add__(self, other: "Records") -> "Records":
+        problems = self.problems + other.problems
+        return Records(self.lines + other.lines, self.values + other.values, problems)
+
+    def split(self, line: int) -> tuple["Records", "Records"]:
+        """Those before a line, and the rest."""
+        cut = bisect_left(self.lines, line)
+        before = Records(self.lines[:cut], self.values[:cut], [])
+        after = Records(self.lines[cut:], self.values[cut:], [])
+        for problem in self.problems:
+            (before if problem[0] < line else after).problems.append(problem)
+        return before, after
+
+    def keep(self, wanted: list[bool]) -> None:
+        self.lines = list(compress(self.lines, wanted))
+        self.values = list(compress(self.values, wanted))
+
+
+class Block(NamedTuple):
+    records: Records
+    start: Cursor
+    end: Cursor | None
+    """None if more text could change its records."""
+
+
+class RecordReader(Reader):
+    def __init__(self, splitter: Splitter, recipe: Input) -> None:
+        self.splitter, self.recipe = splitter, recipe
+        self.fields = recipe.fields or (recipe.json_field,)
+        self.columns = (*self.fields, *recipe.unique_by, *filter(None, [recipe.group_by]))
+        self.fields_key = "input.fields" if recipe.fields else "input.json_field"
+
+    @abstractmethod
+    def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
+        """The records from the cursor's offset on, a bounded number at a time."""
+
+    def stretches(self, chunks: Iterable[str], cursor: Cursor, claim: Claim) -> Iterator[Stretch]:
+        # The last group may go on in the next block, so it is held back, with the way to it.
+        held, held_at = Records(), cursor
+        for records, start, end in self.blocks(chunks, cursor):
+            records = records.split(cursor.from_line)[1]
+            if self.recipe.group_by and end:
+                first_line = records.lines[0] if records.lines else end.line
+                records, held = self._without_last_group(held + records, end.line)
+                if not held.lines or held.lines[0] >= first_line:
+                    line = held.lines[0] if held.lines else end.line
+                    held_at = Cursor(start.offset, start.line, from_line=line)
+                end = held_at
+            else:
+                records, held = held + records, Records()
+            for parsed, following in pairwise(chain(self.parse(records, claim), [None])):
+                assert parsed is not None
+                yield parsed, None if following else end
+        if held.lines or held.problems:
+            yield from ((parsed, None) for parsed in self.parse(held, claim))
+
+    def parse(self, records: Records, claim: Claim) -> Iterator[Parsed]:
+        """At least one part. Each record or group gives one BREAK, unless it is skipped."""
+        if self.recipe.group_by:
+            self._skip_blank(records, slice(-1, None), "input.group_by")
+        if self.recipe.unique_by:
+            keys = slice(len(self.fields), len(self.fields) + len(self.recipe.unique_by))
+            self._skip_blank(records, keys, "input.unique_by")
+            records.keep(claim(["\x1f".join(map(_text, each[keys])) for each in records.values]))
+        documents, lines = self._documents(records), records.lines
+        if self.recipe.group_by:
+            documents, lines = _grouped(documents, records)
+        problems = sorted((line, printable(reason)) for line, reason in records.problems)
+        for parsed in self._split(documents, lines):
+            yield parsed._replace(problems=sorted(problems + parsed.problems))
+            problems = []
+
+    def _without_last_group(self, records: Records, end_line: int) -> tuple[Records, Records]:
+        keys = (_text(values[-1]) for values in reversed(records.values))
+        size, last = 0, ""
+        for place, key in enumerate(keys, 1):
+            if key and last not in ("", key):
+                break
+            size, last = place, last or key
+        if size > MAX_GROUP_RECORDS:
+            raise UnreadableInputError(
+                f'more than {MAX_GROUP_RECORDS:,} records in a row have one "{self.columns[-1]}", '
+                "which is the limit for input.group_by"
+            )
+        return records.split(records.lines[-size] if size else end_line)
+
+    def _skip_blank(self, records: Records, keys: slice, setting: str) -> None:
+        has_key = [any(map(_text, values[keys])) for values in records.values]
+        if not all(has_key):
+            reason = f"the record has no value for {setting}"
+            for line, values, is_kept in zip(records.lines, records.values, has_key, strict=True):
+                if not is_kept and any(map(_text, values[: len(self.fields)])):
+                    records.problems.append((line, reason))
+            records.keep(has_key)
+
+    def _documents(self, records: Records) -> list[Document]:
+        count = len(self.fields)
+        if not self.recipe.html and not self.recipe.group_by:
+            try:
+                return [" ".join(values[:count]) for values in records.values]
+            except TypeError:
+                pass  # not all are strings
+        documents: list[Document] = []
+        for line, values in zip(records.lines, records.values, strict=True):
+            try:
+                documents.append(self._document(values[:count]))
+            except TypeError as error:
+                records.problems.append((line, f"{error} ({self.fields_key})"))
+                documents.append([] if self.recipe.group_by else "")
+        return documents
+
+    def _document(self, values: Sequence[Any]) -> Document:
+        parts = [as_document(v) if isinstance(v, list | dict) else _text(v) for v in values]
+        if self.recipe.html:
+            parts = [strip_markup(part) if isinstance(part, str) else part for part in parts]
+        if self.recipe.group_by:
+            return [t for part in parts for t in ([part] if isinstance(part, str) else part)]
+        texts = [part for part in parts if isinstance(part, str)]
+        if len(texts) == len(parts):
+            return " ".join(texts)
+        tokenize = self.splitter.tokenizer.tokenize
+        return [t for part in parts for t in (tokenize(part) if isinstance(part, str) else part)]
+
+    def _split(self, documents: list[Document], lines: list[int]) -> Iterator[Parsed]:
+        sizes = list(map(size_of, documents))
+        if sum(sizes) <= 2 * _CHARS_AT_ONCE:
+            yield self.splitter.split_documents(documents, lines)
+            return
+        shares = [total // _CHARS_AT_ONCE for total in accumulate(sizes)]
+        for (_, is_long), group in groupby(
+            range(len(sizes)), lambda n: (shares[n], sizes[n] > _CHARS_AT_ONCE)
+        ):
+            first, *others = group
+            some = slice(first, first + 1 + len(others))
+            if is_long:
+                yield from self._split_long(documents[first], lines[first])
+            else:
+                yield self.splitter.split_documents(documents[some], lines[some])
+
+    def _split_long(self, document: Document, line: int) -> Iterator[Parsed]:
+        if self.splitter.is_flat:
+            yield Parsed(NOTHING, [(line, TOO_MANY)])
+        elif isinstance(document, str):
+            starts = range(0, len(document), _CHARS_AT_ONCE)
+            slices = (document[n : n + _CHARS_AT_ONCE].replace("\n", " ") for n in starts)
+            prose = ProseReader(self.splitter)
+            for parsed, _ in prose.stretches(chain(slices, "\n"), Cursor(line=line), claim_all):
+                yield parsed
+        else:
+            step = _CHARS_AT_ONCE // _CHARS_A_READY_TOKEN
+            for start in range(0, len(document), step):
+                yield self.splitter.split_ready(document[start : start + step], line)
+            yield self.splitter.split_lines("\n", line)
+
+
+def size_of(document: Document) -> int:
+    """Roughly, in characters."""
+    return len(document) * (1 if isinstance(document, str) else _CHARS_A_READY_TOKEN)
+
+
+def _text(value: Any) -> str:
+    """The same for a value from any format."""
+    if isinstance(value, str):
+        return value.strip()
+    if is_gap(value):
+        return ""
+    try:
+        return as_token(value)
+    except TypeError:
+        return str(value)
+
+
+def _grouped(documents: list[Document], records: Records) -> tuple[list[Document], list[int]]:
+    baskets: list[Document] = []
+    lines = []
+    for _, group in groupby(range(len(documents)), lambda n: _text(records.values[n][-1])):
+        members = list(group)
+        baskets.append([token for member in members for token in documents[member]])
+        lines.append(records.lines[members[0]])
+    return baskets, lines

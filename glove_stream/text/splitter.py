@@ -1,0 +1,93 @@
+"""Documents to numbered tokens, by the settings that are fixed for a store."""
+
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from glove_stream.text import shapes
+from glove_stream.text.cursor import Problem
+from glove_stream.text.piece import BREAK, HOLE, MAX_FLAT_TOKENS, renumbering
+from glove_stream.text.scan import Scanned, scan
+from glove_stream.text.tokenizer import (
+    MAX_TOKEN_CHARS,
+    Tokenizer,
+    clean_ready_token,
+    looks_unsegmented,
+)
+from glove_stream.text.values import Document
+
+TOO_MANY = (
+    f"the document has more than {MAX_FLAT_TOKENS} tokens, the limit under flat weighting; "
+    "it is skipped"
+)
+_TOO_LONG = f"a token is longer than {MAX_TOKEN_CHARS} characters; it alone is skipped"
+
+
+class Parsed(NamedTuple):
+    scanned: Scanned
+    problems: list[Problem]
+    looks_unsegmented: bool = False
+
+
+NOTHING = Scanned([], np.empty(0, np.int32))
+
+
+class Splitter:
+    def __init__(self, tokenizer: Tokenizer, is_flat: bool = False) -> None:
+        self.tokenizer, self.is_flat = tokenizer, is_flat
+
+    def split_lines(self, text: str, first_line: int) -> Parsed:
+        """Each line is a document, and the last may be unfinished."""
+        return self._finish(self._scan(text), text, range(first_line, sys.maxsize))
+
+    def split_ready(self, tokens: list[str], line: int) -> Parsed:
+        """Some tokens of an unfinished document."""
+        return self._finish(self._scan_ready(_joined(tokens)), "", [line])
+
+    def split_documents(self, documents: Sequence[Document], lines: Sequence[int]) -> Parsed:
+        """Each document gives its tokens and one BREAK. `lines` has the line of each."""
+        prose = [each.replace("\n", " ") if isinstance(each, str) else "" for each in documents]
+        scanned = self._scan(text := "\n".join([*prose, ""]))
+        if list in set(map(type, documents)):
+            ready = ["" if isinstance(each, str) else _joined(each) for each in documents]
+            scanned = _interleave(scanned, self._scan_ready("\n".join([*ready, ""])))
+        return self._finish(scanned, text, lines)
+
+    def _scan(self, text: str) -> Scanned:
+        return scan(self.tokenizer.prepare(text), self.tokenizer.shape)
+
+    def _scan_ready(self, text: str) -> Scanned:
+        return scan(self.tokenizer.normalize_ready(text), shapes.READY)
+
+    def _finish(self, scanned: Scanned, prose: str, lines: Sequence[int]) -> Parsed:
+        words, tokens = scanned
+        problems: list[Problem] = []
+        if (holes := tokens == HOLE).any():
+            problems += [(lines[n], _TOO_LONG) for n in np.cumsum(tokens == BREAK)[holes].tolist()]
+        if self.is_flat:
+            is_word = tokens != BREAK
+            document = np.cumsum(~is_word) - ~is_word
+            is_too_large = np.bincount(document, is_word, 1) > MAX_FLAT_TOKENS
+            problems += [(lines[n], TOO_MANY) for n in np.flatnonzero(is_too_large).tolist()]
+            tokens = tokens[~(is_too_large[document] & is_word)]
+        if self.tokenizer.drop:
+            is_kept = np.array([not self.tokenizer.drops(word) for word in words], np.bool_)
+            tokens = renumbering(np.where(is_kept, np.cumsum(is_kept) - 1, HOLE))[tokens]
+            words = [word for word, kept in zip(words, is_kept, strict=True) if kept]
+        unsegmented = self.tokenizer.mode != "icu" and looks_unsegmented(prose)
+        return Parsed(Scanned(words, tokens), problems, unsegmented)
+
+
+def _joined(tokens: list[str]) -> str:
+    return "\t".join(map(clean_ready_token, tokens))
+
+
+def _interleave(first: Scanned, second: Scanned) -> Scanned:
+    """Join two scans of the same lines, each of which is empty in at least one of them."""
+    is_token = second.tokens != BREAK
+    line_ends = np.flatnonzero(first.tokens == BREAK)[np.cumsum(~is_token)[is_token]]
+    numbers = np.arange(len(second.words), dtype=np.int32) + len(first.words)
+    tokens = np.insert(first.tokens, line_ends, renumbering(numbers)[second.tokens[is_token]])
+    return Scanned(first.words + second.words, tokens)
