@@ -21,7 +21,7 @@ MAY_IMPORT = {
     "snapshots": BASE | {"text.tokenizer", "text.values"},
     "storage": BASE | {"text.tokenizer"},
     "counts": BASE | {"storage", "text.piece"},
-    "sources": BASE | {"storage", "text", "counts.batch", "counts.cells", "counts.vocabulary"},
+    "sources": BASE | {"storage", "text", "counts.batch", "counts.cells", "counts.word_keys"},
     "training": BASE | {"snapshots.similarity", "counts.view", "counts.cells"},
     "analysis": BASE | {"snapshots", "counts.store", "storage.transaction"},
     "pipeline": BASE | STAGES,

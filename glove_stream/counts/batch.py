@@ -1,9 +1,8 @@
 """The one way into the counts: pieces are added or subtracted, and noted in the change log."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import chain, count
+from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 
 from glove_stream.counts.cells import Cells, pair_keys
@@ -12,13 +11,20 @@ from glove_stream.counts.pairs import Passage
 from glove_stream.counts.rows import Rows
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.totals import Totals
+from glove_stream.counts.word_keys import Numbering
 from glove_stream.machine.arrays import Ids
 from glove_stream.storage.header import write_header
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.piece import BREAK, Piece, count_tokens, renumbering
+from glove_stream.text.piece import BREAK, Origin, Piece, count_tokens, renumbering
 
 # A piece's own objects and ledger records weigh about as much as this many tokens.
 _PIECE_OVERHEAD = 32
+
+
+class _Held(msgspec.Struct):
+    tokens: Ids
+    origin: Origin
+    continues: bool
 
 
 class Batch:
@@ -26,13 +32,18 @@ class Batch:
 
     def __init__(self, store: CountStore, rows: Rows, txn: Transaction, min_count: int) -> None:
         self.store, self.txn = store, txn
-        self.totals = Totals(store, rows, txn)
-        self._rows, self._min_count = rows, min_count
+        self.totals = Totals(store, rows, txn, min_count)
+        self._rows = rows
         self._log = ChangeLog(txn, store.header)
-        self._added: dict[int, dict[int, Piece]] = {}
+        self._empty()
+
+    def _empty(self) -> None:
+        self._numbering = Numbering()
+        """The batch's own numbers for its words. Their ids are looked up once, at the end."""
+        self._renumbering: tuple[list[str], Ids] | None = None
+        """For the last piece's list of words, which the next may share."""
+        self._added: dict[int, dict[int, _Held]] = {}
         """By source and entry."""
-        self._word_lists: dict[int, list[str]] = {}
-        """By `id`, since pieces may share one."""
         self._subtracted: list[Passage] = []
         self._size = 0
 
@@ -46,18 +57,20 @@ class Batch:
 
     def add(self, piece: Piece) -> int:
         """Return its entry in the change log."""
-        entry = self._log.reserve_entry()
-        self._added.setdefault(piece.origin.source, {})[entry] = piece
-        self._size += len(piece.tokens) + _PIECE_OVERHEAD
-        if id(piece.words) not in self._word_lists:
-            self._word_lists[id(piece.words)] = piece.words
-            self._size += len(piece.words)
+        if self._renumbering is None or self._renumbering[0] is not piece.words:
+            known = len(self._numbering.words)
+            self._renumbering = piece.words, renumbering(self._numbering.numbers_of(piece.words))
+            self._size += len(self._numbering.words) - known
+        entry, tokens = self._log.reserve_entry(), self._renumbering[1].take(piece.tokens)
+        held = _Held(tokens, piece.origin, piece.continues)
+        self._added.setdefault(piece.origin.source, {})[entry] = held
+        self._size += len(tokens) + _PIECE_OVERHEAD
         return entry
 
     def subtract(self, source: int, entry: int) -> int:
         """Return how many tokens go."""
-        if piece := self._added.get(source, {}).pop(entry, None):
-            return count_tokens(piece.tokens)
+        if held := self._added.get(source, {}).pop(entry, None):
+            return count_tokens(held.tokens)
         passage = self._log.note_subtraction(entry)
         self._subtracted.append(passage)
         self._size += len(passage.tokens) + _PIECE_OVERHEAD
@@ -70,11 +83,13 @@ class Batch:
     def pieces_of(self, source: int) -> Iterator[Piece]:
         """What a source has added and still counts. A purged word is spelled as nothing."""
         for origin, passage in map(self._log.added, self._log.entries_of(source)):
-            tokens = passage.own_tokens.copy()
-            ids, tokens[tokens >= 0] = np.unique(tokens[tokens >= 0], return_inverse=True)
+            ids, tokens = _numbered_afresh(passage.own_tokens)
             words = self.store.vocabulary.spellings(self.txn, ids)
             yield Piece(words, tokens, origin, bool(passage.carried))
-        yield from self._added.get(source, {}).values()
+        for held in self._added.get(source, {}).values():
+            numbers, tokens = _numbered_afresh(held.tokens)
+            words = [self._numbering.words[number] for number in numbers]
+            yield Piece(words, tokens, held.origin, held.continues)
 
     def purge_word(self, word: str) -> None:
         """Subtract all of a word's pairs, erase its spelling and refuse it from now on."""
@@ -99,47 +114,49 @@ class Batch:
         store, header = self.store, self.store.header
         changes = ((1, self._log_additions()), (-1, self._subtracted))
         counters = [(sign, store.counter(passages)) for sign, passages in changes if passages]
-        self._added, self._word_lists, self._subtracted, self._size = {}, {}, [], 0
+        self._empty()
         del changes
         for sign, counter in counters:
             ids = np.flatnonzero(counter.frequencies)
             self.totals.add_frequencies(ids, sign * counter.frequencies[ids])
             header.tokens += sign * counter.token_count
             header.token_churn += counter.token_count
-        self.totals.admit_frequent_words(self._min_count)
+        self.totals.admit_frequent_words()
         for sign, counter in counters:
             for cells in counter.slices(store.weights, store.workers):
                 self.totals.add_cells(cells if sign > 0 else Cells(cells.keys, -cells.values))
 
     def _log_additions(self) -> list[Passage]:
         """Put the held pieces into the store's word ids, each after the context that it needs."""
-        ids, tables = self._intern(chain.from_iterable(self._word_lists.values())), {}
-        for key, words in self._word_lists.items():
-            tables[key], ids = renumbering(ids[: len(words)]), ids[len(words) :]
-        additions = []
-        for source, held in self._added.items():
+        ids, additions = renumbering(self._intern(self._numbering.words)), []
+        for source, pieces in self._added.items():
             previous = None
-            for entry, piece in held.items():
-                passage = Passage(tables[id(piece.words)].take(piece.tokens))
-                if piece.continues:
+            for entry, held in pieces.items():
+                held.tokens[:] = ids.take(held.tokens)  # in place, so that one copy is held
+                passage = Passage(held.tokens)
+                if held.continues:
                     context = self._context(previous or self._log.last_of(source))
                     passage = Passage(np.concatenate((context, passage.tokens)), len(context))
-                additions.append((entry, piece.origin, previous := passage))
+                additions.append((entry, held.origin, previous := passage))
         self._log.note_additions(additions)
         return [passage for _, _, passage in additions]
 
-    def _intern(self, words: Iterable[str]) -> Ids:
-        numbers: dict[str, int] = defaultdict(count().__next__)
-        places = np.fromiter(map(numbers.__getitem__, words), np.int32)
-        distinct = list(numbers)
-        ids = self.store.vocabulary.intern(self.txn, distinct)
+    def _intern(self, words: list[str]) -> Ids:
+        ids = self.store.vocabulary.intern(self.txn, words)
         self._rows.cover(self.store.header.word_ids)
         for place in np.flatnonzero(np.isin(ids, self._rows.stand_ins)).tolist():
-            self.store.vocabulary.respell(self.txn, int(ids[place]), distinct[place])
-            self._rows.respell(self.txn, int(ids[place]), distinct[place])
-        return ids[places]
+            self.store.vocabulary.respell(self.txn, int(ids[place]), words[place])
+            self._rows.respell(self.txn, int(ids[place]), words[place])
+        return ids
 
     def _context(self, previous: Passage) -> Ids:
         """The tokens of the unfinished document that are within a window of its end."""
         tail = previous.tokens[-self.store.header.window :]
         return tail[np.flatnonzero(tail == BREAK).max(initial=-1) + 1 :]
+
+
+def _numbered_afresh(tokens: Ids) -> tuple[Ids, Ids]:
+    """The distinct numbers among some tokens, and the tokens as places in those."""
+    places = tokens.copy()
+    numbers, places[tokens >= 0] = np.unique(tokens[tokens >= 0], return_inverse=True)
+    return numbers, places

@@ -5,7 +5,7 @@ import numpy as np
 from glove_stream.counts.cells import make_keys
 from glove_stream.counts.lines import Lines
 from glove_stream.counts.store import CountStore
-from glove_stream.counts.vocabulary import STAND_IN
+from glove_stream.counts.word_keys import STAND_IN
 from glove_stream.machine.arrays import Array, Bools, Ids, Longs
 from glove_stream.storage.transaction import Transaction
 

@@ -13,11 +13,11 @@ _WORDS_AT_ONCE = 8192
 
 
 class Totals:
-    def __init__(self, store: CountStore, rows: Rows, txn: Transaction) -> None:
+    def __init__(self, store: CountStore, rows: Rows, txn: Transaction, min_count: int) -> None:
         self._store, self._rows, self._txn = store, rows, txn
-        self._header = store.header
+        self._header, self._min_count = store.header, min_count
         self._stored_partners = rows.partners.copy()
-        self._touched = [np.empty(0, np.int64)]
+        self._candidates = [np.empty(0, np.int64)]
         self._has_changed = False
 
     def add_frequencies(self, ids: Longs, change: Longs) -> None:
@@ -27,7 +27,7 @@ class Totals:
         self._header.words_seen += int(np.sum(totals == cells.values) - np.sum(totals == 0))
         rows = self._rows.row_of[cells.majors]
         self._rows.frequencies[rows[rows != NO_ROW]] = totals[rows != NO_ROW]
-        self._touched.append(cells.majors[rows == NO_ROW])
+        self._candidates.append(cells.majors[(rows == NO_ROW) & (totals >= self._min_count)])
         self._has_changed = True
 
     def add_cells(self, change: Cells) -> None:
@@ -48,16 +48,18 @@ class Totals:
         self._header.trainable += trainable
         return nonzeros, mirror_keys[:mirrored]
 
-    def admit_frequent_words(self, min_count: int) -> None:
+    def admit_frequent_words(self) -> None:
         """Give rows to the words that have reached `min_count`, the most frequent first."""
-        store, header = self._store, self._header
+        store, header, min_count = self._store, self._header, self._min_count
         if header.min_count is None or min_count < header.min_count:
-            self._touched += [shard.read().majors for shard in store.frequencies.shards(self._txn)]
-        ids = np.unique(np.concatenate(self._touched))
+            self._candidates += [
+                shard.read().majors for shard in store.frequencies.shards(self._txn)
+            ]
+        ids = np.unique(np.concatenate(self._candidates))
         frequencies = store.frequencies_of(self._txn, ids)
         due = (frequencies >= min_count) & (self._rows.row_of[ids] == NO_ROW)
         self.give_rows(ids[due][np.argsort(-frequencies[due], kind="stable")])
-        header.min_count, self._touched = min_count, self._touched[:1]
+        header.min_count, self._candidates = min_count, self._candidates[:1]
 
     def give_rows(self, ids: Array) -> None:
         store, txn = self._store, self._txn

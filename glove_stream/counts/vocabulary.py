@@ -1,13 +1,13 @@
 """Every word ever seen and its id. It is looked up where it lies, and never loaded."""
 
 import hashlib
-from collections.abc import Iterable
 
 import numpy as np
 
 from glove_stream.counts.cells import Cells, distance_weights
 from glove_stream.counts.lines import Lines
 from glove_stream.counts.table import Table
+from glove_stream.counts.word_keys import word_keys
 from glove_stream.machine.arrays import Array, Ids, Longs
 from glove_stream.machine.workers import Workers
 from glove_stream.storage.header import Header
@@ -15,8 +15,6 @@ from glove_stream.storage.transaction import Transaction, key_number, number_key
 from glove_stream.text.piece import HOLE
 
 UNKNOWN = -1
-STAND_IN = "\0"
-"""Starts the spelling of a word of which a restore could recover only the key."""
 
 
 class Vocabulary:
@@ -49,7 +47,9 @@ class Vocabulary:
         """The ids of distinct words, new ones numbered as they come. A blocked word is a HOLE."""
         keys = word_keys(words)
         ids = self.index.look_up(txn, keys) - 1
-        new = [n for n in np.flatnonzero(ids == UNKNOWN).tolist() if not self.is_blocked(words[n])]
+        new = np.flatnonzero(ids == UNKNOWN).tolist()
+        if self._blocked:
+            new = [place for place in new if not self.is_blocked(words[place])]
         ids[ids == UNKNOWN] = HOLE
         ids[new] = self._append(txn, [words[place] for place in new], keys[new])
         return ids.astype(np.int32)
@@ -89,22 +89,6 @@ class Vocabulary:
         for word_id in ids.tolist():
             txn.put("purged", number_key(word_id))
         self.purged = np.concatenate((self.purged, ids))
-
-
-def word_keys(words: Iterable[str]) -> Longs:
-    """62 bits of each word's BLAKE2 hash."""
-    hashes = [
-        bytes.fromhex(word[1:])
-        if word.startswith(STAND_IN)
-        else hashlib.blake2s(word.encode(errors="surrogatepass"), digest_size=8).digest()
-        for word in words
-    ]
-    return np.frombuffer(b"".join(hashes), "<i8") & (1 << 62) - 1
-
-
-def stand_in(key: int) -> str:
-    """A spelling that no token can have, with the given key."""
-    return STAND_IN + key.to_bytes(8, "little").hex()
 
 
 def _digest(word: str) -> bytes:

@@ -11,7 +11,7 @@ import numpy as np
 from glove_stream.analysis import datasets
 from glove_stream.analysis.evaluation import Evaluator, Result
 from glove_stream.config import Config
-from glove_stream.counts.vocabulary import word_keys
+from glove_stream.counts.word_keys import word_keys
 from glove_stream.counts.writer import CountsWriter
 from glove_stream.machine.arrays import Floats, Longs
 from glove_stream.snapshots import history, writer
@@ -106,7 +106,7 @@ class Publisher:
             context_vectors, biases = context_vectors.copy(), biases.copy()
             vectors[blank] = context_vectors[blank] = biases[blank] = 0
         absent_rows = [row for row in blank.tolist() if words[row]]
-        absent = np.array([absent_rows, word_keys(words[row] for row in absent_rows)], np.int64).T
+        absent = np.array([absent_rows, word_keys([words[row] for row in absent_rows])], np.int64).T
         for row in absent_rows:
             words[row] = ""
         parts = vectors, context_vectors, biases, whitening.inverse()

@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from glove_stream.counts.vocabulary import stand_in, word_keys
+from glove_stream.counts.word_keys import stand_in, word_keys
 from glove_stream.counts.writer import CountsWriter
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.reader import Snapshot
@@ -19,7 +19,7 @@ def adopt_published_rows(counts: CountsWriter, newest: Snapshot) -> None:
     """Make sure that no published row can ever go to another word in the same space."""
     published, own = _words_with_absent(newest), counts.rows.words
     differing = [pair for pair in zip(published, own, strict=False) if pair[0] != pair[1]]
-    if any(all(pair) and len(set(word_keys(pair))) > 1 for pair in differing):
+    if any(all(pair) and len(set(word_keys([*pair]))) > 1 for pair in differing):
         log.warning("the store's rows differ from the published ones; starting a new space")
         counts.header.space = new_space()
         counts.save_header()

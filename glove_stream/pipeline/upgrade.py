@@ -62,7 +62,7 @@ class _Upgrade:
         self._copy("source_entries", self._copy_passage)
         with self._new.writing() as txn:
             self._copy_words(txn)
-            totals = Totals(counts.store, counts.rows, txn)
+            totals = Totals(counts.store, counts.rows, txn, min_count=1)
             for shard in counts.store.pairs.shards(txn):
                 cells = shard.read()
                 self._nonzeros += totals.tally(cells, cells.values)[0]

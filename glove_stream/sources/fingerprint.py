@@ -53,6 +53,12 @@ class Hasher:
     def fingerprint(self) -> Fingerprint:
         return Fingerprint(self.length, self.digest, self._levels, self.last_milestone)
 
+    def feed_all(self, text: str, done: int = 0) -> None:
+        """From `done` on, past any number of milestones."""
+        offset = done - self.length
+        while self.feed(text[offset + self.length : offset + self.next_milestone]):
+            pass
+
     def feed(self, text: str) -> bool:
         """`text` must not pass the next milestone. Returns whether it reached it."""
         self._hash.update(text.encode(errors="surrogatepass"))
@@ -71,8 +77,7 @@ class Hasher:
 
 def fingerprint_of(text: str) -> Fingerprint:
     hasher = Hasher()
-    while hasher.feed(text[hasher.length : hasher.next_milestone]):
-        pass
+    hasher.feed_all(text)
     return hasher.fingerprint()
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from glove_stream.counts.batch import Batch
 from glove_stream.counts.cells import Cells
-from glove_stream.counts.vocabulary import word_keys
+from glove_stream.counts.word_keys import hash_texts
 from glove_stream.machine.arrays import Longs
 from glove_stream.storage.transaction import number_key
 
@@ -13,7 +13,7 @@ def claim(
     batch: Batch, source: int, entry: int, keys: list[str], free_of: int | None
 ) -> list[bool]:
     """Give a source the keys that nobody holds, or only the text `free_of` that it replaces."""
-    hashes, firsts = np.unique(word_keys(f" {key}" for key in keys), return_index=True)
+    hashes, firsts = np.unique(hash_texts(keys), return_index=True)
     holders = batch.store.records.values_at(batch.txn, hashes)
     is_free = (holders == 0) | (holders == free_of)
     if is_free.any():

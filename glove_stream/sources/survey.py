@@ -27,7 +27,6 @@ class Survey(Inspection):
         hasher, pauses, done = self._hasher, self._pauses, 0
         if not hasher.length:
             pauses.update(short_ends(text))
-        may_be_known = True
         while done < len(text):
             if hasher.length in pauses:
                 pauses.remove(hasher.length)
@@ -35,7 +34,10 @@ class Survey(Inspection):
                 if known and known.length == hasher.length:
                     self.starts.append(known)
             step = min((hasher.next_milestone, *pauses)) - hasher.length
-            if hasher.feed(text[done : done + step]) and may_be_known:
+            if hasher.feed(text[done : done + step]):
+                if not ledger.knows_start(hasher.last_level):  # so no known text ends further on
+                    pauses.clear()
+                    hasher.feed_all(text, done + step)
+                    return
                 pauses.update(ledger.lengths_after(hasher.last_milestone))
-                may_be_known = ledger.knows_start(hasher.last_level)
             done += step

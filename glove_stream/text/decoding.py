@@ -77,10 +77,12 @@ class TextFile:
             elif number == 0:
                 self._check_head(data)
             try:
-                text = newlines.decode(decoder.decode(data))
+                text = decoder.decode(data)
             except UnicodeError as error:
                 reason = f"it is not {self._encoding} text ({error}); {ENCODING_ADVICE}"
                 raise UnreadableInputError(reason) from error
+            if "\r" in text or newlines.getstate()[1]:  # else there is nothing for it to do
+                text = newlines.decode(text)
             yield text if number else text.lstrip("\ufeff")
         self.ends_inside_character = bool(decoder.getstate()[0])
         yield newlines.decode("", final=True)

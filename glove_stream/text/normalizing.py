@@ -25,6 +25,8 @@ _REPLACEMENTS = {
 }
 _SPECIAL = re.compile(f"[{INVISIBLE}{''.join(_REPLACEMENTS)}]")
 _QUOTE_FOR_GERSHAYIM = re.compile('"(?<=[\u05d0-\u05ea]")(?=[\u05d0-\u05ea])')
+# Terminal codes, marks, Hangul letters that compose, a sigma that may be final, and Hebrew letters.
+_NEEDS_CONTEXT = regex.compile(r"[\x1b\p{M}\p{Cn}\u1100-\u11ff\u03a3\u03f9\u05d0-\u05ea]")
 
 
 def _rule_1(text: str, lowercase: bool) -> str:
@@ -48,6 +50,17 @@ def _as_read(line: str, lowercase: bool) -> str:
     if '"' in line:
         line = _QUOTE_FOR_GERSHAYIM.sub("\u05f4", line)
     return line.replace("\u0130", "i") if lowercase else line  # `lower` would leave it its dot
+
+
+def fold_table(size: int, lowercase: bool) -> list[int]:
+    """By code, the one character that rule 2 makes of it wherever it stands; else -1."""
+    characters = "".join(map(chr, range(size)))
+    table = [-1] * size
+    for code, character in enumerate(_NEEDS_CONTEXT.sub("\x1b", characters)):
+        new = _rule_2(character, lowercase) if character != "\x1b" else ""
+        if len(new) == 1 and (new == character or not _NEEDS_CONTEXT.match(new)):
+            table[code] = ord(new)
+    return table
 
 
 def _in_form(form: Literal["NFC", "NFKC"], line: str) -> str:

@@ -1,5 +1,6 @@
 """Prepared text to numbered tokens, many times faster than the pattern itself finds them."""
 
+import threading
 from bisect import bisect
 from functools import cache
 from typing import NamedTuple
@@ -7,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from glove_stream.machine.arrays import Bytes, Ids
+from glove_stream.machine.arrays import Array, Bytes, Ids
 from glove_stream.text import scan_kernel
+from glove_stream.text.normalizing import fold_table
 from glove_stream.text.shapes import Shape
-from glove_stream.text.tokenizer import MAX_TOKEN_CHARS
+from glove_stream.text.tokenizer import MAX_TOKEN_CHARS, Tokenizer
 
 _CACHED_SLOTS = 1 << 16
+_MOST_SPANS = 4096
+_KEPT = threading.local()
 _TABLE_SIZES = (0x3000, 0x20000, 0x110000)  # the whole of Unicode takes a while to classify
 
 
@@ -22,9 +26,48 @@ class Scanned(NamedTuple):
     """Places in `words`, with a BREAK for each newline and a HOLE for each overlong token."""
 
 
+def scan_raw(text: str, tokenizer: Tokenizer) -> Scanned:
+    """As `scan` of the prepared text. Under rule 2, a table prepares most lines far faster."""
+    if tokenizer.rule == 1 or tokenizer.mode == "icu":
+        return scan(tokenizer.prepare(text), tokenizer.shape)
+    codes, spans = _codes(text), np.empty((_MOST_SPANS, 2), np.int32)
+    used = scan_kernel.fold(codes, _folded(tokenizer.lowercase), spans)
+    parts, done = [], 0
+    for start, stop in spans[:used].tolist():
+        normal = _codes(tokenizer.normalize(text[start:stop]))
+        normal = normal if stop == len(codes) else normal[:-1]
+        if len(normal) <= stop - start:  # spaces before it change nothing, and spare a copy
+            codes[start:stop] = ord(" ")
+            codes[stop - len(normal) : stop] = normal
+        else:
+            parts += [codes[done:start], normal]
+            done = stop
+    return _scan_codes(np.concatenate([*parts, codes[done:]]) if parts else codes, tokenizer.shape)
+
+
 def scan(text: str, shape: Shape) -> Scanned:
-    codes = np.frombuffer((text + "\0").encode("utf-32-le", "surrogatepass"), np.uint32)
-    spellings, tokens = np.empty(len(codes), np.uint32), np.empty(len(codes), np.int32)
+    return _scan_codes(_codes(text), shape)
+
+
+def _codes(text: str) -> Array:
+    """With a zero after the last, at which the kernels stop."""
+    return np.array([text], f"U{len(text) + 1}").view(np.uint32)
+
+
+def _scratch(size: int) -> tuple[Array, Ids]:
+    """Kept for each thread, since fresh pages cost a fifth of the scan."""
+    if len(getattr(_KEPT, "tokens", ())) < size:
+        _KEPT.spellings, _KEPT.tokens = np.empty(2 * size, np.uint32), np.empty(2 * size, np.int32)
+    return _KEPT.spellings, _KEPT.tokens
+
+
+@cache
+def _folded(lowercase: bool) -> Ids:
+    return np.array([*fold_table(_TABLE_SIZES[0], lowercase), -1], np.int32)
+
+
+def _scan_codes(codes: Array, shape: Shape) -> Scanned:
+    spellings, tokens = _scratch(len(codes))
     classes = _classes(shape, _TABLE_SIZES[bisect(_TABLE_SIZES, codes.max())])
     # Real text repeats itself, and a table that stays in cache is several times faster.
     enough = 2 << len(codes).bit_length()
@@ -41,7 +84,7 @@ def scan(text: str, shape: Shape) -> Scanned:
         if size >= 0:
             break
     words = str(spellings[:spelled].data, "utf-32-le").split("\n")[:-1]
-    return Scanned(words, tokens[:size].copy())  # frees the room to spare
+    return Scanned(words, tokens[:size].copy())
 
 
 @cache

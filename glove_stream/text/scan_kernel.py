@@ -1,4 +1,4 @@
-"""The kernel that finds the tokens of a text and numbers the distinct ones."""
+"""The kernels that normalise plain characters, find tokens and number the distinct ones."""
 
 import numpy as np
 
@@ -17,6 +17,30 @@ from glove_stream.text.shapes import (
 )
 
 _NEWLINE = 10
+
+
+@kernel
+def fold(codes: Array, folded: Ids, spans: Ids) -> int:
+    """Replace each code by `folded[code]`, and list the runs of lines for which that will not do.
+
+    Those have a code that is negative in the table, whose last entry stands for all later codes.
+    Returns how many `spans` are used. If they run out, the last takes in plain lines as well.
+    """
+    size, line_start, signs = 0, 0, 0
+    last = np.uint32(len(folded) - 1)
+    for position in range(len(codes)):
+        code = codes[np.uint64(position)]
+        new = folded[np.uint64(min(code, last))]
+        codes[np.uint64(position)] = new
+        signs |= new
+        if code == _NEWLINE or position == len(codes) - 1:
+            if signs < 0:
+                if not size or (spans[size - 1, 1] != line_start and size < len(spans)):
+                    spans[size, 0] = line_start
+                    size += 1
+                spans[size - 1, 1] = position + 1
+            line_start, signs = position + 1, 0
+    return size
 
 
 @helper

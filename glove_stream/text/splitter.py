@@ -9,7 +9,7 @@ import numpy as np
 from glove_stream.text import shapes
 from glove_stream.text.cursor import Problem
 from glove_stream.text.piece import BREAK, HOLE, MAX_FLAT_TOKENS, renumbering
-from glove_stream.text.scan import Scanned, scan
+from glove_stream.text.scan import Scanned, scan, scan_raw
 from glove_stream.text.tokenizer import (
     MAX_TOKEN_CHARS,
     Tokenizer,
@@ -56,7 +56,7 @@ class Splitter:
         return self._finish(scanned, text, lines)
 
     def _scan(self, text: str) -> Scanned:
-        return scan(self.tokenizer.prepare(text), self.tokenizer.shape)
+        return scan_raw(text, self.tokenizer)
 
     def _scan_ready(self, text: str) -> Scanned:
         return scan(self.tokenizer.normalize_ready(text), shapes.READY)

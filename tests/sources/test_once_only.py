@@ -11,7 +11,7 @@ import pytest
 
 from glove_stream.sources import bundle
 from glove_stream.text import splitter
-from glove_stream.text.scan import scan
+from glove_stream.text.scan import scan_raw
 from tests.support import random_lines, slow_counts
 
 
@@ -237,7 +237,7 @@ def test_small_files_count_the_same_in_bundles_as_one_by_one(site, other_site, m
 
 def test_tiny_files_are_tokenized_together(site, monkeypatch):
     scans = []
-    monkeypatch.setattr(splitter, "scan", lambda *given: scans.append(1) or scan(*given))
+    monkeypatch.setattr(splitter, "scan_raw", lambda *given: scans.append(1) or scan_raw(*given))
     for number in range(600):
         site.write(f"{number}.txt", f"file w{number}")
     assert site.once().status().files == 600 and len(scans) == 3

@@ -245,10 +245,10 @@ def test_records_are_not_taken_for_prose_because_of_a_first_line(site, start):
 
 
 def test_whatever_a_file_raises_sets_that_file_aside(site, small_parts, monkeypatch):
-    def scan_or_fail(text, pattern, scan=splitter.scan):
+    def scan_or_fail(text, pattern, scan=splitter.scan_raw):
         return {}["no such key"] if "poison" in text else scan(text, pattern)
 
-    monkeypatch.setattr(splitter, "scan", scan_or_fail)
+    monkeypatch.setattr(splitter, "scan_raw", scan_or_fail)
     site.write("a-long.txt", "fine words\n" * 900 + "poison")
     site.write("b-small.txt", "poison")
     site.write("good.txt", TEXT)

@@ -5,7 +5,7 @@ import pytest
 
 from glove_stream.errors import GloveStreamError
 from glove_stream.text.piece import BREAK
-from glove_stream.text.scan import scan
+from glove_stream.text.scan import scan, scan_raw
 from glove_stream.text.tokenizer import Tokenizer, looks_unsegmented
 from tests.support import slow_counts
 
@@ -20,8 +20,11 @@ def test_the_kernel_finds_the_tokens_that_the_pattern_finds(mode, rule, seed):
     alphabet = (
         "ab1_.,'·’ﬁ\U000e0041abAΣİß_1 \n\t.,'é\u0301\u00a0\u200d\ufeff\x00\x1b\x85\ud800北京हिं😀"
     )
+    others = "".join(map(chr, range(0x3100)))
     text = "".join(rng.choices(alphabet, k=5000))
-    words, places = scan(tokenizer.prepare(text), tokenizer.shape)
+    for _ in range(4000):  # short lines, so that many have only what the table can fold
+        text += "".join(rng.choices([*rng.choices(others, k=2), *'aA"'], k=4)) + "\n"
+    words, places = scan_raw(text, tokenizer)
     lines = [[]]
     for place in places:
         lines.append([]) if place == BREAK else lines[-1].append(words[place])
