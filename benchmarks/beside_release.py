@@ -15,15 +15,16 @@ FILES_A_RUN = 6
 
 
 def one_run(folder, python, files, seed, scorer):
-    """Seconds from nothing, the median seconds of one more file, and the scores."""
+    """Seconds from nothing, of counting alone and of one more file, and the scores."""
     site = Site(folder, training={"seed": seed})
     site.python = python or site.python
     site.add(*files[:-FILES_A_RUN])
     seconds, scores = site.measure_once().seconds, scorer.snapshot(site.snapshot())
+    counting = site.report()["last_cycle"]["seconds"]["ingest"]
     with site.daemon():
         update = np.median([site.feed(file) for file in files[-FILES_A_RUN:]])
     shutil.rmtree(folder)
-    return seconds, update, scores
+    return seconds, counting, update, scores
 
 
 def compare(data, scratch, release, runs):
@@ -36,12 +37,15 @@ def compare(data, scratch, release, runs):
         for n in range(runs)
     ]
     theirs, ours = zip(*results, strict=True)
-    for place, measure in enumerate(("From nothing, 100 files", "One more file")):
+    limits = {"From nothing, 100 files": 1.1, "Counting alone": 1, "One more file": 1.1}
+    for place, (measure, most) in enumerate(limits.items()):
         old, new = (np.median([run[place] for run in side]) for side in (theirs, ours))
         measured = f"{new:.2f} s against {old:.2f} s: {new / old:.2f}"
-        table.check(measure, measured, 1.1, new <= 1.1 * old)
-    old, new = (np.mean([run[2] for run in side[:SEEDS]], axis=0) for side in (theirs, ours))
-    table.check("Scores", f"{four(new)} against {four(old)}", -0.5, all(new - old >= -0.5))
+        table.check(measure, measured, most, new <= most * old)
+    for seeds in (SEEDS, runs):
+        old, new = (np.mean([run[-1] for run in side[:seeds]], axis=0) for side in (theirs, ours))
+        measured = f"{four(new)} against {four(old)}"
+        table.check(f"Scores, {seeds} seeds", measured, -0.5, all(new - old >= -0.5))
     return table.misses
 
 

@@ -122,10 +122,11 @@ class Benchmark:
             self.table.check(measure, measured, "1.5 for the first two; equal totals", is_met)
 
     def rules(self):
+        """On the second 100 files; `beside_release` covers the first."""
         sites = [Site(self.scratch / f"rule-{rule}", tokens={"rule": rule}) for rule in (1, 2)]
         scorer, times, scores = Scorer(self.data), [], []
         for site in sites:
-            site.add(*self.files[:100])
+            site.add(*self.files[100:])
         for run in range(RUNS):
             for site in sites:
                 site.configure(training={"seed": run, "epochs": 16 if run < SEEDS else 1})
@@ -135,9 +136,8 @@ class Benchmark:
         measured = f"{new:.2f} s against {old:.2f} s: {new / old:.2f}"
         self.table.check("Counting 100 files by rule 2 against rule 1", measured, 1, new <= old)
         old, new = np.mean(scores[:SEEDS], axis=0)
-        self.table.check(
-            "Their scores", f"{four(new)} against {four(old)}", -0.5, all(new - old >= -0.5)
-        )
+        measured = f"{four(new)} against {four(old)}"
+        self.table.check("Their scores", measured, -0.5, all(new - old >= -0.5))
 
 
 PARTS = ("baskets", "python", "formats", "rules")

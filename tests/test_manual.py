@@ -48,11 +48,13 @@ def site(site, monkeypatch):
     return site.once()
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console")], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "console") + blocks(p, "python")], ids=lambda p: p.name
+)
 def test_commands_and_snippets_run(site, page):
     namespace = {}
     for snippet in blocks(page, "python"):
-        if "import torch" not in snippet or importlib.util.find_spec("torch"):
+        if all(map(importlib.util.find_spec, re.findall(r"^import (torch|spacy)", snippet, re.M))):
             exec(snippet, namespace)
     for line in "".join(blocks(page, "console")).splitlines():
         done = subprocess.run(line.removeprefix("$ "), shell=True, capture_output=True, text=True)

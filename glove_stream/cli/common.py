@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import typer
@@ -67,15 +67,19 @@ def print_lines(text: str) -> None:
 
 def print_table(rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> None:
     """Columns whose numbers are in `right` are aligned to the right."""
+    from rich.cells import cell_len
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
+    # Each column is one tall cell, since rich takes far longer over many small ones.
+    columns = [[printable(str(cell)) for cell in column] for column in zip(*rows, strict=True)]
     table = Table(box=None, show_header=False, pad_edge=False)
-    for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))  # Text is never markup
-    for number, column in enumerate(table.columns):
-        column.justify, column.no_wrap = "right" if number in right else "left", True
+    for number, cells in enumerate(columns):
+        justify: Literal["left", "right"] = "right" if number in right else "left"
+        table.add_column(justify=justify, width=max(1, *map(cell_len, cells)), no_wrap=True)
+    if columns:
+        table.add_row(*(Text("\n".join(cells)) for cells in columns))  # Text is never markup
     # A line is never wrapped or cut, so that it can be searched and copied.
     for line in Console(width=1 << 20).render_lines(table, pad=False):
         print("".join(segment.text for segment in line).rstrip())
