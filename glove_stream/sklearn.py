@@ -1,7 +1,6 @@
 """A scikit-learn transformer. It needs the `sklearn` extra."""
 
-import io
-import tarfile
+import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,6 +17,9 @@ if not TYPE_CHECKING:
 
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
+
+_Files = dict[str, bytes | str]
+"""By path: the content of a file, or the target of a link."""
 
 
 class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -50,10 +52,10 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.settings = settings
 
     def fit(self, X: Iterable[Any], y: object = None) -> Self:
-        return self._update(X, None)
+        return self._update(X, {})
 
     def partial_fit(self, X: Iterable[Any], y: object = None) -> Self:
-        return self._update(X, getattr(self, "_state", None))
+        return self._update(X, getattr(self, "_state", {}))
 
     def transform(self, X: Iterable[Any]) -> Floats:
         check_is_fitted(self)
@@ -74,20 +76,28 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         return tags
 
-    def _update(self, documents: Iterable[Any], state: bytes | None) -> Self:
+    def _update(self, documents: Iterable[Any], state: _Files) -> Self:
         settings = self.get_params()
         settings |= {"keep": 1, **(settings.pop("settings") or {})}
         with tempfile.TemporaryDirectory(prefix="glove-stream-") as folder:
-            if state:
-                with tarfile.open(fileobj=io.BytesIO(state)) as archive:
-                    archive.extractall(folder, filter="data")
+            _unpack(state, Path(folder))
             self.snapshot_ = Stream(folder, **settings).update(documents)
             self._state = _packed(Path(folder))
         return self
 
 
-def _packed(folder: Path) -> bytes:
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w") as archive:
-        archive.add(folder, ".")
-    return packed.getvalue()
+def _packed(folder: Path) -> _Files:
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or path.is_file())
+    return {
+        str(path.relative_to(folder)): os.readlink(path) if path.is_symlink() else path.read_bytes()
+        for path in paths
+    }
+
+
+def _unpack(files: _Files, folder: Path) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, str):
+            (folder / name).symlink_to(content)
+        else:
+            (folder / name).write_bytes(content)

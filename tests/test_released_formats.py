@@ -3,7 +3,8 @@
 `fixtures/format-1.tar.xz` is a site that counted `closed.txt`, `open.jsonl` and `open.log`, forgot
 the file `gone.txt` and the word "secret", and was then backed up. `format-1-logs.tar.xz`
 counted `lines(0)` to `lines(2)`, forgot the last two, then counted `lines(3)` on the end of
-`regrown.log`; its checkpoint has not seen `late.txt`. Never regenerate either.
+`regrown.log`; its checkpoint has not seen `late.txt`. `format-2.tar.xz` counted `table.csv` by its unique
+ids, forgot `lines(1)` and "kitten kitten", and purged "secret". Never regenerate any of them.
 """
 
 import errno
@@ -150,3 +151,16 @@ def test_an_upgrade_changes_neither_the_token_rule_nor_which_files_are_read(rele
     released.configure(input={"fields": ["text"]})
     asked = [*counted, "the table", "the array"]
     assert released.once().counts() == slow_counts(asked, blocked=["secret"])
+
+
+@pytest.mark.parametrize("from_backup", [False, True])
+def test_format_2_carries_on(site, from_backup):
+    unpack("format-2.tar.xz", site)
+    site.configure(input={"unique_by": ["id"]}, training={"dim": 4})
+    if from_backup:
+        restore(site.settings, site.folder / "backup", no_pulse)
+    site.write("older.txt", "".join(lines(1)[:25]))
+    site.append("table.csv", "1,seen before\n3,kitten secret don’t\n")
+    counted = ["the secret cat", "don't go", "kitten secret don't"]
+    assert site.once().counts() == slow_counts(counted, blocked=["secret"]) and not site.faults()
+    assert site.snapshot().words[0] == "kitten" and site.status().last_cycle.kind == "update"

@@ -5,6 +5,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterable
+from itertools import filterfalse
 from typing import NamedTuple
 
 from glove_stream.config import Config
@@ -112,7 +113,7 @@ class Intake:
         return {name: seen for name, seen in files.items() if self.is_pending(name, seen)}
 
     def enqueue(self, names: Iterable[str]) -> None:
-        self.queue += sorted(set(names).difference(self.queue))
+        self.queue += sorted(set(filterfalse(self._recipes.ignores, names)).difference(self.queue))
         self._queued = len(self.queue)
 
     def read(self, batch: Batch) -> int:
