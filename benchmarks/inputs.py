@@ -122,22 +122,18 @@ class Benchmark:
             self.table.check(measure, measured, "1.5 for the first two; equal totals", is_met)
 
     def rules(self):
-        """On the second 100 files; `beside_release` covers the first."""
-        sites = [Site(self.scratch / f"rule-{rule}", tokens={"rule": rule}) for rule in (1, 2)]
-        scorer, times, scores = Scorer(self.data), [], []
-        for site in sites:
-            site.add(*self.files[100:])
-        for run in range(RUNS):
-            for site in sites:
-                site.configure(training={"seed": run, "epochs": 16 if run < SEEDS else 1})
-            times.append(list(map(counting_seconds, sites)))
-            scores.append([scorer.snapshot(site.snapshot()) for site in sites])
-        old, new = np.median(times, axis=0)
-        measured = f"{new:.2f} s against {old:.2f} s: {new / old:.2f}"
-        self.table.check("Counting 100 files by rule 2 against rule 1", measured, 1, new <= old)
-        old, new = np.mean(scores[:SEEDS], axis=0)
+        """Scores on all the files. `beside_release` times the counting."""
+        scorer, scores = Scorer(self.data), {1: [], 2: []}
+        for rule, found in scores.items():
+            site = Site(self.scratch / f"rule-{rule}", tokens={"rule": rule})
+            site.add(*self.files)
+            for seed in range(SEEDS):
+                site.configure(training={"seed": seed})
+                site.run(*(["retrain"] if seed else ["run", "--once"]))
+                found.append(scorer.snapshot(site.snapshot()))
+        old, new = (np.mean(found, axis=0) for found in scores.values())
         measured = f"{four(new)} against {four(old)}"
-        self.table.check("Their scores", measured, -0.5, all(new - old >= -0.5))
+        self.table.check("Scores by rule 2 against rule 1", measured, -0.5, all(new - old >= -0.5))
 
 
 PARTS = ("baskets", "python", "formats", "rules")

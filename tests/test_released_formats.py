@@ -1,10 +1,10 @@
 """What each released format's writer left on disk must open, whole, for good.
 
 `fixtures/format-1.tar.xz` is a site that counted `closed.txt`, `open.jsonl` and `open.log`, forgot
-the file `gone.txt` and the word "secret", and was then backed up. `format-1-logs.tar.xz`
-counted `lines(0)` to `lines(2)`, forgot the last two, then counted `lines(3)` on the end of
-`regrown.log`; its checkpoint has not seen `late.txt`. `format-2.tar.xz` counted `table.csv` by its unique
-ids, forgot `lines(1)` and "kitten kitten", and purged "secret". Never regenerate any of them.
+the file `gone.txt` and the word "secret", and was then backed up. `format-1-logs.tar.xz` counted
+`lines(0)` to `lines(2)`, forgot the last two, then counted `lines(3)` on the end of `regrown.log`;
+its checkpoint has not seen `late.txt`. `format-2.tar.xz` counted `table.csv` by its unique ids,
+forgot `lines(1)` and "kitten kitten", and purged "secret". Never regenerate any of them.
 """
 
 import errno

@@ -12,7 +12,7 @@ from glove_stream.counts.rows import Rows
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.totals import Totals
 from glove_stream.counts.word_keys import Numbering
-from glove_stream.machine.arrays import Ids
+from glove_stream.machine.arrays import Ids, Longs
 from glove_stream.storage.header import write_header
 from glove_stream.storage.transaction import Transaction
 from glove_stream.text.piece import BREAK, Origin, Piece, count_tokens, renumbering
@@ -44,6 +44,7 @@ class Batch:
         """For the last piece's list of words, which the next may share."""
         self._added: dict[int, dict[int, _Held]] = {}
         """By source and entry."""
+        self._first_entry = self.store.header.next_entry
         self._subtracted: list[Passage] = []
         self._size = 0
 
@@ -111,24 +112,42 @@ class Batch:
         write_header(self.txn, self.store.header)
 
     def _merge(self) -> None:
-        store, header = self.store, self.store.header
-        changes = ((1, self._log_additions()), (-1, self._subtracted))
-        counters = [(sign, store.counter(passages)) for sign, passages in changes if passages]
+        store, header, first_entry = self.store, self.store.header, self._first_entry
+        words = self._numbering.words
+        ids = self._intern(words)
+        changes = ((1, self._log_additions(ids)), (-1, self._subtracted))
+        counters = {sign: store.counter(passages) for sign, passages in changes if passages}
+        is_small_addition = list(counters) == [1] and self._size < store.batch_tokens // 64
         self._empty()
         del changes
-        for sign, counter in counters:
-            ids = np.flatnonzero(counter.frequencies)
-            self.totals.add_frequencies(ids, sign * counter.frequencies[ids])
+        for sign, counter in counters.items():
+            counted = np.flatnonzero(counter.frequencies)
+            self.totals.add_frequencies(counted, sign * counter.frequencies[counted])
             header.tokens += sign * counter.token_count
             header.token_churn += counter.token_count
-        self.totals.admit_frequent_words()
-        for sign, counter in counters:
+            store.last_addition = None
+        self._admit(self.totals.frequent_words(), ids, words)
+        kept = []
+        for sign, counter in counters.items():
             for cells in counter.slices(store.weights, store.workers):
-                self.totals.add_cells(cells if sign > 0 else Cells(cells.keys, -cells.values))
+                totals = self.totals.add_cells(
+                    cells if sign > 0 else Cells(cells.keys, -cells.values)
+                )
+                if is_small_addition:
+                    kept.append(Cells(cells.keys, totals))
+        if is_small_addition:
+            store.last_addition = first_entry, kept
 
-    def _log_additions(self) -> list[Passage]:
+    def _admit(self, due: Longs, ids: Ids, words: list[str]) -> None:
+        """Unless `min_count` was lowered, the words that are due are among this batch's."""
+        places = np.flatnonzero(np.isin(ids, due))
+        spelled = {int(ids[place]): words[place] for place in places.tolist()}
+        is_at_hand = len(spelled) == len(due)
+        self.totals.give_rows(due, [spelled[each] for each in due.tolist()] if is_at_hand else None)
+
+    def _log_additions(self, word_ids: Ids) -> list[Passage]:
         """Put the held pieces into the store's word ids, each after the context that it needs."""
-        ids, additions = renumbering(self._intern(self._numbering.words)), []
+        ids, additions = renumbering(word_ids), []
         for source, pieces in self._added.items():
             previous = None
             for entry, held in pieces.items():

@@ -29,6 +29,9 @@ class CountStore:
         self.batch_tokens = min(_MAX_BATCH_TOKENS, (memory_mb << 20) // _BYTES_PER_TOKEN)
         self.vocabulary = Vocabulary(txn, self.header, workers)
 
+        self.last_addition: tuple[int, list[Cells]] | None = None
+        """If the change log ends in one small addition: its first entry, and its cells' totals."""
+
         ones = distance_weights(1)
         self.pairs = Table("pairs", singles, workers)
         self.frequencies = Table("frequencies", ones, workers)

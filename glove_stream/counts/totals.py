@@ -30,14 +30,17 @@ class Totals:
         self._candidates.append(cells.majors[(rows == NO_ROW) & (totals >= self._min_count)])
         self._has_changed = True
 
-    def add_cells(self, change: Cells) -> None:
+    def add_cells(self, change: Cells) -> Longs:
+        """Returns the new totals."""
         store, header = self._store, self._header
+        store.last_addition = None
         totals = store.pairs.add(self._txn, change, header.batch)
         nonzeros, mirror_keys = self.tally(change, totals)
         header.nonzeros += nonzeros
         header.cell_churn += change.size
         mirrors = Cells(np.sort(mirror_keys), np.ones_like(mirror_keys))
         store.mirrors.add(self._txn, mirrors, header.batch)
+        return totals
 
     def tally(self, change: Cells, totals: Longs) -> tuple[int, Longs]:
         """Keep the partners in step. Return the gain in nonzeros, and the mirrors to make."""
@@ -48,8 +51,8 @@ class Totals:
         self._header.trainable += trainable
         return nonzeros, mirror_keys[:mirrored]
 
-    def admit_frequent_words(self) -> None:
-        """Give rows to the words that have reached `min_count`, the most frequent first."""
+    def frequent_words(self) -> Longs:
+        """The words that have reached `min_count` and have no row, the most frequent first."""
         store, header, min_count = self._store, self._header, self._min_count
         if header.min_count is None or min_count < header.min_count:
             self._candidates += [
@@ -58,13 +61,15 @@ class Totals:
         ids = np.unique(np.concatenate(self._candidates))
         frequencies = store.frequencies_of(self._txn, ids)
         due = (frequencies >= min_count) & (self._rows.row_of[ids] == NO_ROW)
-        self.give_rows(ids[due][np.argsort(-frequencies[due], kind="stable")])
         header.min_count, self._candidates = min_count, self._candidates[:1]
+        return ids[due][np.argsort(-frequencies[due], kind="stable")]
 
-    def give_rows(self, ids: Array) -> None:
+    def give_rows(self, ids: Array, words: list[str] | None = None) -> None:
+        """Without their `words`, the spellings are read from all over the store."""
         store, txn = self._store, self._txn
         self._rows.cover(self._header.word_ids)
-        words, frequencies = store.vocabulary.spellings(txn, ids), store.frequencies_of(txn, ids)
+        words = words or store.vocabulary.spellings(txn, ids)
+        frequencies = store.frequencies_of(txn, ids)
         for first in range(0, len(ids), _WORDS_AT_ONCE):
             # Group by group, so that a cell between two groups is tallied with the later one.
             some = slice(first, first + _WORDS_AT_ONCE)

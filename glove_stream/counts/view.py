@@ -14,6 +14,7 @@ from glove_stream.storage.transaction import Transaction
 Result = TypeVar("Result")
 
 _SHARDS_AT_ONCE = 32
+"""For a pass over all cells. A small sample takes several times as many."""
 
 
 class Position(NamedTuple):
@@ -48,8 +49,9 @@ class CountsView:
         """One of `parts` even samples that together are the store, converted shard by shard."""
         pairs, workers = self._store.pairs, self._store.workers
         heights = list(pairs.heights(self._txn).items())
-        for first in range(0, len(heights), _SHARDS_AT_ONCE):
-            some = [pairs.shard(self._txn, *each) for each in heights[first:][:_SHARDS_AT_ONCE]]
+        step = _SHARDS_AT_ONCE * min(parts, 8)
+        for first in range(0, len(heights), step):
+            some = [pairs.shard(self._txn, *each) for each in heights[first : first + step]]
             yield from workers.map(lambda shard: convert(shard.stripes(part, parts)), some)
 
     def cells_from(self, major: int) -> Iterator[Cells]:
@@ -68,6 +70,9 @@ class CountsView:
     def changed_since(self, entry: int) -> Iterator[Cells]:
         """The present totals of the cells that were added to or subtracted from since an entry."""
         store = self._store
+        if store.last_addition and store.last_addition[0] == entry:  # it spares the recount
+            yield from store.last_addition[1]
+            return
         passages = ChangeLog(self._txn, store.header).changed_since(entry)
         for batch in in_batches(passages, store.batch_tokens):
             for cells in store.counter(batch).slices(store.weights, store.workers):

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import chain, pairwise
 from pathlib import Path
@@ -11,6 +11,8 @@ from typing import TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+_SHARES_A_THREAD = 8
 
 Pulse = Callable[[str, float], None]
 """Told the stage and the share of it that is done, between short steps. May raise to stop."""
@@ -33,11 +35,14 @@ class Workers:
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
         """Run every task. None outlives the call, since tasks read buffers that LMDB lends us."""
-        futures = [self._pool.submit(work, task) for task in list(tasks)]
+        todo = list(tasks)
+        size = len(todo) // (_SHARES_A_THREAD * self.threads) + 1  # a hand-over costs a short task
+        shares = (map(work, todo[start : start + size]) for start in range(0, len(todo), size))
+        futures: list[Future[list[Result]]] = [self._pool.submit(list, each) for each in shares]
         try:
             results = []
             for future in futures:
-                results.append(future.result())
+                results += future.result()
                 self.beat()
             return results
         finally:

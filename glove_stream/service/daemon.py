@@ -144,9 +144,9 @@ class Daemon:
         self._retry_at = time.monotonic() + self._retry_seconds
         self._status.error = printable(f"while {self._status.activity}: {describe(error)}")
         log.error("%s", self._status.error)
+        self._reporter.observe()
         self._writer.close()
         self._begun_cycle, self._house_kept = None, float("-inf")
-        self._reporter.write()
 
     def _note_recovery(self) -> None:
         self._status.error, self._retry_seconds, self._diverged_at = None, 0.0, None

@@ -17,6 +17,8 @@ from glove_stream.service.requests import Answer, Mailbox
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.1
+_WORTH_A_REPORT_SECONDS = 1.0
+_ALWAYS_REPORTED = (Step.PUBLISH, Step.CATCH_UP, Step.CHECKPOINT)
 
 
 class Desk:
@@ -53,6 +55,7 @@ class Desk:
 
     def step(self, occasion: Occasion) -> bool:
         """Take the next step, and say whether there was one."""
+        started = time.monotonic()
         try:
             self.take_requests()
             if self._begun:
@@ -65,7 +68,8 @@ class Desk:
             raise
         if step is Step.READ:
             self.reporter.note_rejections(self.writer.pipeline.intake.rejections)
-        if step not in (None, Step.EPOCH, Step.TRAIN):
+        is_long = time.monotonic() - started > _WORTH_A_REPORT_SECONDS
+        if step in _ALWAYS_REPORTED or (step in (Step.READ, Step.SUBTRACT) and is_long):
             self.reporter.observe()
         if step is None and occasion.is_awaited:
             for request, (command, begun) in list(self._begun.items()):

@@ -11,6 +11,7 @@ from zlib_ng.zlib_ng import crc32  # several times faster than the standard libr
 from glove_stream.errors import StoreError
 
 _CHECKSUM = struct.Struct("<I")
+_LARGE_BYTES = 1 << 14
 _NOT_DAMAGE = {
     lmdb.Error: "check the disk's free space and health",  # a short write is an I/O error to LMDB
     lmdb.DiskError: "nothing is lost, and work carries on once there is disk space",
@@ -28,6 +29,8 @@ class Transaction:
     def __init__(self, raw: Any, tables: dict[str, Any], path: Path, has_checksums: bool) -> None:
         self._raw, self._tables, self.path = raw, tables, path
         self._has_checksums = has_checksums
+        self._checked_large: set[tuple[str, bytes]] = set()
+        """A run is read several times in one transaction, and checked the first."""
 
     def __enter__(self) -> Self:
         return self
@@ -122,8 +125,12 @@ class Transaction:
         if not self._has_checksums:
             return stored
         value, checksum = stored[: -_CHECKSUM.size], stored[-_CHECKSUM.size :]
+        if len(value) > _LARGE_BYTES and (table, key) in self._checked_large:
+            return value
         if _CHECKSUM.pack(crc32(value, crc32(key))) != checksum:
             raise damaged(self.path, f'a record of "{table}" fails its checksum')
+        if len(value) > _LARGE_BYTES:
+            self._checked_large.add((table, key))
         return value
 
 
