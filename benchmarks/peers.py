@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
-from gensim.models import Word2Vec
+from gensim.models import FastText, KeyedVectors, Phrases, Word2Vec
 from sklearn.utils.extmath import randomized_svd
 
 from benchmarks import reference_glove
@@ -36,6 +36,18 @@ def word2vec(texts, scorer, *, skip_gram):
     return model, Outcome(
         seconds, scorer(vectors.index_to_key, vectors.vectors, vectors.expandos["count"])
     )
+
+
+def slow_peer(name, files, folder):
+    """The vectors of "fasttext", "skip-gram" or "phrases". They take long, so `folder` keeps them."""
+    path = folder / f"{name}-{files[0].stem}-{len(files)}.kv"
+    if not path.exists():
+        texts = documents(files)
+        for _ in range(2 if name == "phrases" else 0):
+            texts = [[*map(sys.intern, text)] for text in Phrases(texts).freeze()[texts]]
+        trainer = FastText if name == "fasttext" else Word2Vec
+        trainer(texts, vector_size=100, window=10, min_count=5, workers=2, sg=1).wv.save(str(path))
+    return KeyedVectors.load(str(path))
 
 
 def word2vec_update_seconds(model, file):

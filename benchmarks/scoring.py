@@ -29,7 +29,7 @@ class Scorer:
 
 def mean_cosine(old, new):
     """Over the 10,000 most frequent words that both have, with no alignment."""
-    rows = most_frequent(new.counts, np.ones(len(old.words)), 10_000)
+    rows = most_frequent(new.counts, old.counts * new.counts[: len(old.words)], 10_000)
     return float(row_cosines(old.vectors[rows], new.vectors[rows]).mean())
 
 

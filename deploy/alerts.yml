@@ -37,6 +37,11 @@ groups:
         for: 1h
         labels: {severity: warning}
         annotations: {summary: "A rollback or an evaluation limit holds latest back"}
+      - alert: GloveStreamExpiryWaiting
+        expr: glove_stream_expiry_waiting == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: "Old text stays until its expiry is confirmed"}
       - alert: GloveStreamLowDisk
         expr: glove_stream_free_bytes < 1e9 or glove_stream_free_bytes < glove_stream_store_bytes
         for: 15m

@@ -16,6 +16,7 @@ from glove_stream.service import oneshot
 from glove_stream.service.lock import refuse_if_running
 from glove_stream.service.progress import progress_bars
 from glove_stream.snapshots.reader import Snapshot, open_snapshot
+from glove_stream.text.dates import read_day
 from glove_stream.text.values import refuse_single
 
 
@@ -51,11 +52,9 @@ class Stream:
         If iterating over them fails, none of them counts. `date` is the day that they are from.
         """
         refuse_single(documents, "documents")
-        day = datetime.date.fromisoformat(date) if isinstance(date, str) else date
+        day = None if date is None else read_day(date)
         with progress_bars() as pulse:
-            self.last_id, why_not = oneshot.update(
-                self._config, documents, day.toordinal() if day else None, pulse
-            )
+            self.last_id, why_not = oneshot.update(self._config, documents, day, pulse)
         if why_not:
             raise GloveStreamError(
                 f"the documents are counted, but there are no vectors: {why_not}"

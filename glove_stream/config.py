@@ -4,6 +4,8 @@ import io
 import os
 import re
 import tomllib
+from contextlib import suppress
+from datetime import UTC, datetime
 from importlib import resources
 from operator import attrgetter
 from pathlib import Path
@@ -49,6 +51,8 @@ class Rule(Section, frozen=True):
     unique_by: tuple[Name, ...] | None = None
     html: bool | None = None
     on_edit: Literal["add", "replace"] | None = None
+    date_field: str | None = None
+    date_format: str | None = None
 
 
 class Input(Section, frozen=True):
@@ -62,6 +66,8 @@ class Input(Section, frozen=True):
     unique_by: tuple[Name, ...] = ()
     html: bool = False
     on_edit: Literal["add", "replace"] = "add"
+    date_field: str = ""
+    date_format: str = ""
     ignore: tuple[Name, ...] = ()
     rules: tuple[Rule, ...] = ()
 
@@ -77,6 +83,7 @@ class Counts(Section, frozen=True):
     window: Annotated[int, Meta(ge=1, le=100)] = 10
     min_count: Annotated[int, Meta(ge=1, le=10**12)] = 5
     weighting: Literal["distance", "flat"] = "distance"
+    keep_days: Count = 0
 
 
 class Training(Section, frozen=True):
@@ -258,12 +265,22 @@ def _type_at(place: str) -> type[Section]:
     return type(getattr(Settings(), place)) if place else Settings
 
 
+def _tells_the_year(format: str) -> bool:
+    moment = datetime(2001, 2, 3, tzinfo=UTC)
+    with suppress(ValueError, re.error):
+        return format == "%s" or datetime.strptime(moment.strftime(format), format).year == 2001
+    return False
+
+
 def _conflict(config: Config) -> str | None:
     for encoding in (config.input.encoding, *(rule.encoding for rule in config.input.rules)):
         try:
             io.TextIOWrapper(io.BytesIO(), "utf-8" if encoding is None else encoding)
         except (LookupError, ValueError):
             return f"input.encoding: {encoding!r} is not a text encoding that Python knows"
+    for format in (config.input.date_format, *(rule.date_format for rule in config.input.rules)):
+        if format and not _tells_the_year(format):
+            return f"input.date_format: {format!r} is not a strptime format with a year in it"
     try:
         re.compile(config.tokens.drop)
     except (re.error, OverflowError, RecursionError) as error:

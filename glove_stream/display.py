@@ -22,3 +22,8 @@ def byte_size(count: float) -> str:
             return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
         count /= 1024
     return f"{count:.1f} TiB"
+
+
+def span_text(dates: dict[str, str] | None) -> str:
+    """As `compare` reads a period."""
+    return "..".join(dict.fromkeys(dates.values())) if dates else ""

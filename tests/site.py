@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,11 +15,14 @@ import msgspec
 
 import glove_stream
 from glove_stream.config import load_config
+from glove_stream.counts.changelog import ChangeLog
 from glove_stream.counts.rows import Rows
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.view import CountsView
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
+from glove_stream.text.dates import iso_day
+from glove_stream.text.piece import count_tokens
 
 
 class Usage(NamedTuple):
@@ -78,6 +82,13 @@ class Site:
                 pairs = (tuple(sorted(pair)) for pair in zip(*sides, strict=True))
                 counts.update(zip(pairs, cells.values.tolist(), strict=True))
         return counts
+
+    def tokens_by_day(self):
+        days = Counter()
+        with self.store() as (store, txn):
+            for origin, passage in ChangeLog(txn, store.header).all_added():
+                days[iso_day(origin.day)] += count_tokens(passage.own_tokens)
+        return +days
 
     def command(self, *arguments):
         words = [*arguments, "--config", self.config]

@@ -23,10 +23,12 @@ MAY_IMPORT = {
     "counts": BASE | {"storage", "text.piece"},
     "sources": BASE | {"storage", "text", "counts.batch", "counts.cells", "counts.word_keys"},
     "training": BASE | {"snapshots.similarity", "counts.view", "counts.cells"},
-    "analysis": BASE | {"snapshots", "counts.store", "storage.transaction"},
+    "analysis": BASE
+    | {"snapshots", "storage.transaction", "storage.days", "text.dates", "text.piece"}
+    | {"counts.store", "counts.changelog", "counts.pairs"},
     "pipeline": BASE | STAGES,
     "service": BASE | STAGES - {"counts", "training"} | {"pipeline"},
-    "api": BASE | {"service", "snapshots.reader", "text.values"},
+    "api": BASE | {"service", "snapshots.reader", "text.dates", "text.values"},
     "sklearn": BASE | {"api"},
     "cli": BASE | STAGES | {"pipeline", "service"},
 }

@@ -1,29 +1,32 @@
 """One self-contained HTML page on how the vectors have developed."""
 
-import io
 from importlib import resources
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from glove_stream.analysis.charts import drawing, inline_svg, new_axes, timeline_axes
 from glove_stream.analysis.drift import Drift
 from glove_stream.display import printable
 from glove_stream.errors import import_extra
 from glove_stream.snapshots.layout import Manifest
 from glove_stream.snapshots.reader import Snapshot
 
-_STYLE = {
-    "text.parse_math": False,  # the names of evaluation sets are users' text
-    "axes.formatter.use_mathtext": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "font.size": 10,
-}
+if TYPE_CHECKING:
+    from glove_stream.analysis.comparison import Comparison
+    from glove_stream.analysis.timeline import Point
 
 
-def render(snapshot: Snapshot, history: list[Manifest], drift: Drift | None) -> str:
-    matplotlib, jinja2 = import_extra("matplotlib", "report"), import_extra("jinja2", "report")
-    with matplotlib.rc_context(_STYLE):
+def render(
+    snapshot: Snapshot,
+    history: list[Manifest],
+    drift: Drift | None,
+    timelines: dict[str, list["Point"]],
+    comparison: "Comparison | None",
+) -> str:
+    jinja2 = import_extra("jinja2", "report")
+    with drawing():
+        plots = {w: inline_svg(timeline_axes(w, each)) for w, each in timelines.items() if each}
         charts = {
             "Cost of a trained cell, by version": _cost_chart(history),
             "Scores by version": _score_chart(history),
@@ -38,6 +41,9 @@ def render(snapshot: Snapshot, history: list[Manifest], drift: Drift | None) -> 
         charts=charts,
         exponent=growth_exponent(history, "nonzeros"),
         drift=drift,
+        timelines=timelines,
+        plots=plots,
+        comparison=comparison,
     )
 
 
@@ -75,20 +81,20 @@ def _score_chart(history: list[Manifest]) -> str | None:
 def _version_chart(series: dict[str, list[tuple[int, float]]], label: str) -> str | None:
     if not series:
         return None
-    axes = _axes("version", label)
+    axes = new_axes("version", label)
     lines = [axes.plot(*zip(*points, strict=True), ".-")[0] for points in series.values()]
     axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
     names = [printable(name.rpartition("/")[2]) for name in series]
     axes.legend(lines, names, frameon=False, fontsize=9)
-    return _svg(axes)
+    return inline_svg(axes)
 
 
 def _growth_chart(history: list[Manifest], total: str) -> str | None:
     tokens, values = _growth(history, total)
     if not tokens:
         return None
-    axes, ticker = _axes("tokens", total), import_extra("matplotlib.ticker", "report")
+    axes, ticker = new_axes("tokens", total), import_extra("matplotlib.ticker", "report")
     axes.loglog(tokens, values, ".", label="versions")
     if (exponent := growth_exponent(history, total)) is not None:
         shape = np.array(tokens, float) ** exponent
@@ -99,17 +105,4 @@ def _growth_chart(history: list[Manifest], total: str) -> str | None:
         axis.set_major_formatter(ticker.EngFormatter(sep=""))
         axis.set_minor_formatter(ticker.NullFormatter())
     axes.legend(frameon=False, fontsize=9)
-    return _svg(axes)
-
-
-def _axes(x_label: str, y_label: str) -> Any:
-    figure = import_extra("matplotlib.figure", "report").Figure((5.4, 2.9), layout="constrained")
-    return figure.add_subplot(xlabel=x_label, ylabel=y_label)
-
-
-def _svg(axes: Any) -> str:
-    out = io.StringIO()
-    axes.figure.savefig(
-        out, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    )
-    return out.getvalue()[out.getvalue().index("<svg") :]
+    return inline_svg(axes)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from glove_stream.cli import analysis, common, preview, queries, running, status, upkeep
+from glove_stream.cli import analysis, common, periods, preview, queries, running, status, upkeep
 from glove_stream.display import printable
 from glove_stream.errors import describe
 from glove_stream.service.systemd import log_to_stderr
@@ -21,15 +21,11 @@ app = typer.Typer(
 
 for _command in (
     *(running.demo, running.init, preview.preview, running.run, status.status),
-    *(
-        queries.export,
-        queries.similar,
-        queries.analogy,
-    ),
+    *(queries.export, queries.similar, queries.analogy),
     *(queries.cooccur, queries.companions, queries.ratio),
-    *(analysis.evaluate, analysis.drift, analysis.report),
+    *(analysis.evaluate, analysis.drift, periods.timeline, periods.compare, analysis.report),
     *(status.versions, upkeep.pin, upkeep.unpin, upkeep.rollback, upkeep.resume),
-    *(status.inputs, upkeep.forget, upkeep.retrain),
+    *(status.inputs, upkeep.forget, upkeep.expire, upkeep.retrain),
     *(upkeep.verify, upkeep.backup, upkeep.restore, upkeep.compact),
 ):
     app.command("eval" if _command is analysis.evaluate else None)(_command)

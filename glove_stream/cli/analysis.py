@@ -10,6 +10,7 @@ from glove_stream.analysis import datasets
 from glove_stream.analysis.drift import MIN_COUNT, measure_drift
 from glove_stream.analysis.evaluation import ANALOGY_VOCABULARY, Evaluator, Result
 from glove_stream.analysis.ner import evaluate_ner
+from glove_stream.analysis.periods import read_period
 from glove_stream.analysis.report import render
 from glove_stream.cli import common
 from glove_stream.cli.common import (
@@ -19,6 +20,7 @@ from glove_stream.cli.common import (
     VersionArgument,
     VersionOption,
 )
+from glove_stream.cli.periods import ByOption, dated_text
 from glove_stream.machine.durable import output_file
 from glove_stream.snapshots import history, layout
 from glove_stream.snapshots.checking import open_checked
@@ -126,6 +128,11 @@ def report(
     since: Annotated[
         int | None, typer.Option(min=1, help="Compare with this version. Default: the oldest.")
     ] = None,
+    timeline: Annotated[list[str] | None, typer.Option(help="Add this word's timeline.")] = None,
+    by: ByOption = "month",
+    compare: Annotated[
+        tuple[str, str] | None, typer.Option(metavar="OLD NEW", help="Add two periods' changes.")
+    ] = None,
     version: VersionOption = None,
     config: ConfigOption = None,
 ) -> None:
@@ -137,6 +144,17 @@ def report(
     comparable = [e["version"] for e in entries if e["space"] == snapshot.space]
     since = since or min(kept.intersection(comparable), default=None)
     moved = measure_drift(open_checked(root, since), snapshot, _REPORT_ROWS) if since else None
-    page = render(snapshot, entries, moved)
+    timelines, changes = {}, None
+    if timeline or compare:  # only these need the store
+        from glove_stream.analysis import comparison
+        from glove_stream.analysis.timeline import timeline as trace
+
+        words = [common.spelled_as_in(snapshot, word) for word in timeline or []]
+        with dated_text(config, snapshot) as text:
+            timelines = {word: trace(text, word, by) for word in words}
+            if compare:
+                old, new = map(read_period, compare)
+                changes = comparison.compare(text, old, new, _REPORT_ROWS)
+    page = render(snapshot, entries, moved, timelines, changes)
     with output_file(out) as file:
         file.write(page.encode())

@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 import typer
@@ -12,8 +13,14 @@ import typer
 from glove_stream.config import Config, find_config, load_config
 from glove_stream.display import printable
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine.workers import Workers
+from glove_stream.pipeline.opening import open_for_reading
 from glove_stream.snapshots.checking import open_checked
 from glove_stream.snapshots.reader import Snapshot, tokenizer_of
+from glove_stream.storage.transaction import Transaction
+
+if TYPE_CHECKING:
+    from glove_stream.counts.store import CountStore
 
 ConfigOption = Annotated[
     Path | None,
@@ -42,6 +49,18 @@ def settings(path: Path | None) -> Config:
 
 def snapshot_of(config: Path | None, version: int | None) -> Snapshot:
     return open_checked(settings(config).snapshots_dir, version)
+
+
+@contextmanager
+def reading_counts(config: Config) -> Iterator[tuple["CountStore", Transaction]]:
+    from glove_stream.counts.store import CountStore
+
+    with (
+        closing(Workers(config.training.threads)) as workers,
+        open_for_reading(config) as database,
+        database.reading() as txn,
+    ):
+        yield CountStore(txn, workers, config.training.memory_mb), txn
 
 
 def spelled_as_in(snapshot: Snapshot, word: str) -> str:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from glove_stream.cli.common import ConfigOption, JsonOption, print_json, print_table, settings
+from glove_stream.display import span_text
 from glove_stream.sources.folder import name_within
 
 
@@ -25,6 +26,7 @@ def preview(file: Path, as_json: JsonOption = False, config: ConfigOption = None
         [
             ("format", f"{found.format}, {found.encoding}"),
             ("tokens", f"{found.tokens:,}" + " in its start" * (not found.is_whole)),
+            ("dates", span_text(found.dates)),
             *(("document", " | ".join(tokens)) for tokens in found.documents),
             ("words", ", ".join("{word} ({count:,})".format(**each) for each in found.words)),
             ("skipped", f"{found.skipped_records:,}"),

@@ -1,8 +1,6 @@
 """export, similar, analogy, cooccur, companions and ratio: getting vectors and counts out."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,9 +8,6 @@ import typer
 
 from glove_stream.cli import common
 from glove_stream.cli.common import ConfigOption, JsonOption, TopOption, VersionOption
-from glove_stream.config import Config
-from glove_stream.machine.workers import Workers
-from glove_stream.pipeline.opening import open_for_reading
 from glove_stream.snapshots import export as exports
 from glove_stream.snapshots import synonyms
 from glove_stream.snapshots.checking import open_checked
@@ -94,7 +89,7 @@ def _print_neighbours(neighbours: Neighbours, as_json: bool) -> None:
 
 def cooccur(a: str, b: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show X_ab, the weighted count of A near B. It is 0 for a word that was never seen."""
-    with _reading(common.settings(config)) as (store, txn):
+    with common.reading_counts(common.settings(config)) as (store, txn):
         first, second = (store.vocabulary.id_of(txn, word) for word in _spelled(store, txn, [a, b]))
         count = 0.0 if first is None or second is None else store.count(txn, first, second)
     if as_json:
@@ -109,7 +104,7 @@ def companions(
     """Show what a word occurs with most, from the counts."""
     from glove_stream.analysis.ratios import top_companions
 
-    with _reading(common.settings(config)) as (store, txn):
+    with common.reading_counts(common.settings(config)) as (store, txn):
         found = top_companions(store, txn, _spelled(store, txn, [word])[0], top)
     if as_json:
         common.print_json([{"word": other, "count": count} for other, count in found])
@@ -132,7 +127,7 @@ def ratio(
     loaded = common.settings(config)
     root = loaded.snapshots_dir
     snapshot = open_checked(root, version) if version else Releases(root).open_released()
-    with _reading(loaded) as (store, txn):
+    with common.reading_counts(loaded) as (store, txn):
         i, j, *probes = _spelled(store, txn, [i, j, *(k or [])])
         table = probe_ratios(store, txn, snapshot, (i, j), probes, top)
     if as_json:
@@ -148,18 +143,6 @@ def ratio(
     ]
     heading = ("k", f"P(k|{i})", f"P(k|{j})", "ratio", "predicted")
     common.print_table([heading, *rows], right=(1, 2, 3, 4))
-
-
-@contextmanager
-def _reading(config: Config) -> Iterator[tuple["CountStore", Transaction]]:
-    from glove_stream.counts.store import CountStore
-
-    with (
-        closing(Workers(config.training.threads)) as workers,
-        open_for_reading(config) as database,
-        database.reading() as txn,
-    ):
-        yield CountStore(txn, workers, config.training.memory_mb), txn
 
 
 def _spelled(store: "CountStore", txn: Transaction, words: list[str]) -> list[str]:

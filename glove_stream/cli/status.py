@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from glove_stream.cli.common import ConfigOption, JsonOption, print_json, print_table, settings
-from glove_stream.display import byte_size, printable
+from glove_stream.display import byte_size, printable, span_text
 from glove_stream.errors import SnapshotError
 from glove_stream.pipeline.opening import find_store, open_for_reading
 from glove_stream.service.status import Status, current_status, describe_activity
@@ -43,10 +43,11 @@ def _status_rows(found: Status) -> list[tuple[str, str]]:
     disk = found.disk
     latest = f"version {found.version}, {found.vocabulary:,} words, published {found.published}"
     waited = f"; text has waited {found.stale_seconds:.0f} s" if found.waiting_since else ""
+    dates = f", dated {span_text(found.dates)}" * bool(found.dates)
     rows = [
         ("daemon", f"running ({describe_activity(found)})" if found.running else "not running"),
         ("latest", latest + "; catching up" * found.catching_up if found.version else "none yet"),
-        ("counted", f"{found.tokens:,} tokens in {found.files:,} files"),
+        ("counted", f"{found.tokens:,} tokens in {found.files:,} files{dates}"),
         ("", f"{found.words_seen:,} distinct words, {found.nonzeros:,} nonzeros"),
         ("backlog", f"{found.pending_files:,} files pending{waited}"),
     ]
@@ -85,15 +86,16 @@ def versions(as_json: JsonOption = False, config: ConfigOption = None) -> None:
         ):  # retired meanwhile, or a case for `verify`
             manifest = read_manifest(releases.folder(version))
             fields = ("version", "time", "space", "totals", "movement", "scores")
-            flags = {
+            others = {
+                "dates": manifest.get("dates"),
                 "latest": version == releases.latest,
                 "pinned": version in releases.control.pinned,
             }
-            kept.append({field: manifest[field] for field in fields} | flags)
+            kept.append({field: manifest[field] for field in fields} | others)
     if as_json:
         print_json(kept)
         return
-    heading = ("version", "time", "space", "words", "tokens", "cosine", "")
+    heading = ("version", "time", "space", "words", "tokens", "cosine", "dates", "")
     print_table([heading, *map(_version_row, kept)], right=(0, 3, 4, 5))
 
 
@@ -103,6 +105,7 @@ def _version_row(entry: dict[str, Any]) -> tuple[object, ...]:
         *(entry["version"], entry["time"], entry["space"]),
         *(f"{totals['vocabulary']:,}", f"{totals['tokens']:,}"),
         f"{movement['mean_cosine']:.4f}" if movement else "",
+        span_text(entry["dates"]),
         " ".join(flag for flag in ("latest", "pinned") if entry[flag]),
     )
 
@@ -112,7 +115,8 @@ def inputs(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     loaded, entries = settings(config), []
     if find_store(loaded):
         with open_for_reading(loaded) as database, database.reading() as txn:
-            entries = list(map(_input_entry, Ledger(txn, read_header(txn)).sources()))
+            ledger = Ledger(txn, read_header(txn))
+            entries = [_input_entry(source, ledger) for source in ledger.sources()]
     if as_json:
         print_json(entries)
         return
@@ -126,15 +130,18 @@ def inputs(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     print_table([("id", "last read", "state", "tokens", "skipped", "path"), *rows], right=(0, 3, 4))
 
 
-def _input_entry(source: Source) -> dict[str, Any]:
+def _input_entry(source: Source, ledger: Ledger) -> dict[str, Any]:
+    tokens, expired = ledger.tokens_left(source), ledger.expired_tokens(source.id)
+    state = "expired" if expired and not tokens else "counted"
     problems = source.problems + source.open_problems
     return {
         "id": source.id,
         "path": printable(source.name),
         "paths": [printable(os.fsdecode(name)) for name in source.names],
         "time": source.time,
-        "state": "forgotten" if source.is_forgotten else "counted",
-        "tokens": source.tokens,
+        "state": "forgotten" if source.is_forgotten else state,
+        "tokens": tokens,
+        "expired_tokens": expired,
         "skipped_records": source.skipped_records,
         "skipped": [{"line": line, "reason": reason} for line, reason in problems],
     }

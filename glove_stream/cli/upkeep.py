@@ -66,10 +66,24 @@ def forget(
     _submit(loaded, commands.Forget(names, ids or [], words, undo))
 
 
-def retrain(config: ConfigOption = None) -> None:
+def expire(
+    yes: Annotated[bool, typer.Option("--yes", help="Let it go, for good.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Say what counts.keep_days would expire now, or confirm that it may."""
+    loaded = settings(config)
+    _submit(loaded, commands.Expire(loaded.counts.keep_days, yes))
+
+
+def retrain(
+    new_space: Annotated[
+        bool, typer.Option("--new-space", help="Drop the retired rows. Consumers must rebuild.")
+    ] = False,
+    config: ConfigOption = None,
+) -> None:
     """Train from nothing on the stored counts, and rotate the result onto the last snapshot."""
     loaded = settings(config)
-    _submit(loaded, commands.Retrain(loaded.training))
+    _submit(loaded, commands.Retrain(loaded.training, new_space))
 
 
 def compact(config: ConfigOption = None) -> None:

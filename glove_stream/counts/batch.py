@@ -1,6 +1,8 @@
 """The one way into the counts: pieces are added or subtracted, and noted in the change log."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import compress, starmap
 
 import msgspec
 import numpy as np
@@ -13,9 +15,10 @@ from glove_stream.counts.store import CountStore
 from glove_stream.counts.totals import Totals
 from glove_stream.counts.word_keys import Numbering
 from glove_stream.machine.arrays import Ids, Longs
+from glove_stream.storage.days import counted_days, note_expired
 from glove_stream.storage.header import write_header
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.piece import BREAK, Origin, Piece, count_tokens, renumbering
+from glove_stream.text.piece import BREAK, HOLE, Origin, Piece, count_tokens, renumbering
 
 # A piece's own objects and ledger records weigh about as much as this many tokens.
 _PIECE_OVERHEAD = 32
@@ -72,10 +75,33 @@ class Batch:
         """Return how many tokens go."""
         if held := self._added.get(source, {}).pop(entry, None):
             return count_tokens(held.tokens)
-        passage = self._log.note_subtraction(entry)
-        self._subtracted.append(passage)
-        self._size += len(passage.tokens) + _PIECE_OVERHEAD
-        return count_tokens(passage.own_tokens)
+        return self._subtract_logged(entry)[1]
+
+    def newest_day(self) -> int:
+        logged = counted_days(self.txn) or (0, 0)
+        return max([logged[1], *(held.origin.day for held in self._held())])
+
+    def tokens_before(self, day: int, entry: int | None = None) -> int:
+        """The tokens that are dated before a day and, given an entry, were added before it."""
+        logged = (
+            each for each in self._log.between(0, day - 1) if entry is None or each[1] < entry
+        )
+        held = (each.tokens for each in self._held() if entry is None and each.origin.day < day)
+        return sum(starmap(self._log.tokens_of, logged)) + sum(map(count_tokens, held))
+
+    def expire(self) -> int:
+        """Subtract text from before the window, as much as fits. Returns how many tokens go."""
+        expiry, gone = self.store.header.expiry, Counter[int]()
+        for source, pieces in self._added.items() if expiry.first_day else ():
+            for entry in [n for n, held in pieces.items() if held.origin.day < expiry.first_day]:
+                gone[source] += self.subtract(source, entry)
+        while (old := next(self._log.between(0, expiry.first_day - 1), None)) and not self.is_full:
+            source, tokens = self._subtract_logged(old[1])
+            gone[source] += tokens
+        expiry.is_under_way = old is not None
+        for source, tokens in gone.items():
+            note_expired(self.txn, source, tokens)
+        return gone.total()
 
     def entries_of(self, source: int, first: int = 0) -> list[int]:
         held = [entry for entry in self._added.get(source, {}) if entry >= first]
@@ -111,10 +137,24 @@ class Batch:
         self.totals.finish()
         write_header(self.txn, self.store.header)
 
+    def _held(self) -> Iterator[_Held]:
+        return (held for pieces in self._added.values() for held in pieces.values())
+
+    def _subtract_logged(self, entry: int) -> tuple[int, int]:
+        """Returns its source, and how many tokens go."""
+        origin, passage = self._log.note_subtraction(entry)
+        self._subtracted.append(passage)
+        self._size += len(passage.tokens) + _PIECE_OVERHEAD
+        return origin.source, count_tokens(passage.own_tokens)
+
     def _merge(self) -> None:
         store, header, first_entry = self.store, self.store.header, self._first_entry
         words = self._numbering.words
-        ids = self._intern(words)
+        is_used = np.zeros(len(words) + 2, np.bool_)  # HOLE and BREAK index the last two
+        for held in self._held():
+            is_used[held.tokens] = True
+        ids = np.full(len(words), HOLE, np.int32)
+        ids[is_used[:-2]] = self._intern(list(compress(words, is_used.tolist())))
         changes = ((1, self._log_additions(ids)), (-1, self._subtracted))
         counters = {sign: store.counter(passages) for sign, passages in changes if passages}
         is_small_addition = list(counters) == [1] and self._size < store.batch_tokens // 64

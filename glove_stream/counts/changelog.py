@@ -14,10 +14,11 @@ from glove_stream.counts.pairs import Passage
 from glove_stream.storage.compression import ZSTD_MAGIC, compress, decompress
 from glove_stream.storage.header import Header
 from glove_stream.storage.transaction import Transaction, key_number, number_key
-from glove_stream.text.piece import Origin
+from glove_stream.text.piece import Origin, count_tokens
 
 _ORIGIN = struct.Struct("<QI")
 _TWO_NUMBERS = struct.Struct(">QQ")
+_TOKENS = struct.Struct("<I")
 _TOKENS_WORTH_COMPRESSING = 64
 
 
@@ -34,11 +35,12 @@ class ChangeLog:
         for entry, origin, passage in additions:
             added.append((number_key(entry), _ORIGIN.pack(*origin) + _pack(passage)))
             by_source.append((_TWO_NUMBERS.pack(origin.source, entry), b""))
-            by_day.append((_TWO_NUMBERS.pack(origin.day, entry), b""))
+            tokens = _TOKENS.pack(count_tokens(passage.own_tokens))
+            by_day.append((_TWO_NUMBERS.pack(origin.day, entry), tokens))
         for table, items in (("added", added), ("by_source", by_source), ("by_day", by_day)):
             self._txn.put_many(table, items)
 
-    def note_subtraction(self, entry: int) -> Passage:
+    def note_subtraction(self, entry: int) -> tuple[Origin, Passage]:
         """Move an added passage to the end of the log, as a subtracted one."""
         key = number_key(entry)
         stored = bytes(self._txn.require("added", key))
@@ -47,7 +49,7 @@ class ChangeLog:
         self._txn.delete("by_source", _TWO_NUMBERS.pack(source, entry))
         self._txn.delete("by_day", _TWO_NUMBERS.pack(day, entry))
         self._txn.put("removed", number_key(self.reserve_entry()), stored)
-        return unpack(stored[_ORIGIN.size :])
+        return Origin(source, day), unpack(stored[_ORIGIN.size :])
 
     def drop_subtractions(self, before_entry: int) -> None:
         keys = self._txn.keys("removed")
@@ -67,6 +69,17 @@ class ChangeLog:
 
     def all_added(self) -> Iterator[tuple[Origin, Passage]]:
         return (_with_origin(stored) for _, stored in self._txn.items("added"))
+
+    def between(self, first_day: int, last_day: int) -> Iterator[tuple[int, int]]:
+        """The day and the entry of the added passages of some days, in that order."""
+        for key in self._txn.keys("by_day", start=number_key(first_day)):
+            day, entry = _TWO_NUMBERS.unpack(key)
+            if day > last_day:
+                return
+            yield day, entry
+
+    def tokens_of(self, day: int, entry: int) -> int:
+        return _TOKENS.unpack(self._txn.require("by_day", _TWO_NUMBERS.pack(day, entry)))[0]
 
     def changed_since(self, entry: int) -> Iterator[Passage]:
         for table in ("added", "removed"):

@@ -1,6 +1,7 @@
 """A long list of strings in the store, read and written a block at a time."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from glove_stream.storage.compression import compress, decompress
 from glove_stream.storage.transaction import Transaction, number_key
@@ -35,8 +36,26 @@ class Lines:
         lines = [line for each in range(block, last) for line in self._block(txn, each)]
         lines[within : within + len(new)] = new
         for number, start in enumerate(range(0, len(lines), BLOCK_LINES), block):
-            text = "\n".join(lines[start : start + BLOCK_LINES])
-            txn.put(self._table, number_key(number), compress(text.encode()))
+            self._put(txn, number, lines[start : start + BLOCK_LINES])
+
+    def replace(self, txn: Transaction, places: list[int], new: list[str]) -> list[str]:
+        """Change the lines at rising places, and return what they were."""
+        old = []
+        changes = zip(places, new, strict=True)
+        for block, within in groupby(changes, lambda change: change[0] // BLOCK_LINES):
+            lines = self._block(txn, block)
+            for place, line in within:
+                old.append(lines[place % BLOCK_LINES])
+                lines[place % BLOCK_LINES] = line
+            self._put(txn, block, lines)
+        return old
+
+    def clear(self, txn: Transaction) -> None:
+        for block in range(txn.size(self._table)):
+            txn.delete(self._table, number_key(block))
+
+    def _put(self, txn: Transaction, block: int, lines: list[str]) -> None:
+        txn.put(self._table, number_key(block), compress("\n".join(lines).encode()))
 
     def _block(self, txn: Transaction, block: int) -> list[str]:
         return decompress(txn.require(self._table, number_key(block))).decode().split("\n")

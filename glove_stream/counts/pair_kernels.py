@@ -121,7 +121,7 @@ def tally_changes(
         nonzeros += step
         if minor_row < 0:
             mirror_keys[mirrored] = minor << 32 | major
-            mirrored += step > 0
+            mirrored += step != 0
         elif major_row >= 0:
             partners[np.uint64(major_row)] += step
             partners[np.uint64(minor_row)] += step

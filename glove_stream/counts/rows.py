@@ -1,5 +1,7 @@
 """The words that have rows in the model and the snapshots. The writer keeps these in memory."""
 
+from itertools import compress
+
 import numpy as np
 
 from glove_stream.counts.cells import make_keys
@@ -50,6 +52,17 @@ class Rows:
         self.ids = np.concatenate((self.ids, ids), dtype=np.int32)
         self.frequencies = np.concatenate((self.frequencies, frequencies))
         self.partners = np.pad(self.partners, (0, len(ids)))
+
+    def keep(self, txn: Transaction, is_kept: Bools) -> None:
+        """Number the kept rows afresh, in their order."""
+        ids, words = self.ids[is_kept], list(compress(self.words, is_kept))
+        frequencies, partners = self.frequencies[is_kept], self.partners[is_kept]
+        _LINES.clear(txn)
+        self.row_of[self.ids] = NO_ROW
+        self.words, self.stand_ins = [], []
+        self.ids, self.frequencies = ids[:0], frequencies[:0]
+        self.append(txn, ids, words, frequencies)
+        self.partners = partners
 
     def respell(self, txn: Transaction, word_id: int, word: str) -> None:
         if (row := int(self.row_of[word_id])) != NO_ROW:

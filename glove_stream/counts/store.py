@@ -44,7 +44,7 @@ class CountStore:
     @property
     def tables(self) -> list[Table]:
         small = self.vocabulary.index, self.frequencies, self.partners, self.records
-        return [*small, self.mirrors, self.pairs]
+        return [*small, self.vocabulary.free_ids, self.mirrors, self.pairs]
 
     def count(self, txn: Transaction, first: int, second: int) -> float:
         return int(self.pairs.values_at(txn, pair_keys(first, second).reshape(1))[0]) / self.unit

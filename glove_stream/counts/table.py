@@ -124,6 +124,15 @@ class Table:
         self._write(txn, [rewrite for _, rewrite in results])
         return np.concatenate([NO_CELLS.values, *(totals for totals, _ in results)])
 
+    def put(self, txn: Transaction, cells: Cells, batch: int) -> None:
+        """Set the values, whatever they were."""
+
+        def put_in_shard(job: tuple[Shard, slice]) -> _Rewrite:
+            shard, own = job[0], cells.part(job[1])
+            return self._fold(shard, own, _runs_to_keep(shard, own.size, batch))
+
+        self._write(txn, self._workers.map(put_in_shard, self._route(txn, cells.keys)))
+
     def fold_fully(self, txn: Transaction, heights: dict[int, int]) -> None:
         shards = [self.shard(txn, *entry) for entry in heights.items()]
         self._write(txn, self._workers.map(lambda shard: self._fold(shard, NO_CELLS, 0), shards))
@@ -136,6 +145,8 @@ class Table:
 
     def _route(self, txn: Transaction, keys: Longs) -> list[tuple[Shard, slice]]:
         """Pair each shard with its share of the rising keys. The first takes all below it too."""
+        if not len(keys):
+            return []
         heights = self.heights(txn) or {0: 0}
         cuts = np.searchsorted(keys, make_keys(np.array(list(heights))[1:], 0)).tolist()
         spans = pairwise([0, *cuts, len(keys)])

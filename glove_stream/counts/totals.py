@@ -18,6 +18,7 @@ class Totals:
         self._header, self._min_count = store.header, min_count
         self._stored_partners = rows.partners.copy()
         self._candidates = [np.empty(0, np.int64)]
+        self._emptied = [np.empty(0, np.int64)]
         self._has_changed = False
 
     def add_frequencies(self, ids: Longs, change: Longs) -> None:
@@ -28,22 +29,23 @@ class Totals:
         rows = self._rows.row_of[cells.majors]
         self._rows.frequencies[rows[rows != NO_ROW]] = totals[rows != NO_ROW]
         self._candidates.append(cells.majors[(rows == NO_ROW) & (totals >= self._min_count)])
+        self._emptied.append(cells.majors[totals == 0])
         self._has_changed = True
 
     def add_cells(self, change: Cells) -> Longs:
-        """Returns the new totals."""
+        """Its values have one sign. Returns the new totals."""
         store, header = self._store, self._header
         store.last_addition = None
         totals = store.pairs.add(self._txn, change, header.batch)
         nonzeros, mirror_keys = self.tally(change, totals)
         header.nonzeros += nonzeros
         header.cell_churn += change.size
-        mirrors = Cells(np.sort(mirror_keys), np.ones_like(mirror_keys))
-        store.mirrors.add(self._txn, mirrors, header.batch)
+        mirrors = Cells(np.sort(mirror_keys), np.full_like(mirror_keys, nonzeros > 0))
+        store.mirrors.put(self._txn, mirrors, header.batch)
         return totals
 
     def tally(self, change: Cells, totals: Longs) -> tuple[int, Longs]:
-        """Keep the partners in step. Return the gain in nonzeros, and the mirrors to make."""
+        """Keep the partners in step. Return the gain in nonzeros, and the mirrors to change."""
         mirror_keys = np.empty(change.size, np.int64)
         nonzeros, trainable, mirrored = pair_kernels.tally_changes(
             *change, totals, self._rows.row_of, self._rows.partners, mirror_keys
@@ -78,10 +80,23 @@ class Totals:
             self.tally(history, history.values)
             self._has_changed = True
 
+    def drop_retired_rows(self) -> None:
+        """Close up the rows whose words have no text left. No model fits the store after this."""
+        is_kept = self._rows.frequencies > 0
+        self._emptied.append(self._rows.ids[~is_kept].astype(np.int64))
+        self._rows.keep(self._txn, is_kept)
+        self._header.checkpointed_rows, self._has_changed = 0, True
+
     def finish(self) -> None:
-        change = self._rows.partners.copy()
-        change[: len(self._stored_partners)] -= self._stored_partners
-        rows = np.flatnonzero(change)
-        cells = Cells(make_keys(rows, 0), change[rows])
-        self._store.partners.add(self._txn, cells, self._header.batch)
-        self._header.batch += self._has_changed
+        store, rows, header = self._store, self._rows, self._header
+        size = max(len(rows), len(self._stored_partners))
+        now, before = (
+            np.pad(a, (0, size - len(a))) for a in (rows.partners, self._stored_partners)
+        )
+        changed = np.flatnonzero(now != before)
+        store.partners.put(self._txn, Cells(make_keys(changed, 0), now[changed]), header.batch)
+        ids = np.unique(np.concatenate(self._emptied))
+        is_unused = (rows.row_of[ids] == NO_ROW) & (store.frequencies_of(self._txn, ids) == 0)
+        store.vocabulary.free(self._txn, ids[is_unused])
+        header.rows, header.retired_rows = len(rows), int(np.sum(rows.frequencies == 0))
+        header.batch += self._has_changed

@@ -1,10 +1,10 @@
-"""Every word ever seen and its id. It is looked up where it lies, and never loaded."""
+"""The ids of the words that have text or a row. They are looked up in place, never loaded."""
 
 import hashlib
 
 import numpy as np
 
-from glove_stream.counts.cells import Cells, distance_weights
+from glove_stream.counts.cells import Cells, distance_weights, make_keys
 from glove_stream.counts.lines import Lines
 from glove_stream.counts.table import Table
 from glove_stream.counts.word_keys import word_keys
@@ -23,6 +23,7 @@ class Vocabulary:
         self._spellings = Lines("words")
         self.index = Table("word_index", distance_weights(1), workers)
         """From a word's key to its id plus 1."""
+        self.free_ids = Table("free_ids", distance_weights(1), workers)
         self._blocked = {digest for digest, _ in txn.items("blocked")}
         self.purged: Longs = np.array([key_number(key) for key, _ in txn.items("purged")], np.int64)
         """The ids that have lost their spelling for good."""
@@ -51,18 +52,33 @@ class Vocabulary:
         if self._blocked:
             new = [place for place in new if not self.is_blocked(words[place])]
         ids[ids == UNKNOWN] = HOLE
-        ids[new] = self._append(txn, [words[place] for place in new], keys[new])
+        reused = self._take_free_ids(txn, len(new))
+        spellings = [words[place] for place in new]
+        self._spellings.replace(txn, reused.tolist(), spellings[: len(reused)])
+        ids[new] = np.concatenate((reused, self._new_ids(txn, spellings[len(reused) :])))
+        self._index(txn, keys[new], ids[new] + 1)
         return ids.astype(np.int32)
 
     def append(self, txn: Transaction, words: list[str]) -> Longs:
         """Give ids to words that have none. An empty one takes an id as a purged word."""
-        return self._append(txn, words, word_keys(words))
+        ids = self._new_ids(txn, words)
+        is_spelled = np.fromiter(map(bool, words), np.bool_, len(words))
+        self._note_purged(txn, ids[~is_spelled])
+        self._index(txn, word_keys(words)[is_spelled], ids[is_spelled] + 1)
+        return ids
+
+    def free(self, txn: Transaction, ids: Longs) -> None:
+        """Erase words that have no text and no row, so that new words can have their rising ids."""
+        ids = ids[~np.isin(ids, self.purged)]
+        words = self._spellings.replace(txn, ids.tolist(), [""] * len(ids))
+        self._index(txn, word_keys(words), np.zeros_like(ids))
+        self._mark_free(txn, ids, True)
 
     def respell(self, txn: Transaction, word_id: int, word: str) -> None:
         self._spellings.write(txn, word_id, [word])
 
     def purge(self, txn: Transaction, word: str, word_id: int) -> None:
-        self.index.add(txn, Cells(word_keys([word]), np.array([-word_id - 1])), 0)
+        self._index(txn, word_keys([word]), np.array([0]))
         self.respell(txn, word_id, "")
         self._note_purged(txn, np.array([word_id]))
 
@@ -75,15 +91,25 @@ class Vocabulary:
         self._blocked.discard(_digest(word))
         txn.delete("blocked", _digest(word))
 
-    def _append(self, txn: Transaction, words: list[str], keys: Longs) -> Longs:
-        ids = self._header.word_ids + np.arange(len(words))
+    def _new_ids(self, txn: Transaction, words: list[str]) -> Longs:
         self._spellings.write(txn, self._header.word_ids, words)
         self._header.word_ids += len(words)
-        is_spelled = np.fromiter(map(bool, words), np.bool_, len(words))
-        self._note_purged(txn, ids[~is_spelled])
-        entries = Cells(keys, ids + 1).part(is_spelled)
-        self.index.add(txn, entries.part(np.argsort(entries.keys)), self._header.batch)
+        return np.arange(self._header.word_ids - len(words), self._header.word_ids)
+
+    def _take_free_ids(self, txn: Transaction, wanted: int) -> Longs:
+        ids, shards = np.empty(0, np.int64), self.free_ids.shards(txn)
+        while len(ids) < min(wanted, self._header.free_ids):
+            ids = np.concatenate((ids, next(shards).read().majors))[:wanted]
+        self._mark_free(txn, ids, False)
         return ids
+
+    def _mark_free(self, txn: Transaction, ids: Longs, is_free: bool) -> None:
+        cells = Cells(make_keys(ids, 0), np.full_like(ids, is_free))
+        self.free_ids.put(txn, cells, self._header.batch)
+        self._header.free_ids += len(ids) if is_free else -len(ids)
+
+    def _index(self, txn: Transaction, keys: Longs, values: Longs) -> None:
+        self.index.put(txn, Cells(keys, values).part(np.argsort(keys)), self._header.batch)
 
     def _note_purged(self, txn: Transaction, ids: Longs) -> None:
         for word_id in ids.tolist():

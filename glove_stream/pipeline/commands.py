@@ -19,6 +19,13 @@ class Forget(_Command):
 class Retrain(_Command):
     training: Training
     """The caller's settings, which a daemon started before an edit of the config lacks."""
+    new_space: bool = False
+
+
+class Expire(_Command):
+    keep_days: int
+    """The caller's setting."""
+    is_confirmed: bool
 
 
 class Compact(_Command):
@@ -38,6 +45,6 @@ class Pin(_Command):
     pinned: bool
 
 
-StoreCommand = Forget | Retrain | Compact
+StoreCommand = Forget | Retrain | Expire | Compact
 ReleaseCommand = Rollback | Resume | Pin
 Command = StoreCommand | ReleaseCommand

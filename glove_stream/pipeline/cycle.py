@@ -20,6 +20,7 @@ from glove_stream.pipeline.steps import Occasion, Owed, Step, next_step
 from glove_stream.pipeline.summary import CycleSummary
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.releases import Releases
+from glove_stream.sources.expiry import slide
 from glove_stream.sources.forgetting import discard, subtract_leaving
 from glove_stream.sources.intake import Intake
 from glove_stream.sources.ledger import Ledger
@@ -58,6 +59,9 @@ class Pipeline:
             self.header = self.counts.header
             newest = self._meet_snapshots()
             self.intake = stack.enter_context(closing(Intake(config, self.database, self.header)))
+            if not self.header.tokens:
+                self.header.expiry.keep_days = config.counts.keep_days
+            self._owes_slide = self._has_window
             self._drop_unfinished_update()
             self._publisher = Publisher(config, self.counts, releases)
             self.learner = Learner(config, self.counts)
@@ -72,9 +76,10 @@ class Pipeline:
         header, learner = self.header, self.learner
         training, epochs = learner.is_behind or self._owes_rows, learner.owes_epochs
         is_whole = learner.is_founded and not training and not epochs
+        is_tidying = self._owes_slide or self.intake.sweep.is_due
         return Owed(
-            subtraction=bool(header.leaving),
-            reading=bool(self.intake.queue or self.update),
+            subtraction=self._is_subtracting or (is_tidying and not self._is_reading),
+            reading=self._is_reading,
             training=training,
             epochs=epochs,
             debt=is_whole and bool(learner.debt),
@@ -124,8 +129,12 @@ class Pipeline:
         with self._timed("ingest", "update"), self.counts.batch(self._min_count) as batch:
             yield batch
             subtract_leaving(batch)
+            self._expire(batch)
             self.workers.report("counting", self.intake.share_done)
         self._summary.tokens += self.header.tokens - tokens
+
+    def leave_space(self) -> None:
+        self.header.space, self.header.last_version = new_space(), self.releases.last_version
 
     def check_files(self) -> Snapshot | None:
         """Owe again whatever has been lost from disk. Returns the newest sound snapshot."""
@@ -140,6 +149,34 @@ class Pipeline:
     @property
     def _owes_rows(self) -> bool:
         return self.header.min_count is None or self._min_count < self.header.min_count
+
+    @property
+    def _is_reading(self) -> bool:
+        return bool(self.intake.queue or self.update)
+
+    @property
+    def _is_subtracting(self) -> bool:
+        return bool(self.header.leaving or self.header.expiry.is_under_way)
+
+    @property
+    def _has_window(self) -> bool:
+        expiry = self.header.expiry
+        return bool(self.config.counts.keep_days or expiry.keep_days or expiry.waiting)
+
+    def _expire(self, batch: Batch) -> None:
+        header, keep_days, intake = self.header, self.config.counts.keep_days, self.intake
+        expiry, was_waiting = header.expiry, header.expiry.waiting
+        # What a cycle's text would expire is judged as a whole, unless nothing is at stake.
+        is_early = self._is_reading and bool(expiry.published_tokens or self.update)
+        self._owes_slide = self._has_window
+        if self._owes_slide and not (is_early or header.leaving):
+            slide(batch, keep_days)
+            self._owes_slide = False
+            if expiry.waiting and expiry.waiting != was_waiting:
+                log.warning("%s", expiry.waiting)
+        self._summary.expired_tokens += batch.expire()
+        if intake.sweep.is_due and not self._is_reading:
+            intake.sweep.carry_out(batch, Ledger(batch.txn, header), intake.held_sources)
 
     def _meet_snapshots(self) -> Snapshot | None:
         """Returns the newest one, if it is in the store's space."""
@@ -173,8 +210,7 @@ class Pipeline:
     def _place(self, model: Model) -> None:
         newest = self.releases.open_newest()
         if newest and newest.space == self.header.space and newest.vectors.shape[1] != model.dim:
-            self.header.space = new_space()
-            self.header.last_version = self.releases.last_version
+            self.leave_space()
             self.counts.save_header()
             model.progress.space = self.header.space
         self._publisher.align(model)
@@ -187,7 +223,7 @@ class Pipeline:
             with self._timed("publish"):
                 summary.version = self._publisher.publish(model, training)
             self._published = self.header.space, self.learner.revision
-        if summary.version or summary.tokens:
+        if summary.version or summary.tokens or summary.expired_tokens:
             summary.time = time.time()
             self.last_cycle = summary
             log.info("%s", summary.describe())

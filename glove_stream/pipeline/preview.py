@@ -1,5 +1,6 @@
 """What a file would give if it were counted. Nothing is changed."""
 
+import time
 from collections import Counter
 from contextlib import closing, suppress
 from itertools import chain, count, groupby, islice
@@ -14,6 +15,7 @@ from glove_stream.sources.folder import is_temporary
 from glove_stream.sources.likeness import DOCUMENT_END, words_of
 from glove_stream.storage.header import Header, new_header, read_header
 from glove_stream.text.cursor import Cursor
+from glove_stream.text.dates import day_of_file, iso_span
 from glove_stream.text.decoding import TextFile
 from glove_stream.text.inspection import Inspection
 from glove_stream.text.piece import Origin, count_tokens
@@ -32,6 +34,7 @@ class Preview(msgspec.Struct):
     tokens: int = 0
     is_whole: bool = True
     """False if the figures are those of its start only."""
+    dates: dict[str, str] | None = None
     documents: list[list[str]] = []
     words: list[dict[str, object]] = []
     skipped_records: int = 0
@@ -70,8 +73,8 @@ def _read(inspection: Inspection, splitter: Splitter) -> Preview:
     def claim(keys: list[str]) -> list[bool]:
         return [first_sight.setdefault(key, n) == n for key, n in zip(keys, sights, strict=False)]
 
-    parts = []
-    for part in inspection.read(inspection.format, splitter, Cursor(), Origin(), claim):
+    parts, origin = [], Origin(day=day_of_file(inspection.name, time.time()))
+    for part in inspection.read(inspection.format, splitter, Cursor(), origin, claim):
         if found.tokens >= _MOST_TOKENS:
             found.is_whole = False
             break
@@ -79,6 +82,8 @@ def _read(inspection: Inspection, splitter: Splitter) -> Preview:
         parts.append(part)
     problems = list(chain.from_iterable(part.problems for part in parts))
     inspection.refuse_if_useless(problems, bool(found.tokens))
+    days = [part.piece.origin.day for part in parts if count_tokens(part.piece.tokens)]
+    found.dates = iso_span((min(days), max(days)) if days else None)
     found.skipped_records = len(problems)
     found.skipped = [{"line": line, "reason": reason} for line, reason in problems[:_SHOWN]]
     found.warnings = [UNSEGMENTED_ADVICE] * any(part.looks_unsegmented for part in parts)

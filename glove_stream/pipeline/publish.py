@@ -20,6 +20,8 @@ from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.releases import Releases
 from glove_stream.snapshots.similarity import best_rotation, most_frequent, row_cosines
 from glove_stream.snapshots.writer import Contents
+from glove_stream.storage.days import counted_days
+from glove_stream.text.dates import iso_span
 from glove_stream.training.model import Model
 from glove_stream.training.whitening import fit_whitening
 
@@ -40,7 +42,7 @@ def read_sets(config: Config) -> tuple[dict[str, Any], dict[str, Any]]:
 class Publisher:
     def __init__(self, config: Config, counts: CountsWriter, releases: Releases) -> None:
         self._config, self._releases = config, releases
-        self._store, self._rows = counts.store, counts.rows
+        self._counts, self._store, self._rows = counts, counts.store, counts.rows
         self._analogies, self._similarities = read_sets(config)
         self._writer = f"glove-stream {metadata.version('glove-stream')}"
 
@@ -69,6 +71,7 @@ class Publisher:
                 "rows": len(contents.words),
                 "nonzeros": header.nonzeros,
             },
+            "dates": self._dates(),
             "training": training,
             "movement": self._movement(releases.open_newest(), contents),
             "scores": self._scores(contents),
@@ -78,7 +81,10 @@ class Publisher:
             manifest["checksums"] = writer.write_files(folder, contents, store.workers.map)
             writer.write_manifest(folder, manifest)
             releases.publish(folder, version, objection)
-        header.last_version = version
+        header.last_version, expiry = version, header.expiry
+        expiry.published_entry, expiry.published_tokens = header.next_entry, header.tokens
+        if expiry.keep_days:  # else it can wait for the next write
+            self._counts.save_header()
         if objection:
             log.warning("version %d is held back: %s", version, objection)
         history.record(releases.root, manifest)
@@ -111,6 +117,10 @@ class Publisher:
             words[row] = ""
         parts = vectors, context_vectors, biases, whitening.inverse()
         return Contents(words, counts, *parts, absent)
+
+    def _dates(self) -> dict[str, str] | None:
+        with self._counts.database.reading() as txn:
+            return iso_span(counted_days(txn))
 
     def _movement(self, before: Snapshot | None, contents: Contents) -> dict[str, Any] | None:
         if before is None or before.space != self._store.header.space:

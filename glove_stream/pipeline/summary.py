@@ -9,6 +9,8 @@ class CycleSummary(msgspec.Struct):
     version: int | None = None
     files: int = 0
     tokens: int = 0
+    """Added less subtracted."""
+    expired_tokens: int = 0
     cells_trained: int = 0
     cost: float | None = None
     seconds: dict[str, float] = {}
@@ -32,7 +34,8 @@ class CycleSummary(msgspec.Struct):
     def describe(self) -> str:
         stages = " ".join(f"{stage}={seconds:.2f}s" for stage, seconds in self.seconds.items())
         cost = "none" if self.cost is None else f"{self.cost:.4f}"
+        expired = f" expired={self.expired_tokens}" * bool(self.expired_tokens)
         return (
             f"cycle ({self.kind}): version={self.version or 'none'} files={self.files} "
-            f"tokens={self.tokens:+} cells={self.cells_trained} cost={cost} {stages}"
+            f"tokens={self.tokens:+}{expired} cells={self.cells_trained} cost={cost} {stages}"
         )

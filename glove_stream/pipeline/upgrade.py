@@ -21,10 +21,11 @@ from glove_stream.sources.ledger import Ledger, Sighting
 from glove_stream.sources.source import Source
 from glove_stream.storage.compression import ZstdError, decompress
 from glove_stream.storage.database import Database
-from glove_stream.storage.header import Header, check_token_rule, write_header
+from glove_stream.storage.header import Expiry, Header, check_token_rule, write_header
 from glove_stream.storage.transaction import Transaction, damaged, key_number, number_key
 from glove_stream.text.cursor import Cursor
-from glove_stream.text.piece import Origin, count_tokens, day_of
+from glove_stream.text.dates import day_of
+from glove_stream.text.piece import Origin, count_tokens
 
 _RUN_HEADER = struct.Struct("<II")  # cells, and a CRC-32 of the rest
 _RECORDS_PER_TRANSACTION = 512
@@ -50,6 +51,7 @@ class _Upgrade:
         retallied = ("format", "files", "skipped_records")
         header = msgspec.convert({k: v for k, v in stored.items() if k not in retallied}, Header)
         header.is_from_format_1 = True
+        header.expiry = Expiry(published_entry=header.next_entry, published_tokens=header.tokens)
         check_token_rule(self._old, header)
         with self._new.writing() as txn:
             write_header(txn, header)
@@ -129,12 +131,14 @@ def _source(old: dict[str, Any]) -> Source:
     is_forgotten = forgotten >= old["length"]
     same = ("id", "names", "time", "tokens", "open_entry", "looks_unsegmented")
     problems = ("problems", "problem_count", "open_problems")
+    is_begun = "context" in old or old.get("open_entry") is not None
+    day = day_of(old.get("time", 0)) * is_begun
     return Source(
         **{name: old[name] for name in same + problems if name in old},
         format="jsonl" if old["is_json"] else "text",
         fingerprint=Fingerprint(old["length"], old["digest"], levels, last_milestone),
         is_forgotten=is_forgotten,
         start=0 if is_forgotten else forgotten,
-        cursor=Cursor(old.get("resume", 0), old.get("line", 1), "context" in old),
+        cursor=Cursor(old.get("resume", 0), old.get("line", 1), "context" in old, day=day),
         is_finished=is_forgotten or old.get("finished", False),
     )

@@ -102,7 +102,8 @@ def _recount(store: CountStore, rows: Rows, txn: Transaction) -> Iterator[str]:
         recounted += sum(map(_linear_sum, counter.slices(store.weights, store.workers)))
         frequencies += counter.frequencies
 
-    in_ledger = Counter({source.id: source.tokens for source in Ledger(txn, header).sources()})
+    ledger = Ledger(txn, header)
+    in_ledger = Counter({source.id: ledger.tokens_left(source) for source in ledger.sources()})
     leaving = Counter({source: by_source[source] for source in header.leaving})
     stored_frequencies = store.frequencies_of(txn, np.arange(header.word_ids))
     checks = {

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from glove_stream.config import Config
+from glove_stream.config import Config, with_value
 from glove_stream.counts.batch import Batch
 from glove_stream.display import byte_size
 from glove_stream.errors import RefusedError, StoreError, describe
@@ -15,10 +15,11 @@ from glove_stream.machine.workers import Pulse
 from glove_stream.pipeline import commands
 from glove_stream.pipeline.cycle import Pipeline
 from glove_stream.snapshots.releases import Releases
-from glove_stream.sources import forgetting
+from glove_stream.sources import expiry, forgetting
 from glove_stream.sources.ledger import Ledger
 from glove_stream.storage import generations
 from glove_stream.storage.database import DATA_FILE, Database
+from glove_stream.text.dates import iso_day
 
 log = logging.getLogger(__name__)
 
@@ -95,6 +96,8 @@ class Writer:
                 return self._forget(command)
             case commands.Retrain():
                 return self._retrain(command)
+            case commands.Expire():
+                return self._expire(command)
             case commands.Compact():
                 return self._compact()
 
@@ -159,6 +162,11 @@ class Writer:
                 'there are no pairs to train on; add text and run "glove-stream run"'
             )
         space = self.pipeline.header.space
+        if command.new_space:
+            with self.pipeline.batch() as batch:
+                batch.totals.drop_retired_rows()
+                self.pipeline.leave_space()
+            self.pipeline.learner.start_afresh()
 
         def answer() -> str:
             where = "the same space" if space == self.pipeline.header.space else "a new space"
@@ -166,6 +174,23 @@ class Writer:
             return f"retrained: version {self.releases.last_version}, in {where}{held}"
 
         return Begun(answer)
+
+    def _expire(self, command: commands.Expire) -> Begun:
+        keep_days = command.keep_days
+        if command.is_confirmed and keep_days != self.config.counts.keep_days:
+            self.reopen(with_value(self.config, "counts.keep_days", keep_days))
+        with self.pipeline.batch() as batch:
+            day = expiry.first_day_for(batch, keep_days)
+            tokens = batch.tokens_before(day)
+            if command.is_confirmed:
+                expiry.slide(batch, keep_days, is_confirmed=True)
+        if not tokens:
+            return Begun(lambda: "no text is older than counts.keep_days allows", False)
+        text = f"{tokens:,} tokens from before {iso_day(day)}"
+        if not command.is_confirmed:
+            return Begun(lambda: f"{text} would expire; add --yes to let them go", False)
+        is_quick = self.pipeline.learner.is_founded
+        return Begun(lambda: "\n".join([f"{text} have expired", *self._unshown()]), True, is_quick)
 
     def _compact(self) -> Begun:
         pipeline = self.pipeline

@@ -20,6 +20,8 @@ def write_metrics(path: Path, status: Status) -> None:
         "skipped_records": (status.skipped_records, "Bad records in the counted files"),
         "cycle_failing": (status.error is not None, "1 if the last cycle failed"),
         "release_held": (status.held is not None, "1 if latest is held back"),
+        "expiry_waiting": (status.expiry_waiting is not None, "1 if expiry awaits confirmation"),
+        "retired_rows": (status.retired_rows, "Rows whose word has no text left"),
         "version": (status.version or 0, "The version that latest names"),
         "tokens": (status.tokens, "Tokens counted"),
         "vocabulary_words": (status.vocabulary, "Words with vectors in latest"),

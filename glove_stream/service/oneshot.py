@@ -86,6 +86,7 @@ def update(
     with running(config, pulse), _desk(config, pulse) as desk:
         status, pipeline = desk.reporter.status, desk.writer.pipeline
         status.running, status.is_service, status.error = True, False, None
+        pipeline.intake.scan()  # finds the earlier updates that have expired
         pipeline.update = given = Update(documents, day, pipeline.intake.splitter, config.input)
         while pipeline.update:  # before any command, which could reopen the pipeline
             pipeline.step(FINAL)

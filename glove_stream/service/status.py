@@ -21,13 +21,16 @@ from glove_stream.sources.folder import list_files
 from glove_stream.sources.ledger import Ledger
 from glove_stream.sources.source import edit_advice
 from glove_stream.storage.database import Database
+from glove_stream.storage.days import counted_days
 from glove_stream.storage.header import read_header
+from glove_stream.text.dates import iso_span
 from glove_stream.text.recipes import Recipes
 from glove_stream.text.tokenizer import UNSEGMENTED_ADVICE
 
 _STATUS_FILE = "status.json"
 _TROUBLED_SHOWN = 20
 _SILENT_SECONDS = 600
+_NEW_SPACE_ADVICE = '"glove-stream retrain --new-space" starts a space without them'
 
 
 class Notice(msgspec.Struct):
@@ -62,6 +65,12 @@ class Status(msgspec.Struct):
     files: int = 0
     words_seen: int = 0
     vocabulary: int = 0
+    rows: int = 0
+    retired_rows: int = 0
+    """Those whose word has no text left."""
+    dates: dict[str, str] | None = None
+    """The first and the last day of the counted text."""
+    expiry_waiting: str | None = None
     nonzeros: int = 0
     trainable_pairs: int | None = None
     """The nonzeros whose words have both been seen `counts.min_count` times."""
@@ -147,12 +156,14 @@ def _observe_backlog(status: Status, config: Config, reads_everything: bool) -> 
 def observe_store(status: Status, database: Database) -> None:
     with database.reading() as txn:
         header, live_bytes = read_header(txn), txn.live_bytes()
-        ledger = Ledger(txn, header)
+        ledger, status.dates = Ledger(txn, header), iso_span(counted_days(txn))
         troubled = ledger.troubled_sources(_TROUBLED_SHOWN)
         edits = [(source, ledger.source(source.edit_of)) for source in troubled]
     status.tokens, status.files, status.nonzeros = header.tokens, header.files, header.nonzeros
     status.words_seen, status.skipped_records = header.words_seen, header.skipped_records
     status.trainable_pairs = header.trainable
+    status.rows, status.retired_rows = header.rows, header.retired_rows
+    status.expiry_waiting = header.expiry.waiting
     status.fixed_settings |= header.fixed_settings
     status.skipped = [
         SkippedRecord(printable(source.name), *problem)
@@ -164,6 +175,9 @@ def observe_store(status: Status, database: Database) -> None:
     # The writer's warnings are about our own folders, and name them in full.
     status.warnings = [notice for notice in status.warnings if os.path.isabs(notice.path)]
     status.warnings += [Notice(printable(source.name), reason) for source, reason in warnings]
+    if 2 * header.retired_rows > header.rows:
+        reason = f"{header.retired_rows:,} of {header.rows:,} are retired; {_NEW_SPACE_ADVICE}"
+        status.warnings.append(Notice("rows", reason))
     status.disk.store_bytes = database.file_bytes()
     status.disk.store_reusable_bytes = max(0, status.disk.store_bytes - live_bytes)
 
@@ -224,6 +238,7 @@ def judge(status: Status, config: Config, faults: list[str]) -> None:
         f"{len(status.rejected)} rejected, and so not counted": status.rejected,
         f"nothing is published, as {unpublished}": unpublished,
         f"the release is held: {status.held}": status.held,
+        f"expiry waits: {status.expiry_waiting}": status.expiry_waiting,
         f"only {byte_size(free or 0)} of disk is free (health.min_free_mb)": (
             free is not None and free < health.min_free_mb << 20
         ),

@@ -17,10 +17,12 @@ from glove_stream.counts.batch import Batch
 from glove_stream.sources.fingerprint import DIGEST_BYTES, Fingerprint, fingerprint_of, short_ends
 from glove_stream.sources.folder import Signature, signature_of
 from glove_stream.sources.ledger import Ledger, Sighting
+from glove_stream.text.cursor import Cursor
+from glove_stream.text.dates import day_of_file
 from glove_stream.text.decoding import read_small_utf8
 from glove_stream.text.formats import format_of, refuse_foreign_suffix
 from glove_stream.text.inspection import line_reader
-from glove_stream.text.piece import BREAK, Origin, Piece, day_of
+from glove_stream.text.piece import BREAK, Origin, Piece
 from glove_stream.text.reader import Reader
 from glove_stream.text.splitter import Splitter
 from glove_stream.text.tokenizer import looks_unsegmented
@@ -38,7 +40,7 @@ class _File(msgspec.Struct):
 
 def take_bundle(
     root: str, recipes: dict[str, Input], splitter: Splitter, batch: Batch, ledger: Ledger
-) -> dict[str, Signature]:
+) -> dict[str, Sighting]:
     """Count those of some paths, all unknown to the ledger, that are small and plainly new."""
     contents = [(name, read_small_utf8(f"{root}/{name}", _MAX_FILE_BYTES)) for name in recipes]
     alike: dict[tuple[str, int], list[_File]] = defaultdict(list)
@@ -50,7 +52,7 @@ def take_bundle(
         starts.add(start)
         if not is_known and (format := _line_format(name, text, recipe, ledger)):
             alike[format, id(recipe)].append(_File(name, signature_of(status), text, fingerprint))
-    taken: dict[str, Signature] = {}
+    taken: dict[str, Sighting] = {}
     for (format, _), files in alike.items():
         recipe = recipes[files[0].name]
         if codecs.lookup(recipe.encoding).name == "utf-8":
@@ -78,7 +80,7 @@ def _is_like_a_known_text(text: str, fingerprint: Fingerprint, ledger: Ledger) -
 
 def _count(
     files: list[_File], format: str, reader: Reader, batch: Batch, ledger: Ledger
-) -> dict[str, Signature]:
+) -> dict[str, Sighting]:
     try:
         parsed = reader.split_whole("\n".join([*(file.text for file in files), ""]))
     except Exception:  # read one by one, the file that is to blame will raise it again
@@ -87,22 +89,28 @@ def _count(
         return {}
     words, tokens = parsed.scanned
     lines = np.array([file.text.count("\n") + 1 for file in files])
-    stops = np.flatnonzero(tokens == BREAK)[np.cumsum(lines) - 1] + 1
+    ends = np.concatenate(([0], np.flatnonzero(tokens == BREAK) + 1)).tolist()
+    stops = np.cumsum(lines)
     is_clean = np.full(len(files), not parsed.looks_unsegmented)
-    is_clean[np.cumsum(lines).searchsorted([line for line, _ in parsed.problems], "right")] = False
-    spans = np.column_stack((stops, np.diff(stops, prepend=0), lines))[is_clean].tolist()
-    files, now = list(compress(files, is_clean)), time.time()
-    day, sources, sightings = day_of(now), [], []
-    for file, (stop, size, breaks) in zip(files, spans, strict=True):
+    is_clean[stops.searchsorted([line for line, _ in parsed.problems], "right")] = False
+    spans = np.column_stack((stops - lines, stops))[is_clean].tolist()
+    now, sources, sightings = time.time(), [], {}
+    for file, (first, stop) in zip(compress(files, is_clean), spans, strict=True):
+        days = {*parsed.days[first:stop]} - {0} or {day_of_file(file.name, now)}
+        if len(days) > 1 or ends[stop] - ends[first] == stop - first:
+            continue  # it has several days, or no token
         source, name = ledger.new_source(format, file.fingerprint), os.fsencode(file.name)
         source.names, source.time, source.is_finished = [name], now, True
-        # All of it stays open: if it grows, it is counted again from its start.
-        source.open_entry = batch.add(
-            Piece(words, tokens[stop - size : stop], Origin(source.id, day), False)
-        )
-        source.tokens = size - breaks
+        source.tokens = ends[stop] - ends[first] - (stop - first)
+        origin = Origin(source.id, days.pop())
+        settled, last = tokens[ends[first] : ends[stop - 1]], tokens[ends[stop - 1] : ends[stop]]
+        if len(settled):
+            batch.add(Piece(words, settled, origin, False))
+        if is_open := len(last) > 1:  # a last line with no line break may yet go on
+            source.open_entry = batch.add(Piece(words, last, origin, False))
+        source.cursor = Cursor(file.text.rfind("\n") + 1, stop - first, day=origin.day * is_open)
         sources.append(source)
-        sightings.append(Sighting(name, file.signature, source.id, source.length))
+        sightings[file.name] = Sighting(name, file.signature, source.id, source.length)
     ledger.put_new(sources)
-    ledger.put_sightings(sightings)
-    return {file.name: file.signature for file in files}
+    ledger.put_sightings([*sightings.values()])
+    return sightings

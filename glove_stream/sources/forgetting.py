@@ -55,7 +55,7 @@ def forget(sources: list[Source], named: list[bytes], batch: Batch, ledger: Ledg
         if source.is_forgotten:
             lines.append(f"{os.fsdecode(name)} was already forgotten")
             continue
-        lines.append(f"forgot {os.fsdecode(name)} ({source.tokens:,} tokens)")
+        lines.append(f"forgot {os.fsdecode(name)} ({ledger.tokens_left(source):,} tokens)")
         if others := ", ".join(os.fsdecode(other) for other in source.names if other != name):
             lines.append(f"that is also the text, or the start of it, that was read from {others}")
         pieces = [] if source.fingerprint.is_short else batch.pieces_of(source.id)

@@ -100,6 +100,10 @@ class Identifier:
     def _words_agree(self, survey: Survey, known: Source) -> bool:
         if survey.fingerprint.length <= known.start:
             return survey.fingerprint.length == known.start
+        if self._ledger.expired_tokens(known.id) or (
+            survey.recipe.date_field and known.problem_count
+        ):
+            return True  # the window or a future date has taken words, so only the hashes can tell
         words = self.words_in(survey, known)
         if known.is_forgotten:
             checks = self._ledger.checks(known.id) or b""

@@ -20,6 +20,7 @@ from glove_stream.sources.ledger import Ledger, Sighting
 from glove_stream.sources.reading import Reading
 from glove_stream.sources.source import Source
 from glove_stream.sources.survey import Survey
+from glove_stream.sources.sweep import Sweep
 from glove_stream.storage.database import Database
 from glove_stream.storage.header import Header
 from glove_stream.text.decoding import TextFile
@@ -56,8 +57,8 @@ class Intake:
         """After a change to the ledger from outside. A partly counted file is identified anew."""
         self.close()
         with self._database.reading() as txn:
-            sightings = Ledger(txn, self._header).sightings()
-        self._read = {name: sighting.signature for name, sighting in sightings.items()}
+            self._read = Ledger(txn, self._header).sightings()
+        self.sweep = Sweep()
         self.is_scan_due = True
 
     def close(self) -> None:
@@ -85,12 +86,16 @@ class Intake:
     def has_usable_file(self) -> bool:
         return bool(self._read.keys() - self._rejected.keys())
 
+    @property
+    def held_sources(self) -> set[int | None]:
+        return {sighting.source for sighting in self._read.values()}
+
     def is_pending(self, name: str, signature: Signature) -> bool:
         if self._recipes.ignores(name):
             return False
         if rejection := self._rejected.get(name):
             return rejection.signature != signature or time.monotonic() > rejection.retry_at
-        return self._read.get(name) != signature
+        return name not in self._read or self._read[name].signature != signature
 
     def dismiss(self, name: str) -> None:
         """A file that is gone is no longer a rejected one."""
@@ -110,7 +115,11 @@ class Intake:
                 for name in gone:
                     Ledger(txn, self._header).remove_sighting(os.fsencode(name))
                     del self._read[name]
-        return {name: seen for name, seen in files.items() if self.is_pending(name, seen)}
+        pending = {name: seen for name, seen in files.items() if self.is_pending(name, seen)}
+        if self._header.expiry.first_day and not unreadable:
+            with self._database.reading() as txn:
+                self.sweep.plan(Ledger(txn, self._header), self.held_sources, set(pending))
+        return pending
 
     def enqueue(self, names: Iterable[str]) -> None:
         self.queue += sorted(set(filterfalse(self._recipes.ignores, names)).difference(self.queue))
@@ -137,7 +146,7 @@ class Intake:
                     self._reading.abandon(ledger)
                 self._reject(name, error)
             self.close()
-            self.queue.popleft()
+            self.sweep.note_read([self.queue.popleft()])
             self._left_by_bundle -= 1
         return files
 
@@ -148,6 +157,7 @@ class Intake:
         recipes = {name: self._recipes.of(name) for name in unknown}
         taken = take_bundle(str(self._root), recipes, self.splitter, batch, ledger)
         self._read |= taken
+        self.sweep.note_read(taken)
         self.queue.extendleft(name for name in reversed(names) if name not in taken)
         self._left_by_bundle = len(names) - len(taken)
         return len(taken)
@@ -167,14 +177,14 @@ class Intake:
             reading.source.replaces = None
             ledger.put(reading.source)
         ledger.put_sightings([sighting])
-        self._read[name] = sighting.signature
+        self._read[name] = sighting
         self._rejected.pop(name, None)
         return True
 
     def _begin(self, name: str, batch: Batch, ledger: Ledger, identifier: Identifier) -> TextFile:
         recipe = self._recipes.of(name)
         self._file = TextFile(f"{self._root}/{name}", recipe.encoding, batch.store.workers.beat)
-        sighting = ledger.sighting(os.fsencode(name)) if name in self._read else None
+        sighting = self._read.get(name)
         previous = ledger.source(sighting.source) if sighting else None
         survey = Survey(name, self._file, recipe, previous, ledger)
         replaced = replaced_by(survey, sighting.length if sighting else None)

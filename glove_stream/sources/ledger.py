@@ -11,6 +11,7 @@ import msgspec
 from glove_stream.sources.fingerprint import DIGEST_BYTES, Fingerprint
 from glove_stream.sources.folder import Signature
 from glove_stream.sources.source import Source
+from glove_stream.storage.days import expired_tokens
 from glove_stream.storage.header import Header
 from glove_stream.storage.transaction import Transaction, key_number, number_key
 
@@ -74,8 +75,26 @@ class Ledger:
     def remove(self, source_id: int) -> None:
         if old := self.source(source_id):
             self._unindex(old, keep=set())
-            for table in ("sources", "checks"):
-                self._txn.delete(table, number_key(source_id))
+        for table in ("sources", "checks", "expired", "repeats"):
+            self._txn.delete(table, number_key(source_id))
+
+    def tokens_left(self, source: Source) -> int:
+        return max(0, source.tokens - self.expired_tokens(source.id))
+
+    def expired_tokens(self, source_id: int) -> int:
+        return expired_tokens(self._txn, source_id)
+
+    def expired_sources(self) -> list[int]:
+        """Those that have lost text to the window, or never had any."""
+        return list(map(key_number, self._txn.keys("expired")))
+
+    def has_passages(self, source_id: int) -> bool:
+        return any(self._txn.keys("by_source", number_key(source_id)))
+
+    def last_to_repeat(self, source_id: int) -> int | None:
+        """The latest source that skipped a record because this one holds its key."""
+        found = self._txn.get("repeats", number_key(source_id))
+        return None if found is None else key_number(found)
 
     def with_digest(self, digest: bytes) -> Source | None:
         found = self._txn.get("digests", digest)

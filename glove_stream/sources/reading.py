@@ -3,6 +3,8 @@
 import logging
 import os
 
+from msgspec.structs import replace
+
 from glove_stream.counts.batch import Batch
 from glove_stream.sources import likeness, record_keys
 from glove_stream.sources.forgetting import discard
@@ -10,7 +12,9 @@ from glove_stream.sources.identity import Verdict
 from glove_stream.sources.ledger import Ledger
 from glove_stream.sources.source import Source, edit_advice
 from glove_stream.sources.survey import Survey
-from glove_stream.text.piece import Origin, count_tokens, day_of
+from glove_stream.storage.days import note_expired
+from glove_stream.text.dates import day_of_file
+from glove_stream.text.piece import Origin, count_tokens
 from glove_stream.text.reader import Part
 from glove_stream.text.splitter import Splitter
 from glove_stream.text.tokenizer import UNSEGMENTED_ADVICE
@@ -32,7 +36,7 @@ class Reading:
             self._subtract_open_end()
             for start in verdict.superseded:
                 record_keys.release(batch, start.id)
-            origin = Origin(source.id, day_of(source.time))
+            origin = Origin(source.id, day_of_file(survey.name, source.time))
             self._parts = survey.read(source.format, splitter, source.cursor, origin, self._claim)
 
     def go_on(self, batch: Batch, ledger: Ledger) -> bool:
@@ -82,6 +86,8 @@ class Reading:
         if is_new:
             has_text = bool(source.tokens or source.start or self._has_met_keys)
             survey.refuse_if_useless(source.problems + source.open_problems, has_text)
+        if not source.tokens:  # such as an export with no new record, which must be swept too
+            note_expired(self._batch.txn, source.id, 0)
 
         warn_of_trouble(source, survey.name, self._skipped_before, self._was_unsegmented)
         old = survey.previous
@@ -98,6 +104,8 @@ def add_part(source: Source, part: Part, batch: Batch) -> None:
         source.tokens += tokens
         if source.open_entry is None:
             source.open_entry = entry
+        if part.cursor is None and not source.cursor.day:
+            source.cursor = replace(source.cursor, day=part.piece.origin.day)
     source.open_problems += part.problems
     source.looks_unsegmented |= part.looks_unsegmented
     if part.cursor is not None:

@@ -20,6 +20,8 @@ def claim(
         _add(batch, hashes[is_free], source - holders[is_free])
         place = number_key(source) + number_key(entry)
         batch.txn.put("source_records", place, hashes[is_free].tobytes())
+    others = np.unique(holders[~is_free & (holders != source)]).tolist()
+    batch.txn.put_many("repeats", [(number_key(other), number_key(source)) for other in others])
     is_new = np.zeros(len(keys), np.bool_)
     is_new[firsts[is_free]] = True
     return is_new.tolist()

@@ -13,8 +13,9 @@ from glove_stream.sources.ledger import Ledger
 from glove_stream.sources.reading import add_part, warn_of_trouble
 from glove_stream.sources.source import Source
 from glove_stream.text.cursor import Cursor
+from glove_stream.text.dates import day_of
 from glove_stream.text.listed import ListReader
-from glove_stream.text.piece import Origin, day_of
+from glove_stream.text.piece import Origin
 from glove_stream.text.splitter import Splitter
 
 _NAME = b"<python>"

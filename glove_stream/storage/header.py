@@ -12,6 +12,22 @@ from glove_stream.text.tokenizer import RULES, Tokenizer
 _PLACE = ("state", b"header")
 
 
+class Expiry(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Where the sliding window stands; see `sources/expiry.py`."""
+
+    keep_days: int = 0
+    """The setting in force, which a lower one replaces only once that is confirmed."""
+    first_day: int = 0
+    """No earlier text stays counted. It never moves back."""
+    is_under_way: bool = False
+    leap_day: int = 0
+    """A first day that would have expired most of the published text, until it is confirmed."""
+    waiting: str | None = None
+    """What would expire if it were confirmed."""
+    published_entry: int = 0
+    published_tokens: int = 0
+
+
 class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """A field that is in use makes releases that do not know it refuse the store."""
 
@@ -29,7 +45,11 @@ class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     batch: int = 0
     tokens: int = 0
     word_ids: int = 0
+    free_ids: int = 0
     words_seen: int = 0
+    rows: int = 0
+    retired_rows: int = 0
+    """Those whose word has no text left."""
     nonzeros: int = 0
     trainable: int = 0
     """The nonzeros whose words both have rows."""
@@ -47,6 +67,7 @@ class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """A source whose documents came from Python, until the last of them is counted."""
     checkpointed_rows: int = 0
     last_version: int = 0
+    expiry: Expiry = msgspec.field(default_factory=Expiry)
 
     @property
     def fixed_settings(self) -> dict[str, object]:

@@ -15,3 +15,5 @@ class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
     in_document: bool = False
     from_line: int = 0
     """The records before this line are counted, though they lie past `offset`."""
+    day: int = 0
+    """Of the document at `offset`, if it has been begun. It keeps that day however it goes on."""

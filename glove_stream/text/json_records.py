@@ -9,7 +9,7 @@ from typing import Any
 from glove_stream.errors import UnreadableInputError
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
-from glove_stream.text.reader import claim_all, settled_spans
+from glove_stream.text.reader import settled_spans
 from glove_stream.text.records import MAX_RECORD_CHARS, Block, RecordReader, Records
 from glove_stream.text.splitter import Parsed
 
@@ -64,10 +64,10 @@ class JsonLinesReader(_JsonReader):
             return None
         lines = text.split("\n")[:-1]
         found = self._records(lines, 0)
-        values = [[""]] * len(lines)
+        days, values = self._keep_dated(found), [[""]] * len(lines)
         for line, each in zip(found.lines, found.values, strict=True):
             values[line] = list(each)
-        (parsed,) = self.parse(Records([*range(len(lines))], [*values], found.problems), claim_all)
+        (parsed,) = self._tokenize(Records([*range(len(lines))], [*values], found.problems), days)
         return parsed
 
     def _records(self, lines: list[str], first_line: int) -> Records:

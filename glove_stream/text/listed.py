@@ -17,7 +17,9 @@ _DOCUMENT_OVERHEAD = 16
 
 class ListReader(RecordReader):
     def __init__(self, splitter: Splitter, recipe: Input, documents: Iterable[Any]) -> None:
-        only_text = msgspec.structs.replace(recipe, fields=(), group_by="", unique_by=())
+        only_text = msgspec.structs.replace(
+            recipe, fields=(), group_by="", unique_by=(), date_field=""
+        )
         super().__init__(splitter, only_text)
         self._given = documents
 

@@ -1,6 +1,5 @@
 """A piece: a stretch of tokenized text that means the same on any thread or host."""
 
-from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ HOLE = -2
 MAX_FLAT_TOKENS = 2000
 """In a document, under flat weighting. Its pairs grow with the square of this."""
 
-_FIRST_UNIX_DAY = date(1970, 1, 1).toordinal()
 _NOT_WORDS = np.array([HOLE, BREAK], np.int32)
 
 
@@ -33,10 +31,6 @@ class Piece(NamedTuple):
     origin: Origin
     continues: bool
     """Whether it starts inside the last document of its source's previous piece."""
-
-
-def day_of(unix_time: float) -> int:
-    return _FIRST_UNIX_DAY + int(unix_time // 86400)
 
 
 def renumbering(numbers: Ids) -> Ids:

@@ -1,9 +1,13 @@
 """What every format's reader does: text in, pieces out, and a cursor from which to resume."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from msgspec.structs import replace
+
+from glove_stream.machine.arrays import Ids
 from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.piece import BREAK, Origin, Piece
 from glove_stream.text.splitter import Parsed
@@ -31,14 +35,20 @@ class Reader(ABC):
         self, chunks: Iterable[str], cursor: Cursor, origin: Origin, claim: Claim = claim_all
     ) -> Iterator[Part]:
         """`chunks` is the text from the cursor's offset on."""
-        in_document = cursor.in_document
+        in_document, begun_day = cursor.in_document, cursor.day
         for parsed, resume in self.stretches(chunks, cursor, claim):
-            piece = Piece(*parsed.scanned, origin, in_document)
-            if len(piece.tokens):
-                in_document = bool(piece.tokens[-1] != BREAK)
-            if resume and in_document:
-                resume = Cursor(resume.offset, resume.line, in_document)
-            yield Part(piece, parsed.problems, parsed.looks_unsegmented, resume)
+            pieces, days = [], parsed.days or (begun_day or origin.day, origin.day)
+            for tokens, day in _cut_by_day(parsed.scanned.tokens, days):
+                pieces.append(
+                    Piece(parsed.scanned.words, tokens, Origin(origin.source, day), in_document)
+                )
+                if len(tokens):
+                    in_document = bool(tokens[-1] != BREAK)
+                    begun_day = day if in_document else 0
+            if resume and (in_document or begun_day):
+                resume = replace(resume, in_document=in_document, day=begun_day)
+            yield from (Part(piece, [], False, None) for piece in pieces[:-1])
+            yield Part(pieces[-1], parsed.problems, parsed.looks_unsegmented, resume)
 
     @abstractmethod
     def stretches(self, chunks: Iterable[str], cursor: Cursor, claim: Claim) -> Iterator[Stretch]:
@@ -47,6 +57,17 @@ class Reader(ABC):
     def split_whole(self, text: str) -> Parsed | None:
         """Small files, joined, with one BREAK for each line. None if they cannot be read so."""
         return None
+
+
+def _cut_by_day(tokens: Ids, days: Sequence[int]) -> list[tuple[Ids, int]]:
+    """Runs of documents of one day, in their order. Documents past the last day given have it."""
+    firsts = [place for place in range(1, len(days)) if days[place] != days[place - 1]]
+    if not firsts:
+        return [(tokens, days[0])]
+    starts = [0, *(np.flatnonzero(tokens == BREAK) + 1).tolist()]
+    firsts = [0, *(place for place in firsts if place < len(starts))]
+    stops = [*(starts[place] for place in firsts[1:]), len(tokens)]
+    return [(tokens[starts[n] : stop], days[n]) for n, stop in zip(firsts, stops, strict=True)]
 
 
 def settled_spans(

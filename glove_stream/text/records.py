@@ -11,6 +11,7 @@ from glove_stream.config import Input
 from glove_stream.display import printable
 from glove_stream.errors import UnreadableInputError
 from glove_stream.text.cursor import Cursor, Problem
+from glove_stream.text.dates import read_day
 from glove_stream.text.markup import strip_markup
 from glove_stream.text.prose import ProseReader
 from glove_stream.text.reader import Claim, Reader, Stretch, claim_all
@@ -60,7 +61,8 @@ class RecordReader(Reader):
     def __init__(self, splitter: Splitter, recipe: Input) -> None:
         self.splitter, self.recipe = splitter, recipe
         self.fields = recipe.fields or (recipe.json_field,)
-        self.columns = (*self.fields, *recipe.unique_by, *filter(None, [recipe.group_by]))
+        others = filter(None, [recipe.date_field, recipe.group_by])
+        self.columns = (*self.fields, *recipe.unique_by, *others)
         self.fields_key = "input.fields" if recipe.fields else "input.json_field"
 
     @abstractmethod
@@ -89,19 +91,41 @@ class RecordReader(Reader):
 
     def parse(self, records: Records, claim: Claim) -> Iterator[Parsed]:
         """At least one part. Each record or group gives one BREAK, unless it is skipped."""
+        days = self._keep_dated(records)
         if self.recipe.group_by:
             self._skip_blank(records, slice(-1, None), "input.group_by")
         if self.recipe.unique_by:
             keys = slice(len(self.fields), len(self.fields) + len(self.recipe.unique_by))
             self._skip_blank(records, keys, "input.unique_by")
             records.keep(claim(["\x1f".join(map(_text, each[keys])) for each in records.values]))
+        return self._tokenize(records, days)
+
+    def _tokenize(self, records: Records, days: dict[int, int]) -> Iterator[Parsed]:
         documents, lines = self._documents(records), records.lines
         if self.recipe.group_by:
             documents, lines = _grouped(documents, records)
         problems = sorted((line, printable(reason)) for line, reason in records.problems)
-        for parsed in self._split(documents, lines):
-            yield parsed._replace(problems=sorted(problems + parsed.problems))
+        for parsed, own_lines in self._split(documents, lines):
+            own_days = [days.get(line, 0) for line in own_lines] if days else ()
+            yield parsed._replace(problems=sorted(problems + parsed.problems), days=own_days)
             problems = []
+
+    def _keep_dated(self, records: Records) -> dict[int, int]:
+        """Under `input.date_field`, skip the records that have no day, and give days by line."""
+        days: dict[int, int] = {}
+        if self.recipe.date_field:
+            place = len(self.fields) + len(self.recipe.unique_by)
+            for line, values in zip(records.lines, records.values, strict=True):
+                try:
+                    days[line] = read_day(values[place], self.recipe.date_format)
+                except ValueError as error:
+                    if self._has_text(values):
+                        records.problems.append((line, f"{error} (input.date_field, date_format)"))
+            records.keep([line in days for line in records.lines])
+        return days
+
+    def _has_text(self, values: Sequence[Any]) -> bool:
+        return any(map(_text, values[: len(self.fields)]))
 
     def _without_last_group(self, records: Records, end_line: int) -> tuple[Records, Records]:
         keys = (_text(values[-1]) for values in reversed(records.values))
@@ -122,7 +146,7 @@ class RecordReader(Reader):
         if not all(has_key):
             reason = f"the record has no value for {setting}"
             for line, values, is_kept in zip(records.lines, records.values, has_key, strict=True):
-                if not is_kept and any(map(_text, values[: len(self.fields)])):
+                if not is_kept and self._has_text(values):
                     records.problems.append((line, reason))
             records.keep(has_key)
 
@@ -154,10 +178,13 @@ class RecordReader(Reader):
         tokenize = self.splitter.tokenizer.tokenize
         return [t for part in parts for t in (tokenize(part) if isinstance(part, str) else part)]
 
-    def _split(self, documents: list[Document], lines: list[int]) -> Iterator[Parsed]:
+    def _split(
+        self, documents: list[Document], lines: list[int]
+    ) -> Iterator[tuple[Parsed, list[int]]]:
+        """Parts of bounded size, each with the lines of its documents."""
         sizes = list(map(size_of, documents))
         if sum(sizes) <= 2 * _CHARS_AT_ONCE:
-            yield self.splitter.split_documents(documents, lines)
+            yield self.splitter.split_documents(documents, lines), lines
             return
         shares = [total // _CHARS_AT_ONCE for total in accumulate(sizes)]
         for (_, is_long), group in groupby(
@@ -166,9 +193,10 @@ class RecordReader(Reader):
             first, *others = group
             some = slice(first, first + 1 + len(others))
             if is_long:
-                yield from self._split_long(documents[first], lines[first])
+                for parsed in self._split_long(documents[first], lines[first]):
+                    yield parsed, lines[some]
             else:
-                yield self.splitter.split_documents(documents[some], lines[some])
+                yield self.splitter.split_documents(documents[some], lines[some]), lines[some]
 
     def _split_long(self, document: Document, line: int) -> Iterator[Parsed]:
         if self.splitter.is_flat:

@@ -29,6 +29,8 @@ class Parsed(NamedTuple):
     scanned: Scanned
     problems: list[Problem]
     looks_unsegmented: bool = False
+    days: Sequence[int] = ()
+    """Of each document, if they have their own."""
 
 
 NOTHING = Scanned([], np.empty(0, np.int32))

@@ -108,8 +108,9 @@ def find_column(names: Sequence[str], wanted: str) -> int:
 
 def no_such_columns(reader: RecordReader, present: Sequence[str]) -> str:
     wanted = " and ".join(f'"{name}"' for name in dict.fromkeys(reader.columns))
+    keys = "input.fields" + ", date_field" * bool(reader.recipe.date_field)
     has = ", ".join(name[:40] for name in present[:20])
-    return f"it has no column {wanted} (input.fields); its columns seem to be: {has}"
+    return f"it has no column {wanted} ({keys}); its columns seem to be: {has}"
 
 
 def _whole_rows(text: str, separator: str, most: int | None = None) -> tuple[list[Row], int]:

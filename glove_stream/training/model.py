@@ -10,7 +10,14 @@ from glove_stream.machine.arrays import Array, Floats
 from glove_stream.machine.intrinsics import LANES
 from glove_stream.machine.workers import Workers
 from glove_stream.training import kernels
-from glove_stream.training.kernels import BIAS, BIAS_SUM, LINE_FLOATS, SCALARS, VECTOR_SUM, Layout
+from glove_stream.training.kernels import (
+    BIAS,
+    BIAS_SUM,
+    LINE_FLOATS,
+    SCALARS,
+    VECTOR_SUM,
+    Layout,
+)
 
 _ROWS_PER_TASK = 16384
 _ROWS_PER_GROUP = 2048
@@ -139,6 +146,13 @@ class Model:
             kernels.blend(*parameters, start, vectors, context_vectors, biases, least, gain)
 
         workers.map(blend_rows, range(0, self.rows, _ROWS_PER_TASK))
+
+    def fade(self, workers: Workers, share: float) -> None:
+        """Keep a share of what the AdaGrad sums have gained, so that the rows learn faster."""
+        for side in (self.words, self.contexts):
+            sums = side[:, self.layout.width + VECTOR_SUM : self.layout.width + BIAS_SUM + 1]
+            sums += (1 - share) * (1 - sums)
+        self.blend(workers, 0.0, 0.0)  # so that the next blend takes none of this for training
 
     def is_sane(self) -> bool:
         return all(map(_is_sane, self.means))

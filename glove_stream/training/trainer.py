@@ -79,6 +79,7 @@ class Trainer:
         progress, settings = model.progress, self._settings
         now, then = counts.position, progress.position
         churn = now.token_churn - then.token_churn
+        self._fade(model, turnover=(churn - (now.tokens - then.tokens)) / max(1, now.tokens))
         doublings = math.log2(1 + churn / max(1, now.tokens - churn))
         earned = settings.catch_up_epochs * doublings * _eased(model, counts, DEBT_FACTORS)
         changed = now.cell_churn - then.cell_churn
@@ -112,6 +113,16 @@ class Trainer:
     def ready_seen_table(self, counts: CountsView, budget: int = 0) -> None:
         if self._settings.unseen_weight:
             self._seen.maintain(counts, partial(_pairs, counts, 0), budget)
+
+    def _fade(self, model: Model, turnover: float) -> None:
+        """Make a model younger as its text is replaced, or a window would leave it ever more rigid.
+
+        `turnover` is twice the tokens taken out, over those held.
+        """
+        if turnover > 0 and not model.progress.is_founding:
+            model.fade(self._workers, math.exp(-2 * turnover))
+            left = model.progress.founding_tokens * math.exp(-turnover / 2)
+            model.progress.founding_tokens = max(1, round(left))
 
     def _prepare(self, model: Model, counts: CountsView) -> None:
         self._random = np.random.default_rng([self._settings.seed, model.progress.passes, 1])

@@ -1,0 +1,87 @@
+"""Charts, drawn by matplotlib with none of its global state."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glove_stream.analysis.periods import read_period
+from glove_stream.display import printable
+from glove_stream.errors import import_extra
+
+if TYPE_CHECKING:
+    from glove_stream.analysis.timeline import Point
+
+PICTURE_FORMATS = ("png", "svg", "pdf")
+_STYLE = {
+    "text.parse_math": False,  # words and the names of evaluation sets are users' text
+    "svg.fonttype": "none",  # a browser has fonts for more scripts than matplotlib
+    "axes.formatter.use_mathtext": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 10,
+}
+_LABELLED_PERIODS = 7
+_WORDS_A_LABEL = 4
+_LABEL_CHARS = 16
+
+
+@contextmanager
+def drawing() -> Iterator[None]:
+    with import_extra("matplotlib", "report").rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def new_axes(x_label: str, y_label: str, inches: tuple[float, float] = (5.4, 2.9)) -> Any:
+    figure = import_extra("matplotlib.figure", "report").Figure(inches, layout="constrained")
+    return figure.add_subplot(xlabel=x_label, ylabel=y_label)
+
+
+def picture(axes: Any, format: str) -> bytes:
+    out = io.BytesIO()
+    unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type")) if format == "svg" else None
+    axes.figure.savefig(out, format=format, dpi=110, metadata=unsigned)
+    return out.getvalue()
+
+
+def inline_svg(axes: Any) -> str:
+    text = picture(axes, "svg").decode()
+    return text[text.index("<svg") :]
+
+
+def timeline_axes(word: str, points: list["Point"]) -> Any:
+    """Frequency over time. Above it stand the neighbours in a few periods, evenly apart."""
+    axes = new_axes("", f'"{_label(word)}" per million tokens', (10.0, 4.0))
+    days = np.array([read_period(point.period).first for point in points])
+    dates = list(map(date.fromordinal, days))
+    axes.plot(dates, [point.per_million for point in points], ".-", clip_on=False)
+    axes.set_ylim(bottom=0)
+    axes.xaxis.set_major_formatter(
+        import_extra("matplotlib.dates", "report").ConciseDateFormatter(
+            axes.xaxis.get_major_locator()
+        )
+    )
+    # Time is cut into equal columns, and each shows its period with the most uses.
+    columns = (days - days[0]) * _LABELLED_PERIODS // (np.ptp(days) + 1)
+    for column in np.unique(columns):
+        place = max(np.flatnonzero(columns == column), key=lambda n: points[n].count)
+        if (point := points[place]).neighbours:
+            axes.annotate(
+                "\n".join([point.period, *map(_label, point.neighbours[:_WORDS_A_LABEL])]),
+                (dates[place], point.per_million),
+                ((column + 0.5) / _LABELLED_PERIODS, 1.03),
+                textcoords="axes fraction",
+                horizontalalignment="center",
+                arrowprops={"arrowstyle": "-", "color": "0.8", "relpos": (0.5, 0)},
+            )
+    return axes
+
+
+def _label(word: str) -> str:
+    text = printable(word)
+    return text if len(text) <= _LABEL_CHARS else text[: _LABEL_CHARS - 1] + "…"
