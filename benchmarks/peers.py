@@ -39,7 +39,7 @@ def word2vec(texts, scorer, *, skip_gram):
 
 
 def slow_peer(name, files, folder):
-    """The vectors of "fasttext", "skip-gram" or "phrases". They take long, so `folder` keeps them."""
+    """The vectors of "fasttext", "skip-gram" or "phrases". `folder` keeps them for a rerun."""
     path = folder / f"{name}-{files[0].stem}-{len(files)}.kv"
     if not path.exists():
         texts = documents(files)

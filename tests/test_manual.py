@@ -41,6 +41,8 @@ def site(site, monkeypatch):
         (site.folder / name).write_text(text)
     site.configure(snapshots={"keep": 20})
     site.write("first.txt", topical_text(0, topics=WATER))
+    for year in (2010, 2020):
+        site.write(f"{year}-01-01.txt", topical_text(year, 30, WATER))
     site.once().write("oops.txt", topical_text(1, 30, WATER) + "my password is hunter2")
     monkeypatch.chdir(site.folder)
     monkeypatch.setenv("HOME", str(site.folder))

@@ -9,7 +9,7 @@ from glove_stream.analysis.periods import Period
 from glove_stream.display import span_text
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Array, Longs
-from glove_stream.snapshots.similarity import row_cosines, unit_rows
+from glove_stream.snapshots.similarity import row_cosines
 from glove_stream.storage.days import counted_days
 from glove_stream.text.dates import iso_span
 
@@ -72,7 +72,7 @@ def compare(text: DatedText, old: Period, new: Period, top: int) -> Comparison:
 
     compared = np.flatnonzero(uses.min(axis=(0, 1)) >= LEAST_USES)
     quarters = (centred(side, compared, slice(n, n + 1)) for side in range(2) for n in range(2))
-    scores, floor = _change(*(unit_rows(quarter @ to_space) for quarter in quarters))
+    scores, floor = _change(*(_directions(quarter @ to_space) for quarter in quarters))
     tokens, everything = [side.tokens for side in sides], np.arange(len(rows))
     growth, error = _growth(counts, tokens)
     return Comparison(
@@ -92,6 +92,12 @@ def _check(text: DatedText, old: Period, new: Period) -> None:
             raise GloveStreamError(
                 f"no counted text is dated {period.name}" + f"; it covers {span}" * bool(span)
             )
+
+
+def _directions(points: Array) -> Array:
+    """At length 1, but a short one stays short: a word that goes with anything has no direction."""
+    lengths = np.linalg.norm(points, axis=1, keepdims=True)
+    return points / np.maximum(lengths, np.median(lengths) + 1e-30) if len(points) else points
 
 
 def _change(old_a: Array, old_b: Array, new_a: Array, new_b: Array) -> tuple[Array, float]:

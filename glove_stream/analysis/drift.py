@@ -13,6 +13,7 @@ from glove_stream.snapshots.words import named_rows
 MIN_COUNT = 20
 _PEERS = 500
 _PEERS_FOR_A_FIT = 200
+_USUAL_GROWTH = (0.1, 0.9)
 _NEIGHBOURS = 5
 _ROWS_AT_ONCE = 16384
 
@@ -88,7 +89,8 @@ def measure_drift(old: Snapshot, new: Snapshot, top: int, min_count: int = MIN_C
 def _standard_scores(moves: Array, log_counts: Array) -> Array:
     """A word moves more if it was rare or has had much new text, whatever its meaning does.
 
-    So each is measured against what its two counts predict among its peers in frequency.
+    So each is measured against what its count and growth predict among its peers in frequency.
+    Growth beyond the usual predicts no more, since a change of meaning often brings a surge.
     """
     scores = np.zeros(len(moves))
     by_count = np.argsort(log_counts[:, 0], kind="stable")
@@ -96,7 +98,9 @@ def _standard_scores(moves: Array, log_counts: Array) -> Array:
         if len(peers):
             excess = moves[peers]
             if len(peers) >= _PEERS_FOR_A_FIT:
-                predictors = np.column_stack((np.ones(len(peers)), log_counts[peers]))
+                old, new = log_counts[peers].T
+                growth = np.clip(new - old, *np.quantile(new - old, _USUAL_GROWTH))
+                predictors = np.column_stack((np.ones(len(peers)), old, growth))
                 excess = excess - predictors @ np.linalg.lstsq(predictors, excess)[0]
             excess = excess - np.median(excess)
             spread = 1.4826 * np.median(np.abs(excess))  # a normal's deviation from its MAD

@@ -24,6 +24,17 @@ def test_drift_finds_swapped_words_and_lists_new_ones(site):
     assert measure_drift(old, old, top=5).movers == []
 
 
+def test_drift_does_not_rank_a_word_down_for_a_surge(site):
+    topics = {topic: [f"t{topic}w{n}" for n in range(25)] for topic in range(10)}
+    site.write("a.txt", topical_text(0, 1500, topics))
+    old = site.once().snapshot()
+    surge = topical_text(2, 150, {1: topics[1] + ["t0w0"] * 25})
+    site.write("b.txt", topical_text(1, 500, topics) + surge)
+    first, second = measure_drift(old, site.once().snapshot(), top=2).movers
+    assert first.word == "t0w0" and first.new_count > 10 * first.old_count
+    assert first.score > 2 * second.score
+
+
 def test_ratio_gives_the_probabilities_of_the_counts_beside_the_models(site):
     site.configure(training={"epochs": 100})
     lines = (topical_text(0) + "cat iron the dog gold\n" * 5).split("\n")

@@ -109,10 +109,7 @@ def test_a_comparison_finds_what_changed_rose_and_fell(site, documents):
     )
     assert set(first["old_neighbours"][:5]) <= set(TOPICS["animals"])
     assert set(first["new_neighbours"][:5]) <= set(TOPICS["metals"])
-    assert [[each["word"] for each in found[way]] for way in ("rising", "falling")] == [
-        ["teal"],
-        ["nile"],
-    ]
+    assert [found[way][0]["word"] for way in ("rising", "falling")] == ["teal", "nile"]
     assert "overlap" in site.run("compare", "2019..2021", "2021", expect=1).stderr
     assert "2019-12-31..2021-03-01" in site.run("compare", "2019", "2020", expect=1).stderr
 
