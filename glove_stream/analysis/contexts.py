@@ -20,6 +20,8 @@ from glove_stream.storage.transaction import Transaction
 from glove_stream.text.piece import BREAK, HOLE, count_tokens, renumbering
 
 NEIGHBOURS = 10
+ENOUGH_USES = 128
+"""In a half. Later uses are sampled ever more thinly, since they change little."""
 _TOKENS_AT_ONCE = 1 << 21
 _COMMON_SHARE = 0.001
 """A neighbour that makes up this share of all text weighs half."""
@@ -79,7 +81,7 @@ class Contexts:
         self._text, self._documents = text, 0
         self._slot_of = np.full(len(text.vectors), -1, np.int32)
         self._slot_of[rows] = np.arange(len(rows))
-        self.sums = np.zeros((2, len(rows), text.vectors.shape[1]))
+        self.sums = np.zeros((2, len(rows), text.vectors.shape[1]), np.float32)
         self.uses = np.zeros((2, len(text.vectors)), np.int64)
         """Of every row."""
         self.tokens = 0
@@ -106,7 +108,7 @@ class Contexts:
         self.tokens += sum(count_tokens(passage.own_tokens) for passage in passages)
 
         def add_half(half: int) -> None:
-            given = rows, halves, half, text.vectors, text.weights, self._slot_of
+            given = rows, halves, half, text.vectors, text.weights, self._slot_of, ENOUGH_USES
             context_kernels.add_contexts(*given, self.sums[half], self.uses[half])
 
         text.store.workers.map(add_half, range(2))

@@ -24,17 +24,15 @@ class Point:
 def timeline(text: DatedText, word: str, unit: Unit) -> list[Point]:
     """A point for each period that has any text."""
     row, counts = int(text.snapshot.rows([word])[0]), np.asarray(text.snapshot.counts)
-    ranked = most_frequent(counts, counts > 0)
-    # The commonest hundredth of the words is most of the work, and says the least.
-    anchors = ranked[len(ranked) // 100 :][:_ANCHORS]
+    anchors = most_frequent(counts, counts > 0, _ANCHORS)
     rows = np.append(row, anchors[anchors != row])
     contexts, uses = Contexts(text, rows), np.zeros(len(counts), np.int64)
     found, means = [], []
     days = groupby(text.log.between(*ALL_TIME[1:]), lambda each: each[0])
     for period, _ in groupby(days, lambda each: period_of(each[0], unit)):
-        contexts.sums[:, 0] = contexts.uses[:] = contexts.tokens = 0
+        contexts.sums[:, 0] = contexts.uses[:, row] = contexts.tokens = uses[row] = 0
         contexts.add(text.passages(period))
-        own_sum, own_uses = contexts.sums[:, 0].sum(axis=0), contexts.uses.sum(axis=0)
+        own_sum, own_uses = contexts.sums[:, 0].sum(axis=0), contexts.uses.sum(axis=0) - uses
         uses += own_uses
         if contexts.tokens:
             count = int(own_uses[row])

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from glove_stream.config import Config, check_fixed
-from glove_stream.counts.view import CountsView
+from glove_stream.counts.view import CountsView, Position
 from glove_stream.counts.writer import CountsWriter
 from glove_stream.errors import DivergedError
 from glove_stream.machine.durable import stamp_of
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _LEAST_UNSAVED_SECONDS = 10.0
 _TRAINING_PER_SAVING = 20
 _MOST_UNSAVED_STEPS = 100
+_PETTY_TOKENS = 1 << 16
 
 
 class Learner:
@@ -70,7 +71,14 @@ class Learner:
     @property
     def is_checkpoint_overdue(self) -> bool:
         seconds = max(_LEAST_UNSAVED_SECONDS, _TRAINING_PER_SAVING * self._saving_seconds)
-        return self._unsaved_seconds >= seconds or self._unsaved_steps >= _MOST_UNSAVED_STEPS
+        now, then = self._seen, self._saved_seen
+        # The store keeps subtracted text until a checkpoint has been trained on it.
+        subtracted = (now.token_churn - then.token_churn - now.tokens + then.tokens) // 2
+        return (
+            self._unsaved_seconds >= seconds
+            or self._unsaved_steps >= _MOST_UNSAVED_STEPS
+            or subtracted > max(_PETTY_TOKENS, now.tokens // 2)
+        )
 
     def resume(self, newest: Snapshot | None) -> None:
         """`newest` is the last snapshot in the store's space, if there is one."""
@@ -85,11 +93,9 @@ class Learner:
             sums = word_vectors(newest, rows) + contexts
             model.overwrite(rows, Means(sums, contexts, newest.biases[rows]))
 
-    def warm_up(self) -> None:
-        """Do now what would otherwise slow the first update."""
-        if self.is_founded:
-            with suppress(OSError), self._counts.view() as counts:
-                self._trainer.ready_seen_table(counts)
+    def ready_seen_table(self) -> None:
+        with suppress(OSError), self._counts.view() as counts:
+            self._trainer.ready_seen_table(counts)
 
     def start_afresh(self) -> None:
         with self._counts.view() as counts:
@@ -130,14 +136,17 @@ class Learner:
 
     def save(self) -> None:
         self._write(lambda: self._workers.report("checkpointing"))
-        seen = self.model.progress.position if self.model else self._counts.position
-        self._counts.note_checkpoint(seen)
+        self._counts.note_checkpoint(self._seen)
 
     def save_in_haste(self) -> None:
         """At a stop or a failure, which may have caught the store in the middle of a batch."""
         if self.model and self.owes_checkpoint and self.model.has_sane_parameters():
             with suppress(OSError):
                 self._write(lambda: None)
+
+    @property
+    def _seen(self) -> Position:
+        return self.model.progress.position if self.model else self._counts.position
 
     def _write(self, beat: Callable[[], None]) -> None:
         start = time.monotonic()
@@ -151,7 +160,7 @@ class Learner:
         self._note_saved()
 
     def _note_saved(self) -> None:
-        self._saved_revision = self.revision
+        self._saved_revision, self._saved_seen = self.revision, self._seen
         self._saved_stamp = stamp_of(self._config.checkpoint_file)
         self._unsaved_seconds, self._unsaved_steps = 0.0, 0
 

@@ -58,7 +58,8 @@ def test_a_day_lies_in_its_periods():
     assert names == ["2021-01-03", "2020-W53", "2021-01", "2021"]
 
 
-def test_contexts_are_summed_as_their_definition_says(site):
+def test_contexts_are_summed_as_their_definition_says(site, monkeypatch):
+    monkeypatch.setattr("glove_stream.analysis.contexts.ENOUGH_USES", 9)
     site.configure(counts={"window": 3, "min_count": 4})
     lines = random_lines(random.Random(0), 150)
     site.write("a.txt", "\n".join(lines))
@@ -70,10 +71,12 @@ def test_contexts_are_summed_as_their_definition_says(site):
     for number, line in enumerate(filter(None, lines), 1):
         rows = snapshot.rows(line.split())
         for place in np.flatnonzero(rows >= 0):
-            uses[number % 2, rows[place]] += 1
+            at = number % 2, rows[place]
+            stride = 1 + uses[at] // 9
             for other in np.flatnonzero(rows >= 0):
-                if 0 < (distance := abs(other - place)) <= 3:
-                    sums[number % 2, rows[place]] += text.vectors[rows[other]] / distance
+                if 0 < (distance := abs(other - place)) <= 3 and uses[at] % stride == 0:
+                    sums[at] += stride * text.vectors[rows[other]] / distance
+            uses[at] += 1
     np.testing.assert_allclose(found.sums, sums, atol=1e-4)
     assert (found.uses == uses).all() and found.tokens == len(" ".join(lines).split())
 
