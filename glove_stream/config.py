@@ -97,11 +97,16 @@ class Training(Section, frozen=True):
     sample_floor: Annotated[float, Meta(ge=0, le=1)] = 0.15
     replay: Annotated[float, Meta(ge=0, le=1000)] = 3.0
     whitening: Annotated[float, Meta(ge=0, le=0.5)] = 0.125
+    spelling: Annotated[float, Meta(ge=0, le=100)] | None = None
     catch_up_epochs: Annotated[float, Meta(ge=0, le=1000)] = 8.0
     interval_seconds: Seconds = 30.0
     threads: Annotated[int, Meta(ge=0, le=1024)] = 0
     memory_mb: Annotated[int, Meta(ge=1, le=10**8)] = 2048
     seed: Annotated[int, Meta(ge=0)] = 0
+
+    @property
+    def is_papers_objective(self) -> bool:
+        return not self.unseen_weight and not self.l2
 
 
 class Snapshots(Section, frozen=True):

@@ -22,6 +22,12 @@ class RefusedError(GloveStreamError):
     """A command was turned down before it changed anything."""
 
 
+class UnknownWordError(RefusedError):
+    def __init__(self, word: str, problem: str) -> None:
+        super().__init__(f"{word!r} {problem}")
+        self.word = word
+
+
 class UnreadableInputError(GloveStreamError):
     """An input file has to be set aside; the message is the reason."""
 

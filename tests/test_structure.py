@@ -22,7 +22,7 @@ MAY_IMPORT = {
     "storage": BASE | {"text.tokenizer"},
     "counts": BASE | {"storage", "text.piece"},
     "sources": BASE | {"storage", "text", "counts.batch", "counts.cells", "counts.word_keys"},
-    "training": BASE | {"snapshots.similarity", "counts.view", "counts.cells"},
+    "training": BASE | {"snapshots.similarity", "snapshots.grams", "counts.view", "counts.cells"},
     "analysis": BASE
     | {"snapshots", "storage.transaction", "storage.days", "text.dates", "text.piece"}
     | {"counts.store", "counts.changelog", "counts.pairs"},

@@ -26,9 +26,11 @@ class Evaluator:
         vectors: Floats,
         counts: Longs,
         beat: Callable[[], None] = lambda: None,
+        guess: Callable[[list[str]], Floats] | None = None,
     ) -> None:
+        """`guess` gives unknown words their vectors, except in analogies."""
         words = list(words)
-        self._vectors, self._beat = vectors, beat
+        self._vectors, self._beat, self._guess = vectors, beat, guess
         self._rows = most_frequent(counts, np.array([bool(word) for word in words]))
         self._ranks: dict[str, int] = {}
         self._standing_rank = np.array(
@@ -37,12 +39,15 @@ class Evaluator:
 
     def vector(self, word: str) -> Floats | None:
         rank = self._ranks.get(_fold(word))
-        return None if rank is None else self._vectors[self._rows[rank]]
+        if rank is None:
+            return self._guess([word])[0] if self._guess else None
+        return self._vectors[self._rows[rank]]
 
     def similarity(self, pairs: list[ScoredPair]) -> Result:
-        ranks = self._rank_table([pair[:2] for pair in pairs])
-        covered = ranks.min(axis=1) >= 0
-        first, second = (self._vectors[self._rows[column]] for column in ranks[covered].T)
+        sides = [self.vector(a) for a, _, _ in pairs], [self.vector(b) for _, b, _ in pairs]
+        covered = np.all([[vector is not None for vector in side] for side in sides], axis=0)
+        width = self._vectors.shape[1]
+        first, second = (np.array([*compress(side, covered)]).reshape(-1, width) for side in sides)
         judged = np.array([score for _, _, score in pairs])[covered]
         return _result(spearman(judged, row_cosines(first, second)), covered)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glove_stream.counts.store import CountStore
-from glove_stream.errors import GloveStreamError
+from glove_stream.errors import GloveStreamError, UnknownWordError
 from glove_stream.machine.arrays import Array
 from glove_stream.snapshots.reader import Snapshot, word_vectors
 from glove_stream.snapshots.similarity import most_frequent
@@ -66,7 +66,7 @@ def top_companions(
 def _id_of(store: CountStore, txn: Transaction, word: str) -> int:
     word_id = store.vocabulary.id_of(txn, word)
     if word_id is None or not store.frequencies_of(txn, np.array([word_id]))[0]:
-        raise GloveStreamError(f"{word!r} is not in the counted text")
+        raise UnknownWordError(word, "is not in the counted text")
     return word_id
 
 

@@ -37,6 +37,9 @@ def evaluate(
     analogy_words: Annotated[
         int, typer.Option(min=1, help="Analogies use this many of the most frequent words.")
     ] = ANALOGY_VOCABULARY,
+    guess: Annotated[
+        bool, typer.Option("--guess", help="Guess unknown words' vectors, except in analogies.")
+    ] = False,
     as_json: JsonOption = False,
     version: VersionOption = None,
     config: ConfigOption = None,
@@ -49,7 +52,8 @@ def evaluate(
         if not (analogy or similarity):
             raise typer.BadParameter("name a set with --analogy, --similarity or --ner")
     snapshot = open_checked(loaded.snapshots_dir, version)
-    evaluator = Evaluator(snapshot.words, snapshot.vectors, snapshot.counts)
+    guesser = snapshot.guess if guess else None
+    evaluator = Evaluator(snapshot.words, snapshot.vectors, snapshot.counts, guess=guesser)
     results: dict[str, Any] = {
         "version": snapshot.version,
         "analogy": [

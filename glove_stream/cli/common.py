@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -12,11 +12,12 @@ import typer
 
 from glove_stream.config import Config, find_config, load_config
 from glove_stream.display import printable
-from glove_stream.errors import GloveStreamError
+from glove_stream.errors import GloveStreamError, UnknownWordError
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
 from glove_stream.snapshots.checking import open_checked
 from glove_stream.snapshots.reader import Snapshot, tokenizer_of
+from glove_stream.snapshots.releases import Releases
 from glove_stream.storage.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ VersionOption = Annotated[
 ]
 TopOption = Annotated[int, typer.Option("--top", min=1, help="How many to show.")]
 VersionArgument = Annotated[int, typer.Argument(min=1)]
+
+_SUGGESTIONS = 3
 
 
 def remember_config(path: Path | None) -> None:
@@ -56,6 +59,7 @@ def reading_counts(config: Config) -> Iterator[tuple["CountStore", Transaction]]
     from glove_stream.counts.store import CountStore
 
     with (
+        suggesting(lambda: Releases(config.snapshots_dir).open_released()),
         closing(Workers(config.training.threads)) as workers,
         open_for_reading(config) as database,
         database.reading() as txn,
@@ -65,14 +69,28 @@ def reading_counts(config: Config) -> Iterator[tuple["CountStore", Transaction]]
 
 def spelled_as_in(snapshot: Snapshot, word: str) -> str:
     """The snapshot's spelling of a word that the user typed."""
-    spelling = tokenizer_of(snapshot).spell(word, snapshot.__contains__)
-    if spelling not in snapshot:
-        least = snapshot.manifest["settings"]["counts"]["min_count"]
-        raise GloveStreamError(
-            f"{word!r} has no vector in version {snapshot.version}; "
-            f"a word gets one once it has been seen {least} times, near other such words"
-        )
+    with suggesting(lambda: snapshot):
+        spelling = tokenizer_of(snapshot).spell(word, snapshot.__contains__)
+        if spelling not in snapshot:
+            least = snapshot.manifest["settings"]["counts"]["min_count"]
+            raise UnknownWordError(
+                word,
+                f"has no vector in version {snapshot.version}; "
+                f"a word gets one once it has been seen {least} times, near other such words",
+            )
     return spelling
+
+
+@contextmanager
+def suggesting(opened: Callable[[], Snapshot | None]) -> Iterator[None]:
+    """Add the likeliest spellings to an error about a word."""
+    try:
+        yield
+    except UnknownWordError as error:
+        snapshot = opened()
+        found = snapshot.suggest(error.word, _SUGGESTIONS) if snapshot else []
+        others = " or ".join(repr(word) for word, _ in found if word != error.word)
+        raise GloveStreamError(f"{error}" + f"; did you mean {others}?" * bool(others)) from error
 
 
 def print_json(value: Any) -> None:

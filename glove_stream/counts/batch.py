@@ -69,6 +69,8 @@ class Batch:
         held = _Held(tokens, piece.origin, piece.continues)
         self._added.setdefault(piece.origin.source, {})[entry] = held
         self._size += len(tokens) + _PIECE_OVERHEAD
+        if piece.ready_share:
+            self.store.header.ready_tokens += round(piece.ready_share * count_tokens(tokens))
         return entry
 
     def subtract(self, source: int, entry: int) -> int:

@@ -49,6 +49,7 @@ class Pipeline:
         self.warnings: dict[str, str] = {}
         """By the path that each is about."""
         self._summary, self._is_in_cycle = CycleSummary(), False
+        self._published: tuple[str, str, float | None] | None = None
         with ExitStack() as stack:
             # Our own threads share the work out, repeatably.
             stack.enter_context(threadpool_limits(1, "blas"))
@@ -85,7 +86,7 @@ class Pipeline:
             debt=is_whole and bool(learner.debt),
             is_debt_petty=learner.debt * header.nonzeros < _PETTY_DEBT_CELLS,
             cycle_end=self._is_in_cycle,
-            snapshot=is_whole and self._published != (header.space, learner.revision),
+            snapshot=is_whole and self._published != self._to_publish,
             checkpoint=learner.owes_checkpoint,
             is_checkpoint_overdue=learner.is_checkpoint_overdue,
         )
@@ -139,8 +140,21 @@ class Pipeline:
     def check_files(self) -> Snapshot | None:
         """Owe again whatever has been lost from disk. Returns the newest sound snapshot."""
         newest = self.releases.recover()
-        self._published = (newest.space, newest.manifest["revision"]) if newest else None
+        self._published = None
+        if newest:
+            spelling = newest.manifest["settings"]["training"].get("spelling", 0.0)
+            self._published = newest.space, newest.manifest["revision"], spelling
         return newest
+
+    def warm_up(self) -> None:
+        """Do now what would otherwise slow the first update."""
+        if self.learner.model and self.learner.is_founded:
+            self.learner.ready_seen_table()
+            self._publisher.maker.warm_up(self.learner.model)
+
+    @property
+    def _to_publish(self) -> tuple[str, str, float | None]:
+        return self.header.space, self.learner.revision, self._publisher.maker.settings.spelling
 
     @property
     def _min_count(self) -> int:
@@ -222,7 +236,7 @@ class Pipeline:
             training = summary.for_manifest()
             with self._timed("publish"):
                 summary.version = self._publisher.publish(model, training)
-            self._published = self.header.space, self.learner.revision
+            self._published = self._to_publish
         if summary.version or summary.tokens or summary.expired_tokens:
             summary.time = time.time()
             self.last_cycle = summary

@@ -11,9 +11,9 @@ import numpy as np
 from glove_stream.analysis import datasets
 from glove_stream.analysis.evaluation import Evaluator, Result
 from glove_stream.config import Config
-from glove_stream.counts.word_keys import word_keys
 from glove_stream.counts.writer import CountsWriter
-from glove_stream.machine.arrays import Floats, Longs
+from glove_stream.machine.arrays import Longs
+from glove_stream.pipeline.contents import ContentsMaker
 from glove_stream.snapshots import history, writer
 from glove_stream.snapshots.layout import SNAPSHOT_FORMAT, Manifest
 from glove_stream.snapshots.reader import Snapshot
@@ -23,7 +23,6 @@ from glove_stream.snapshots.writer import Contents
 from glove_stream.storage.days import counted_days
 from glove_stream.text.dates import iso_span
 from glove_stream.training.model import Model
-from glove_stream.training.whitening import fit_whitening
 
 log = logging.getLogger(__name__)
 
@@ -42,14 +41,18 @@ def read_sets(config: Config) -> tuple[dict[str, Any], dict[str, Any]]:
 class Publisher:
     def __init__(self, config: Config, counts: CountsWriter, releases: Releases) -> None:
         self._config, self._releases = config, releases
-        self._counts, self._store, self._rows = counts, counts.store, counts.rows
+        self._counts, self._store = counts, counts.store
+        self.maker = ContentsMaker(config, counts)
         self._analogies, self._similarities = read_sets(config)
         self._writer = f"glove-stream {metadata.version('glove-stream')}"
 
     def publish(self, model: Model, training: dict[str, Any]) -> int:
         store, releases, header = self._store, self._releases, self._store.header
         store.workers.report("publishing")
-        contents = self._contents(model)
+        if header.spelling is None:
+            header.spelling = self.maker.settings.spelling
+            self._counts.save_header()
+        contents = self.maker.finished(model)
         version = max(releases.last_version, header.last_version) + 1
         manifest: Manifest = {
             "format": SNAPSHOT_FORMAT,
@@ -61,7 +64,7 @@ class Publisher:
             "settings": {
                 "tokens": {**msgspec.to_builtins(self._config.tokens), "rule": header.token_rule},
                 "counts": msgspec.to_builtins(self._config.counts),
-                "training": msgspec.to_builtins(self._config.training),
+                "training": msgspec.to_builtins(self.maker.settings),
             },
             "totals": {
                 "tokens": header.tokens,
@@ -95,28 +98,11 @@ class Publisher:
         """Rotate a model that was trained from nothing onto what consumers hold now."""
         for anchor in (self._releases.open_released(), self._releases.open_newest()):
             if anchor is not None and anchor.space == model.progress.space:
-                contents = self._contents(model)
+                contents = self.maker.plain(model)
                 rows = _landmarks(anchor, contents.counts)
                 if len(rows):
                     model.rotate(best_rotation(contents.vectors[rows], anchor.vectors[rows]))
                 return
-
-    def _contents(self, model: Model) -> Contents:
-        rows, is_present = self._rows, self._rows.is_present
-        counts, words = rows.frequencies * is_present, rows.words.copy()
-        sums, context_vectors, biases = model.means
-        whitening = fit_whitening(sums, counts, self._config.training)
-        vectors: Floats = whitening.apply(sums, self._store.workers)
-        blank = np.flatnonzero(~is_present)
-        if len(blank):
-            context_vectors, biases = context_vectors.copy(), biases.copy()
-            vectors[blank] = context_vectors[blank] = biases[blank] = 0
-        absent_rows = [row for row in blank.tolist() if words[row]]
-        absent = np.array([absent_rows, word_keys([words[row] for row in absent_rows])], np.int64).T
-        for row in absent_rows:
-            words[row] = ""
-        parts = vectors, context_vectors, biases, whitening.inverse()
-        return Contents(words, counts, *parts, absent)
 
     def _dates(self) -> dict[str, str] | None:
         with self._counts.database.reading() as txn:

@@ -50,7 +50,7 @@ class _Upgrade:
     def run(self, stored: dict[str, Any]) -> None:
         retallied = ("format", "files", "skipped_records")
         header = msgspec.convert({k: v for k, v in stored.items() if k not in retallied}, Header)
-        header.is_from_format_1 = True
+        header.is_from_format_1, header.spelling = True, 0.0
         header.expiry = Expiry(published_entry=header.next_entry, published_tokens=header.tokens)
         check_token_rule(self._old, header)
         with self._new.writing() as txn:

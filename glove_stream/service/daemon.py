@@ -62,7 +62,7 @@ class Daemon:
         log.info("stopped")
 
     def _start(self) -> None:
-        self._writer.pipeline.learner.warm_up()  # a wrong setting or a damaged store ends it here
+        self._writer.pipeline.warm_up()  # a wrong setting or a damaged store ends it here
         self._reporter.observe()
         self._reporter.notifier.announce_ready()
         log.info("watching %s", self._writer.config.input_dir)

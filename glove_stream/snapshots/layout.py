@@ -23,6 +23,8 @@ ARRAYS = (
     *("vectors", "norms", "counts", "word_offsets", "word_index"),
     *("context_vectors", "biases", "unwhitening"),
 )
+OPTIONAL_ARRAYS = ("sketches", "spelling_shifts", "spelling_scales")
+"""A snapshot has those that its manifest gives a checksum for."""
 
 Manifest = dict[str, Any]
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,8 @@ import numpy as np
 from glove_stream.errors import SnapshotError, import_extra
 from glove_stream.machine.arrays import Array, Bools, Floats, Longs
 from glove_stream.snapshots import layout
+from glove_stream.snapshots.grams import sketch
+from glove_stream.snapshots.guessing import Speller
 from glove_stream.snapshots.similarity import most_frequent, nearest_rows, row_cosines, unit_rows
 from glove_stream.snapshots.words import Words, find_rows, named_rows
 from glove_stream.text.values import as_document, as_token, refuse_single
@@ -42,7 +45,9 @@ class Snapshot:
     def __init__(self, folder: Path) -> None:
         manifest = layout.read_manifest(folder)
         try:
-            arrays = {name: np.load(folder / f"{name}.npy", "r") for name in layout.ARRAYS}
+            listed = manifest.get("checksums", ())
+            names = *layout.ARRAYS, *(n for n in layout.OPTIONAL_ARRAYS if f"{n}.npy" in listed)
+            arrays = {name: np.load(folder / f"{name}.npy", "r") for name in names}
             arrays["text"] = np.memmap(folder / layout.WORDS, np.uint8, "r")
             self.__setstate__((folder, manifest, arrays))
         except OSError:
@@ -63,7 +68,6 @@ class Snapshot:
         self.vectors: Floats = arrays["vectors"]
         self.context_vectors: Floats = arrays["context_vectors"]
         self.biases: Floats = arrays["biases"]
-        self._unwhitening: Floats = arrays["unwhitening"]
         self.norms: Floats = arrays["norms"]
         self.counts: Longs = arrays["counts"]
         offsets, index = np.asarray(arrays["word_offsets"]), np.asarray(arrays["word_index"])
@@ -102,14 +106,34 @@ class Snapshot:
         vectors[rows < 0] = 0
         return vectors, rows >= 0
 
+    def guess(self, words: Iterable[Word]) -> Floats:
+        """A vector for any string. An unknown one gets a mean of the words spelled like it."""
+        words = [self._in_known_case(word) for word in _many(words)]
+        vectors, known = self.lookup(words)
+        for place in np.flatnonzero(~known).tolist():
+            matches = self._speller.matches(words[place])
+            weights, relatives = matches.as_relatives(), np.asarray(self.vectors)[matches.rows]
+            vectors[place] = weights @ unit_rows(relatives) * (weights @ self.norms[matches.rows])
+        return vectors
+
+    def suggest(self, word: Word, topn: int = 5) -> Neighbours:
+        """The likeliest known spellings with their chances. None is more than half different."""
+        if topn < 0:
+            raise ValueError("topn must not be negative")
+        text = self._in_known_case(as_token(word))
+        matches = self._speller.matches(text, topn)
+        chances = matches.as_corrections()
+        best = np.argsort(-chances, kind="stable")
+        best = best[matches.edits[best] <= max(1, len(text) // 2)][:topn]
+        return [(self.words[matches.rows[place]], float(chances[place])) for place in best]
+
     def tokenize(self, text: str) -> list[str]:
         """Split text as it was split for counting."""
         return tokenizer_of(self).tokenize(text)
 
-    def embed(self, texts: Iterable[Any]) -> Floats:
-        """For each string or list of tokens, the mean vector of its known tokens.
-
-        It is zero if there are none, and for a gap such as None or NaN.
+    def embed(self, texts: Iterable[Any], *, guess: bool = False) -> Floats:
+        """For each string or list of tokens, the mean vector of its known tokens, or with `guess`
+        of all of them. It is zero if there are none, and for a gap such as None or NaN.
         """
         from glove_stream.text.tokenizer import clean_ready_token  # it loads `regex`
 
@@ -120,8 +144,12 @@ class Snapshot:
                 tokens = tokenizer.tokenize(document)
             else:
                 tokens = [tokenizer.normalize_ready(clean_ready_token(each)) for each in document]
-            vectors, known = self.lookup(tokens)
-            means.append(vectors.sum(axis=0) / max(1, known.sum()))
+            if guess:
+                vectors = self.guess(each for each in tokens if each and not tokenizer.drops(each))
+            else:
+                rows = self.rows(tokens)
+                vectors = np.asarray(self.vectors)[rows[rows >= 0]]
+            means.append(vectors.sum(axis=0) / max(1, len(vectors)))
         return np.array(means, np.float32).reshape(-1, self.vectors.shape[1])
 
     def similarity(self, first: Word, second: Word) -> float:
@@ -197,6 +225,16 @@ class Snapshot:
         keyed.expandos["count"] = np.asarray(self.counts)[rows]
         return keyed
 
+    @cached_property
+    def _speller(self) -> Speller:
+        """An older snapshot has no sketches, so they are made here."""
+        sketches = self._arrays["sketches"] if "sketches" in self._arrays else sketch(self.words)
+        return Speller(self.words, np.asarray(self.counts), np.asarray(sketches))
+
+    def _in_known_case(self, word: str) -> str:
+        is_lowered = self.manifest["settings"]["tokens"]["lowercase"] and word not in self
+        return word.lower() if is_lowered else word
+
     def _known_rows(self, words: Iterable[Word]) -> Longs:
         refuse_single(words, "strings")
         words = list(words)
@@ -230,8 +268,12 @@ def frequent_rows(snapshot: Snapshot, top: int | None = None) -> Longs:
 
 def word_vectors(snapshot: Snapshot, rows: Longs) -> Floats:
     """The model's word vectors, which a snapshot holds only as a part of its `vectors`."""
-    matrix, centre = snapshot._unwhitening[:-1], snapshot._unwhitening[-1]
-    return np.asarray(snapshot.vectors[rows] @ matrix + centre - snapshot.context_vectors[rows])
+    arrays, plain = snapshot._arrays, snapshot.vectors[rows]
+    if "spelling_shifts" in arrays:
+        scales = arrays["spelling_scales"][rows]
+        plain = plain * scales[:, :1] + arrays["spelling_shifts"][rows] * scales[:, 1:]
+    matrix, centre = arrays["unwhitening"][:-1], arrays["unwhitening"][-1]
+    return np.asarray(plain @ matrix + centre - snapshot.context_vectors[rows])
 
 
 def open_snapshot(path: str | os.PathLike[str], version: int | None = None) -> Snapshot:

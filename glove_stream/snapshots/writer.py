@@ -4,8 +4,9 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,8 @@ class Contents(NamedTuple):
     unwhitening: Floats
     absent: Longs = np.empty((0, 2), np.int64)
     """The row and the key of each word that keeps its row but has no vector for now."""
+    optional: Mapping[str, Array] = MappingProxyType({})
+    """Some of `layout.OPTIONAL_ARRAYS`."""
 
 
 def write_files(folder: Path, contents: Contents, mapper: Mapper = map) -> dict[str, str]:
@@ -51,6 +54,7 @@ def write_files(folder: Path, contents: Contents, mapper: Mapper = map) -> dict[
         "counts": contents.counts,
         "word_offsets": np.concatenate(([0], np.cumsum(lengths + 1))),
         "word_index": np.sort(index[lengths > 0]),
+        **contents.optional,
     }
     files = {f"{name}.npy": _npy_parts(array) for name, array in arrays.items()}
     files[layout.WORDS] = [b"\n".join(spellings), b"\n"]

@@ -87,7 +87,7 @@ def _count(
         parsed = None
     if parsed is None:
         return {}
-    words, tokens = parsed.scanned
+    (words, tokens), ready_share = parsed.scanned, parsed.ready_share
     lines = np.array([file.text.count("\n") + 1 for file in files])
     ends = np.concatenate(([0], np.flatnonzero(tokens == BREAK) + 1)).tolist()
     stops = np.cumsum(lines)
@@ -105,9 +105,9 @@ def _count(
         origin = Origin(source.id, days.pop())
         settled, last = tokens[ends[first] : ends[stop - 1]], tokens[ends[stop - 1] : ends[stop]]
         if len(settled):
-            batch.add(Piece(words, settled, origin, False))
+            batch.add(Piece(words, settled, origin, False, ready_share))
         if is_open := len(last) > 1:  # a last line with no line break may yet go on
-            source.open_entry = batch.add(Piece(words, last, origin, False))
+            source.open_entry = batch.add(Piece(words, last, origin, False, ready_share))
         source.cursor = Cursor(file.text.rfind("\n") + 1, stop - first, day=origin.day * is_open)
         sources.append(source)
         sightings[file.name] = Sighting(name, file.signature, source.id, source.length)

@@ -44,6 +44,8 @@ class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """Such a store reads only the formats that it always did, unless the config asks for more."""
     batch: int = 0
     tokens: int = 0
+    ready_tokens: int = 0
+    """Of all that were ever added, about how many came in lists and were not split by us."""
     word_ids: int = 0
     free_ids: int = 0
     words_seen: int = 0
@@ -67,6 +69,8 @@ class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """A source whose documents came from Python, until the last of them is counted."""
     checkpointed_rows: int = 0
     last_version: int = 0
+    spelling: float | None = None
+    """The strength at the first publish. It holds while `training.spelling` is unset."""
     expiry: Expiry = msgspec.field(default_factory=Expiry)
 
     @property

@@ -31,6 +31,8 @@ class Piece(NamedTuple):
     origin: Origin
     continues: bool
     """Whether it starts inside the last document of its source's previous piece."""
+    ready_share: float = 0.0
+    """About how many of its tokens came in lists."""
 
 
 def renumbering(numbers: Ids) -> Ids:

@@ -39,9 +39,8 @@ class Reader(ABC):
         for parsed, resume in self.stretches(chunks, cursor, claim):
             pieces, days = [], parsed.days or (begun_day or origin.day, origin.day)
             for tokens, day in _cut_by_day(parsed.scanned.tokens, days):
-                pieces.append(
-                    Piece(parsed.scanned.words, tokens, Origin(origin.source, day), in_document)
-                )
+                words, dated = parsed.scanned.words, Origin(origin.source, day)
+                pieces.append(Piece(words, tokens, dated, in_document, parsed.ready_share))
                 if len(tokens):
                     in_document = bool(tokens[-1] != BREAK)
                     begun_day = day if in_document else 0

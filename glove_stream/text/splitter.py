@@ -8,7 +8,7 @@ import numpy as np
 
 from glove_stream.text import shapes
 from glove_stream.text.cursor import Problem
-from glove_stream.text.piece import BREAK, HOLE, MAX_FLAT_TOKENS, renumbering
+from glove_stream.text.piece import BREAK, HOLE, MAX_FLAT_TOKENS, count_tokens, renumbering
 from glove_stream.text.scan import Scanned, scan, scan_raw
 from glove_stream.text.tokenizer import (
     MAX_TOKEN_CHARS,
@@ -31,6 +31,7 @@ class Parsed(NamedTuple):
     looks_unsegmented: bool = False
     days: Sequence[int] = ()
     """Of each document, if they have their own."""
+    ready_share: float = 0.0
 
 
 NOTHING = Scanned([], np.empty(0, np.int32))
@@ -46,16 +47,19 @@ class Splitter:
 
     def split_ready(self, tokens: list[str], line: int) -> Parsed:
         """Some tokens of an unfinished document."""
-        return self._finish(self._scan_ready(_joined(tokens)), "", [line])
+        return self._finish(self._scan_ready(_joined(tokens)), "", [line])._replace(ready_share=1.0)
 
     def split_documents(self, documents: Sequence[Document], lines: Sequence[int]) -> Parsed:
         """Each document gives its tokens and one BREAK. `lines` has the line of each."""
         prose = [each.replace("\n", " ") if isinstance(each, str) else "" for each in documents]
         scanned = self._scan(text := "\n".join([*prose, ""]))
-        if list in set(map(type, documents)):
-            ready = ["" if isinstance(each, str) else _joined(each) for each in documents]
-            scanned = _interleave(scanned, self._scan_ready("\n".join([*ready, ""])))
-        return self._finish(scanned, text, lines)
+        if list not in set(map(type, documents)):
+            return self._finish(scanned, text, lines)
+        lists = ["" if isinstance(each, str) else _joined(each) for each in documents]
+        ready = self._scan_ready("\n".join([*lists, ""]))
+        both = _interleave(scanned, ready)
+        share = count_tokens(ready.tokens) / max(1, count_tokens(both.tokens))
+        return self._finish(both, text, lines)._replace(ready_share=share)
 
     def _scan(self, text: str) -> Scanned:
         return scan_raw(text, self.tokenizer)

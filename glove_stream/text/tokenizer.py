@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import regex
 
-from glove_stream.errors import RefusedError, import_extra
+from glove_stream.errors import UnknownWordError, import_extra
 from glove_stream.text import normalizing, shapes
 from glove_stream.text.shapes import Shape
 
@@ -73,8 +73,8 @@ class Tokenizer:
                 return spelling
         tokens: list[str] = self.shape.token.findall(self.prepare(typed))
         if len(tokens) != 1 or tokens[0] != spelling:
-            raise RefusedError(
-                f"{typed!r} is not one word to the tokenizer, which makes it {tokens}"
+            raise UnknownWordError(
+                typed, f"is not one word to the tokenizer, which makes it {tokens}"
             )
         return spelling
 

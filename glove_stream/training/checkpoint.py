@@ -1,4 +1,4 @@
-"""A model on disk: a JSON line, its rows in order, and a CRC-32 of both."""
+"""A model on disk: a JSON line, its rows in order, its spelling, and a CRC-32 of them all."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -29,16 +29,18 @@ class _Head(msgspec.Struct):
     dim: int
     rows: int
     progress: Progress
+    spelled_rows: int = 0
 
 
 def save(model: Model, path: Path, beat: Callable[[], None]) -> None:
-    head = msgspec.json.encode(_Head(CHECKPOINT_FORMAT, model.dim, model.rows, model.progress))
+    head = _Head(CHECKPOINT_FORMAT, model.dim, model.rows, model.progress, len(model.residuals))
+    line = msgspec.json.encode(head) + b"\n"
     with replacing(path) as file:
-        file.write(head + b"\n")
-        checksum = crc32(head + b"\n")
-        for rows in _blocks(model.rows):
+        file.write(line)
+        checksum = crc32(line)
+        for rows, is_spelling in _blocks(head):
             beat()
-            block: Floats = model.get_rows(rows)
+            block: Floats = model.residuals[rows] if is_spelling else model.get_rows(rows)
             file.write(block.data)
             checksum = crc32(block.data, checksum)
         file.write(checksum.to_bytes(4, "little"))
@@ -49,8 +51,12 @@ def load(path: Path) -> Model:
         head, blocks = _read(file, path)
         model = Model(head.dim, head.progress)
         model.resize(head.rows)
-        for rows, block in blocks:
-            model.set_rows(rows, block)
+        model.residuals = np.empty((head.spelled_rows, head.dim), np.float32)
+        for (rows, is_spelling), block in zip(_blocks(head), blocks, strict=True):
+            if is_spelling:
+                model.residuals[rows] = block
+            else:
+                model.set_rows(rows, block)
     return model
 
 
@@ -68,19 +74,21 @@ def check_fits(model: Model, space: str, counted: Position) -> None:
         raise DamagedCheckpointError("the checkpoint belongs to another store")
 
 
-def _read(file: BinaryIO, path: Path) -> tuple[_Head, Iterator[tuple[slice, Floats]]]:
+def _read(file: BinaryIO, path: Path) -> tuple[_Head, Iterator[Floats]]:
     line = file.readline(_MAX_HEAD_BYTES)
     head = _read_head(line, path)
-    floats = Model.row_floats(head.dim)
-    if os.fstat(file.fileno()).st_size != len(line) + head.rows * 4 * floats + 4:
+    row_floats = Model.row_floats(head.dim)
+    floats = head.rows * row_floats + head.spelled_rows * head.dim
+    if os.fstat(file.fileno()).st_size != len(line) + 4 * floats + 4:
         raise DamagedCheckpointError(f"{path} is damaged: it has the wrong size")
 
-    def blocks() -> Iterator[tuple[slice, Floats]]:
+    def blocks() -> Iterator[Floats]:
         checksum = crc32(line)
-        for rows in _blocks(head.rows):
-            block = file.read((rows.stop - rows.start) * 4 * floats)
+        for rows, is_spelling in _blocks(head):
+            width = head.dim if is_spelling else row_floats
+            block = file.read((rows.stop - rows.start) * 4 * width)
             checksum = crc32(block, checksum)
-            yield rows, np.frombuffer(block, "<f4").reshape(-1, floats)
+            yield np.frombuffer(block, "<f4").reshape(-1, width)
         if file.read() != checksum.to_bytes(4, "little"):
             raise DamagedCheckpointError(f"{path} is damaged: its checksum does not match")
 
@@ -102,6 +110,8 @@ def _read_head(line: bytes, path: Path) -> _Head:
         raise DamagedCheckpointError(f"{path} is damaged: its first line cannot be read") from error
 
 
-def _blocks(rows: int) -> Iterator[slice]:
-    for start in range(0, rows, _ROWS_AT_ONCE):
-        yield slice(start, min(rows, start + _ROWS_AT_ONCE))
+def _blocks(head: _Head) -> Iterator[tuple[slice, bool]]:
+    """Some rows, and whether it is their residuals that are meant."""
+    for rows, is_spelling in ((head.rows, False), (head.spelled_rows, True)):
+        for start in range(0, rows, _ROWS_AT_ONCE):
+            yield slice(start, min(rows, start + _ROWS_AT_ONCE)), is_spelling

@@ -41,6 +41,8 @@ class Progress(msgspec.Struct):
     stripe: int = 0
     revision: str = ""
     """Changes whenever the model does. A snapshot names the revision that it shows."""
+    spelled_revision: str = ""
+    """The revision that the spelling was last fitted to."""
 
     @property
     def is_founding(self) -> bool:
@@ -63,6 +65,8 @@ class Model:
         self.dim = dim
         self.progress = progress
         self.rows = 0
+        self.residuals: Floats = np.zeros((0, dim), np.float32)
+        """Of the spelling's regression, for the rows that it has seen."""
         self._allocate(0)
 
     @property

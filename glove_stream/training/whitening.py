@@ -41,8 +41,7 @@ class Whitening(NamedTuple):
 def fit_whitening(vectors: Floats, counts: Longs, settings: Training) -> Whitening:
     dim = vectors.shape[1]
     rows = most_frequent(counts, counts > 0, _SAMPLE_WORDS)
-    is_papers_objective = not settings.unseen_weight and not settings.l2
-    if is_papers_objective or not settings.whitening or len(rows) < 2:
+    if settings.is_papers_objective or not settings.whitening or len(rows) < 2:
         return Whitening(np.zeros(dim, np.float32), np.eye(dim, dtype=np.float32))
 
     trust = len(rows) / (len(rows) + dim)  # a few words say little about a covariance

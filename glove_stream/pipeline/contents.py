@@ -1,0 +1,78 @@
+"""From a model to the arrays of a snapshot: whitened, spelled, and blank where there is no word."""
+
+import uuid
+
+import msgspec
+import numpy as np
+
+from glove_stream.config import Config, Training
+from glove_stream.counts.word_keys import word_keys
+from glove_stream.counts.writer import CountsWriter
+from glove_stream.machine.arrays import Floats
+from glove_stream.snapshots.grams import SketchCache
+from glove_stream.snapshots.writer import Contents
+from glove_stream.training.model import Model
+from glove_stream.training.spelling import Spelling
+from glove_stream.training.whitening import fit_whitening
+
+DEFAULT_SPELLING = 3.0
+
+
+class ContentsMaker:
+    def __init__(self, config: Config, counts: CountsWriter) -> None:
+        self._config, self._header, self._rows = config, counts.header, counts.rows
+        self._workers = counts.store.workers
+        self._sketches = SketchCache()
+        self._spelling: Spelling | None = None
+
+    @property
+    def settings(self) -> Training:
+        """With what this store does where a setting is unset."""
+        given, header = self._config.training, self._header
+        is_prose = header.mode != "whitespace" and header.weighting != "flat"
+        is_prose &= 2 * header.ready_tokens <= header.token_churn
+        usual = DEFAULT_SPELLING if is_prose and not given.is_papers_objective else 0.0
+        spelling = next(s for s in (given.spelling, header.spelling, usual) if s is not None)
+        return msgspec.structs.replace(given, spelling=spelling)
+
+    def warm_up(self, model: Model) -> None:
+        self._sketches.of(self._rows.words.copy())
+        if self.settings.spelling:
+            self._spelling_of(model)
+
+    def plain(self, model: Model) -> Contents:
+        """Without spelling, and with no change to the model."""
+        rows, is_present = self._rows, self._rows.is_present
+        counts, words = rows.frequencies * is_present, rows.words.copy()
+        sums, context_vectors, biases = model.means
+        whitening = fit_whitening(sums, counts, self.settings)
+        vectors: Floats = whitening.apply(sums, self._workers)
+        blank = np.flatnonzero(~is_present)
+        if len(blank):
+            context_vectors, biases = context_vectors.copy(), biases.copy()
+            vectors[blank] = context_vectors[blank] = biases[blank] = 0
+        absent_rows = [row for row in blank.tolist() if words[row]]
+        absent = np.array([absent_rows, word_keys([words[row] for row in absent_rows])], np.int64).T
+        for row in absent_rows:
+            words[row] = ""
+        parts = vectors, context_vectors, biases, whitening.inverse()
+        return Contents(words, counts, *parts, absent)
+
+    def finished(self, model: Model) -> Contents:
+        contents, progress = self.plain(model), model.progress
+        optional = {"sketches": self._sketches.of(contents.words)}
+        if strength := self.settings.spelling:
+            spelling = self._spelling_of(model)
+            if progress.spelled_revision != progress.revision:
+                spelling.refit(self._rows.words, contents.vectors, contents.counts)
+                progress.spelled_revision = progress.revision = uuid.uuid4().hex
+            optional |= spelling.mix_into(contents.vectors, contents.counts, strength)
+        else:
+            self._spelling, model.residuals = None, np.zeros((0, model.dim), np.float32)
+            progress.spelled_revision = ""
+        return contents._replace(optional=optional)
+
+    def _spelling_of(self, model: Model) -> Spelling:
+        if self._spelling is None or self._spelling.model is not model:
+            self._spelling = Spelling(model, self._rows.words[: model.rows], self._workers)
+        return self._spelling

@@ -1,0 +1,122 @@
+"""The ridge regression from a word's n-grams to its direction, and its share in the vectors.
+
+It is solved in the dual form. Each row has a `residual`. An n-gram's vector is the sum of its
+words' residuals, and a row's `fit` that of its n-grams' vectors, each times the row's `share`.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from glove_stream.machine.arrays import Array, Floats, Ids, Longs
+from glove_stream.machine.intrinsics import prefetch
+from glove_stream.machine.jit import float32, helper, int64, kernel
+
+_TINY = float32(1e-30)
+
+
+class Grams(NamedTuple):
+    """The n-grams of row r that have vectors are `slots[starts[r] : starts[r + 1]]`."""
+
+    starts: Longs
+    slots: Ids
+    shares: Floats
+    """By row: 1 / the root of the number of all its n-grams, of which the rest are its own."""
+    vectors: Floats
+
+
+@helper
+def _fit_row(grams: Grams, row: int, residual: Floats, fit: Floats) -> None:
+    share, slots = grams.shares[row], grams.slots[grams.starts[row] : grams.starts[row + 1]]
+    own = float32(1) - float32(len(slots)) * share * share
+    for slot in slots:
+        for k in range(0, len(fit), 16):
+            prefetch(grams.vectors, int64(slot) * len(fit) + k)
+    for k in range(len(fit)):
+        fit[k] = own * residual[k]
+    for slot in slots:
+        vector = grams.vectors[slot]
+        for k in range(len(fit)):
+            fit[k] += share * vector[k]
+
+
+@helper
+def _spread_row(grams: Grams, row: int, change: Floats) -> None:
+    share = grams.shares[row]
+    for slot in grams.slots[grams.starts[row] : grams.starts[row + 1]]:
+        vector = grams.vectors[slot]
+        for k in range(len(change)):
+            vector[k] += share * change[k]
+
+
+@helper
+def _length(vector: Floats) -> float:
+    total = float32(0)
+    for k in range(len(vector)):
+        total += vector[k] * vector[k]
+    return max(math.sqrt(total), _TINY)
+
+
+@helper
+def _step(target: Floats, weight: float, fit: Floats, residual: Floats, step: Floats) -> None:
+    """The change of its residual that makes a row's own part of the regression exact."""
+    scale, damping = float32(1) / _length(target), float32(1) / (float32(1) + weight)
+    for k in range(len(step)):
+        step[k] = damping * (weight * (scale * target[k] - fit[k]) - residual[k])
+
+
+@kernel
+def restore(grams: Grams, residuals: Floats, fits: Floats) -> None:
+    """Fill in the n-grams' vectors, which come as zeros, and the fits."""
+    for row in range(len(residuals)):
+        _spread_row(grams, row, residuals[row])
+    for row in range(len(residuals)):
+        _fit_row(grams, row, residuals[row], fits[row])
+
+
+@kernel
+def measure_steps(
+    targets: Floats, weights: Floats, residuals: Floats, fits: Floats, lengths: Floats
+) -> None:
+    step = np.empty(targets.shape[1], np.float32)
+    for row in range(len(targets)):
+        _step(targets[row], weights[row], fits[row], residuals[row], step)
+        lengths[row] = _length(step)
+
+
+@kernel
+def refit(
+    rows: Longs, grams: Grams, targets: Floats, weights: Floats, residuals: Floats, fits: Floats
+) -> None:
+    """One sweep of coordinate descent over some rows."""
+    step = np.empty(targets.shape[1], np.float32)
+    for row in rows:
+        residual, fit = residuals[row], fits[row]
+        _fit_row(grams, row, residual, fit)
+        _step(targets[row], weights[row], fit, residual, step)
+        _spread_row(grams, row, step)
+        for k in range(len(step)):
+            residual[k] += step[k]
+            fit[k] += step[k]
+
+
+@kernel
+def mix(vectors: Floats, residuals: Floats, pulls: Floats, shifts: Array, scales: Floats) -> None:
+    """Turn each vector away from its residual by its pull, and keep its length.
+
+    The residual is first rounded to the int8 `shifts`, so that the old vector is exactly
+    scales[0] * the new one + scales[1] * shifts.
+    """
+    for row in range(len(vectors)):
+        vector, residual, shift = vectors[row], residuals[row], shifts[row]
+        length, unit = _length(vector), _length(residual) / float32(127)
+        for k in range(len(vector)):
+            shift[k] = np.int32(np.rint(residual[k] / unit))
+        amount = pulls[row] * length * unit
+        for k in range(len(vector)):
+            vector[k] -= amount * float32(shift[k])
+        shrinking = _length(vector) / length
+        for k in range(len(vector)):
+            vector[k] /= shrinking
+        scales[row, 0], scales[row, 1] = shrinking, amount
