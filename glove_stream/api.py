@@ -73,6 +73,8 @@ def _by_section(settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
     section_of = {key: name for name, keys in defaults.items() for key in keys}
     sections: dict[str, dict[str, Any]] = {}
     for key, value in settings.items():
+        if key == "pretrained" and value:  # a config's paths start at its own folder
+            value = Path(value).expanduser().absolute()
         if key not in section_of:
             raise TypeError(f"unknown setting {key!r}; the settings are {', '.join(section_of)}")
         if value is not None:

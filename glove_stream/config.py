@@ -96,8 +96,9 @@ class Training(Section, frozen=True):
     epochs: Annotated[int, Meta(ge=1, le=10**6)] = 16
     sample_floor: Annotated[float, Meta(ge=0, le=1)] = 0.15
     replay: Annotated[float, Meta(ge=0, le=1000)] = 3.0
-    whitening: Annotated[float, Meta(ge=0, le=0.5)] = 0.125
+    whitening: Annotated[float, Meta(ge=0, le=0.5)] | None = None
     spelling: Annotated[float, Meta(ge=0, le=100)] | None = None
+    pretrained: Annotated[str, Meta(pattern=r"^[^\x00]*$")] = ""
     catch_up_epochs: Annotated[float, Meta(ge=0, le=1000)] = 8.0
     interval_seconds: Seconds = 30.0
     threads: Annotated[int, Meta(ge=0, le=1024)] = 0

@@ -10,11 +10,11 @@ import numpy as np
 from glove_stream.counts.cells import Cells, pair_keys
 from glove_stream.counts.changelog import ChangeLog
 from glove_stream.counts.pairs import Passage
-from glove_stream.counts.rows import Rows
+from glove_stream.counts.rows import NO_ROW, Rows
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.totals import Totals
 from glove_stream.counts.word_keys import Numbering
-from glove_stream.machine.arrays import Ids, Longs
+from glove_stream.machine.arrays import Floats, Ids, Longs
 from glove_stream.storage.days import counted_days, note_expired
 from glove_stream.storage.header import write_header
 from glove_stream.storage.transaction import Transaction
@@ -131,7 +131,16 @@ class Batch:
             self.totals.add_frequencies(ids, -store.frequencies_of(txn, ids))
             store.vocabulary.purge(txn, word, word_id)
             self._rows.respell(txn, word_id, "")
+            self._rows.pretrained.remove(txn, word_id)
         store.vocabulary.block(txn, word)
+
+    def start_from(self, words: list[str], vectors: Floats) -> None:
+        """Give distinct words rows and pretrained vectors, whether or not they have text."""
+        self._merge()
+        ids = self._intern(words)
+        is_new = (ids != HOLE) & (self._rows.row_of[ids.clip(0)] == NO_ROW)
+        self.totals.give_rows(ids[is_new], list(compress(words, is_new.tolist())))
+        self._rows.pretrained.replace(self.txn, ids[ids != HOLE], vectors[ids != HOLE])
 
     def finish(self) -> None:
         """Write everything, so that the transaction can commit."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from glove_stream.counts.cells import make_keys
 from glove_stream.counts.lines import Lines
+from glove_stream.counts.pretrained import Pretrained
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.word_keys import STAND_IN
 from glove_stream.machine.arrays import Array, Bools, Ids, Longs
@@ -31,6 +32,7 @@ class Rows:
         self.frequencies = store.frequencies.look_up(txn, make_keys(self.ids, 0))
         self.partners = store.partners.values_at(txn, make_keys(np.arange(len(self)), 0))
         """How many cells a word shares with words that have rows; its own cell counts twice."""
+        self.pretrained = Pretrained(txn, store.header.start.dim if store.header.start else 1)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -38,7 +40,11 @@ class Rows:
     @property
     def is_present(self) -> Bools:
         """Whether there is anything to learn a row's vector from."""
-        return self.partners > 0
+        return self._with_pretrained(self.partners > 0)
+
+    @property
+    def is_retired(self) -> Bools:
+        return ~self._with_pretrained(self.frequencies > 0)
 
     def cover(self, word_ids: int) -> None:
         if added := word_ids - len(self.row_of):
@@ -69,3 +75,7 @@ class Rows:
             self.words[row] = word
             self.stand_ins = [other for other in self.stand_ins if other != word_id]
             _LINES.write(txn, row, [f"{word_id}\t{word}"])
+
+    def _with_pretrained(self, chosen: Bools) -> Bools:
+        chosen[self.row_of[self.pretrained.ids]] = True
+        return chosen

@@ -82,7 +82,7 @@ class Totals:
 
     def drop_retired_rows(self) -> None:
         """Close up the rows whose words have no text left. No model fits the store after this."""
-        is_kept = self._rows.frequencies > 0
+        is_kept = ~self._rows.is_retired
         self._emptied.append(self._rows.ids[~is_kept].astype(np.int64))
         self._rows.keep(self._txn, is_kept)
         self._header.checkpointed_rows, self._has_changed = 0, True
@@ -98,5 +98,5 @@ class Totals:
         ids = np.unique(np.concatenate(self._emptied))
         is_unused = (rows.row_of[ids] == NO_ROW) & (store.frequencies_of(self._txn, ids) == 0)
         store.vocabulary.free(self._txn, ids[is_unused])
-        header.rows, header.retired_rows = len(rows), int(np.sum(rows.frequencies == 0))
+        header.rows, header.retired_rows = len(rows), int(rows.is_retired.sum())
         header.batch += self._has_changed

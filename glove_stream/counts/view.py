@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from glove_stream.counts.cells import Cells
 from glove_stream.counts.changelog import ChangeLog, in_batches
 from glove_stream.counts.rows import NO_ROW, Rows
 from glove_stream.counts.store import CountStore
-from glove_stream.machine.arrays import Ids
+from glove_stream.machine.arrays import Floats, Ids, Longs
 from glove_stream.storage.header import Header
 from glove_stream.storage.transaction import Transaction
 
@@ -28,6 +30,15 @@ class Position(NamedTuple):
     rows: int = 0
 
 
+class Anchors(NamedTuple):
+    """The rows that have pretrained vectors."""
+
+    rows: Longs
+    vectors: Floats
+    counts: Longs
+    """0 for a word that has no pairs to train on."""
+
+
 def position_of(header: Header, rows: int) -> Position:
     churn = header.token_churn, header.cell_churn
     return Position(header.batch, header.next_entry, header.tokens, *churn, rows)
@@ -44,6 +55,10 @@ class CountsView:
         """By word id; negative for a word that has no row."""
         purged = rows.row_of[store.vocabulary.purged]
         self.purged_rows: Ids = purged[purged != NO_ROW]
+        self.trainable = store.header.trainable
+        held = rows.row_of[rows.pretrained.ids].astype(np.int64)
+        evidence = rows.frequencies[held] * (rows.partners[held] > 0)
+        self.anchors = Anchors(held, rows.pretrained.vectors, evidence)
 
     def sample(self, part: int, parts: int, convert: Callable[[Cells], Result]) -> Iterator[Result]:
         """One of `parts` even samples that together are the store, converted shard by shard."""

@@ -15,7 +15,8 @@ from glove_stream.training.model import Model
 from glove_stream.training.spelling import Spelling
 from glove_stream.training.whitening import fit_whitening
 
-DEFAULT_SPELLING = 3.0
+_SPELLING = 3.0
+_WHITENING = 0.125
 
 
 class ContentsMaker:
@@ -31,9 +32,14 @@ class ContentsMaker:
         given, header = self._config.training, self._header
         is_prose = header.mode != "whitespace" and header.weighting != "flat"
         is_prose &= 2 * header.ready_tokens <= header.token_churn
-        usual = DEFAULT_SPELLING if is_prose and not given.is_papers_objective else 0.0
-        spelling = next(s for s in (given.spelling, header.spelling, usual) if s is not None)
-        return msgspec.structs.replace(given, spelling=spelling)
+        is_usual = is_prose and not given.is_papers_objective and not header.start
+        spellings = given.spelling, header.spelling, _SPELLING * is_usual
+        whitenings = given.whitening, _WHITENING * (not header.start)
+        spelling, whitening = (
+            next(value for value in values if value is not None)
+            for values in (spellings, whitenings)
+        )
+        return msgspec.structs.replace(given, spelling=spelling, whitening=whitening)
 
     def warm_up(self, model: Model) -> None:
         self._sketches.of(self._rows.words.copy())

@@ -16,6 +16,7 @@ from glove_stream.pipeline.learner import Learner
 from glove_stream.pipeline.opening import open_for_writing
 from glove_stream.pipeline.publish import Publisher
 from glove_stream.pipeline.reconcile import adopt_published_rows
+from glove_stream.pipeline.starting import adopt_pretrained
 from glove_stream.pipeline.steps import Occasion, Owed, Step, next_step
 from glove_stream.pipeline.summary import CycleSummary
 from glove_stream.snapshots.reader import Snapshot
@@ -59,6 +60,9 @@ class Pipeline:
             self.counts = CountsWriter(self.database, self.workers, config.training.memory_mb)
             self.header = self.counts.header
             newest = self._meet_snapshots()
+            if adopt_pretrained(config, self.counts, retrain=retrain):
+                config.checkpoint_file.unlink(missing_ok=True)
+                newest = None
             self.intake = stack.enter_context(closing(Intake(config, self.database, self.header)))
             if not self.header.tokens:
                 self.header.expiry.keep_days = config.counts.keep_days
@@ -68,7 +72,7 @@ class Pipeline:
             self.learner = Learner(config, self.counts)
             if not retrain:
                 self.learner.resume(newest)
-            elif self.header.trainable:
+            elif self.header.has_vectors:
                 self.learner.start_afresh()
             self.close = stack.pop_all().close
 
@@ -227,7 +231,8 @@ class Pipeline:
             self.leave_space()
             self.counts.save_header()
             model.progress.space = self.header.space
-        self._publisher.align(model)
+        if not self.header.start:  # which fixes the space by itself
+            self._publisher.align(model)
 
     def _publish(self) -> None:
         """Publish the model if it has changed, and log the cycle that this ends."""

@@ -43,14 +43,14 @@ class Learner:
 
     @property
     def owes_epochs(self) -> bool:
-        if self.model is None or not self._counts.header.trainable:
+        if self.model is None or not self._counts.header.has_vectors:
             return False
         return self.model.progress.is_founding or bool(self.model.progress.epochs_due)
 
     @property
     def is_behind(self) -> bool:
-        if self.model is None or not self._counts.header.trainable:
-            return self.model is not None or bool(self._counts.header.trainable)
+        if self.model is None or not self._counts.header.has_vectors:
+            return self.model is not None or self._counts.header.has_vectors
         seen, counted = self.model.progress.position, self._counts.position
         return (seen.batch, seen.rows) != (counted.batch, counted.rows)
 
@@ -103,7 +103,7 @@ class Learner:
 
     def update(self) -> Effort:
         header = self._counts.header
-        if not header.trainable:
+        if not header.has_vectors:
             self.model = None  # all that it had learned from is gone
         # A model whose text is mostly forgotten would take longer to mend than to replace.
         elif self.model is None or 2 * header.tokens < self.model.progress.position.tokens:

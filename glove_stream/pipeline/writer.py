@@ -142,7 +142,7 @@ class Writer:
             return []
         if self.releases.control.hold:
             return ['latest is held and does not show this until "glove-stream resume"']
-        if not self.pipeline.header.trainable:
+        if not self.pipeline.header.has_vectors:
             return ["no pairs are left, so nothing is published and latest does not show this"]
         return ["latest will show this once training has ended"] * (owed.epochs or owed.training)
 
@@ -156,12 +156,13 @@ class Writer:
         return batch.store.header.tokenizer.spell(typed, is_known)
 
     def _retrain(self, command: commands.Retrain) -> Begun:
+        newest = self.releases.open_newest()
         self.reopen(msgspec.structs.replace(self.config, training=command.training), retrain=True)
-        if not self.pipeline.header.trainable and not self.pipeline.owed.training:
+        if not self.pipeline.header.has_vectors and not self.pipeline.owed.training:
             raise RefusedError(
                 'there are no pairs to train on; add text and run "glove-stream run"'
             )
-        space = self.pipeline.header.space
+        space = newest.space if newest else self.pipeline.header.space
         if command.new_space:
             with self.pipeline.batch() as batch:
                 batch.totals.drop_retired_rows()

@@ -25,7 +25,14 @@ _IDLE_WAIT_SECONDS = 0.25
 _BUSY_WAIT_SECONDS = 0.02
 _HOUSEKEEPING_SECONDS = 2.0
 _MAX_RETRY_SECONDS = 30.0
-_NOT_RELOADED = ("paths.", "tokens.", "counts.window", "counts.weighting", "training.dim")
+_NOT_RELOADED = (
+    "paths.",
+    "tokens.",
+    "counts.window",
+    "counts.weighting",
+    "training.dim",
+    "training.pretrained",
+)
 
 
 class Daemon:

@@ -92,8 +92,9 @@ def update(
             pipeline.step(FINAL)
         desk.finish()
         assert given.source is not None
-        has_pairs = desk.writer.pipeline.header.trainable
-        return given.source.id, None if has_pairs else why_nothing_is_published(status) or "no text"
+        if desk.writer.pipeline.header.has_vectors:
+            return given.source.id, None
+        return given.source.id, why_nothing_is_published(status) or "no text"
 
 
 def submit(config: Config, command: Command, pulse: Pulse) -> str:

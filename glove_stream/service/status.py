@@ -73,6 +73,7 @@ class Status(msgspec.Struct):
     expiry_waiting: str | None = None
     nonzeros: int = 0
     trainable_pairs: int | None = None
+    pretrained: str | None = None
     """The nonzeros whose words have both been seen `counts.min_count` times."""
     fixed_settings: dict[str, object] = {}
     """What the config has to agree with."""
@@ -162,6 +163,7 @@ def observe_store(status: Status, database: Database) -> None:
     status.tokens, status.files, status.nonzeros = header.tokens, header.files, header.nonzeros
     status.words_seen, status.skipped_records = header.words_seen, header.skipped_records
     status.trainable_pairs = header.trainable
+    status.pretrained = header.start.name if header.start else None
     status.rows, status.retired_rows = header.rows, header.retired_rows
     status.expiry_waiting = header.expiry.waiting
     status.fixed_settings |= header.fixed_settings
@@ -207,7 +209,7 @@ def describe_activity(status: Status) -> str:
 
 
 def why_nothing_is_published(status: Status) -> str | None:
-    if status.trainable_pairs != 0 or not (status.tokens or status.version):
+    if status.trainable_pairs != 0 or status.pretrained or not (status.tokens or status.version):
         return None
     if not status.tokens:
         return "no pairs were found: no text is left"

@@ -23,7 +23,7 @@ _TABLES = {
     1: "words rows blocked frequencies pairs mirrors journal source_entries sources paths",
     2: "words word_index rows blocked purged frequencies partners pairs mirrors "
     "added removed by_source by_day sources digests starts ends checks troubled paths "
-    "records source_records repeats expired free_ids state",
+    "records source_records repeats expired free_ids pretrained state",
 }
 _MOST_TABLES = 64
 _LOCK_FILE = "lock.mdb"

@@ -28,6 +28,13 @@ class Expiry(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     published_tokens: int = 0
 
 
+class Start(msgspec.Struct, forbid_unknown_fields=True):
+    """The file of pretrained vectors that the store holds."""
+
+    name: str
+    dim: int
+
+
 class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """A field that is in use makes releases that do not know it refuse the store."""
 
@@ -51,7 +58,7 @@ class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     words_seen: int = 0
     rows: int = 0
     retired_rows: int = 0
-    """Those whose word has no text left."""
+    """Those whose word has no text left and no pretrained vector."""
     nonzeros: int = 0
     trainable: int = 0
     """The nonzeros whose words both have rows."""
@@ -72,6 +79,16 @@ class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     spelling: float | None = None
     """The strength at the first publish. It holds while `training.spelling` is unset."""
     expiry: Expiry = msgspec.field(default_factory=Expiry)
+    start: Start | None = None
+
+    @property
+    def has_vectors(self) -> bool:
+        """Whether there is anything to make a model of."""
+        return bool(self.trainable or self.start)
+
+    @property
+    def has_published(self) -> bool:
+        return self.spelling is not None
 
     @property
     def fixed_settings(self) -> dict[str, object]:

@@ -287,3 +287,12 @@ def blend(
             context_vector[k] += share * (context[k] - context_vector[k])
         biases[index, 0] += share * (word[layout.width + BIAS] - biases[index, 0])
         biases[index, 1] += share * (context[layout.width + BIAS] - biases[index, 1])
+
+
+@kernel
+def pull(side: Floats, slots: Longs, anchors: Floats, places: Longs, shares: Floats) -> None:
+    """Move word or context vectors a share of the way to half of their anchors."""
+    for index in range(len(slots)):
+        vector, anchor = side[slots[index]], anchors[places[index]]
+        for k in range(len(anchor)):
+            vector[k] += shares[index] * (float32(0.5) * anchor[k] - vector[k])

@@ -19,7 +19,7 @@ from glove_stream.counts.view import CountsView
 from glove_stream.errors import DivergedError
 from glove_stream.machine.arrays import Array
 from glove_stream.machine.workers import Workers
-from glove_stream.training import tiles
+from glove_stream.training import anchoring, tiles
 from glove_stream.training.model import Model, Progress
 from glove_stream.training.seen import SeenTable
 from glove_stream.training.tiles import Effort, Tiles
@@ -128,13 +128,16 @@ class Trainer:
         self._random = np.random.default_rng([self._settings.seed, model.progress.passes, 1])
         model.progress.passes += 1
         model.progress.revision = uuid.uuid4().hex
+        is_new = counts.anchors.rows >= model.rows
         model.grow(counts.position.rows, self._settings.seed)
+        anchoring.place(model, counts.anchors, is_new)
 
     def _finish(self, model: Model, counts: CountsView, effort: Effort) -> None:
         if not model.progress.is_founding:
             model.blend(self._workers, 0.0, _eased(model, counts, BLEND_GAINS))
         if not effort.is_plausible:  # perhaps only on these cells, as after spam is forgotten
             effort = self._train_slice(model, counts, SLICE_CELLS)[0]
+        anchoring.return_unused(model, counts.anchors)
         model.erase(counts.purged_rows)
         if not (effort.is_plausible and model.is_sane()):
             raise DivergedError(f"cost {effort.cost:.3g}")
@@ -217,6 +220,7 @@ class Trainer:
 
     def _pass(self, model: Model, counts: CountsView, loaded: Tiles) -> Effort:
         pace = 1.0 if model.progress.is_founding else _eased(model, counts, PACES)
+        anchoring.pull(model, counts.anchors, len(loaded.cells) / max(1, counts.trainable))
         return loaded.train(model, self._seen.bits, pace)
 
     def _sample(self, counts: CountsView, part: int, parts: int) -> list[Array]:

@@ -1,0 +1,119 @@
+import gzip
+import lzma
+
+import numpy as np
+import pytest
+from glove_stream.text.vector_files import read_vectors
+
+import glove_stream
+from glove_stream.errors import GloveStreamError
+from glove_stream.pipeline.commands import Retrain
+from glove_stream.snapshots.similarity import row_cosines
+from glove_stream.text.tokenizer import Tokenizer
+from tests.support import TOPICS, topical_text
+
+WORDS = ["zebra", "Café", "1.5", "cat", "dog", "red", "iron", "rarity"]
+VECTORS = np.random.default_rng(0).normal(1, 1, (len(WORDS), 12)).astype(np.float32)
+CENTRED = VECTORS - VECTORS.mean(axis=0)
+ENTRIES = list(zip(WORDS, VECTORS, strict=True))
+GLOVE = "".join(f"{word} {' '.join(map(str, vector))}\n" for word, vector in ENTRIES).encode()
+BINARY = b"8 12\n" + b"".join(w.encode() + b" " + v.tobytes() + b"\n" for w, v in ENTRIES)
+FORMS = {
+    "glove": GLOVE,
+    "word2vec": b"8 12\n" + GLOVE.replace(b"\n", b" \n"),
+    "windows": b"\xef\xbb\xbf8 12\r\n\r\n" + GLOVE.replace(b"\n", b"\r\n\r\n"),
+    "tabs": GLOVE.replace(b" ", b"\t").rstrip(),
+    "repeated": GLOVE + b"CAT" + b" 1" * 12,
+    "binary": BINARY,
+    "gensim": b"8 12\n" + b"".join(w.encode() + b" " + v.tobytes() for w, v in ENTRIES),
+    "gzip": gzip.compress(BINARY, mtime=0),
+    "xz": lzma.compress(GLOVE),
+}
+DAMAGED = {
+    "no vectors": b"\n",
+    "neither": b"PK\3\4 or some prose",
+    "has 2 dimensions, but training.dim is 12": b"a 1 2\n",
+    "has 300 dimensions": b"3000000 300\n",
+    "word 8 lacks": GLOVE[:-30],
+    "word 9 lacks": GLOVE + b"long" + b" 1.0" * 13,
+    "should hold 9 words": b"9 12\n" + GLOVE,
+    "breaks off": BINARY[:-9],
+    "impossible": GLOVE + b"odd" + b" nan" * 12,
+    "ended before": lzma.compress(GLOVE)[:-20],
+}
+
+
+def read(tmp_path, content):
+    (tmp_path / "vectors").write_bytes(content)
+    return read_vectors(tmp_path / "vectors", 12, Tokenizer("words", True, 2), lambda: None)
+
+
+def likeness_to_start(site):
+    vectors = site.snapshot().lookup(word.lower() for word in WORDS)[0]
+    return dict(zip(WORDS, row_cosines(vectors, CENTRED).round(4).tolist(), strict=True))
+
+
+@pytest.fixture
+def started(site):
+    (site.folder / "start.txt").write_bytes(GLOVE)
+    site.configure(training={"pretrained": "start.txt"})
+    return site
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_vectors(tmp_path, form):
+    words, vectors = read(tmp_path, FORMS[form])
+    assert words == [word.lower() for word in WORDS] and (vectors == VECTORS).all()
+
+
+def test_a_word_may_hold_spaces(tmp_path):
+    assert read(tmp_path, GLOVE + b". . ." + b" 1" * 12)[0][-1] == ". . ."
+
+
+@pytest.mark.parametrize("cause", DAMAGED)
+def test_anything_else_is_refused_by_name(tmp_path, cause):
+    with pytest.raises(GloveStreamError, match=f"vectors cannot be used: .*{cause}"):
+        read(tmp_path, DAMAGED[cause])
+
+
+def test_words_keep_their_directions_until_their_text_says_otherwise(started):
+    assert set(likeness_to_start(started.once()).values()) == {1}
+    started.write("a", topical_text(0) + "rarity of")
+    found, snapshot = likeness_to_start(started.once()), started.snapshot()
+    assert found["zebra"] == 1 > found["rarity"] > 0.9 > found["cat"]
+    assert {word for word, _ in snapshot.most_similar("horse", 3)} <= set(TOPICS["animals"])
+    assert not started.status().problems and not started.faults()
+    started.forget("a")
+    assert set(likeness_to_start(started).values()) == {1} and len(started.snapshot()) == 8
+
+
+def test_the_start_outlives_its_file_a_retrain_and_a_restore(started):
+    started.write("a", topical_text(0))
+    first = started.once().snapshot()
+    (started.folder / "start.txt").unlink()
+    started.forget(words=["café"])
+    started.run("backup", started.folder / "backup")
+    started.run("restore", started.folder / "backup")
+    started.settings.checkpoint_file.unlink()
+    assert started.once().snapshot().space == first.space
+    started.submit(Retrain(started.settings.training, new_space=True))
+    found = likeness_to_start(started)
+    assert (found["zebra"], found["rarity"], found["Café"]) == (1, 1, 0) and not started.faults()
+    started.configure(training={"dim": 5})
+    assert "start.txt, which has 12" in started.run("retrain", expect=1).stderr
+
+
+def test_an_existing_space_changes_only_on_retrain(trained):
+    space = trained.snapshot().space
+    trained.configure(training={"pretrained": "start.txt"})
+    with pytest.raises(GloveStreamError, match="retrain"):
+        trained.once()
+    assert "start.txt cannot be used" in trained.run("retrain", expect=1).stderr
+    (trained.folder / "start.txt").write_bytes(BINARY)
+    assert "a new space" in trained.submit(Retrain(trained.settings.training))
+    assert likeness_to_start(trained)["zebra"] == 1 and trained.snapshot().space != space
+
+
+def test_python_names_the_file_from_the_working_folder(started, monkeypatch):
+    monkeypatch.chdir(started.folder)
+    assert "zebra" in glove_stream.train(["cat dog"], dim=12, pretrained="start.txt")
