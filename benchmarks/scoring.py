@@ -12,15 +12,16 @@ from glove_stream.snapshots.similarity import most_frequent, row_cosines
 
 class Scorer:
     def __init__(self, data):
-        self._questions = datasets.read_analogies(Path(datapath("questions-words.txt")))
+        self.questions = datasets.read_analogies(Path(datapath("questions-words.txt")))
         men = data / "eval" / "similarity" / "EN-MEN-TR-3k.txt"
         files = (datapath("wordsim353.tsv"), datapath("simlex999.txt"), men)
         self._pairs = [datasets.read_similarities(Path(file)) for file in files]
 
     def __call__(self, words, vectors, counts):
         """Analogy, WS353, SimLex and MEN."""
-        evaluator = Evaluator(words, np.asarray(vectors, np.float32), np.asarray(counts))
-        results = [evaluator.analogy(self._questions), *map(evaluator.similarity, self._pairs)]
+        parts = words, np.asarray(vectors, np.float32), np.asarray(counts)
+        evaluator = Evaluator(*parts, has_phrases=True)
+        results = [evaluator.analogy(self.questions), *map(evaluator.similarity, self._pairs)]
         return np.array([result["score"] for result in results])
 
     def snapshot(self, snapshot):
@@ -50,3 +51,7 @@ class Table:
     def check(self, measure, measured, target, is_met):
         self.misses += not is_met
         print(f"| {measure} | {measured} | {target} | {'yes' if is_met else 'NO'} |", flush=True)
+
+    def ratio(self, measure, ours, baseline, most, unit="s"):
+        measured = f"{ours:.2f} {unit} against {baseline:.2f} {unit}: {ours / baseline:.2f}"
+        self.check(measure, measured, most, ours <= most * baseline)

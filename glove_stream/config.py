@@ -84,6 +84,7 @@ class Counts(Section, frozen=True):
     min_count: Annotated[int, Meta(ge=1, le=10**12)] = 5
     weighting: Literal["distance", "flat"] = "distance"
     keep_days: Count = 0
+    phrases: bool = False
 
 
 class Training(Section, frozen=True):
@@ -296,6 +297,8 @@ def _conflict(config: Config) -> str | None:
             GitIgnoreSpec.from_lines([glob])
     except ValueError as error:
         return f"input: {error}"
+    if config.counts.phrases and config.counts.weighting == "flat":
+        return 'counts.phrases needs the order of words, which weighting = "flat" ignores'
     watched = config.input_dir.resolve()
     for key, path in (
         ("paths.state", config.state_dir),

@@ -73,13 +73,13 @@ def compare(text: DatedText, old: Period, new: Period, top: int) -> Comparison:
     compared = np.flatnonzero(uses.min(axis=(0, 1)) >= LEAST_USES)
     quarters = (centred(side, compared, slice(n, n + 1)) for side in range(2) for n in range(2))
     scores, floor = _change(*(_directions(quarter @ to_space) for quarter in quarters))
-    tokens, everything = [side.tokens for side in sides], np.arange(len(rows))
-    growth, error = _growth(counts, tokens)
+    tokens, used = [side.tokens for side in sides], np.flatnonzero(counts.any(axis=0))
+    growth, error = _growth(counts[:, used], tokens)
     return Comparison(
         *(old.name, new.name, tokens[0], tokens[1], len(compared), round(floor, 3)),
         changed=ranked(compared, scores),
-        rising=ranked(everything, growth - error),
-        falling=ranked(everything, -growth - error),
+        rising=ranked(used, growth - error),
+        falling=ranked(used, -growth - error),
     )
 
 

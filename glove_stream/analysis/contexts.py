@@ -47,8 +47,16 @@ class DatedText:
         self.vectors[:, : self.dim], self.vectors[:, self.dim] = unit_rows(snapshot.vectors), 1
         self.vectors *= rarity[:, None]
 
-    def passages(self, period: Period) -> Iterable[Passage]:
-        return (self.log.added(entry)[1] for _, entry in self.log.between(*period[1:]))
+    def passages(self, period: Period, subject: str = "") -> Iterable[Passage]:
+        """If `subject` is a phrase, each use of it is one token."""
+        passages = (self.log.added(entry)[1] for _, entry in self.log.between(*period[1:]))
+        phrases, (subject_id,) = (
+            self.store.phrases,
+            self.store.vocabulary.ids_of(self.txn, [subject]),
+        )
+        for words in phrases.words[phrases.ids == subject_id]:
+            return (_as_one_token(each, words[words >= 0], subject_id) for each in passages)
+        return passages
 
     def mean(self, sums: Array) -> Array:
         return sums[..., : self.dim] / np.maximum(sums[..., self.dim, None], 1e-30)
@@ -112,3 +120,14 @@ class Contexts:
             context_kernels.add_contexts(*given, self.sums[half], self.uses[half])
 
         text.store.workers.map(add_half, range(2))
+
+
+def _as_one_token(passage: Passage, words: Ids, phrase_id: int) -> Passage:
+    """It stands in the place of its last word, and the others become holes."""
+    tokens, last = passage.tokens.copy(), len(words) - 1
+    starts = np.arange(len(tokens) - last)
+    for offset, word in enumerate(words):
+        starts = starts[tokens[starts + offset] == word]
+    tokens[starts[:, None] + np.arange(last)] = HOLE
+    tokens[starts + last] = phrase_id
+    return Passage(tokens, passage.carried)

@@ -18,7 +18,7 @@ Result = dict[str, Any]
 
 
 class Evaluator:
-    """Matches words whatever their case; of two spellings, the more frequent one stands."""
+    """Matches words whatever their case, and "_" with a space. Of two, the commoner stands."""
 
     def __init__(
         self,
@@ -27,11 +27,19 @@ class Evaluator:
         counts: Longs,
         beat: Callable[[], None] = lambda: None,
         guess: Callable[[list[str]], Floats] | None = None,
+        has_phrases: bool = False,
     ) -> None:
-        """`guess` gives unknown words their vectors, except in analogies."""
+        """`guess` gives unknown words their vectors, except in analogies.
+
+        Phrases rank after all words, so that they take no word's place among the most frequent.
+        """
         words = list(words)
         self._vectors, self._beat, self._guess = vectors, beat, guess
         self._rows = most_frequent(counts, np.array([bool(word) for word in words]))
+        if has_phrases:
+            self._rows = self._rows[
+                np.argsort([" " in words[r] for r in self._rows], kind="stable")
+            ]
         self._ranks: dict[str, int] = {}
         self._standing_rank = np.array(
             [self._ranks.setdefault(_fold(words[row]), n) for n, row in enumerate(self._rows)], int
@@ -125,4 +133,4 @@ def _result(share: float | None, covered: Array) -> Result:
 
 
 def _fold(word: str) -> str:
-    return unicodedata.normalize("NFC", word.lower())
+    return unicodedata.normalize("NFC", word.lower()).replace("_", " ")

@@ -31,7 +31,7 @@ def timeline(text: DatedText, word: str, unit: Unit) -> list[Point]:
     days = groupby(text.log.between(*ALL_TIME[1:]), lambda each: each[0])
     for period, _ in groupby(days, lambda each: period_of(each[0], unit)):
         contexts.sums[:, 0] = contexts.uses[:, row] = contexts.tokens = uses[row] = 0
-        contexts.add(text.passages(period))
+        contexts.add(text.passages(period, word))
         own_sum, own_uses = contexts.sums[:, 0].sum(axis=0), contexts.uses.sum(axis=0) - uses
         uses += own_uses
         if contexts.tokens:

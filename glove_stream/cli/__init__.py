@@ -22,7 +22,7 @@ app = typer.Typer(
 for _command in (
     *(running.demo, running.init, preview.preview, running.run, status.status),
     *(queries.export, queries.similar, queries.analogy),
-    *(queries.cooccur, queries.companions, queries.ratio),
+    *(queries.cooccur, queries.companions, queries.phrases, queries.ratio),
     *(analysis.evaluate, analysis.drift, periods.timeline, periods.compare, analysis.report),
     *(status.versions, upkeep.pin, upkeep.unpin, upkeep.rollback, upkeep.resume),
     *(status.inputs, upkeep.forget, upkeep.expire, upkeep.retrain),

@@ -24,6 +24,7 @@ from glove_stream.cli.periods import ByOption, dated_text
 from glove_stream.machine.durable import output_file
 from glove_stream.snapshots import history, layout
 from glove_stream.snapshots.checking import open_checked
+from glove_stream.snapshots.reader import has_phrases
 
 _REPORT_ROWS = 20
 
@@ -52,8 +53,11 @@ def evaluate(
         if not (analogy or similarity):
             raise typer.BadParameter("name a set with --analogy, --similarity or --ner")
     snapshot = open_checked(loaded.snapshots_dir, version)
-    guesser = snapshot.guess if guess else None
-    evaluator = Evaluator(snapshot.words, snapshot.vectors, snapshot.counts, guess=guesser)
+    evaluator = Evaluator(
+        *(snapshot.words, snapshot.vectors, snapshot.counts),
+        guess=snapshot.guess if guess else None,
+        has_phrases=has_phrases(snapshot),
+    )
     results: dict[str, Any] = {
         "version": snapshot.version,
         "analogy": [

@@ -1,4 +1,4 @@
-"""export, similar, analogy, cooccur, companions and ratio: getting vectors and counts out."""
+"""The commands that get vectors, neighbours, counts and phrases out."""
 
 import logging
 from pathlib import Path
@@ -14,6 +14,7 @@ from glove_stream.snapshots.checking import open_checked
 from glove_stream.snapshots.export import Format, Part
 from glove_stream.snapshots.reader import Neighbours
 from glove_stream.snapshots.releases import Releases
+from glove_stream.snapshots.similarity import most_frequent
 from glove_stream.storage.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -110,6 +111,27 @@ def companions(
         common.print_json([{"word": other, "count": count} for other, count in found])
     else:
         common.print_table(((other, f"{count:.12g}") for other, count in found), right=(1,))
+
+
+def phrases(
+    top: Annotated[int | None, typer.Option(min=1, help="Only the most frequent.")] = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """List the phrases in the counted text, the most frequent first."""
+    loaded = common.settings(config)
+    with common.reading_counts(loaded) as (store, txn):
+        counts, records = store.frequencies_of(txn, store.phrases.ids), store.phrases.records
+        shown = most_frequent(counts, counts > 0, top)
+        spellings = store.vocabulary.spellings(txn, records["id"][shown])
+    scores = records["score"][shown].astype(float).round(3).tolist()
+    found = list(zip(spellings, counts[shown].tolist(), scores, strict=True))
+    if not found and not loaded.counts.phrases:
+        log.warning("phrases are looked for only with counts.phrases = true")
+    if as_json:
+        common.print_json([{"phrase": p, "count": count, "score": s} for p, count, s in found])
+    else:
+        common.print_table(((p, f"{count:,}", f"{s:.3f}") for p, count, s in found), right=(1, 2))
 
 
 def ratio(

@@ -8,13 +8,15 @@ import msgspec
 import numpy as np
 
 from glove_stream.counts.cells import Cells, pair_keys
-from glove_stream.counts.changelog import ChangeLog
-from glove_stream.counts.pairs import Passage
+from glove_stream.counts.changelog import ChangeLog, in_batches
+from glove_stream.counts.pairs import PairCounter, Passage
+from glove_stream.counts.phrase_kernels import NO_WORD
+from glove_stream.counts.phrases import MOST_WORDS, Phrases
 from glove_stream.counts.rows import NO_ROW, Rows
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.totals import Totals
 from glove_stream.counts.word_keys import Numbering
-from glove_stream.machine.arrays import Floats, Ids, Longs
+from glove_stream.machine.arrays import Array, Floats, Ids, Longs
 from glove_stream.storage.days import counted_days, note_expired
 from glove_stream.storage.header import write_header
 from glove_stream.storage.transaction import Transaction
@@ -123,16 +125,33 @@ class Batch:
     def purge_word(self, word: str) -> None:
         """Subtract all of a word's pairs, erase its spelling and refuse it from now on."""
         self._merge()
-        store, txn = self.store, self.txn
+        store, txn, phrases = self.store, self.txn, self.store.phrases
         if (word_id := store.vocabulary.id_of(txn, word)) is not None:
-            counts, ids = store.counts_with(txn, word_id), np.array([word_id])
-            others = np.flatnonzero(counts)
-            self.totals.add_cells(Cells(pair_keys(word_id, others), -counts[others]))
-            self.totals.add_frequencies(ids, -store.frequencies_of(txn, ids))
-            store.vocabulary.purge(txn, word, word_id)
-            self._rows.respell(txn, word_id, "")
-            self._rows.pretrained.remove(txn, word_id)
+            is_gone = (phrases.ids == word_id) | (phrases.words == word_id).any(axis=1)
+            for each in sorted({word_id, *phrases.ids[is_gone].tolist()}):
+                self._purge(each)
+            if is_gone.any():
+                store.set_phrases(txn, phrases.records[~is_gone])
         store.vocabulary.block(txn, word)
+
+    def add_phrases(self, records: Array) -> None:
+        """Count new phrases in the stored text, and from now on in all that comes or goes."""
+        self._merge()
+        store, txn, header = self.store, self.txn, self.store.header
+        rows = (self._rows.row_of[ids[ids != NO_WORD]] for ids in records["words"])
+        words = [" ".join(self._rows.words[row] for row in each) for each in rows]
+        records["id"] = ids = self._intern(words)
+        phrases = Phrases(np.sort(records[ids != HOLE], order="id"))
+        if not phrases:
+            return
+        for passages in in_batches((p for _, p in self._log.all_added()), store.batch_tokens):
+            counter = PairCounter(passages, header.word_ids, store.vocabulary.purged)
+            counter.with_phrases(phrases, store.workers)
+            self._add_frequencies(counter, 1)
+            for cells in counter.slices(store.weights, store.workers):
+                self.totals.add_cells(cells)
+        store.set_phrases(txn, np.concatenate((store.phrases.records, phrases.records)))
+        self._admit(self.totals.frequent_words(), ids, words)
 
     def start_from(self, words: list[str], vectors: Floats) -> None:
         """Give distinct words rows and pretrained vectors, whether or not they have text."""
@@ -147,6 +166,20 @@ class Batch:
         self._merge()
         self.totals.finish()
         write_header(self.txn, self.store.header)
+
+    def _purge(self, word_id: int) -> None:
+        store, txn, ids = self.store, self.txn, np.array([word_id])
+        counts = store.counts_with(txn, word_id)
+        others = np.flatnonzero(counts)
+        self.totals.add_cells(Cells(pair_keys(word_id, others), -counts[others]))
+        self.totals.add_frequencies(ids, -store.frequencies_of(txn, ids))
+        store.vocabulary.purge(txn, word_id)
+        self._rows.respell(txn, word_id, "")
+        self._rows.pretrained.remove(txn, word_id)
+
+    def _add_frequencies(self, counter: PairCounter, sign: int) -> None:
+        counted = np.flatnonzero(counter.frequencies)
+        self.totals.add_frequencies(counted, sign * counter.frequencies[counted])
 
     def _held(self) -> Iterator[_Held]:
         return (held for pieces in self._added.values() for held in pieces.values())
@@ -172,8 +205,7 @@ class Batch:
         self._empty()
         del changes
         for sign, counter in counters.items():
-            counted = np.flatnonzero(counter.frequencies)
-            self.totals.add_frequencies(counted, sign * counter.frequencies[counted])
+            self._add_frequencies(counter, sign)
             header.tokens += sign * counter.token_count
             header.token_churn += counter.token_count
             store.last_addition = None
@@ -220,8 +252,8 @@ class Batch:
         return ids
 
     def _context(self, previous: Passage) -> Ids:
-        """The tokens of the unfinished document that are within a window of its end."""
-        tail = previous.tokens[-self.store.header.window :]
+        """The tokens of the unfinished document that a pair with a word or phrase can reach."""
+        tail = previous.tokens[-(self.store.header.window + MOST_WORDS - 1) :]
         return tail[np.flatnonzero(tail == BREAK).max(initial=-1) + 1 :]
 
 

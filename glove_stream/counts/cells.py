@@ -43,6 +43,15 @@ def concatenate(parts: list[Cells]) -> Cells:
     return Cells(np.concatenate(keys), np.concatenate(values))
 
 
+def summed(cells: Cells) -> Cells:
+    """In key order, with each key once."""
+    if (cells.keys[1:] > cells.keys[:-1]).all():
+        return cells
+    keys, values = cells.part(np.argsort(cells.keys, kind="stable"))
+    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+    return Cells(keys[firsts], np.add.reduceat(values, firsts))
+
+
 def make_keys(majors: Array | int, minors: Array | int) -> Longs:
     return np.asarray(majors, np.int64) << _MAJOR_SHIFT | np.asarray(minors, np.int64)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glove_stream.machine.arrays import Bools, Ids, Longs
+from glove_stream.machine.arrays import Array, Bools, Ids, Longs
 from glove_stream.machine.intrinsics import lowest_bit, prefetch
 from glove_stream.machine.jit import helper, int64, kernel
 from glove_stream.text.piece import BREAK, HOLE
@@ -47,6 +47,7 @@ def count_pairs(
     carried: Bools,
     starts: Longs,
     positions: Ids,
+    sizes: Array,
     majors: Longs,
     weights: Longs,
     sums: Longs,
@@ -58,11 +59,12 @@ def count_pairs(
 ) -> int:
     """Write the cells of `majors` in key order and return how many there are.
 
-    `tokens` starts and ends with a BREAK. `sums` and both bitmaps come and go zeroed.
+    `tokens` starts and ends with a BREAK. A major takes `sizes[major]` tokens, and its positions
+    are those of the last. `sums` and both bitmaps come and go zeroed.
     """
     size = 0
     for major in majors:
-        found = 0
+        found, behind = 0, int64(sizes[major]) - 1
         sums[major + 1] = 1
         for index in range(starts[major], starts[major + 1]):
             ahead = abs(positions[min(index + 6, len(positions) - 1)])
@@ -77,7 +79,7 @@ def count_pairs(
                 if not (is_carried and carried[centre + distance]):
                     found = _tally(neighbour, major, weights[distance], sums, touched, found)
             for distance in range(1, 0 if is_carried else len(weights)):
-                neighbour = tokens[np.uint64(centre - distance)]
+                neighbour = tokens[np.uint64(centre - behind - distance)]
                 if neighbour == BREAK:
                     break
                 found = _tally(neighbour, major, weights[distance], sums, touched, found)

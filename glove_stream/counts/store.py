@@ -4,6 +4,7 @@ import numpy as np
 
 from glove_stream.counts.cells import Cells, distance_weights, make_keys, pair_keys
 from glove_stream.counts.pairs import PairCounter, Passage
+from glove_stream.counts.phrases import NO_PHRASES, Phrases, load_phrases
 from glove_stream.counts.runs import overlay
 from glove_stream.counts.table import Table
 from glove_stream.counts.vocabulary import Vocabulary
@@ -28,6 +29,7 @@ class CountStore:
         self.unit = int(self.weights[1])
         self.batch_tokens = min(_MAX_BATCH_TOKENS, (memory_mb << 20) // _BYTES_PER_TOKEN)
         self.vocabulary = Vocabulary(txn, self.header, workers)
+        self.phrases = load_phrases(txn) if self.header.phrases else NO_PHRASES
 
         self.last_addition: tuple[int, list[Cells]] | None = None
         """If the change log ends in one small addition: its first entry, and its cells' totals."""
@@ -65,4 +67,10 @@ class CountStore:
         return overlay(self.pairs.read_majors(txn, majors), elsewhere)
 
     def counter(self, passages: list[Passage]) -> PairCounter:
-        return PairCounter(passages, self.header.word_ids, self.vocabulary.purged, self.is_flat)
+        counter = PairCounter(passages, self.header.word_ids, self.vocabulary.purged)
+        return counter.with_words(self.is_flat).with_phrases(self.phrases, self.workers)
+
+    def set_phrases(self, txn: Transaction, records: Array) -> None:
+        """The counts must already be those of these phrases."""
+        self.phrases, self.header.phrases = Phrases(records), len(records)
+        self.phrases.save(txn)

@@ -85,6 +85,10 @@ class Totals:
         is_kept = ~self._rows.is_retired
         self._emptied.append(self._rows.ids[~is_kept].astype(np.int64))
         self._rows.keep(self._txn, is_kept)
+        if phrases := self._store.phrases:
+            ids = np.column_stack((phrases.ids, phrases.words))
+            is_whole = ((self._rows.row_of[ids] != NO_ROW) | (ids < 0)).all(axis=1)
+            self._store.set_phrases(self._txn, phrases.records[is_whole])
         self._header.checkpointed_rows, self._has_changed = 0, True
 
     def finish(self) -> None:

@@ -77,9 +77,8 @@ class Vocabulary:
     def respell(self, txn: Transaction, word_id: int, word: str) -> None:
         self._spellings.write(txn, word_id, [word])
 
-    def purge(self, txn: Transaction, word: str, word_id: int) -> None:
-        self._index(txn, word_keys([word]), np.array([0]))
-        self.respell(txn, word_id, "")
+    def purge(self, txn: Transaction, word_id: int) -> None:
+        self._index(txn, word_keys(self._spellings.replace(txn, [word_id], [""])), np.array([0]))
         self._note_purged(txn, np.array([word_id]))
 
     def block(self, txn: Transaction, word: str) -> None:

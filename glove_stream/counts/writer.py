@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from glove_stream.counts.batch import Batch
 from glove_stream.counts.changelog import ChangeLog
+from glove_stream.counts.phrase_search import PhraseSearch
+from glove_stream.counts.phrases import MOST_WORDS
 from glove_stream.counts.rows import NO_ROW, Rows
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.view import CountsView, Position, position_of
@@ -43,6 +45,16 @@ class CountsWriter:
     def view(self) -> Iterator[CountsView]:
         with self.database.reading() as txn:
             yield CountsView(self.store, self.rows, txn)
+
+    def find_phrases(self, min_count: int) -> None:
+        """Search all of the stored text, and count what is found."""
+        for size in range(2, MOST_WORDS + 1):
+            self.store.workers.report("finding phrases", (size - 2) / (MOST_WORDS - 1))
+            with self.batch(min_count) as batch:
+                search = PhraseSearch(self.store, self.rows, batch.txn, size, min_count)
+                batch.add_phrases(search.run())
+                if size == MOST_WORDS:
+                    self.header.searched_churn = self.header.token_churn
 
     def save_header(self) -> None:
         with self.database.writing() as txn:

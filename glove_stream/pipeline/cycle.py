@@ -34,6 +34,10 @@ from glove_stream.training.tiles import Effort
 log = logging.getLogger(__name__)
 
 _PETTY_DEBT_CELLS = 1 << 18
+# A search for phrases reads all the text. Unless that is petty, it waits until 1/16 of the text is
+# new, or for idle time, of which it takes at most 1/16.
+_PETTY_TOKENS = 1 << 20
+_SEARCH_EVERY = 16
 
 
 class Pipeline:
@@ -50,6 +54,7 @@ class Pipeline:
         self.warnings: dict[str, str] = {}
         """By the path that each is about."""
         self._summary, self._is_in_cycle = CycleSummary(), False
+        self._next_search = 0.0
         self._published: tuple[str, str, float | None] | None = None
         with ExitStack() as stack:
             # Our own threads share the work out, repeatably.
@@ -82,9 +87,13 @@ class Pipeline:
         training, epochs = learner.is_behind or self._owes_rows, learner.owes_epochs
         is_whole = learner.is_founded and not training and not epochs
         is_tidying = self._owes_slide or self.intake.sweep.is_due
+        unsearched = header.token_churn - header.searched_churn
         return Owed(
             subtraction=self._is_subtracting or (is_tidying and not self._is_reading),
             reading=self._is_reading,
+            phrases=self.config.counts.phrases and bool(unsearched),
+            are_phrases_pressing=header.tokens <= max(_PETTY_TOKENS, _SEARCH_EVERY * unsearched),
+            may_search_when_idle=time.monotonic() >= self._next_search,
             training=training,
             epochs=epochs,
             debt=is_whole and bool(learner.debt),
@@ -108,6 +117,8 @@ class Pipeline:
             case Step.READ:
                 with self.batch() as batch:
                     self._summary.files += self.intake.read(batch)
+            case Step.FIND_PHRASES:
+                self._find_phrases()
             case Step.TRAIN if self._owes_rows:
                 with self.batch():
                     self.workers.report("admitting words")
@@ -180,6 +191,12 @@ class Pipeline:
     def _has_window(self) -> bool:
         expiry = self.header.expiry
         return bool(self.config.counts.keep_days or expiry.keep_days or expiry.waiting)
+
+    def _find_phrases(self) -> None:
+        start = time.monotonic()
+        with self._timed("ingest"):
+            self.counts.find_phrases(self._min_count)
+        self._next_search = start + _SEARCH_EVERY * (time.monotonic() - start)
 
     def _expire(self, batch: Batch) -> None:
         header, keep_days, intake = self.header, self.config.counts.keep_days, self.intake

@@ -72,6 +72,7 @@ class Publisher:
                 "words_seen": header.words_seen,
                 "vocabulary": len(contents.words) - contents.words.count(""),
                 "rows": len(contents.words),
+                "phrases": header.phrases,
                 "nonzeros": header.nonzeros,
             },
             "dates": self._dates(),
@@ -126,7 +127,13 @@ class Publisher:
         if not self._analogies and not self._similarities:
             return {}
         beat = self._store.workers.beat
-        evaluator = Evaluator(contents.words, contents.vectors, contents.counts, beat)
+        evaluator = Evaluator(
+            contents.words,
+            contents.vectors,
+            contents.counts,
+            beat,
+            has_phrases=bool(self._store.header.phrases),
+        )
         scores = {name: evaluator.analogy(each) for name, each in self._analogies.items()}
         for result in scores.values():
             del result["sections"]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 class Step(Enum):
     SUBTRACT = auto()
     READ = auto()
+    FIND_PHRASES = auto()
     TRAIN = auto()
     EPOCH = auto()
     CATCH_UP = auto()
@@ -19,6 +20,10 @@ class Owed(NamedTuple):
 
     subtraction: bool = False
     reading: bool = False
+    phrases: bool = False
+    """There is text that has not been searched for phrases."""
+    are_phrases_pressing: bool = False
+    may_search_when_idle: bool = False
     training: bool = False
     """The counts have changed since the model saw them."""
     epochs: bool = False
@@ -54,11 +59,14 @@ def next_step(owed: Owed, occasion: Occasion) -> Step | None:
     overdue = owed.checkpoint and owed.is_checkpoint_overdue
     pays_now = may_train and owed.debt and (is_final or owed.is_debt_petty)
     republishes = is_final or occasion.is_awaited or (occasion.may_republish and not owed.debt)
+    is_leisure = occasion.is_idle and occasion.may_republish and owed.may_search_when_idle
+    searches = is_final or owed.are_phrases_pressing or is_leisure
     in_order = (
         (Step.SUBTRACT, owed.subtraction),
         (Step.CHECKPOINT, overdue and (owed.epochs or pays_now)),
         (Step.EPOCH, may_train and owed.epochs),
         (Step.READ, owed.reading and not occasion.is_awaited),
+        (Step.FIND_PHRASES, owed.phrases and searches and not occasion.is_awaited),
         (Step.TRAIN, may_train and owed.training),
         (Step.CATCH_UP, pays_now),
         (Step.PUBLISH, owed.cycle_end or (owed.snapshot and republishes)),

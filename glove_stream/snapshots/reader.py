@@ -16,7 +16,7 @@ from glove_stream.snapshots import layout
 from glove_stream.snapshots.grams import sketch
 from glove_stream.snapshots.guessing import Speller
 from glove_stream.snapshots.similarity import most_frequent, nearest_rows, row_cosines, unit_rows
-from glove_stream.snapshots.words import Words, find_rows, named_rows
+from glove_stream.snapshots.words import Words, find_rows, join_phrases, named_rows
 from glove_stream.text.values import as_document, as_token, refuse_single
 
 if TYPE_CHECKING:
@@ -128,8 +128,8 @@ class Snapshot:
         return [(self.words[matches.rows[place]], float(chances[place])) for place in best]
 
     def tokenize(self, text: str) -> list[str]:
-        """Split text as it was split for counting."""
-        return tokenizer_of(self).tokenize(text)
+        """Split text as it was split for counting. The words of a known phrase are one token."""
+        return self._with_phrases(tokenizer_of(self).tokenize(text))
 
     def embed(self, texts: Iterable[Any], *, guess: bool = False) -> Floats:
         """For each string or list of tokens, the mean vector of its known tokens, or with `guess`
@@ -144,6 +144,7 @@ class Snapshot:
                 tokens = tokenizer.tokenize(document)
             else:
                 tokens = [tokenizer.normalize_ready(clean_ready_token(each)) for each in document]
+            tokens = self._with_phrases(tokens)
             if guess:
                 vectors = self.guess(each for each in tokens if each and not tokenizer.drops(each))
             else:
@@ -231,6 +232,9 @@ class Snapshot:
         sketches = self._arrays["sketches"] if "sketches" in self._arrays else sketch(self.words)
         return Speller(self.words, np.asarray(self.counts), np.asarray(sketches))
 
+    def _with_phrases(self, tokens: list[str]) -> list[str]:
+        return join_phrases(self.words, tokens) if has_phrases(self) else tokens
+
     def _in_known_case(self, word: str) -> str:
         is_lowered = self.manifest["settings"]["tokens"]["lowercase"] and word not in self
         return word.lower() if is_lowered else word
@@ -260,6 +264,10 @@ def tokenizer_of(snapshot: Snapshot) -> "Tokenizer":
     if (rule := settings.get("rule", 1)) not in RULES:
         raise SnapshotError(f"{snapshot.path} uses token rule {rule}; upgrade glove-stream")
     return Tokenizer(settings["mode"], settings["lowercase"], rule, settings.get("drop", ""))
+
+
+def has_phrases(snapshot: Snapshot) -> bool:
+    return bool(snapshot.manifest["totals"].get("phrases"))
 
 
 def frequent_rows(snapshot: Snapshot, top: int | None = None) -> Longs:

@@ -68,6 +68,19 @@ def find_rows(known: Words, words: Iterable[str]) -> Longs:
     return rows
 
 
+def join_phrases(known: Words, tokens: list[str]) -> list[str]:
+    """From the left, the longest known phrase at each place becomes one token."""
+    sizes = np.ones(len(tokens), np.int64)
+    for size in (2, 3):
+        runs = (" ".join(tokens[start : start + size]) for start in range(len(tokens) - size + 1))
+        sizes[np.flatnonzero(find_rows(known, runs) >= 0)] = size
+    joined, start = [], 0
+    while start < len(tokens):
+        joined.append(" ".join(tokens[start : start + sizes[start]]))
+        start += sizes[start]
+    return joined
+
+
 def named_rows(known: Words) -> Array:
     """True for each row that has a word in this snapshot."""
     return np.diff(known._offsets) > 1

@@ -56,6 +56,9 @@ class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     word_ids: int = 0
     free_ids: int = 0
     words_seen: int = 0
+    phrases: int = 0
+    searched_churn: int = 0
+    """The `token_churn` when phrases were last looked for."""
     rows: int = 0
     retired_rows: int = 0
     """Those whose word has no text left and no pretrained vector."""

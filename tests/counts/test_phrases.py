@@ -1,0 +1,133 @@
+import json
+import math
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+from glove_stream.counts.phrase_search import LEAST_COUNT, LEAST_SCORE
+
+from glove_stream.errors import GloveStreamError
+from glove_stream.pipeline.commands import Retrain
+from tests.support import TOPICS, slow_counts, topical_text
+
+PLANTED = ["new york", "new york times", "san jose", "ha ha"]
+
+
+def planted_lines(seed, count, phrases=PLANTED, longest=14):
+    rng, words = random.Random(seed), [f"w{n}" for n in range(60)] + ["new", "times"]
+    return [" ".join(rng.choices(words + phrases, k=rng.randrange(longest))) for _ in range(count)]
+
+
+def uses_of(lines, size):
+    return [
+        (" ".join(words[n : n + size]), words[:n], words[n + size :])
+        for words in map(str.split, lines)
+        for n in range(len(words) - size + 1)
+    ]
+
+
+def slow_phrases(lines):
+    counts = Counter(text for size in (1, 2, 3) for text, _, _ in uses_of(lines, size))
+    tokens, found = len(uses_of(lines, 1)), set()
+    for size in (2, 3):
+        for text in {text for text, _, _ in uses_of(lines, size) if counts[text] >= LEAST_COUNT}:
+            for first, second in (text.split(" ", 1), text.rsplit(" ", 1)):
+                ratio = counts[text] * tokens / counts[first] / counts[second]
+                is_strong = math.log(ratio) >= LEAST_SCORE * math.log(tokens / counts[text])
+                if is_strong and all(" " not in part or part in found for part in (first, second)):
+                    found.add(text)
+    return {text: counts[text] for text in found}
+
+
+def slow_counts_with(phrases, lines, blocked=()):
+    counts = Counter(slow_counts(lines, blocked=blocked))
+    for text, before, after in uses_of(lines, 2) + uses_of(lines, 3):
+        for side in (before[::-1], after) if text in phrases else ():
+            for distance, word in enumerate(side[:10], 1):
+                if word not in blocked:
+                    counts[min(text, word), max(text, word)] += 2520 // distance
+    return dict(counts)
+
+
+def known_phrases(site):
+    with site.store() as (store, txn):
+        ids = store.phrases.ids
+        counts = store.frequencies_of(txn, ids).tolist()
+        return dict(zip(store.vocabulary.spellings(txn, ids), counts, strict=True))
+
+
+@pytest.fixture
+def site(site):
+    site.configure(counts={"phrases": True}, training={"epochs": 2})
+    return site
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_phrases_and_their_counts_match_the_definition(site, small_parts, small_batches, seed):
+    lines = planted_lines(seed, 150) + planted_lines(seed, 2, longest=900)
+    site.write("a", "\n".join(lines))
+    found = known_phrases(site.once())
+    assert found == slow_phrases(lines) and found.keys() >= set(PLANTED)
+    assert site.counts() == slow_counts_with(found, lines) and not site.faults()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_counts_stay_exact_as_text_and_phrases_come_and_go(site, small_parts, seed):
+    rng, files = random.Random(seed), {}
+    site.configure(counts={"keep_days": 3, "min_count": 2})
+    for day in range(1, 9):
+        lines = [*planted_lines(rng.random(), 60, rng.sample(PLANTED, 2)), f"once{day} w1"]
+        files[f"2020-01-0{day}"] = lines
+        site.write(f"2020-01-0{day}", "\n".join(lines))
+        files.pop(f"2020-01-0{day - 4}", None)
+        site.once()
+        if day == 6:
+            site.forget("2020-01-04")
+            del files["2020-01-04"]
+        held = [line for each in files.values() for line in each]
+        assert site.counts() == slow_counts_with(known_phrases(site), held)
+    site.submit(Retrain(site.settings.training, new_space=True))
+    assert all(known_phrases(site).values()) and not site.faults()
+
+
+def test_a_purged_word_takes_its_phrases_along(site):
+    lines = planted_lines(0, 200)
+    site.write("a", "\n".join(lines))
+    site.once().forget(words=["York", "san jose"])
+    site.write("b", "\n".join(more := planted_lines(1, 50)))
+    found = known_phrases(site.once())
+    assert "ha ha" in found and "san jose" not in found and "san" in site.snapshot()
+    assert not any("york" in word for word in [*found, *site.snapshot()])
+    assert site.counts() == slow_counts_with(found, lines + more, ["york"]) and not site.faults()
+
+
+def test_a_ready_token_may_spell_a_phrase(site):
+    site.write("a", "\n".join(lines := planted_lines(0, 200)))
+    site.write("b", json.dumps({"text": ["san", "jose", "san jose", "new york", "w1"]}) + "\n")
+    site.once().forget("b")
+    assert site.counts() == slow_counts_with(known_phrases(site), lines) and not site.faults()
+
+
+def test_a_late_phrase_gets_its_whole_history_and_the_reader_knows_it(site):
+    site.configure(counts={"phrases": False}, training={"epochs": 10})
+    topics = TOPICS | {"rivers": [*TOPICS["rivers"], "rio grande"]}
+    site.write("a", text := topical_text(0, topics=topics))
+    before = site.once().snapshot()
+    site.configure(counts={"phrases": True})
+    snapshot = site.once().snapshot()
+    assert (snapshot.counts[: len(before)] == before.counts).all()
+    (found,) = (each for each in site.json("phrases") if each["phrase"] == "rio grande")
+    assert found["count"] == text.count("rio grande") and found["score"] == 1
+    near = {each["word"] for each in site.json("similar", "Rio Grande", "--top", 5)}
+    assert near <= {*TOPICS["rivers"], "rio", "grande"}
+    assert snapshot.tokenize("Cat Rio Grande rio") == ["cat", "rio grande", "rio"]
+    assert np.allclose(snapshot.embed(["Rio Grande", ["rio", "grande"]]), snapshot["rio grande"])
+    assert "\nrio_grande " in site.run("export", "-").stdout
+    assert site.json("timeline", "rio grande")[0]["count"] == found["count"]
+
+
+def test_flat_weighting_has_no_phrases(site):
+    site.configure(counts={"weighting": "flat"})
+    with pytest.raises(GloveStreamError, match="order of words"):
+        site.once()
