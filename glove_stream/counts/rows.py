@@ -40,11 +40,17 @@ class Rows:
     @property
     def is_present(self) -> Bools:
         """Whether there is anything to learn a row's vector from."""
-        return self._with_pretrained(self.partners > 0)
+        return (self.partners > 0) | self.are_among(self.pretrained.ids)
 
     @property
     def is_retired(self) -> Bools:
-        return ~self._with_pretrained(self.frequencies > 0)
+        return (self.frequencies == 0) & ~self.are_among(self.pretrained.ids)
+
+    def are_among(self, ids: Ids) -> Bools:
+        """By row. All the ids have rows."""
+        chosen = np.zeros(len(self), np.bool_)
+        chosen[self.row_of[ids]] = True
+        return chosen
 
     def cover(self, word_ids: int) -> None:
         if added := word_ids - len(self.row_of):
@@ -75,7 +81,3 @@ class Rows:
             self.words[row] = word
             self.stand_ins = [other for other in self.stand_ins if other != word_id]
             _LINES.write(txn, row, [f"{word_id}\t{word}"])
-
-    def _with_pretrained(self, chosen: Bools) -> Bools:
-        chosen[self.row_of[self.pretrained.ids]] = True
-        return chosen

@@ -56,6 +56,8 @@ class CountsView:
         purged = rows.row_of[store.vocabulary.purged]
         self.purged_rows: Ids = purged[purged != NO_ROW]
         self.trainable = store.header.trainable
+        self.is_phrase = rows.are_among(store.phrases.ids) if store.phrases else None
+        """By row."""
         held = rows.row_of[rows.pretrained.ids].astype(np.int64)
         evidence = rows.frequencies[held] * (rows.partners[held] > 0)
         self.anchors = Anchors(held, rows.pretrained.vectors, evidence)

@@ -12,7 +12,7 @@ from glove_stream.machine.arrays import Floats
 from glove_stream.snapshots.grams import SketchCache
 from glove_stream.snapshots.writer import Contents
 from glove_stream.training.model import Model
-from glove_stream.training.spelling import Spelling
+from glove_stream.training.spelling import PhraseRows, Spelling
 from glove_stream.training.whitening import fit_whitening
 
 _SPELLING = 3.0
@@ -22,7 +22,7 @@ _WHITENING = 0.125
 class ContentsMaker:
     def __init__(self, config: Config, counts: CountsWriter) -> None:
         self._config, self._header, self._rows = config, counts.header, counts.rows
-        self._workers = counts.store.workers
+        self._store, self._workers = counts.store, counts.store.workers
         self._sketches = SketchCache()
         self._spelling: Spelling | None = None
 
@@ -51,7 +51,9 @@ class ContentsMaker:
         rows, is_present = self._rows, self._rows.is_present
         counts, words = rows.frequencies * is_present, rows.words.copy()
         sums, context_vectors, biases = model.means
-        whitening = fit_whitening(sums, counts, self.settings)
+        whitening = fit_whitening(
+            sums, counts * ~rows.are_among(self._store.phrases.ids), self.settings
+        )
         vectors: Floats = whitening.apply(sums, self._workers)
         blank = np.flatnonzero(~is_present)
         if len(blank):
@@ -69,10 +71,11 @@ class ContentsMaker:
         optional = {"sketches": self._sketches.of(contents.words)}
         if strength := self.settings.spelling:
             spelling = self._spelling_of(model)
+            given = self._phrase_rows(model), contents.vectors, contents.counts
             if progress.spelled_revision != progress.revision:
-                spelling.refit(self._rows.words, contents.vectors, contents.counts)
+                spelling.refit(self._rows.words, *given)
                 progress.spelled_revision = progress.revision = uuid.uuid4().hex
-            optional |= spelling.mix_into(contents.vectors, contents.counts, strength)
+            optional |= spelling.mix_into(*given, strength)
         else:
             self._spelling, model.residuals = None, np.zeros((0, model.dim), np.float32)
             progress.spelled_revision = ""
@@ -80,5 +83,11 @@ class ContentsMaker:
 
     def _spelling_of(self, model: Model) -> Spelling:
         if self._spelling is None or self._spelling.model is not model:
-            self._spelling = Spelling(model, self._rows.words[: model.rows], self._workers)
+            words = self._rows.words[: model.rows]
+            self._spelling = Spelling(model, words, self._phrase_rows(model), self._workers)
         return self._spelling
+
+    def _phrase_rows(self, model: Model) -> PhraseRows:
+        phrases, row_of = self._store.phrases, self._rows.row_of
+        rows, parts = row_of[phrases.ids], np.where(phrases.words < 0, -1, row_of[phrases.words])
+        return PhraseRows(rows[rows < model.rows], parts[rows < model.rows])

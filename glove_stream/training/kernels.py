@@ -56,6 +56,9 @@ class Step(NamedTuple):
     l2: float
     unseen_weight: float
     sample_floor: float
+    word_gate: float = _ONE
+    context_gate: float = _ONE
+    """0 leaves that side as it is."""
 
 
 @helper
@@ -95,15 +98,15 @@ def _sigmoid(x: float) -> float:
 
 
 @helper
-def _row_step(rows: Floats, at: int, error: float, push: float, rate: float) -> float:
+def _row_step(rows: Floats, at: int, error: float, push: float, rate: float, gate: float) -> float:
     """Update a row's bias and sums; return its vector's rate. `push` is its mean squared step."""
-    scalars = np.uint64(at)
-    vector_sum = rows[scalars + np.uint64(VECTOR_SUM)] + push
+    scalars, error = np.uint64(at), gate * error
+    vector_sum = rows[scalars + np.uint64(VECTOR_SUM)] + gate * push
     bias_sum = rows[scalars + np.uint64(BIAS_SUM)]
     rows[scalars] -= BIAS_RATE * error / math.sqrt(bias_sum)
     rows[scalars + np.uint64(VECTOR_SUM)] = vector_sum
     rows[scalars + np.uint64(BIAS_SUM)] = bias_sum + error * error
-    return rate / math.sqrt(vector_sum)
+    return gate * rate / math.sqrt(vector_sum)
 
 
 @helper
@@ -124,8 +127,8 @@ def _visit(
     error = weight * miss
     rate = step.learning_rate
     push = error * error * step.sum_gain
-    w_rate = _row_step(words, w + width, error, push * lane_sum(cc), rate)
-    c_rate = _row_step(contexts, c + width, error, push * lane_sum(ww), rate)
+    w_rate = _row_step(words, w + width, error, push * lane_sum(cc), rate, step.word_gate)
+    c_rate = _row_step(contexts, c + width, error, push * lane_sum(ww), rate, step.context_gate)
 
     w_keep, w_pull = spread(_ONE - step.l2 * weight * w_rate), spread(-w_rate * error)
     c_keep, c_pull = spread(_ONE - step.l2 * weight * c_rate), spread(-c_rate * error)
@@ -161,9 +164,9 @@ def _visit_with_unseen(
     scale = step.sum_gain
     push, u_push, w_norm = scale * error * error, scale * excess * excess, lane_sum(ww)
     w_push = push * lane_sum(cc) + u_push * lane_sum(uu)
-    w_rate = _row_step(words, w + width, error + excess, w_push, rate)
-    c_rate = _row_step(contexts, c + width, error, push * w_norm, rate)
-    u_rate = _row_step(contexts, u + width, excess, u_push * w_norm, rate)
+    w_rate = _row_step(words, w + width, error + excess, w_push, rate, step.word_gate)
+    c_rate = _row_step(contexts, c + width, error, push * w_norm, rate, step.context_gate)
+    u_rate = _row_step(contexts, u + width, excess, u_push * w_norm, rate, step.context_gate)
 
     w_keep, w_pull = spread(_ONE - step.l2 * weight * w_rate), spread(-w_rate * error)
     c_keep, c_pull = spread(_ONE - step.l2 * weight * c_rate), spread(-c_rate * error)

@@ -1,8 +1,10 @@
 """Turning rare words towards what their spelling predicts. `docs/design.md` gives the method."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from glove_stream.machine.arrays import Array, Floats, Longs
+from glove_stream.machine.arrays import Array, Floats, Ids, Longs
 from glove_stream.machine.workers import Workers
 from glove_stream.snapshots.grams import hashed_grams
 from glove_stream.training import spelling_kernels as kernels
@@ -19,24 +21,35 @@ _REBUILDING_GROWTH = 1.1
 _ROWS_AT_ONCE = 16384
 
 
+class PhraseRows(NamedTuple):
+    """A phrase stays out of the regression, and leans on its words instead."""
+
+    rows: Ids = np.empty(0, np.int32)
+    parts: Ids = np.empty((0, 3), np.int32)
+    """The rows of its words, or -1."""
+
+
 class Spelling:
     """The model holds the residuals. All else follows from them, and is kept here for speed."""
 
-    def __init__(self, model: Model, words: list[str], workers: Workers) -> None:
+    def __init__(
+        self, model: Model, words: list[str], phrases: PhraseRows, workers: Workers
+    ) -> None:
         self.model, self._workers = model, workers
-        self._rebuild(words)
+        self._rebuild(words, phrases)
 
-    def refit(self, words: list[str], vectors: Floats, counts: Longs) -> None:
+    def refit(self, words: list[str], phrases: PhraseRows, vectors: Floats, counts: Longs) -> None:
         """Follow the rows that have moved. A row of zeros drops out of the regression."""
         if len(words) > _REBUILDING_GROWTH * self._rows_at_rebuild:
-            self._rebuild(words)
-        self._add_rows(_distinct_grams(words[len(self._fits) :]), len(words))
-        weights = _weights(vectors, counts)
+            self._rebuild(words, phrases)
+        self._add_rows(_distinct_grams(words, phrases, len(self._fits)), len(words))
+        weights = _weights(vectors, counts, phrases)
         state, steps = (vectors, weights, self.model.residuals, self._fits), np.empty_like(weights)
         self._workers.map(
             lambda some: kernels.measure_steps(*(a[some] for a in (*state, steps))),
             _slices(len(words)),
         )
+        steps[phrases.rows] = 0
         moved = np.flatnonzero(steps > _LEAST_MOVE * weights / (1 + weights) + 1e-20)
         random = np.random.default_rng(0)
         for _ in range(_SWEEPS):
@@ -44,11 +57,15 @@ class Spelling:
             for some in _slices(len(moved)):
                 self._workers.beat()
                 kernels.refit(moved[some], self._grams, *state)
+        kernels.compose(*phrases, vectors, self.model.residuals)
+        self.model.residuals[phrases.rows[weights[phrases.rows] == 0]] = 0
 
-    def mix_into(self, vectors: Floats, counts: Longs, strength: float) -> dict[str, Array]:
+    def mix_into(
+        self, phrases: PhraseRows, vectors: Floats, counts: Longs, strength: float
+    ) -> dict[str, Array]:
         """Change the vectors in place. Returns the arrays by which a reader can undo that."""
         lean = strength * _HALVING_COUNT / (_HALVING_COUNT + counts)
-        weights = _weights(vectors, counts)
+        weights = _weights(vectors, counts, phrases)
         # A row's fit is its direction less residual / weight.
         pulls = np.divide(lean / (1 + lean), weights, np.zeros_like(weights), where=weights > 0)
         shifts, scales = np.empty(vectors.shape, np.int8), np.empty((len(vectors), 2), np.float32)
@@ -56,9 +73,9 @@ class Spelling:
         self._workers.map(lambda some: kernels.mix(*(a[some] for a in arrays)), _slices(len(pulls)))
         return {"spelling_shifts": shifts, "spelling_scales": scales}
 
-    def _rebuild(self, words: list[str]) -> None:
+    def _rebuild(self, words: list[str], phrases: PhraseRows) -> None:
         """Give a vector to each n-gram that two words share. Any other is a word's own."""
-        found, dim = _distinct_grams(words), self.model.dim
+        found, dim = _distinct_grams(words, phrases), self.model.dim
         hashes = np.sort(found[1])
         self._shared = _without_repeats(hashes[1:][hashes[1:] == hashes[:-1]])
         self._rows_at_rebuild, self._fits = len(words), np.empty((0, dim), np.float32)
@@ -82,16 +99,22 @@ class Spelling:
         self.model.residuals = _lengthened(self.model.residuals, rows)
 
 
-def _weights(vectors: Floats, counts: Longs) -> Floats:
+def _weights(vectors: Floats, counts: Longs, phrases: PhraseRows) -> Floats:
     """Frequent words teach the n-grams more, since their vectors are surer."""
     is_present = np.einsum("ij,ij->i", vectors, vectors) > 0
     logs = np.log1p(np.maximum(counts, 1)) * is_present
-    return np.square(logs * is_present.sum() / max(logs.sum(), 1e-30)).astype(np.float32)
+    logs[phrases.rows] = 0
+    weights = np.square(logs * np.count_nonzero(logs) / max(logs.sum(), 1e-30), dtype=np.float32)
+    weights[phrases.rows] = is_present[phrases.rows]
+    return weights
 
 
-def _distinct_grams(words: list[str]) -> tuple[Longs, Longs]:
-    """The place of the word and the hash of the n-gram, in that order."""
-    places, hashes = hashed_grams(words, GRAM_SIZES)
+def _distinct_grams(words: list[str], phrases: PhraseRows, first: int = 0) -> tuple[Longs, Longs]:
+    """For the rows from `first` on, the place among them and the n-gram's hash, in that order."""
+    some = words[first:]
+    for row in phrases.rows[phrases.rows >= first].tolist():
+        some[row - first] = ""
+    places, hashes = hashed_grams(some, GRAM_SIZES)
     both = _without_repeats(np.sort(places << 32 | hashes))
     return both >> 32, both & 0xFFFFFFFF
 

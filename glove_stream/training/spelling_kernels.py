@@ -120,3 +120,19 @@ def mix(vectors: Floats, residuals: Floats, pulls: Floats, shifts: Array, scales
         for k in range(len(vector)):
             vector[k] /= shrinking
         scales[row, 0], scales[row, 1] = shrinking, amount
+
+
+@kernel
+def compose(rows: Ids, parts: Ids, vectors: Floats, residuals: Floats) -> None:
+    """Give phrases the residuals that lead to the direction of their words' sum. -1 is no word."""
+    for index in range(len(rows)):
+        vector, residual = vectors[rows[index]], residuals[rows[index]]
+        residual[:] = 0
+        for part in parts[index]:
+            if part >= 0:
+                scale = float32(1) / _length(vectors[part])
+                for k in range(len(vector)):
+                    residual[k] += scale * vectors[part, k]
+        own, joint = float32(1) / _length(vector), float32(1) / _length(residual)
+        for k in range(len(vector)):
+            residual[k] = own * vector[k] - joint * residual[k]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from glove_stream.machine.arrays import Array, Ids, Longs
+from glove_stream.machine.arrays import Array, Bools, Ids, Longs
 from glove_stream.machine.intrinsics import scramble
 from glove_stream.machine.jit import kernel
 
@@ -27,6 +27,22 @@ def to_pairs(keys: Longs, values: Longs, row_of: Ids, unit: int, seed: int, pair
         pair.first, pair.second = high ^ swap, low ^ swap
         pair["count"] = values[index] / unit
         size += (high | low >= 0) & (values[index] > 0)
+    return size
+
+
+@kernel
+def phrases_last(pairs: Array, is_phrase: Bools) -> int:
+    """Move the pairs with a phrase to the end, with the phrase first. Return where they start."""
+    size = 0
+    for index in range(len(pairs)):
+        pair, front = pairs[index], pairs[size]
+        first, second, count = pair.first, pair.second, pair["count"]
+        if is_phrase[second]:
+            pair.first, pair.second = second, first
+        elif not is_phrase[first]:
+            pair.first, pair.second, pair["count"] = front.first, front.second, front["count"]
+            front.first, front.second, front["count"] = first, second, count
+            size += 1
     return size
 
 

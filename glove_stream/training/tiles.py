@@ -1,6 +1,7 @@
 """Cells arranged so that threads never share a row and results do not depend on their number."""
 
 import operator
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from glove_stream.config import Training
 from glove_stream.counts.cells import Cells
-from glove_stream.machine.arrays import Array, Ids, Longs
+from glove_stream.machine.arrays import Array, Bools, Ids, Longs
 from glove_stream.machine.jit import float32
 from glove_stream.machine.workers import Workers
 from glove_stream.training import kernels, tile_kernels
@@ -101,9 +102,17 @@ class Tiles:
         workers.map(shuffle, range(groups))
         self._flipped = False
 
-    def train(self, model: Model, seen: Longs, pace: float = 1.0) -> Effort:
-        """Visit every cell once, the other way round from last time."""
+    def train(
+        self, model: Model, seen: Longs, pace: float = 1.0, first_only: bool = False
+    ) -> Effort:
+        """Visit every cell once, the other way round from last time.
+
+        With `first_only`, the second row of each pair stays as it is.
+        """
         groups, step = model.layout.groups, make_step(self._settings, model.dim, pace)
+        if first_only:
+            word_gate, context_gate = float32(not self._flipped), float32(self._flipped)
+            step = step._replace(word_gate=word_gate, context_gate=context_gate)
         seeds = self._random.integers(1 << 62, size=groups * groups)
         sums = np.zeros((groups * groups, 2))
         threads = min(self._workers.threads, groups)
@@ -135,3 +144,25 @@ class Tiles:
         self._flipped = not self._flipped
         doubled_loss, visits = sums.sum(axis=0)
         return Effort(len(self.cells), int(visits), float(doubled_loss) / 2, self._blank_loss)
+
+
+class Load:
+    """Cells in memory. Phrases learn from words, but words never from phrases, which harms them."""
+
+    def __init__(
+        self, pairs: list[Array], is_phrase: Bools | None, make: Callable[[list[Array]], Tiles]
+    ) -> None:
+        self._of_phrases: Tiles | None = None
+        if is_phrase is not None:
+            cuts = [(some, tile_kernels.phrases_last(some, is_phrase)) for some in pairs]
+            pairs = [some[:cut] for some, cut in cuts]
+            self._of_phrases = make([some[cut:] for some, cut in cuts])
+        self._of_words = make(pairs)
+        self.size = len(self._of_words.cells)
+
+    def train(self, model: Model, seen: Longs, pace: float, with_phrases: bool) -> Effort:
+        effort = self._of_words.train(model, seen, pace)
+        if self._of_phrases and with_phrases:
+            for _ in range(2):  # once for their word vectors, and once for their context vectors
+                effort = effort.plus(self._of_phrases.train(model, seen, pace, first_only=True))
+        return effort

@@ -22,7 +22,7 @@ from glove_stream.machine.workers import Workers
 from glove_stream.training import anchoring, tiles
 from glove_stream.training.model import Model, Progress
 from glove_stream.training.seen import SeenTable
-from glove_stream.training.tiles import Effort, Tiles
+from glove_stream.training.tiles import Effort, Load, Tiles
 
 EPOCH_BLEND = 0.3
 # Each pair is for a mature model, then for one that its text has outgrown; see `_eased`.
@@ -32,6 +32,8 @@ DEBT_FACTORS = (1.0, 2.0)
 SLICE_CELLS = 1 << 22
 _MAX_TILE_CELLS = 1 << 27  # keeps the steps between two chances to stop short
 _PASSES_PER_LOAD = 2
+_PHRASE_EPOCHS = 3
+"""From nothing, phrases join this late. Among words that have settled, they learn fast."""
 _NEW_WORDS_AT_ONCE = 4096
 _MOST_HISTORY_VISITS = 16
 _PETTY_CELLS = 1 << 16
@@ -48,7 +50,7 @@ class Trainer:
         self._seen = SeenTable(spill_dir, settings.memory_mb)
         self._cell_limit = min(_MAX_TILE_CELLS, (settings.memory_mb << 20) // tiles.BYTES_PER_CELL)
         self._random = np.random.default_rng(settings.seed)
-        self._whole_store: tuple[int, Tiles] | None = None
+        self._whole_store: tuple[int, Load] | None = None
         """Kept from one epoch to the next, with the batch at which it was loaded."""
 
     def new_model(self, counts: CountsView, space: str) -> Model:
@@ -153,20 +155,20 @@ class Trainer:
         self.ready_seen_table(counts)
         passes, effort = min(_PASSES_PER_LOAD, most_passes), Effort()
         for part in self._random.permutation(parts).tolist():
-            loaded = self._tiles(model, self._sample(counts, part, parts))
+            loaded = self._load(model, counts, self._sample(counts, part, parts))
             for _ in range(passes):
                 effort = effort.plus(self._pass(model, counts, loaded))
             del loaded
         return passes, effort
 
-    def _load_whole_store(self, model: Model, counts: CountsView) -> Tiles:
+    def _load_whole_store(self, model: Model, counts: CountsView) -> Load:
         if self._whole_store is None or self._whole_store[0] != counts.position.batch:
             self._whole_store = None  # frees its memory first
             self._prepare(model, counts)
             pairs = self._sample(counts, 0, 1)
             if self._settings.unseen_weight:
                 self._seen.rebuild(pairs, counts.nonzeros)
-            self._whole_store = counts.position.batch, self._tiles(model, pairs)
+            self._whole_store = counts.position.batch, self._load(model, counts, pairs)
         model.progress.revision = uuid.uuid4().hex
         return self._whole_store[1]
 
@@ -174,7 +176,7 @@ class Trainer:
         self._prepare(model, counts)
         self.ready_seen_table(counts)
         pairs, share = self._next_sample(model, counts, min(size, SLICE_CELLS, self._cell_limit))
-        return self._pass(model, counts, self._tiles(model, pairs)), share
+        return self._pass(model, counts, self._load(model, counts, pairs)), share
 
     def _histories(self, counts: CountsView, first_row: int, changed: int) -> Iterator[_Fresh]:
         """New words start from nothing, so their cells come many times over, within a budget."""
@@ -194,7 +196,7 @@ class Trainer:
 
         def train_load() -> Effort:
             sample = self._next_sample(model, counts, replayed)[0] if replayed >= 1 else []
-            return self._pass(model, counts, self._tiles(model, load + sample))
+            return self._pass(model, counts, self._load(model, counts, load + sample))
 
         for cells, visits in fresh:
             step = int(cells.size * (1 + replay) // self._cell_limit) + 1
@@ -218,17 +220,20 @@ class Trainer:
         model.progress.stripe += 1
         return self._sample(counts, model.progress.stripe % parts, parts), 1 / parts
 
-    def _pass(self, model: Model, counts: CountsView, loaded: Tiles) -> Effort:
-        pace = 1.0 if model.progress.is_founding else _eased(model, counts, PACES)
-        anchoring.pull(model, counts.anchors, len(loaded.cells) / max(1, counts.trainable))
-        return loaded.train(model, self._seen.bits, pace)
+    def _pass(self, model: Model, counts: CountsView, loaded: Load) -> Effort:
+        progress = model.progress
+        pace = 1.0 if progress.is_founding else _eased(model, counts, PACES)
+        is_early = self._settings.epochs - progress.epochs_done > _PHRASE_EPOCHS
+        anchoring.pull(model, counts.anchors, loaded.size / max(1, counts.trainable))
+        return loaded.train(model, self._seen.bits, pace, not (progress.is_founding and is_early))
 
     def _sample(self, counts: CountsView, part: int, parts: int) -> list[Array]:
         convert = partial(_pairs, counts, tiles.draw_seed(self._random))
         return list(counts.sample(part, parts, convert))
 
-    def _tiles(self, model: Model, pairs: list[Array]) -> Tiles:
-        return Tiles(pairs, model.layout.groups, self._settings, self._random, self._workers)
+    def _load(self, model: Model, counts: CountsView, pairs: list[Array]) -> Load:
+        given = model.layout.groups, self._settings, self._random, self._workers
+        return Load(pairs, counts.is_phrase, lambda some: Tiles(some, *given))
 
 
 def _pairs(counts: CountsView, seed: int, cells: Cells) -> Array:

@@ -5,10 +5,11 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from glove_stream.counts.phrase_search import LEAST_COUNT, LEAST_SCORE
 
+from glove_stream.counts.phrase_search import LEAST_COUNT, LEAST_SCORE
 from glove_stream.errors import GloveStreamError
 from glove_stream.pipeline.commands import Retrain
+from glove_stream.snapshots.similarity import unit_rows
 from tests.support import TOPICS, slow_counts, topical_text
 
 PLANTED = ["new york", "new york times", "san jose", "ha ha"]
@@ -131,3 +132,15 @@ def test_flat_weighting_has_no_phrases(site):
     site.configure(counts={"weighting": "flat"})
     with pytest.raises(GloveStreamError, match="order of words"):
         site.once()
+
+
+def test_a_phrase_leans_on_its_words(site):
+    site.configure(training={"spelling": 0})
+    site.write("a", "\n".join(planted_lines(0, 300)))
+    plain = site.once().snapshot()
+    site.configure(training={"spelling": 3})
+    spelled = site.once().snapshot()
+    own, parts = unit_rows(plain["san jose"]), unit_rows(plain.lookup(["san", "jose"])[0])
+    lean = 3000 / (1000 + known_phrases(site)["san jose"])
+    expected = unit_rows(own + lean * unit_rows(parts.sum(axis=0)))
+    assert np.allclose(unit_rows(spelled["san jose"]), expected, atol=0.02)

@@ -171,3 +171,18 @@ def test_the_running_mean_moves_each_row_by_its_share_of_new_training():
     shares = np.minimum(1, 6 * fresh / (9 + fresh))
     np.testing.assert_allclose(model.means.vectors, old + shares[:, None], atol=1e-5)
     assert (model.means.vectors[0] == old[0]).all()
+
+
+def test_phrases_learn_from_words_and_leave_them_as_they_are():
+    rng, is_phrase = np.random.default_rng(0), np.arange(ROWS) >= 40
+    first, second = np.nonzero((is_phrase[:, None] != is_phrase) & (rng.random((ROWS, ROWS)) < 0.2))
+    pairs = as_pairs([0, *first, 2], [1, *second, 3], np.full(len(first) + 2, 5.0))
+    model, seen = random_model(9, rng), seen_table(pairs)
+    before = model.get_rows(slice(0, ROWS))
+    load = tiles.Load(
+        [pairs], is_phrase, lambda some: tiles.Tiles(some, 8, Training(), rng, Workers(1))
+    )
+    assert load.train(model, seen, 1.0, with_phrases=True).cells == 2 + 2 * len(first)
+    changed = (model.get_rows(slice(0, ROWS)) != before)[:, [0, 9 + kernels.SCALARS]]
+    assert changed[is_phrase].all()
+    assert np.flatnonzero(changed[~is_phrase].any(axis=1)).tolist() == [0, 1, 2, 3]

@@ -14,6 +14,7 @@ from glove_stream.training import spelling
 from glove_stream.training.model import Model, Progress
 from tests.support import TOPICS, QuickSite, topical_text
 
+NONE = spelling.PhraseRows()
 STEMS = {"animals": "beast", "colours": "paint", "metals": "smelt", "rivers": "flood"}
 FAMILIES = {topic: [STEMS[topic] + word for word in words] for topic, words in TOPICS.items()}
 
@@ -46,9 +47,12 @@ def planted():
 
 def test_the_mix_is_that_of_the_exact_regression_and_can_be_undone(planted):
     words, vectors, counts = planted
-    fitted, mixed = spelling.Spelling(Model(7, Progress("")), words, Workers(2)), vectors.copy()
-    fitted.refit(words, vectors, counts)
-    shifts, scales = fitted.mix_into(mixed, counts, 3.0).values()
+    fitted, mixed = (
+        spelling.Spelling(Model(7, Progress("")), words, NONE, Workers(2)),
+        vectors.copy(),
+    )
+    fitted.refit(words, NONE, vectors, counts)
+    shifts, scales = fitted.mix_into(NONE, mixed, counts, 3.0).values()
     lean = 3000 / (1000 + counts[:, None])
     expected = unit_rows(vectors) + lean * exact_fit(words, vectors, counts)
     assert (
@@ -61,12 +65,12 @@ def test_the_mix_is_that_of_the_exact_regression_and_can_be_undone(planted):
 def test_an_update_fits_only_the_rows_that_moved_came_or_went(planted):
     words, vectors, counts = planted
     model = Model(7, Progress(""))
-    fitted = spelling.Spelling(model, words[:-1], Workers(2))
-    fitted.refit(words[:-1], vectors[:-1], counts[:-1])
+    fitted = spelling.Spelling(model, words[:-1], NONE, Workers(2))
+    fitted.refit(words[:-1], NONE, vectors[:-1], counts[:-1])
     before = model.residuals.copy()
     vectors += 0.001
     vectors[3], vectors[5] = -vectors[3], 0
-    fitted.refit(words, vectors, counts)
+    fitted.refit(words, NONE, vectors, counts)
     assert np.flatnonzero((model.residuals[:-1] != before).any(axis=1)).tolist() == [3, 5]
     assert model.residuals[-1].any() and not model.residuals[5].any()
 
