@@ -138,8 +138,10 @@ class Batch:
         """Count new phrases in the stored text, and from now on in all that comes or goes."""
         self._merge()
         store, txn, header = self.store, self.txn, self.store.header
-        rows = (self._rows.row_of[ids[ids != NO_WORD]] for ids in records["words"])
-        words = [" ".join(self._rows.words[row] for row in each) for each in rows]
+        parts = np.where(records["words"] == NO_WORD, NO_ROW, self._rows.row_of[records["words"]])
+        words = [
+            " ".join(self._rows.words[r] for r in rows if r != NO_ROW) for rows in parts.tolist()
+        ]
         records["id"] = ids = self._intern(words)
         phrases = Phrases(np.sort(records[ids != HOLE], order="id"))
         if not phrases:

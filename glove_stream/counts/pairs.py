@@ -88,8 +88,9 @@ class PairCounter:
         sizes = np.concatenate((np.ones(word_ids, np.int8), self._phrases.sizes), dtype=np.int8)
         count = partial(self._count, starts, sizes, weights)
         yield from map(concatenate, workers.map_ahead(count, self._groups(words, weights)))
-        for parts in workers.map_ahead(count, self._groups(phrases, weights)):
-            yield self._under_phrase_ids(concatenate(parts))
+        groups = self._groups(phrases, weights)
+        for parts in workers.map_ahead(lambda task: self._under_phrase_ids(count(task)), groups):
+            yield summed(concatenate(parts))
 
     def _groups(self, majors: Longs, weights: Longs) -> Iterator[list[tuple[Longs, Longs]]]:
         """The tasks of each slice: some majors, and the most cells that each may have."""
@@ -104,7 +105,7 @@ class PairCounter:
 
     def _under_phrase_ids(self, cells: Cells) -> Cells:
         keys = pair_keys(self._phrases.ids[cells.majors - len(self.frequencies)], cells.minors)
-        return summed(Cells(keys, cells.values))
+        return Cells(keys, cells.values)
 
     def _count(
         self, starts: Longs, sizes: Array, weights: Longs, task: tuple[Longs, Longs]

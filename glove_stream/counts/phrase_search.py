@@ -13,7 +13,7 @@ from glove_stream.machine.arrays import Array, Ids, Longs
 from glove_stream.storage.transaction import Transaction
 
 LEAST_COUNT = 5
-LEAST_SCORE = 0.35
+LEAST_SCORE = 0.39
 _TOKENS_AT_ONCE = 1 << 22
 
 
@@ -61,7 +61,7 @@ class PhraseSearch:
 
     def _candidates(self, cells: Cells) -> Ids:
         """Pairs of rows. Their cell is at least the number of times that they stood together."""
-        cells = cells.part(cells.values >= self._least * self._store.unit)
+        cells = cells.part(np.flatnonzero(cells.values >= self._least * self._store.unit))
         pairs = self._rows.row_of[np.array([cells.majors, cells.minors])]
         sizes = self._sizes[pairs] * (pairs >= 0)
         is_fit = sizes.all(axis=0) & (sizes.sum(axis=0) == self._size)

@@ -1,6 +1,8 @@
 """The character n-grams of words, hashed. Published sketches depend on every step of this."""
 
+import operator
 from collections.abc import Sequence
+from itertools import compress, count
 
 import numpy as np
 
@@ -56,8 +58,7 @@ class SketchCache:
         self._sketches = sketch([])
 
     def of(self, words: list[str]) -> Array:
-        pairs = enumerate(zip(self._words, words, strict=False))
-        changed = [row for row, (old, new) in pairs if old != new]
+        changed = list(compress(count(), map(operator.ne, self._words, words)))
         kept = self._sketches[:, : len(words)]
         self._sketches = np.hstack((kept, sketch(words[len(self._words) :])))
         self._sketches[:, changed] = sketch([words[row] for row in changed])

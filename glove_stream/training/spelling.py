@@ -12,9 +12,10 @@ from glove_stream.training.model import Model
 from glove_stream.training.spelling_kernels import Grams
 
 GRAM_SIZES = range(4, 7)
-_HALVING_COUNT = 1000
-"""At this count, spelling has half of its strength."""
-_SWEEPS = 4
+_HALVING_COUNT, _PHRASE_HALVING_COUNT = 1000, 50
+"""At this count, spelling has half of its strength. A phrase often means more than its words."""
+_MOST_SWEEPS = 12
+_SETTLED_STEP = 0.01
 _LEAST_MOVE = 0.06
 """A row is fitted again once its direction is this far from the one that it was fitted to."""
 _REBUILDING_GROWTH = 1.1
@@ -52,11 +53,14 @@ class Spelling:
         steps[phrases.rows] = 0
         moved = np.flatnonzero(steps > _LEAST_MOVE * weights / (1 + weights) + 1e-20)
         random = np.random.default_rng(0)
-        for _ in range(_SWEEPS):
+        for _ in range(_MOST_SWEEPS):
             random.shuffle(moved)
+            stepped = 0.0
             for some in _slices(len(moved)):
                 self._workers.beat()
-                kernels.refit(moved[some], self._grams, *state)
+                stepped += kernels.refit(moved[some], self._grams, *state)
+            if stepped <= _SETTLED_STEP * len(moved):
+                break
         kernels.compose(*phrases, vectors, self.model.residuals)
         self.model.residuals[phrases.rows[weights[phrases.rows] == 0]] = 0
 
@@ -64,7 +68,9 @@ class Spelling:
         self, phrases: PhraseRows, vectors: Floats, counts: Longs, strength: float
     ) -> dict[str, Array]:
         """Change the vectors in place. Returns the arrays by which a reader can undo that."""
-        lean = strength * _HALVING_COUNT / (_HALVING_COUNT + counts)
+        halving = np.full(len(counts), _HALVING_COUNT)
+        halving[phrases.rows] = _PHRASE_HALVING_COUNT
+        lean = strength * halving / (halving + counts)
         weights = _weights(vectors, counts, phrases)
         # A row's fit is its direction less residual / weight.
         pulls = np.divide(lean / (1 + lean), weights, np.zeros_like(weights), where=weights > 0)

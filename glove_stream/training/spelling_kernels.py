@@ -12,6 +12,7 @@ import numpy as np
 from glove_stream.machine.arrays import Array, Floats, Ids, Longs
 from glove_stream.machine.intrinsics import prefetch
 from glove_stream.machine.jit import float32, helper, int64, kernel
+from glove_stream.training.kernels import LINE_FLOATS
 
 _TINY = float32(1e-30)
 
@@ -27,12 +28,21 @@ class Grams(NamedTuple):
 
 
 @helper
+def _fetch(array: Floats, row: int) -> None:
+    for k in range(0, array.shape[1] + LINE_FLOATS - 1, LINE_FLOATS):
+        prefetch(array, int64(row) * array.shape[1] + k)
+
+
+@helper
+def _fetch_grams(grams: Grams, row: int) -> None:
+    for slot in grams.slots[grams.starts[row] : grams.starts[row + 1]]:
+        _fetch(grams.vectors, slot)
+
+
+@helper
 def _fit_row(grams: Grams, row: int, residual: Floats, fit: Floats) -> None:
     share, slots = grams.shares[row], grams.slots[grams.starts[row] : grams.starts[row + 1]]
     own = float32(1) - float32(len(slots)) * share * share
-    for slot in slots:
-        for k in range(0, len(fit), 16):
-            prefetch(grams.vectors, int64(slot) * len(fit) + k)
     for k in range(len(fit)):
         fit[k] = own * residual[k]
     for slot in slots:
@@ -69,9 +79,12 @@ def _step(target: Floats, weight: float, fit: Floats, residual: Floats, step: Fl
 @kernel
 def restore(grams: Grams, residuals: Floats, fits: Floats) -> None:
     """Fill in the n-grams' vectors, which come as zeros, and the fits."""
+    last = len(residuals) - 1
     for row in range(len(residuals)):
+        _fetch_grams(grams, min(last, row + 1))
         _spread_row(grams, row, residuals[row])
     for row in range(len(residuals)):
+        _fetch_grams(grams, min(last, row + 1))
         _fit_row(grams, row, residuals[row], fits[row])
 
 
@@ -88,10 +101,15 @@ def measure_steps(
 @kernel
 def refit(
     rows: Longs, grams: Grams, targets: Floats, weights: Floats, residuals: Floats, fits: Floats
-) -> None:
-    """One sweep of coordinate descent over some rows."""
-    step = np.empty(targets.shape[1], np.float32)
-    for row in rows:
+) -> float:
+    """One sweep of coordinate descent over some rows. Returns the summed lengths of its steps."""
+    step, total = np.empty(targets.shape[1], np.float32), 0.0
+    for place, row in enumerate(rows):
+        following, later = rows[min(len(rows) - 1, place + 1)], rows[min(len(rows) - 1, place + 3)]
+        prefetch(grams.slots, grams.starts[later])
+        _fetch_grams(grams, following)
+        for array in (targets, residuals, fits):
+            _fetch(array, following)
         residual, fit = residuals[row], fits[row]
         _fit_row(grams, row, residual, fit)
         _step(targets[row], weights[row], fit, residual, step)
@@ -99,6 +117,8 @@ def refit(
         for k in range(len(step)):
             residual[k] += step[k]
             fit[k] += step[k]
+        total += _length(step)
+    return total
 
 
 @kernel

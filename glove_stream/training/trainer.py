@@ -32,7 +32,7 @@ DEBT_FACTORS = (1.0, 2.0)
 SLICE_CELLS = 1 << 22
 _MAX_TILE_CELLS = 1 << 27  # keeps the steps between two chances to stop short
 _PASSES_PER_LOAD = 2
-_PHRASE_EPOCHS = 3
+_PHRASE_EPOCHS = 2
 """From nothing, phrases join this late. Among words that have settled, they learn fast."""
 _NEW_WORDS_AT_ONCE = 4096
 _MOST_HISTORY_VISITS = 16

@@ -141,6 +141,6 @@ def test_a_phrase_leans_on_its_words(site):
     site.configure(training={"spelling": 3})
     spelled = site.once().snapshot()
     own, parts = unit_rows(plain["san jose"]), unit_rows(plain.lookup(["san", "jose"])[0])
-    lean = 3000 / (1000 + known_phrases(site)["san jose"])
+    lean = 150 / (50 + known_phrases(site)["san jose"])
     expected = unit_rows(own + lean * unit_rows(parts.sum(axis=0)))
     assert np.allclose(unit_rows(spelled["san jose"]), expected, atol=0.02)
