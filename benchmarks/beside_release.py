@@ -17,7 +17,10 @@ FILES_A_RUN = 6
 def one_run(folder, python, files, seed, scorer):
     """Seconds from nothing, of counting alone and of one more file, and the scores."""
     site = Site(folder, training={"seed": seed})
-    site.python = python or site.python
+    if python:
+        site.python = python
+    else:
+        site.configure(training={"spelling": 0})  # `benchmarks.spelling` measures what it adds
     site.add(*files[:-FILES_A_RUN])
     seconds, scores = site.measure_once().seconds, scorer.snapshot(site.snapshot())
     counting = site.report()["last_cycle"]["seconds"]["ingest"]

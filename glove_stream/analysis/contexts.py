@@ -41,7 +41,7 @@ class DatedText:
         self.weights = (store.weights / store.unit).astype(np.float32)
 
         counts, self.dim = np.asarray(snapshot.counts), snapshot.vectors.shape[1]
-        rarity = _COMMON_SHARE / (_COMMON_SHARE + counts / counts.sum())
+        rarity = _COMMON_SHARE / (_COMMON_SHARE + counts / max(1, counts.sum()))
         self.vectors = np.zeros((len(counts), (self.dim // LANES + 1) * LANES), np.float32)
         """Unit vectors and then a 1, times each word's weight, so that sums carry their weight."""
         self.vectors[:, : self.dim], self.vectors[:, self.dim] = unit_rows(snapshot.vectors), 1

@@ -51,9 +51,8 @@ class ContentsMaker:
         rows, is_present = self._rows, self._rows.is_present
         counts, words = rows.frequencies * is_present, rows.words.copy()
         sums, context_vectors, biases = model.means
-        whitening = fit_whitening(
-            sums, counts * ~rows.are_among(self._store.phrases.ids), self.settings
-        )
+        word_counts = counts * ~rows.are_among(self._store.phrases.ids)
+        whitening = fit_whitening(sums, word_counts, self.settings)
         vectors: Floats = whitening.apply(sums, self._workers)
         blank = np.flatnonzero(~is_present)
         if len(blank):

@@ -11,7 +11,7 @@ from glove_stream.training import spelling_kernels as kernels
 from glove_stream.training.model import Model
 from glove_stream.training.spelling_kernels import Grams
 
-GRAM_SIZES = range(4, 7)
+_GRAM_SIZES = range(4, 7)
 _HALVING_COUNT, _PHRASE_HALVING_COUNT = 1000, 50
 """At this count, spelling has half of its strength. A phrase often means more than its words."""
 _MOST_SWEEPS = 12
@@ -120,7 +120,7 @@ def _distinct_grams(words: list[str], phrases: PhraseRows, first: int = 0) -> tu
     some = words[first:]
     for row in phrases.rows[phrases.rows >= first].tolist():
         some[row - first] = ""
-    places, hashes = hashed_grams(some, GRAM_SIZES)
+    places, hashes = hashed_grams(some, _GRAM_SIZES)
     both = _without_repeats(np.sort(places << 32 | hashes))
     return both >> 32, both & 0xFFFFFFFF
 

@@ -15,6 +15,7 @@ EVERY_CASE = [Owed(*flags) for flags in itertools.product([False, True], repeat=
 def test_a_final_run_stops_only_when_nothing_is_owed():
     for owed in EVERY_CASE:
         work = owed._replace(is_debt_petty=False, is_checkpoint_overdue=False)
+        work = work._replace(are_phrases_pressing=False, may_search_when_idle=False)
         assert (next_step(owed, FINAL) is None) == (not any(work))
 
 

@@ -122,6 +122,6 @@ def test_it_is_on_by_default_for_prose(settings, lists, is_on):
 
 def test_the_default_is_fixed_at_the_first_publish(site):
     site.write("lists", "".join(json.dumps(["a", "b"]) + "\n" for _ in range(9)))
-    site.once().write("prose", topical_text(0, 20))
+    site.once().write("prose", topical_text(0, 60))
     site.once().submit(Retrain(site.settings.training, new_space=True))
     assert strength_of(site) == 0 and "cat" in site.snapshot()
