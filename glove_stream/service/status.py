@@ -73,8 +73,9 @@ class Status(msgspec.Struct):
     expiry_waiting: str | None = None
     nonzeros: int = 0
     trainable_pairs: int | None = None
-    pretrained: str | None = None
     """The nonzeros whose words have both been seen `counts.min_count` times."""
+    pretrained: str | None = None
+    """The name of the file that the space was started from."""
     fixed_settings: dict[str, object] = {}
     """What the config has to agree with."""
     version: int | None = None
