@@ -85,6 +85,7 @@ class Counts(Section, frozen=True):
     weighting: Literal["distance", "flat"] = "distance"
     keep_days: Count = 0
     phrases: bool = False
+    max_words: Count = 0
 
 
 class Training(Section, frozen=True):

@@ -38,7 +38,7 @@ class PhraseSearch:
         self._words[known], self._sizes[known] = store.phrases.words, store.phrases.sizes
 
     def run(self) -> Array:
-        """The records of the phrases that are not known yet, with no ids."""
+        """The records of the phrases that are not known yet, the most frequent first. No ids."""
         store = self._store
         found = store.workers.map(
             lambda shard: self._candidates(shard.read()), store.pairs.shards(self._txn)
@@ -57,6 +57,7 @@ class PhraseSearch:
         often = np.flatnonzero(counts[numbers] >= self._least)
         scores = self._score(counts[numbers[often]], first[often], second[often])
         np.maximum.at(distinct["score"], numbers[often], scores)
+        distinct = distinct[np.argsort(-counts, kind="stable")]
         return distinct[distinct["score"] >= LEAST_SCORE]
 
     def _candidates(self, cells: Cells) -> Ids:

@@ -1,5 +1,7 @@
 """What must stay in step as counts change: frequencies, rows, partners, mirrors, the header."""
 
+import sys
+
 import numpy as np
 
 from glove_stream.counts import pair_kernels
@@ -20,6 +22,13 @@ class Totals:
         self._candidates = [np.empty(0, np.int64)]
         self._emptied = [np.empty(0, np.int64)]
         self._has_changed = False
+        self.most_rows = 0
+        """0 is no limit."""
+
+    @property
+    def room(self) -> int:
+        """How many more rows may be given out."""
+        return max(0, self.most_rows - len(self._rows)) if self.most_rows else sys.maxsize
 
     def add_frequencies(self, ids: Longs, change: Longs) -> None:
         """`ids` rise."""
@@ -54,17 +63,23 @@ class Totals:
         return nonzeros, mirror_keys[:mirrored]
 
     def frequent_words(self) -> Longs:
-        """The words that have reached `min_count` and have no row, the most frequent first."""
+        """Those that have reached `min_count` and have no row, as far as there is room for them.
+
+        The most frequent comes first.
+        """
         store, header, min_count = self._store, self._header, self._min_count
-        if header.min_count is None or min_count < header.min_count:
-            self._candidates += [
-                shard.read().majors for shard in store.frequencies.shards(self._txn)
-            ]
+        is_lowered = header.min_count is None or min_count < header.min_count
+        if is_lowered or (header.has_turned_away and self.room):
+            header.has_turned_away = False
+            for cells in (shard.read() for shard in store.frequencies.shards(self._txn)):
+                self._candidates.append(cells.majors[cells.values >= min_count])
         ids = np.unique(np.concatenate(self._candidates))
+        ids = ids[self._rows.row_of[ids] == NO_ROW]
         frequencies = store.frequencies_of(self._txn, ids)
-        due = (frequencies >= min_count) & (self._rows.row_of[ids] == NO_ROW)
+        due = np.argsort(-frequencies, kind="stable")[: np.count_nonzero(frequencies >= min_count)]
         header.min_count, self._candidates = min_count, self._candidates[:1]
-        return ids[due][np.argsort(-frequencies[due], kind="stable")]
+        header.has_turned_away |= len(due) > self.room
+        return ids[due[: self.room]]
 
     def give_rows(self, ids: Array, words: list[str] | None = None) -> None:
         """Without their `words`, the spellings are read from all over the store."""

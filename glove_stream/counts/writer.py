@@ -34,10 +34,11 @@ class CountsWriter:
         return position_of(self.header, len(self.rows))
 
     @contextmanager
-    def batch(self, min_count: int) -> Iterator[Batch]:
+    def batch(self, min_count: int, most_rows: int = 0) -> Iterator[Batch]:
         """Counts, words, the change log and the ledger commit together or not at all."""
         with self.database.writing() as txn:
             batch = Batch(self.store, self.rows, txn, min_count)
+            batch.totals.most_rows = most_rows
             yield batch
             batch.finish()
 
@@ -46,13 +47,14 @@ class CountsWriter:
         with self.database.reading() as txn:
             yield CountsView(self.store, self.rows, txn)
 
-    def find_phrases(self, min_count: int) -> None:
+    def find_phrases(self, min_count: int, most_rows: int) -> None:
         """Search all of the stored text, and count what is found."""
         for size in range(2, MOST_WORDS + 1):
             self.store.workers.report("finding phrases", (size - 2) / (MOST_WORDS - 1))
-            with self.batch(min_count) as batch:
-                search = PhraseSearch(self.store, self.rows, batch.txn, size, min_count)
-                batch.add_phrases(search.run())
+            with self.batch(min_count, most_rows) as batch:
+                if room := batch.totals.room:
+                    search = PhraseSearch(self.store, self.rows, batch.txn, size, min_count)
+                    batch.add_phrases(search.run()[:room])
                 if size == MOST_WORDS:
                     self.header.searched_churn = self.header.token_churn
 

@@ -91,7 +91,7 @@ class Pipeline:
         return Owed(
             subtraction=self._is_subtracting or (is_tidying and not self._is_reading),
             reading=self._is_reading,
-            phrases=self.config.counts.phrases and bool(unsearched),
+            phrases=self.config.counts.phrases and bool(unsearched) and not self._owes_rows,
             are_phrases_pressing=header.tokens <= max(_PETTY_TOKENS, _SEARCH_EVERY * unsearched),
             may_search_when_idle=time.monotonic() >= self._next_search,
             training=training,
@@ -141,11 +141,13 @@ class Pipeline:
     @contextmanager
     def batch(self) -> Iterator[Batch]:
         """Change the counts, as a part of this cycle."""
-        tokens = self.header.tokens
-        with self._timed("ingest", "update"), self.counts.batch(self._min_count) as batch:
+        tokens, most = self.header.tokens, self.config.counts.max_words
+        with self._timed("ingest", "update"), self.counts.batch(self._min_count, most) as batch:
             yield batch
             subtract_leaving(batch)
             self._expire(batch)
+            if self._is_reading:  # half is kept for the words that prove most frequent in the end
+                batch.totals.most_rows = (most + 1) // 2
             self.workers.report("counting", self.intake.share_done)
         self._summary.tokens += self.header.tokens - tokens
 
@@ -177,7 +179,10 @@ class Pipeline:
 
     @property
     def _owes_rows(self) -> bool:
-        return self.header.min_count is None or self._min_count < self.header.min_count
+        header, most = self.header, self.config.counts.max_words
+        is_lowered = header.min_count is None or self._min_count < header.min_count
+        has_room = not self._is_reading and not 0 < most <= header.rows
+        return is_lowered or (header.has_turned_away and has_room)
 
     @property
     def _is_reading(self) -> bool:
@@ -195,7 +200,7 @@ class Pipeline:
     def _find_phrases(self) -> None:
         start = time.monotonic()
         with self._timed("ingest"):
-            self.counts.find_phrases(self._min_count)
+            self.counts.find_phrases(self._min_count, self.config.counts.max_words)
         self._next_search = start + _SEARCH_EVERY * (time.monotonic() - start)
 
     def _expire(self, batch: Batch) -> None:

@@ -29,7 +29,12 @@ def adopt_pretrained(config: Config, counts: CountsWriter, *, retrain: bool) -> 
         )
     workers.report("reading pretrained vectors")
     words, vectors = read_vectors(path, dim, header.tokenizer, workers.beat)
-    with counts.batch(config.counts.min_count) as batch:
+    if 0 < config.counts.max_words < len(counts.rows) + len(words):
+        raise RefusedError(
+            f"{config.file}: counts.max_words leaves no room for the {len(words):,} words of "
+            f"{path.name}; raise it, or cut the file short"
+        )
+    with counts.batch(config.counts.min_count, config.counts.max_words) as batch:
         batch.start_from(words, vectors)
         header.start, header.space, header.spelling = Start(path.name, dim), new_space(), None
     log.info("starting from %d words of %s", len(words), path)

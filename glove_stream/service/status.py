@@ -68,6 +68,8 @@ class Status(msgspec.Struct):
     rows: int = 0
     retired_rows: int = 0
     """Those whose word has no text left."""
+    turns_words_away: bool = False
+    """Whether `counts.max_words` has left a word without a row."""
     dates: dict[str, str] | None = None
     """The first and the last day of the counted text."""
     expiry_waiting: str | None = None
@@ -166,6 +168,7 @@ def observe_store(status: Status, database: Database) -> None:
     status.trainable_pairs = header.trainable
     status.pretrained = header.start.name if header.start else None
     status.rows, status.retired_rows = header.rows, header.retired_rows
+    status.turns_words_away = header.has_turned_away
     status.expiry_waiting = header.expiry.waiting
     status.fixed_settings |= header.fixed_settings
     status.skipped = [
@@ -181,6 +184,8 @@ def observe_store(status: Status, database: Database) -> None:
     if 2 * header.retired_rows > header.rows:
         reason = f"{header.retired_rows:,} of {header.rows:,} are retired; {_NEW_SPACE_ADVICE}"
         status.warnings.append(Notice("rows", reason))
+    if header.has_turned_away:
+        status.warnings.append(Notice("rows", "counts.max_words leaves some words without one"))
     status.disk.store_bytes = database.file_bytes()
     status.disk.store_reusable_bytes = max(0, status.disk.store_bytes - live_bytes)
 
@@ -242,6 +247,9 @@ def judge(status: Status, config: Config, faults: list[str]) -> None:
         f"nothing is published, as {unpublished}": unpublished,
         f"the release is held: {status.held}": status.held,
         f"expiry waits: {status.expiry_waiting}": status.expiry_waiting,
+        f"counts.max_words turns words away while most rows are retired; {_NEW_SPACE_ADVICE}": (
+            status.turns_words_away and 2 * status.retired_rows > status.rows
+        ),
         f"only {byte_size(free or 0)} of disk is free (health.min_free_mb)": (
             free is not None and free < health.min_free_mb << 20
         ),

@@ -44,7 +44,7 @@ class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     token_rule: int
     space: str
     min_count: int | None = None
-    """Every word that is at least this frequent has a row."""
+    """Every word that is at least this frequent has a row, unless `has_turned_away`."""
     drop: str = ""
     weighting: str = "distance"
     is_from_format_1: bool = False
@@ -62,6 +62,8 @@ class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     rows: int = 0
     retired_rows: int = 0
     """Those whose word has no text left and no pretrained vector."""
+    has_turned_away: bool = False
+    """Whether `counts.max_words` has left a word without the row that it was due."""
     nonzeros: int = 0
     trainable: int = 0
     """The nonzeros whose words both have rows."""
