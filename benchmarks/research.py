@@ -102,8 +102,10 @@ class Research:
         words, counts = [f"word{row}" for row in range(rows)], np.ones(rows, np.int64)
         identity = np.eye(101, 100, dtype=np.float32)
         contents = writer.Contents(words, counts, vectors, vectors, vectors[:, :2], identity)
-        writer.write_files(folder, contents)
-        writer.write_manifest(folder, {"format": layout.SNAPSHOT_FORMAT, "version": 1, "space": ""})
+        manifest = {"format": layout.SNAPSHOT_FORMAT, "version": 1, "space": ""}
+        writer.write_manifest(
+            folder, manifest | {"checksums": writer.write_files(folder, contents)}
+        )
 
         def timed(work):
             start = time.perf_counter()

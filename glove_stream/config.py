@@ -116,6 +116,8 @@ class Snapshots(Section, frozen=True):
     keep: Annotated[int, Meta(ge=1, le=10**9)] = 5
     keep_daily: Count = 0
     keep_monthly: Count = 0
+    max_gb_per_day: Annotated[float, Meta(ge=0, le=1e9)] = 0.0
+    model_parts: bool = True
 
 
 class Evaluation(Section, frozen=True):

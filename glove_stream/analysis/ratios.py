@@ -7,7 +7,7 @@ import numpy as np
 from glove_stream.counts.store import CountStore
 from glove_stream.errors import GloveStreamError, UnknownWordError
 from glove_stream.machine.arrays import Array
-from glove_stream.snapshots.reader import Snapshot, word_vectors
+from glove_stream.snapshots.reader import Snapshot, has_model_parts, word_vectors
 from glove_stream.snapshots.similarity import most_frequent
 from glove_stream.storage.transaction import Transaction
 
@@ -22,7 +22,7 @@ class Probe:
     ratio: float | None
     """None where P(k|j) is 0."""
     predicted: float | None
-    """None where a word has no vector."""
+    """None where a word has no vector, or the snapshot lacks the model's parts."""
 
 
 def probe_ratios(
@@ -82,7 +82,7 @@ def _most_telling(with_i: Array, with_j: Array, left_out: list[int], top: int) -
 def _fitted_ratio(snapshot: Snapshot, i: str, j: str, k: str) -> float | None:
     """The model's X_ik / X_jk, as the mean of each pair's two orientations."""
     rows = snapshot.rows([i, j, k])
-    if (rows < 0).any():
+    if (rows < 0).any() or not has_model_parts(snapshot):
         return None
     biases = snapshot.biases[rows]
     fitted = word_vectors(snapshot, rows) @ snapshot.context_vectors[rows].T

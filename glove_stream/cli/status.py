@@ -61,6 +61,7 @@ def _status_rows(found: Status) -> list[tuple[str, str]]:
         ),
         ("", f"checkpoint {byte_size(disk.checkpoint_bytes)}"),
         ("", f"snapshots {byte_size(disk.snapshots_bytes)} in {disk.snapshots_kept} versions"),
+        ("", f"written {byte_size(disk.written_bytes_per_day)} in the last day"),
     ]
     if disk.free_bytes is not None:
         rows.append(("", f"free space {byte_size(disk.free_bytes)}"))

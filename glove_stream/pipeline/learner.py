@@ -12,7 +12,7 @@ from glove_stream.counts.view import CountsView, Position
 from glove_stream.counts.writer import CountsWriter
 from glove_stream.errors import DivergedError
 from glove_stream.machine.durable import stamp_of
-from glove_stream.snapshots.reader import Snapshot, word_vectors
+from glove_stream.snapshots.reader import Snapshot, has_model_parts, summed_vectors
 from glove_stream.training import checkpoint
 from glove_stream.training.model import Means, Model
 from glove_stream.training.tiles import Effort
@@ -89,9 +89,11 @@ class Learner:
             # These rows were published after the checkpoint, so they carry on from there.
             rows = model.rows + np.flatnonzero(newest.norms[model.rows :])
             model.grow(len(newest.vectors), self._config.training.seed)
-            contexts = newest.context_vectors[rows]
-            sums = word_vectors(newest, rows) + contexts
-            model.overwrite(rows, Means(sums, contexts, newest.biases[rows]))
+            sums = summed_vectors(newest, rows)
+            means = Means(sums, sums / np.float32(2), np.zeros((len(rows), 2), np.float32))
+            if has_model_parts(newest):
+                means = Means(sums, newest.context_vectors[rows], newest.biases[rows])
+            model.overwrite(rows, means)
 
     def ready_seen_table(self) -> None:
         with suppress(OSError), self._counts.view() as counts:

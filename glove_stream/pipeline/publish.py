@@ -15,7 +15,7 @@ from glove_stream.counts.writer import CountsWriter
 from glove_stream.machine.arrays import Longs
 from glove_stream.pipeline.contents import ContentsMaker
 from glove_stream.snapshots import history, writer
-from glove_stream.snapshots.layout import SNAPSHOT_FORMAT, Manifest
+from glove_stream.snapshots.layout import MODEL_PARTS, SNAPSHOT_FORMAT, Manifest
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.releases import Releases
 from glove_stream.snapshots.similarity import best_rotation, most_frequent, row_cosines
@@ -81,8 +81,11 @@ class Publisher:
             "scores": self._scores(contents),
         }
         objection = self._objection(manifest, contents)
+        left_out = () if self._config.snapshots.model_parts else MODEL_PARTS
         with releases.draft() as folder:
-            manifest["checksums"] = writer.write_files(folder, contents, store.workers.map)
+            manifest["checksums"] = writer.write_files(
+                folder, contents, store.workers.map, left_out
+            )
             writer.write_manifest(folder, manifest)
             releases.publish(folder, version, objection)
         header.last_version, expiry = version, header.expiry

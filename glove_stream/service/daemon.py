@@ -132,8 +132,11 @@ class Daemon:
 
     @property
     def _is_cycle_due(self) -> bool:
-        interval = self._writer.config.training.interval_seconds
-        return time.monotonic() - self._cycle_start >= interval
+        config = self._writer.config
+        if time.monotonic() - self._cycle_start < config.training.interval_seconds:
+            return False
+        limit = config.snapshots.max_gb_per_day
+        return not limit or time.time() >= self._writer.releases.next_within(limit)
 
     def _report_backlog(self, pending: int, is_behind: bool, rejections: dict[str, str]) -> None:
         status = self._status

@@ -28,6 +28,7 @@ def write_metrics(path: Path, status: Status) -> None:
         "nonzeros": (status.nonzeros, "Unordered pairs in the store"),
         "store_bytes": (disk.store_bytes, "Size of the store"),
         "snapshots_bytes": (disk.snapshots_bytes, "Size of the kept snapshots"),
+        "written_bytes_per_day": (disk.written_bytes_per_day, "Written in the last 24 hours"),
         "free_bytes": (disk.free_bytes or 0, "Least free space under state and snapshots"),
         "last_cycle_seconds": (sum(cycle.seconds.values()) if cycle else 0, "Length of it"),
     }

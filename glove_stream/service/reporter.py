@@ -1,6 +1,7 @@
 """Keeping the status file, the metrics, the log and systemd informed while we hold the state."""
 
 import logging
+import resource
 import sys
 import time
 from contextlib import suppress
@@ -27,6 +28,7 @@ class Reporter:
         self._written = float("-inf")
         self._busy_since = self._logged = time.monotonic()
         self._is_failing = False
+        self._bytes_noted = _bytes_written()
         self._rejections: dict[str, str] | None = None
 
     def beat(self, activity: str, done: float = 0.0) -> None:
@@ -70,6 +72,8 @@ class Reporter:
     def write(self) -> None:
         status, config, releases = self.status, self._writer.config, self._writer.releases
         status.updated, self._written = time.time(), time.monotonic()
+        hours, hour, total = status.disk.written_by_hour, reports.this_hour(), _bytes_written()
+        hours[hour], self._bytes_noted = hours.get(hour, 0) + total - self._bytes_noted, total
         try:
             reports.observe_files(status, config, releases)
             reports.judge(status, config, [])
@@ -87,6 +91,11 @@ class Reporter:
             f"{status.pending_files} files pending",
         ]
         self.notifier.send(f"STATUS={'; '.join(details + status.problems)}")
+
+
+def _bytes_written() -> int:
+    """What this process has sent towards any disk. Linux counts it in blocks of 512 bytes."""
+    return 512 * resource.getrusage(resource.RUSAGE_SELF).ru_oublock
 
 
 def _notices(reasons: dict[str, str]) -> list[reports.Notice]:

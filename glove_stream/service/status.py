@@ -51,6 +51,9 @@ class Disk(msgspec.Struct):
     snapshots_bytes: int = 0
     snapshots_kept: int = 0
     free_bytes: int | None = None
+    written_bytes_per_day: int = 0
+    """By the runs and commands of the last 24 hours, to the state and the snapshots."""
+    written_by_hour: dict[int, int] = {}
 
 
 class Status(msgspec.Struct):
@@ -206,8 +209,14 @@ def observe_files(status: Status, config: Config, releases: Releases) -> None:
     disk.checkpoint_bytes = _bytes_in(config.state_dir, "checkpoint")
     disk.snapshots_bytes = sum(_bytes_in(releases.folder(version), "") for version in versions)
     disk.snapshots_kept = len(versions)
+    hours = {hour: n for hour, n in disk.written_by_hour.items() if hour > this_hour() - 24}
+    disk.written_by_hour, disk.written_bytes_per_day = hours, sum(hours.values())
     folders = [folder for folder in (config.state_dir, config.snapshots_dir) if folder.is_dir()]
     disk.free_bytes = min((shutil.disk_usage(folder).free for folder in folders), default=None)
+
+
+def this_hour() -> int:
+    return int(time.time() // 3600)
 
 
 def describe_activity(status: Status) -> str:

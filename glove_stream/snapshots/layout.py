@@ -19,11 +19,9 @@ LATEST = "latest"
 MANIFEST = "manifest.json"
 WORDS = "words.txt"
 ABSENT = "absent"
-ARRAYS = (
-    *("vectors", "norms", "counts", "word_offsets", "word_index"),
-    *("context_vectors", "biases", "unwhitening"),
-)
-OPTIONAL_ARRAYS = ("sketches", "spelling_shifts", "spelling_scales")
+ARRAYS = ("vectors", "norms", "counts", "word_offsets", "word_index", "unwhitening")
+MODEL_PARTS = ("context_vectors", "biases", "spelling_shifts", "spelling_scales")
+OPTIONAL_ARRAYS = ("sketches", *MODEL_PARTS)
 """A snapshot has those that its manifest gives a checksum for."""
 
 Manifest = dict[str, Any]

@@ -66,8 +66,6 @@ class Snapshot:
         self.version: int = self.manifest["version"]
         self.space: str = self.manifest["space"]
         self.vectors: Floats = arrays["vectors"]
-        self.context_vectors: Floats = arrays["context_vectors"]
-        self.biases: Floats = arrays["biases"]
         self.norms: Floats = arrays["norms"]
         self.counts: Longs = arrays["counts"]
         offsets, index = np.asarray(arrays["word_offsets"]), np.asarray(arrays["word_index"])
@@ -75,6 +73,14 @@ class Snapshot:
         self._size = len(index)
         if len(self.words) != len(self.vectors) or offsets[-1] != len(arrays["text"]):
             raise ValueError("its files do not agree in size")
+
+    @property
+    def context_vectors(self) -> Floats:
+        return self._model_part("context_vectors")
+
+    @property
+    def biases(self) -> Floats:
+        return self._model_part("biases")
 
     def __len__(self) -> int:
         """The number of words. Absent and purged ones have a row but are not among them."""
@@ -226,6 +232,14 @@ class Snapshot:
         keyed.expandos["count"] = np.asarray(self.counts)[rows]
         return keyed
 
+    def _model_part(self, name: str) -> Floats:
+        if name not in self._arrays:
+            raise SnapshotError(
+                f"version {self.version} has no word or context vectors and no biases, "
+                "since it was published with snapshots.model_parts = false"
+            )
+        return self._arrays[name]
+
     @cached_property
     def _speller(self) -> Speller:
         """An older snapshot has no sketches, so they are made here."""
@@ -274,14 +288,23 @@ def frequent_rows(snapshot: Snapshot, top: int | None = None) -> Longs:
     return most_frequent(snapshot.counts, named_rows(snapshot.words), top)
 
 
+def has_model_parts(snapshot: Snapshot) -> bool:
+    return "context_vectors" in snapshot._arrays
+
+
 def word_vectors(snapshot: Snapshot, rows: Longs) -> Floats:
     """The model's word vectors, which a snapshot holds only as a part of its `vectors`."""
+    return summed_vectors(snapshot, rows) - snapshot.context_vectors[rows]
+
+
+def summed_vectors(snapshot: Snapshot, rows: Longs) -> Floats:
+    """Word plus context vectors. Without the model's parts, any spelling stays in them."""
     arrays, plain = snapshot._arrays, snapshot.vectors[rows]
     if "spelling_shifts" in arrays:
         scales = arrays["spelling_scales"][rows]
         plain = plain * scales[:, :1] + arrays["spelling_shifts"][rows] * scales[:, 1:]
     matrix, centre = arrays["unwhitening"][:-1], arrays["unwhitening"][-1]
-    return np.asarray(plain @ matrix + centre - snapshot.context_vectors[rows])
+    return np.asarray(plain @ matrix + centre)
 
 
 def open_snapshot(path: str | os.PathLike[str], version: int | None = None) -> Snapshot:

@@ -165,6 +165,14 @@ class Releases:
         others = set(self.control.pinned) - {version}
         self._save(pinned=sorted(others | {version} if pinned else others))
 
+    def next_within(self, gb_per_day: float) -> float:
+        """The Unix time from which another version like the last keeps to that rate."""
+        with suppress(OSError, ValueError):  # there is none
+            files = [path.stat() for path in self.folder(self.control.last_version).iterdir()]
+            written = min(time.time(), max(each.st_mtime for each in files))
+            return written + 86400 * sum(each.st_size for each in files) / (1e9 * gb_per_day)
+        return 0.0
+
     def retire(self, settings: Snapshots) -> None:
         versions = self.versions
         kept = {*versions[-settings.keep :], *self.control.pinned, self.latest}

@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -36,7 +36,9 @@ class Contents(NamedTuple):
     """Some of `layout.OPTIONAL_ARRAYS`."""
 
 
-def write_files(folder: Path, contents: Contents, mapper: Mapper = map) -> dict[str, str]:
+def write_files(
+    folder: Path, contents: Contents, mapper: Mapper = map, left_out: Container[str] = ()
+) -> dict[str, str]:
     """Write everything but the manifest, and return each file's SHA-256."""
     norms = np.sqrt(np.einsum("ij,ij->i", contents.vectors, contents.vectors))
     if not np.isfinite(norms).all():
@@ -56,7 +58,9 @@ def write_files(folder: Path, contents: Contents, mapper: Mapper = map) -> dict[
         "word_index": np.sort(index[lengths > 0]),
         **contents.optional,
     }
-    files = {f"{name}.npy": _npy_parts(array) for name, array in arrays.items()}
+    files = {
+        f"{name}.npy": _npy_parts(array) for name, array in arrays.items() if name not in left_out
+    }
     files[layout.WORDS] = [b"\n".join(spellings), b"\n"]
     checksums = list(mapper(lambda name: _write(folder / name, files[name]), files))
     list(mapper(lambda name: sync_path(folder / name), files))

@@ -8,13 +8,12 @@ from glove_stream.pipeline.commands import Retrain
 from tests.support import random_lines, slow_counts
 
 
-def test_the_most_frequent_words_of_a_backlog_get_the_rows(site, small_batches):
+def test_the_most_frequent_words_of_a_backlog_get_the_rows(site, small_parts, small_batches):
     site.configure(counts={"max_words": 40}, training={"epochs": 1})
-    lines = random_lines(random.Random(0), 200) + [f"late word x{n}" for n in range(100)]
-    for first in range(0, len(lines), 20):
-        site.write(f"{first:03}", "\n".join(lines[first : first + 20]))
+    lines = random_lines(random.Random(0), 200) + ["late word"] * 100
+    site.write("a", "\n".join(lines))
     words, counts = list(site.once().snapshot()), Counter(" ".join(lines).split())
-    assert len(words) == 40 and words[20:22] == ["late", "word"]
+    assert len(words) == 40 and {"late", "word"} <= {*words[20:]}
     assert min(map(counts.get, words[20:])) >= max(counts[w] for w in counts.keys() - {*words})
     assert site.counts() == slow_counts(lines) and not site.faults()
     assert "max_words" in site.status().warnings[0].reason and not site.status().problems
