@@ -195,11 +195,11 @@ class Benchmark:
         found = [np.mean([banking.accuracy(s, 30) for s in side]) for side in (both, start, text)]
         measure = "Banking77, 30 labels a class: both, the pretrained, the text"
         table.check(measure, four(found), "the first highest", found[0] > max(found[1:]))
-        before = self.scorer(words, vectors, ranks)
+        before = self.scorer(words, vectors - vectors.mean(axis=0), ranks)
         after = np.mean([self.scorer(words, s.lookup(words)[0], ranks) for s in both], axis=0)
         is_met = after[0] >= before[0] - 4 and after[3] >= before[3] - 1
         measured = f"{four(after)} against {four(before)}"
-        table.check("Scores against the pretrained", measured, "-4 on analogy, -1 on MEN", is_met)
+        table.check("Scores against the pretrained, centred", measured, "-4 on analogy, -1 on MEN", is_met)
 
 
 PARTS = ("speed", "scores", "phrases", "pretrained")

@@ -7,8 +7,8 @@ from glove_stream.storage.transaction import Transaction, number_key
 
 _TABLE = "pretrained"
 _BLOCK_WORDS = 1024
-_MEAN_LENGTH = 5.0
-"""About that of the vectors which training from nothing gives."""
+_MEAN_LENGTH = 7.0
+"""A little above that of trained vectors. Shorter ones are moved more by little text."""
 
 
 class Pretrained:
