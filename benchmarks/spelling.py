@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from glove_stream.text.vector_files import read_vectors
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -20,6 +19,7 @@ from benchmarks.scoring import Scorer, Table, four, mean_cosine
 from glove_stream.analysis import datasets
 from glove_stream.analysis.evaluation import Evaluator
 from glove_stream.text.tokenizer import Tokenizer
+from glove_stream.text.vector_files import read_vectors
 from tests.site import Site
 
 RUNS, SEEDS, DRAWS = 5, 3, 3
@@ -199,7 +199,9 @@ class Benchmark:
         after = np.mean([self.scorer(words, s.lookup(words)[0], ranks) for s in both], axis=0)
         is_met = after[0] >= before[0] - 4 and after[3] >= before[3] - 1
         measured = f"{four(after)} against {four(before)}"
-        table.check("Scores against the pretrained, centred", measured, "-4 on analogy, -1 on MEN", is_met)
+        table.check(
+            "Scores against the pretrained, centred", measured, "-4 on analogy, -1 on MEN", is_met
+        )
 
 
 PARTS = ("speed", "scores", "phrases", "pretrained")

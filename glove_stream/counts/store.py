@@ -16,6 +16,7 @@ from glove_stream.text.piece import MAX_FLAT_TOKENS
 
 _BYTES_PER_TOKEN = 64
 _MAX_BATCH_TOKENS = 1 << 25
+_LEAST_SHARD_CELLS = 1 << 15
 
 
 class CountStore:
@@ -36,6 +37,8 @@ class CountStore:
 
         ones = distance_weights(1)
         self.pairs = Table("pairs", singles, workers)
+        # A run needs free pages in a row. If it is large for its file, the file keeps growing.
+        self.pairs.shard_cells = lambda: max(_LEAST_SHARD_CELLS, self.header.tokens // 64)
         self.frequencies = Table("frequencies", ones, workers)
         self.partners = Table("partners", ones, workers)
         self.mirrors = Table("mirrors", ones, workers)

@@ -70,6 +70,8 @@ class Table:
         self._workers = workers
         self.is_obsolete: Callable[[Longs], Bools] | None = None
         """Marks majors to drop whenever their shard is folded anyway."""
+        self.shard_cells: Callable[[], int] = lambda: SHARD_CELLS
+        """The size at which to cut shards, if that is to be smaller than usual."""
 
     def heights(self, txn: Transaction) -> dict[int, int]:
         """Each shard's first major and number of runs."""
@@ -167,7 +169,7 @@ class Table:
                 cells = cells.part(~self.is_obsolete(cells.majors))
             packed = [
                 (int(part.part(slice(1)).majors[0]), runs.pack(part, self._singles))
-                for part in _split_between_majors(cells)
+                for part in _split_between_majors(cells, min(SHARD_CELLS, self.shard_cells()))
             ]
         return _Rewrite(shard.first_major, kept, len(shard.runs), packed)
 
@@ -197,8 +199,8 @@ def _without_zeros(cells: Cells) -> Cells:
     return cells if cells.values.all() else cells.part(cells.values != 0)
 
 
-def _split_between_majors(cells: Cells) -> list[Cells]:
-    parts = max(1, cells.size // SHARD_CELLS)
+def _split_between_majors(cells: Cells, size: int) -> list[Cells]:
+    parts = max(1, cells.size // size)
     middles = cells.part(np.arange(1, parts) * cells.size // parts)
     cuts = np.searchsorted(cells.keys, make_keys(middles.majors, 0)).tolist()
     spans = pairwise([0, *cuts, cells.size])

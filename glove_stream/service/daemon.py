@@ -8,6 +8,7 @@ from contextlib import closing
 from glove_stream.config import Config, changed_keys, load_config, with_value
 from glove_stream.display import printable
 from glove_stream.errors import DivergedError, GloveStreamError, StopRequested, describe
+from glove_stream.machine.memory import release_freed_memory
 from glove_stream.pipeline.cycle import Pipeline
 from glove_stream.pipeline.publish import read_sets
 from glove_stream.pipeline.steps import Occasion
@@ -49,6 +50,7 @@ class Daemon:
         """When the cycle under way began, and at which batch."""
         self._diverged_at: int | None = None
         """The batch on which training diverged. It would only do so again, until there is more."""
+        self._has_worked = False
 
     def run(self) -> None:
         # Watchdog's threads can die of what is in the folder. The next scan replaces them.
@@ -103,7 +105,11 @@ class Daemon:
             is_idle=is_idle, may_republish=is_idle and self._is_cycle_due, may_train=may_train
         )
         if self._desk.step(occasion):
+            self._has_worked = True
             return True
+        if is_idle and self._has_worked:
+            self._has_worked = False
+            release_freed_memory()
         owed = self._writer.pipeline.owed
         is_waiting = self._status.pending_files or owed.training or owed.epochs or owed.snapshot
         if self._status.error and not is_waiting:
