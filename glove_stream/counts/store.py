@@ -37,14 +37,16 @@ class CountStore:
 
         ones = distance_weights(1)
         self.pairs = Table("pairs", singles, workers)
-        # A run needs free pages in a row. If it is large for its file, the file keeps growing.
-        self.pairs.shard_cells = lambda: max(_LEAST_SHARD_CELLS, self.header.tokens // 64)
         self.frequencies = Table("frequencies", ones, workers)
         self.partners = Table("partners", ones, workers)
         self.mirrors = Table("mirrors", ones, workers)
         """For a word with no row yet, the higher ids that it pairs with."""
         self.records = Table("records", ones, workers)
         """From the key of a record (`input.unique_by`) to the source that holds it."""
+        # A run needs free pages in a row. If it is large for its file, the file keeps growing.
+        header = self.header
+        for table in self.tables:
+            table.shard_cells = lambda: max(_LEAST_SHARD_CELLS, header.tokens // 64)
 
     @property
     def tables(self) -> list[Table]:
