@@ -137,11 +137,12 @@ class Trainer:
     def _finish(self, model: Model, counts: CountsView, effort: Effort) -> None:
         if not model.progress.is_founding:
             model.blend(self._workers, 0.0, _eased(model, counts, BLEND_GAINS))
-        if not effort.is_plausible:  # perhaps only on these cells, as after spam is forgotten
+        is_held = bool(len(counts.anchors.rows))  # which may rightly fit a little text badly
+        if not (effort.is_plausible or is_held):  # perhaps only these cells, as after spam has gone
             effort = self._train_slice(model, counts, SLICE_CELLS)[0]
         anchoring.return_unused(model, counts.anchors)
         model.erase(counts.purged_rows)
-        if not (effort.is_plausible and model.is_sane()):
+        if not ((effort.is_plausible or is_held) and model.is_sane()):
             raise DivergedError(f"cost {effort.cost:.3g}")
 
     def _train_on_everything(
