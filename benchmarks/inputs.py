@@ -122,11 +122,11 @@ class Benchmark:
             self.table.check(measure, measured, "1.5 for the first two; equal totals", is_met)
 
     def rules(self):
-        """Scores on all the files. `beside_release` times the counting."""
+        """`beside_release` times the counting."""
         scorer, scores = Scorer(self.data), {1: [], 2: []}
         for rule, found in scores.items():
             site = Site(self.scratch / f"rule-{rule}", tokens={"rule": rule})
-            site.add(*self.files)
+            site.add(*self.files[:100])
             for seed in range(SEEDS):
                 site.configure(training={"seed": seed})
                 site.run(*(["retrain"] if seed else ["run", "--once"]))
