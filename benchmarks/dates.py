@@ -1,18 +1,16 @@
 """The sliding window, the steady state, periods, and drift in dated text."""
 
-import argparse
 import gzip
 import json
 import random
 import shutil
-import tempfile
 import time
 from datetime import date, timedelta
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks.parts import parser_for, run_parts
 from benchmarks.scoring import Table, mean_cosine
 from glove_stream.counts.rows import Rows
 from glove_stream.snapshots.grams import hashed_grams
@@ -215,12 +213,6 @@ class Benchmark:
 PARTS = ("sliding", "steady", "cycle", "periods", "drift")
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder that holds corpus/ and corpus-dated/")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser = parser_for(__doc__, PARTS, "corpus/ and corpus-dated/")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(options.data.absolute(), Path(scratch))
-        for part in options.only:
-            getattr(benchmark, part)()
-    raise SystemExit(bool(benchmark.table.misses))
+    run_parts(Benchmark, options)

@@ -1,16 +1,13 @@
 """Tables, baskets, training from Python, and token rule 2."""
 
-import argparse
 import csv
 import gzip
 import json
 import pickle
 import shutil
-import tempfile
 import time
 from collections import Counter
 from itertools import combinations, groupby
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -21,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import glove_stream
+from benchmarks.parts import parser_for, run_parts
 from benchmarks.scoring import Scorer, Table, four
 from glove_stream.sklearn import TextEmbedder
 from glove_stream.text.tokenizer import Tokenizer
@@ -139,12 +137,6 @@ class Benchmark:
 PARTS = ("baskets", "python", "formats", "rules")
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder that holds corpus/, items/ and eval/")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser = parser_for(__doc__, PARTS, "corpus/, items/ and eval/")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(options.data.absolute(), Path(scratch))
-        for part in options.only:
-            getattr(benchmark, part)()
-    raise SystemExit(bool(benchmark.table.misses))
+    run_parts(Benchmark, options)

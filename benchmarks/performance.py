@@ -1,9 +1,7 @@
 """Speed, quality, stability and size, against peers measured in the same run."""
 
-import argparse
 import os
 import shutil
-import tempfile
 import time
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +10,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks import kernel, peers
+from benchmarks.parts import parser_for, run_parts
 from benchmarks.scoring import Scorer, Table, four, mean_cosine
 from glove_stream.analysis.datasets import read_conll
 from tests.site import Site, folder_bytes
@@ -216,13 +215,7 @@ def _cpu_seconds(pid):
 PARTS = ("from_nothing", "updates", "store_size", "growth", "stability", "scale")
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder that holds corpus/ and eval/")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser = parser_for(__doc__, PARTS, "corpus/ and eval/")
     parser.add_argument("--no-peers", action="store_true", help="leave out the slow peers")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(arguments.data, Path(scratch), not arguments.no_peers)
-        for part in arguments.only:
-            getattr(benchmark, part)()
-    raise SystemExit(bool(benchmark.table.misses))
+    options = parser.parse_args()
+    run_parts(Benchmark, options, not options.no_peers)

@@ -1,11 +1,9 @@
 """What consumers and researchers get: agreement with gensim, NER, drift, Chinese, quick opening."""
 
-import argparse
 import gzip
 import os
 import random
 import shutil
-import tempfile
 import time
 from pathlib import Path
 
@@ -14,6 +12,7 @@ import regex
 from gensim.test.utils import datapath
 
 import glove_stream
+from benchmarks.parts import parser_for, run_parts
 from benchmarks.scoring import Table
 from glove_stream.snapshots import layout, writer
 from tests.site import Site, memory_mb
@@ -125,12 +124,6 @@ class Research:
 PARTS = ("evaluation", "drift", "chinese", "opening")
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder that holds corpus/, corpus-zh/ and eval/")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser = parser_for(__doc__, PARTS, "corpus/, corpus-zh/ and eval/")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        research = Research(options.data.absolute(), Path(scratch))
-        for part in options.only:
-            getattr(research, part)()
-    raise SystemExit(bool(research.table.misses))
+    run_parts(Research, options)

@@ -1,9 +1,7 @@
 """Spelling, unknown words, phrases and a pretrained start, against gensim's trainers."""
 
-import argparse
 import csv
 import shutil
-import tempfile
 import time
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import glove_stream
 from benchmarks import peers
+from benchmarks.parts import parser_for, run_parts
 from benchmarks.scoring import Scorer, Table, four, mean_cosine
 from glove_stream.analysis import datasets
 from glove_stream.analysis.evaluation import Evaluator
@@ -207,15 +206,7 @@ class Benchmark:
 PARTS = ("speed", "scores", "phrases", "pretrained")
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "data", type=Path, help="a folder that holds corpus/, eval/ and pretrained/"
-    )
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser = parser_for(__doc__, PARTS, "corpus/, eval/ and pretrained/")
     parser.add_argument("--peers", type=Path, help="keeps the peers' vectors, which take an hour")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(options.data.absolute(), Path(scratch), options.peers)
-        for part in options.only:
-            getattr(benchmark, part)()
-    raise SystemExit(bool(benchmark.table.misses))
+    run_parts(Benchmark, options, options.peers)
