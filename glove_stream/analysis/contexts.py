@@ -10,14 +10,14 @@ import numpy as np
 from glove_stream.analysis import context_kernels
 from glove_stream.analysis.periods import Period
 from glove_stream.counts.changelog import ChangeLog, in_batches
-from glove_stream.counts.pairs import Passage
+from glove_stream.counts.pairs import Passage, join
 from glove_stream.counts.store import CountStore
 from glove_stream.machine.arrays import Array, Floats, Ids, Longs
 from glove_stream.machine.intrinsics import LANES
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.similarity import nearest_rows, unit_rows
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.piece import BREAK, HOLE, count_tokens, renumbering
+from glove_stream.text.piece import BREAK, HOLE, renumbering
 
 NEIGHBOURS = 10
 ENOUGH_USES = 128
@@ -100,20 +100,14 @@ class Contexts:
         return self
 
     def _add(self, passages: list[Passage]) -> None:
-        text, edge = self._text, np.array([BREAK], np.int32)
-        parts = (part for passage in passages for part in (passage.tokens, edge))
-        rows = text.row_of[np.concatenate([edge, *parts])]
-        is_own = rows != BREAK
-        is_first = np.diff(is_own, prepend=False) & is_own
-        start = 1
-        for tokens, carried in passages:
-            if carried:  # it goes on from an earlier passage, which has counted these
-                is_first[start] = is_own[start : start + carried] = False
-            start += len(tokens) + 1
+        text, (tokens, is_carried) = self._text, join(passages)
+        rows, is_token = text.row_of[tokens], tokens != BREAK
+        is_own = is_token & ~is_carried  # an earlier passage has counted the others
+        is_first = np.diff(is_token, prepend=False) & is_own
         halves = (np.cumsum(is_first, dtype=np.int8) + self._documents % 2) & 1
         halves[~is_own] = -1
         self._documents += int(np.count_nonzero(is_first))
-        self.tokens += sum(count_tokens(passage.own_tokens) for passage in passages)
+        self.tokens += int(np.count_nonzero(is_own))
 
         def add_half(half: int) -> None:
             given = rows, halves, half, text.vectors, text.weights, self._slot_of, ENOUGH_USES

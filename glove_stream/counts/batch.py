@@ -10,7 +10,6 @@ import numpy as np
 from glove_stream.counts.cells import Cells, pair_keys
 from glove_stream.counts.changelog import ChangeLog, in_batches
 from glove_stream.counts.pairs import PairCounter, Passage
-from glove_stream.counts.phrase_kernels import NO_WORD
 from glove_stream.counts.phrases import MOST_WORDS, Phrases
 from glove_stream.counts.rows import NO_ROW, Rows
 from glove_stream.counts.store import CountStore
@@ -138,7 +137,7 @@ class Batch:
         """Count new phrases in the stored text, and from now on in all that comes or goes."""
         self._merge()
         store, txn, header = self.store, self.txn, self.store.header
-        parts = np.where(records["words"] == NO_WORD, NO_ROW, self._rows.row_of[records["words"]])
+        parts = self._rows.of_phrase_words(records["words"])
         words = [
             " ".join(self._rows.words[r] for r in rows if r != NO_ROW) for rows in parts.tolist()
         ]

@@ -51,8 +51,7 @@ class Lines:
         return old
 
     def clear(self, txn: Transaction) -> None:
-        for block in range(txn.size(self._table)):
-            txn.delete(self._table, number_key(block))
+        txn.clear(self._table)
 
     def _put(self, txn: Transaction, block: int, lines: list[str]) -> None:
         txn.put(self._table, number_key(block), compress("\n".join(lines).encode()))

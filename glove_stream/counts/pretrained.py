@@ -28,8 +28,7 @@ class Pretrained:
 
     def replace(self, txn: Transaction, ids: Array, vectors: Floats) -> None:
         """They are centred, and scaled as one."""
-        for key in list(txn.keys(_TABLE)):
-            txn.delete(_TABLE, key)
+        txn.clear(_TABLE)
         self._records = np.empty(len(ids), _record_type(vectors.shape[1]))
         self.ids[:], self.vectors[:] = ids, vectors
         self.vectors[:] -= vectors.mean(axis=0, dtype=float) if len(ids) > 1 else 0

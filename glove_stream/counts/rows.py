@@ -6,6 +6,7 @@ import numpy as np
 
 from glove_stream.counts.cells import make_keys
 from glove_stream.counts.lines import Lines
+from glove_stream.counts.phrase_kernels import NO_WORD
 from glove_stream.counts.pretrained import Pretrained
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.word_keys import STAND_IN
@@ -51,6 +52,10 @@ class Rows:
         chosen = np.zeros(len(self), np.bool_)
         chosen[self.row_of[ids]] = True
         return chosen
+
+    def of_phrase_words(self, words: Ids) -> Ids:
+        """NO_ROW in the place that a phrase of two words leaves empty."""
+        return np.where(words == NO_WORD, NO_ROW, self.row_of[words])
 
     def cover(self, word_ids: int) -> None:
         if added := word_ids - len(self.row_of):

@@ -87,6 +87,6 @@ class ContentsMaker:
         return self._spelling
 
     def _phrase_rows(self, model: Model) -> PhraseRows:
-        phrases, row_of = self._store.phrases, self._rows.row_of
-        rows, parts = row_of[phrases.ids], np.where(phrases.words < 0, -1, row_of[phrases.words])
+        phrases = self._store.phrases
+        rows, parts = self._rows.row_of[phrases.ids], self._rows.of_phrase_words(phrases.words)
         return PhraseRows(rows[rows < model.rows], parts[rows < model.rows])

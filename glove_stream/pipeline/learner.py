@@ -90,9 +90,10 @@ class Learner:
             rows = model.rows + np.flatnonzero(newest.norms[model.rows :])
             model.grow(len(newest.vectors), self._config.training.seed)
             sums = summed_vectors(newest, rows)
-            means = Means(sums, sums / np.float32(2), np.zeros((len(rows), 2), np.float32))
             if has_model_parts(newest):
                 means = Means(sums, newest.context_vectors[rows], newest.biases[rows])
+            else:
+                means = Means.from_sums(sums)
             model.overwrite(rows, means)
 
     def ready_seen_table(self) -> None:

@@ -72,6 +72,10 @@ class Transaction:
         except lmdb.Error as error:
             raise explained(self.path, error) from error
 
+    def clear(self, table: str) -> None:
+        for key in list(self.keys(table)):
+            self.delete(table, key)
+
     def keys(self, table: str, prefix: bytes = b"", start: bytes = b"") -> Iterator[bytes]:
         """The keys that begin with `prefix`, from `prefix + start` on. Only `get` checks one."""
         try:

@@ -17,8 +17,7 @@ def place(model: Model, anchors: Anchors, chosen: Bools) -> None:
     places = np.flatnonzero(chosen)
     for start in range(0, len(places), _ROWS_AT_ONCE):
         some = places[start : start + _ROWS_AT_ONCE]
-        vectors, biases = anchors.vectors[some], np.zeros((len(some), 2), np.float32)
-        model.overwrite(anchors.rows[some], Means(vectors, vectors / np.float32(2), biases))
+        model.overwrite(anchors.rows[some], Means.from_sums(anchors.vectors[some]))
 
 
 def return_unused(model: Model, anchors: Anchors) -> None:

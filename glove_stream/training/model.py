@@ -59,6 +59,11 @@ class Means(NamedTuple):
     context_vectors: Floats
     biases: Floats
 
+    @classmethod
+    def from_sums(cls, vectors: Floats) -> "Means":
+        """Where nothing else is known: equal word and context vectors, and no biases."""
+        return cls(vectors, vectors / np.float32(2), np.zeros((len(vectors), 2), np.float32))
+
 
 class Model:
     def __init__(self, dim: int, progress: Progress) -> None:
