@@ -174,6 +174,7 @@ def test_an_int_names_a_token_and_embed_takes_lists_and_gaps(site):
     snapshot = site.once().snapshot()
     assert snapshot.rows([0, np.int64(7), 2]).tolist() == [1, 0, -1] and 1 in snapshot
     assert snapshot.neighbours([7]) == snapshot.neighbours(["7"])
+    assert dict(snapshot.neighbours([7])[0]) == pytest.approx(dict(snapshot.most_similar("7")))
     found = snapshot.embed(
         [["New York", None], np.array([7.0]), "7", None, float("nan"), pd.NA, []]
     )
