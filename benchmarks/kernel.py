@@ -8,6 +8,7 @@ import numpy as np
 from glove_stream.config import Training
 from glove_stream.machine.workers import Workers
 from glove_stream.training import checkpoint, tiles
+from glove_stream.training.loads import Loader
 from glove_stream.training.seen import SeenTable
 
 CACHED_ROWS = 32
@@ -17,16 +18,15 @@ CACHED_ROWS = 32
 def visit_nanoseconds(site):
     """Both figures are for one thread, while two run."""
     with closing(Workers(2)) as workers, site.view() as counts:
-        pairs = list(
-            counts.sample(0, 1, lambda c: tiles.to_pairs(c, counts.row_of, counts.unit, 1))
-        )
-        seen = SeenTable(site.state, 2048)
-        seen.rebuild(pairs, counts.nonzeros)
+        shards = counts.sample(0, 1)
+        pairs = [tiles.to_pairs(read(), counts.row_of, counts.unit, 1) for read in shards]
+        seen = SeenTable(site.state / "seen", 2048, workers)
+        seen.maintain(counts, counts.position)
         model = checkpoint.load(site.settings.checkpoint_file)
         random = np.random.default_rng(0)
-        real, cached = (
-            tiles.Tiles(pairs, model.layout.groups, Training(), random, workers) for _ in range(2)
-        )
+        loader = Loader(model, counts, Training(), random, workers)
+        real, cached = (loader.tiles([some.view for some in pairs]) for _ in range(2))
+        step = tiles.make_step(Training(), model.dim, 1.0, counts.trainable)
         # The same cells and the same share of unseen pairs, but folded onto a few rows.
         for side in ("row", "column"):
             cached.cells[side] %= CACHED_ROWS
@@ -34,7 +34,7 @@ def visit_nanoseconds(site):
 
         def timed(some, bits):
             start = time.perf_counter()
-            visits = some.train(model, bits).visits
+            visits = some.train(model, bits, step, with_phrases=False).visits
             return 2e9 * (time.perf_counter() - start) / visits
 
         real_times = [timed(real, seen.bits) for _ in range(5)]
@@ -53,7 +53,9 @@ def _unseen_share(pairs, random):
     weights = np.minimum(1, (visits["count"] / settings.x_max) ** settings.alpha)
     wanted = keys(visits["first"], partners["second"])
     is_unseen = stored[np.searchsorted(stored, wanted) % len(stored)] != wanted
-    return np.average(is_unseen, weights=np.minimum(1, weights / settings.sample_floor))
+    return np.average(
+        is_unseen, weights=np.minimum(1, weights / tiles.sample_floor(settings, len(cells)))
+    )
 
 
 def _seen_by_chance(words, unseen_share, random):

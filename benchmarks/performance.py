@@ -1,10 +1,8 @@
 """Speed, quality, stability and size, against peers measured in the same run."""
 
-import os
 import shutil
 import time
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -13,7 +11,7 @@ from benchmarks import kernel, peers
 from benchmarks.parts import parser_for, run_parts
 from benchmarks.scoring import Scorer, Table, four, mean_cosine
 from glove_stream.analysis.datasets import read_conll
-from tests.site import Site, folder_bytes
+from tests.site import Site, cpu_seconds, folder_bytes
 
 C_TRAINER_SCORES = np.array([31.1, 44.9, 21.0, 48.5])
 """Stanford's C trainer on the same 100 files, 15 iterations, x_max 10. Not measured here."""
@@ -107,9 +105,9 @@ class Benchmark:
             table.note("The last one's stages, in seconds", _last_update(site))
             site.wait_until_quiet()
             time.sleep(2)
-            version, used = site.snapshot().version, _cpu_seconds(daemon.pid)
+            version, used = site.snapshot().version, cpu_seconds(daemon.pid)
             time.sleep(20)
-            share, published = (_cpu_seconds(daemon.pid) - used) / 20, site.snapshot().version
+            share, published = (cpu_seconds(daemon.pid) - used) / 20, site.snapshot().version
         median, whole = np.median(seconds), self.trained(100)[1].seconds
         measured = f"{median:.2f} s: 1/{whole / median:.0f} of the run from nothing"
         table.check("One more file, median of 20", measured, "1/20", median <= whole / 20)
@@ -205,11 +203,6 @@ def _last_update(site):
     while site.report()["tokens"] != site.published_tokens():
         time.sleep(0.005)
     return site.report()["last_cycle"]["seconds"]
-
-
-def _cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 PARTS = ("from_nothing", "updates", "store_size", "growth", "stability", "scale")

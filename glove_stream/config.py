@@ -96,7 +96,7 @@ class Training(Section, frozen=True):
     l2: Annotated[float, Meta(ge=0, le=1)] = 0.01
     learning_rate: Annotated[float, Meta(gt=0, le=1e6)] = 0.1
     epochs: Annotated[int, Meta(ge=1, le=10**6)] = 16
-    sample_floor: Annotated[float, Meta(ge=0, le=1)] = 0.15
+    sample_floor: Annotated[float, Meta(ge=0, le=1)] | None = None
     replay: Annotated[float, Meta(ge=0, le=1000)] = 3.0
     whitening: Annotated[float, Meta(ge=0, le=0.5)] | None = None
     spelling: Annotated[float, Meta(ge=0, le=100)] | None = None

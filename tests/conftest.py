@@ -1,6 +1,6 @@
 import pytest
 
-from glove_stream.counts import store, table
+from glove_stream.counts import merging, store, table
 from glove_stream.text import decoding
 from tests.support import QuickSite, topical_text
 
@@ -25,6 +25,7 @@ def trained(site):
 def small_parts(monkeypatch):
     """Shards and chunks so small that a little text has many."""
     monkeypatch.setattr(table, "SHARD_CELLS", 256)
+    monkeypatch.setattr(merging, "MOST_CELLS", 2000)
     monkeypatch.setattr(decoding, "CHUNK_BYTES", 1500)
 
 

@@ -190,6 +190,11 @@ def memory_mb(pid, field):
     return 0
 
 
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def folder_bytes(folder):
     return sum(
         os.lstat(os.path.join(parent, name)).st_size

@@ -42,6 +42,10 @@ def random_lines(rng, lines, words=300):
     ]
 
 
+def filler(seed, lines=3000):
+    return "\n".join(random_lines(random.Random(seed), lines, words=3000)) + "\n"
+
+
 def slow_counts(documents, window=10, blocked=()):
     """X in whole units, by the definition. A document is a line or a list of tokens."""
     unit, counts = lcm(*range(1, min(window, 16) + 1)), Counter()

@@ -100,6 +100,6 @@ def test_the_tests_need_no_benchmark():
         assert not any(is_within(n, "benchmarks") for n in imports_of(path.read_text("utf-8")))
 
 
-def test_the_command_line_starts_without_numba():
-    program = "import sys, glove_stream.cli; sys.exit('numba' in sys.modules)"
+def test_the_command_line_starts_without_numba_or_dask():
+    program = "import sys, glove_stream.cli; sys.exit(bool({'numba', 'dask'} & {*sys.modules}))"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

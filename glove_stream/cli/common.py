@@ -55,15 +55,20 @@ def snapshot_of(config: Path | None, version: int | None) -> Snapshot:
 
 
 @contextmanager
-def reading_counts(config: Config) -> Iterator[tuple["CountStore", Transaction]]:
-    from glove_stream.counts.store import CountStore
-
+def reading_store(config: Config) -> Iterator[Transaction]:
     with (
         suggesting(lambda: Releases(config.snapshots_dir).open_released()),
-        closing(Workers(config.training.threads)) as workers,
         open_for_reading(config) as database,
         database.reading() as txn,
     ):
+        yield txn
+
+
+@contextmanager
+def reading_counts(config: Config) -> Iterator[tuple["CountStore", Transaction]]:
+    from glove_stream.counts.store import CountStore
+
+    with closing(Workers(config.training.threads)) as workers, reading_store(config) as txn:
         yield CountStore(txn, workers, config.training.memory_mb), txn
 
 

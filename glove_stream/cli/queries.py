@@ -1,6 +1,7 @@
 """The commands that get vectors, neighbours, counts and phrases out."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +9,7 @@ import typer
 
 from glove_stream.cli import common
 from glove_stream.cli.common import ConfigOption, JsonOption, TopOption, VersionOption
+from glove_stream.counts.probe import Probe
 from glove_stream.snapshots import export as exports
 from glove_stream.snapshots import synonyms
 from glove_stream.snapshots.checking import open_checked
@@ -90,9 +92,11 @@ def _print_neighbours(neighbours: Neighbours, as_json: bool) -> None:
 
 def cooccur(a: str, b: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show X_ab, the weighted count of A near B. It is 0 for a word that was never seen."""
-    with common.reading_counts(common.settings(config)) as (store, txn):
-        first, second = (store.vocabulary.id_of(txn, word) for word in _spelled(store, txn, [a, b]))
-        count = 0.0 if first is None or second is None else store.count(txn, first, second)
+    with common.reading_store(common.settings(config)) as txn:
+        probe = Probe(txn)
+        spell = partial(probe.header.tokenizer.spell, is_known=lambda w: probe.id_of(w) is not None)
+        first, second = probe.id_of(spell(a)), probe.id_of(spell(b))
+        count = 0.0 if first is None or second is None else probe.count(first, second)
     if as_json:
         common.print_json({"count": count})
     else:

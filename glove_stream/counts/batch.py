@@ -2,27 +2,30 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import compress, starmap
+from functools import partial
+from itertools import chain, compress, starmap
 
 import msgspec
 import numpy as np
 
-from glove_stream.counts.cells import Cells, pair_keys
-from glove_stream.counts.changelog import ChangeLog, in_batches
+from glove_stream.counts import pair_kernels
+from glove_stream.counts.cells import Cells, make_keys, pair_keys
+from glove_stream.counts.changelog import ChangeLog, in_batches, pack_some
 from glove_stream.counts.pairs import PairCounter, Passage
 from glove_stream.counts.phrases import MOST_WORDS, Phrases
 from glove_stream.counts.rows import NO_ROW, Rows
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.totals import Totals
-from glove_stream.counts.word_keys import Numbering
+from glove_stream.counts.word_keys import Numbering, Spelled
 from glove_stream.machine.arrays import Array, Floats, Ids, Longs
 from glove_stream.storage.days import counted_days, note_expired
 from glove_stream.storage.header import write_header
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.piece import BREAK, HOLE, Origin, Piece, count_tokens, renumbering
+from glove_stream.text.piece import BREAK, HOLE, Origin, Piece, WordList, count_tokens
 
 # A piece's own objects and ledger records weigh about as much as this many tokens.
 _PIECE_OVERHEAD = 32
+_PACKS_A_WORKER = 2
 
 
 class _Held(msgspec.Struct):
@@ -44,7 +47,7 @@ class Batch:
     def _empty(self) -> None:
         self._numbering = Numbering()
         """The batch's own numbers for its words. Their ids are looked up once, at the end."""
-        self._renumbering: tuple[list[str], Ids] | None = None
+        self._renumbering: tuple[WordList, Ids] | None = None
         """For the last piece's list of words, which the next may share."""
         self._added: dict[int, dict[int, _Held]] = {}
         """By source and entry."""
@@ -63,10 +66,11 @@ class Batch:
     def add(self, piece: Piece) -> int:
         """Return its entry in the change log."""
         if self._renumbering is None or self._renumbering[0] is not piece.words:
-            known = len(self._numbering.words)
-            self._renumbering = piece.words, renumbering(self._numbering.numbers_of(piece.words))
-            self._size += len(self._numbering.words) - known
-        entry, tokens = self._log.reserve_entry(), self._renumbering[1].take(piece.tokens)
+            known = self._numbering.size
+            self._renumbering = piece.words, self._numbering.numbers_of(piece.words)
+            self._size += self._numbering.size - known
+        entry, tokens = self._log.reserve_entry(), piece.tokens.astype(np.int32)
+        pair_kernels.renumber(tokens, self._renumbering[1])
         held = _Held(tokens, piece.origin, piece.continues)
         self._added.setdefault(piece.origin.source, {})[entry] = held
         self._size += len(tokens) + _PIECE_OVERHEAD
@@ -115,11 +119,11 @@ class Batch:
         for origin, passage in map(self._log.added, self._log.entries_of(source)):
             ids, tokens = _numbered_afresh(passage.own_tokens)
             words = self.store.vocabulary.spellings(self.txn, ids)
-            yield Piece(words, tokens, origin, bool(passage.carried))
+            yield Piece(WordList.of(words), tokens, origin, bool(passage.carried))
         for held in self._added.get(source, {}).values():
             numbers, tokens = _numbered_afresh(held.tokens)
-            words = [self._numbering.words[number] for number in numbers]
-            yield Piece(words, tokens, held.origin, held.continues)
+            words = self._numbering.spell(numbers)
+            yield Piece(WordList.of(words), tokens, held.origin, held.continues)
 
     def purge_word(self, word: str) -> None:
         """Subtract all of a word's pairs, erase its spelling and refuse it from now on."""
@@ -136,28 +140,27 @@ class Batch:
     def add_phrases(self, records: Array) -> None:
         """Count new phrases in the stored text, and from now on in all that comes or goes."""
         self._merge()
-        store, txn, header = self.store, self.txn, self.store.header
+        store, txn = self.store, self.txn
         parts = self._rows.of_phrase_words(records["words"])
         words = [
             " ".join(self._rows.words[r] for r in rows if r != NO_ROW) for rows in parts.tolist()
         ]
-        records["id"] = ids = self._intern(words)
+        records["id"] = ids = self._intern(spelled := Spelled.of(words))
         phrases = Phrases(np.sort(records[ids != HOLE], order="id"))
         if not phrases:
             return
         for passages in in_batches((p for _, p in self._log.all_added()), store.batch_tokens):
-            counter = PairCounter(passages, header.word_ids, store.vocabulary.purged)
-            counter.with_phrases(phrases, store.workers)
-            self._add_frequencies(counter, 1)
-            for cells in counter.slices(store.weights, store.workers):
-                self.totals.add_cells(cells)
+            counter = PairCounter(passages, store.pairing, phrases, store.workers)
+            self.totals.add_frequencies(counter.census.phrase_frequencies, 1)
+            for cells in counter.phrase_slices():
+                self.totals.add_cells(cells, 1)
         store.set_phrases(txn, np.concatenate((store.phrases.records, phrases.records)))
-        self._admit(self.totals.frequent_words(), ids, words)
+        self._admit(self.totals.frequent_words(), ids, spelled)
 
     def start_from(self, words: list[str], vectors: Floats) -> None:
         """Give distinct words rows and pretrained vectors, whether or not they have text."""
         self._merge()
-        ids = self._intern(words)
+        ids = self._intern(Spelled.of(words))
         is_new = (ids != HOLE) & (self._rows.row_of[ids.clip(0)] == NO_ROW)
         self.totals.give_rows(ids[is_new], list(compress(words, is_new.tolist())))
         self._rows.pretrained.replace(self.txn, ids[ids != HOLE], vectors[ids != HOLE])
@@ -172,15 +175,11 @@ class Batch:
         store, txn, ids = self.store, self.txn, np.array([word_id])
         counts = store.counts_with(txn, word_id)
         others = np.flatnonzero(counts)
-        self.totals.add_cells(Cells(pair_keys(word_id, others), -counts[others]))
-        self.totals.add_frequencies(ids, -store.frequencies_of(txn, ids))
+        self.totals.add_cells(Cells(pair_keys(word_id, others), counts[others]), -1)
+        self.totals.add_frequencies(Cells(make_keys(ids, 0), store.frequencies_of(txn, ids)), -1)
         store.vocabulary.purge(txn, word_id)
         self._rows.respell(txn, word_id, "")
         self._rows.pretrained.remove(txn, word_id)
-
-    def _add_frequencies(self, counter: PairCounter, sign: int) -> None:
-        counted = np.flatnonzero(counter.frequencies)
-        self.totals.add_frequencies(counted, sign * counter.frequencies[counted])
 
     def _held(self) -> Iterator[_Held]:
         return (held for pieces in self._added.values() for held in pieces.values())
@@ -194,62 +193,72 @@ class Batch:
 
     def _merge(self) -> None:
         store, header, first_entry = self.store, self.store.header, self._first_entry
-        words = self._numbering.words
-        is_used = np.zeros(len(words) + 2, np.bool_)  # HOLE and BREAK index the last two
-        for held in self._held():
-            is_used[held.tokens] = True
-        ids = np.full(len(words), HOLE, np.int32)
-        ids[is_used[:-2]] = self._intern(list(compress(words, is_used.tolist())))
-        changes = ((1, self._log_additions(ids)), (-1, self._subtracted))
-        counters = {sign: store.counter(passages) for sign, passages in changes if passages}
+        ids, words = self._identify_words()
+        counters = {1: self._log_additions()} if any(self._added.values()) else {}
+        if self._subtracted:
+            counters[-1] = store.counter(self._subtracted)
         is_small_addition = list(counters) == [1] and self._size < store.batch_tokens // 64
         self._empty()
-        del changes
         for sign, counter in counters.items():
-            self._add_frequencies(counter, sign)
-            header.tokens += sign * counter.token_count
-            header.token_churn += counter.token_count
+            self.totals.add_frequencies(counter.census.frequencies, sign)
+            header.tokens += sign * counter.census.tokens
+            header.token_churn += counter.census.tokens
             store.last_addition = None
         self._admit(self.totals.frequent_words(), ids, words)
-        kept = []
+        del words
         for sign, counter in counters.items():
-            for cells in counter.slices(store.weights, store.workers):
-                totals = self.totals.add_cells(
-                    cells if sign > 0 else Cells(cells.keys, -cells.values)
-                )
-                if is_small_addition:
-                    kept.append(Cells(cells.keys, totals))
-        if is_small_addition:
-            store.last_addition = first_entry, kept
+            totals = self.totals.add_text(counter, sign, is_small_addition)
+            if is_small_addition:
+                store.last_addition = first_entry, totals
 
-    def _admit(self, due: Longs, ids: Ids, words: list[str]) -> None:
+    def _identify_words(self) -> tuple[Ids, Spelled]:
+        """Put the held pieces into the store's word ids. Returns the words that they use."""
+        numbering = self._numbering
+        uses, scratch = np.zeros(numbering.size, np.int32), np.empty(numbering.size + 1, np.int32)
+        for held in self._held():
+            pair_kernels.tally_words(held.tokens, uses, scratch)
+        used = np.flatnonzero(uses)
+        words = Spelled(numbering.keys[used], lambda places: numbering.spell(used[places]))
+        scratch[used] = ids = self._intern(words)
+        for held in self._held():
+            pair_kernels.renumber(held.tokens, scratch)
+        return ids, words
+
+    def _admit(self, due: Longs, ids: Ids, words: Spelled) -> None:
         """Unless `min_count` was lowered, the words that are due are among this batch's."""
         places = np.flatnonzero(np.isin(ids, due))
-        spelled = {int(ids[place]): words[place] for place in places.tolist()}
-        is_at_hand = len(spelled) == len(due)
-        self.totals.give_rows(due, [spelled[each] for each in due.tolist()] if is_at_hand else None)
+        if len(places) == len(due):
+            in_order = places[np.argsort(ids[places])][np.argsort(np.argsort(due))]
+            self.totals.give_rows(due, words.spell(in_order))
+        else:
+            self.totals.give_rows(due)
 
-    def _log_additions(self, word_ids: Ids) -> list[Passage]:
-        """Put the held pieces into the store's word ids, each after the context that it needs."""
-        ids, additions = renumbering(word_ids), []
+    def _log_additions(self) -> PairCounter:
+        """Note the held pieces, each after the context that it needs."""
+        places, passages, crew = [], [], self.store.crew
         for source, pieces in self._added.items():
             previous = None
             for entry, held in pieces.items():
-                held.tokens[:] = ids.take(held.tokens)  # in place, so that one copy is held
                 passage = Passage(held.tokens)
                 if held.continues:
                     context = self._context(previous or self._log.last_of(source))
                     passage = Passage(np.concatenate((context, passage.tokens)), len(context))
-                additions.append((entry, held.origin, previous := passage))
-        self._log.note_additions(additions)
-        return [passage for _, _, passage in additions]
+                places.append((entry, held.origin))
+                passages.append(previous := passage)
+        shared = crew.share(partial(list, passages))
+        step = len(passages) // (_PACKS_A_WORKER * crew.size) + 1
+        spans = [slice(start, start + step) for start in range(0, len(passages), step)]
+        packed = chain.from_iterable(crew.map_with(pack_some, shared, spans))
+        self._log.note_additions([(*at, each) for at, each in zip(places, packed, strict=True)])
+        return PairCounter(shared, self.store.pairing, self.store.phrases, crew)
 
-    def _intern(self, words: list[str]) -> Ids:
+    def _intern(self, words: Spelled) -> Ids:
         ids = self.store.vocabulary.intern(self.txn, words)
         self._rows.cover(self.store.header.word_ids)
-        for place in np.flatnonzero(np.isin(ids, self._rows.stand_ins)).tolist():
-            self.store.vocabulary.respell(self.txn, int(ids[place]), words[place])
-            self._rows.respell(self.txn, int(ids[place]), words[place])
+        places = np.flatnonzero(np.isin(ids, self._rows.stand_ins))
+        for word_id, word in zip(ids[places].tolist(), words.spell(places), strict=True):
+            self.store.vocabulary.respell(self.txn, word_id, word)
+            self._rows.respell(self.txn, word_id, word)
         return ids
 
     def _context(self, previous: Passage) -> Ids:

@@ -1,6 +1,7 @@
 """Cells: pairs of word ids with a whole-number value each."""
 
 import math
+import struct
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,11 @@ _MAJOR_SHIFT = 32
 _MINOR_MASK = (1 << _MAJOR_SHIFT) - 1
 END_OF_KEYS = np.iinfo(np.int64).max
 _EXACT_WINDOW = 16
+
+# How cells are stored; `docs/formats.md` gives the whole layout.
+BLOCK_CELLS = 32
+RUN_HEADER = struct.Struct("<Q")  # the number of cells
+RUN_NAME = struct.Struct(">IB")  # the shard's first major, the run's place in its stack
 
 
 class Cells(NamedTuple):

@@ -7,6 +7,7 @@ A subtracted one stays until a checkpoint has been trained on it.
 import struct
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,13 @@ _TOKENS = struct.Struct("<I")
 _TOKENS_WORTH_COMPRESSING = 64
 
 
+class Packed(NamedTuple):
+    """A passage as it is stored, and the number of its own tokens."""
+
+    data: bytes
+    tokens: int
+
+
 class ChangeLog:
     def __init__(self, txn: Transaction, header: Header) -> None:
         self._txn, self._header = txn, header
@@ -30,13 +38,12 @@ class ChangeLog:
         self._header.next_entry += 1
         return self._header.next_entry - 1
 
-    def note_additions(self, additions: list[tuple[int, Origin, Passage]]) -> None:
+    def note_additions(self, additions: list[tuple[int, Origin, Packed]]) -> None:
         added, by_source, by_day = [], [], []
-        for entry, origin, passage in additions:
-            added.append((number_key(entry), _ORIGIN.pack(*origin) + _pack(passage)))
+        for entry, origin, packed in additions:
+            added.append((number_key(entry), _ORIGIN.pack(*origin) + packed.data))
             by_source.append((_TWO_NUMBERS.pack(origin.source, entry), b""))
-            tokens = _TOKENS.pack(count_tokens(passage.own_tokens))
-            by_day.append((_TWO_NUMBERS.pack(origin.day, entry), tokens))
+            by_day.append((_TWO_NUMBERS.pack(origin.day, entry), _TOKENS.pack(packed.tokens)))
         for table, items in (("added", added), ("by_source", by_source), ("by_day", by_day)):
             self._txn.put_many(table, items)
 
@@ -109,7 +116,15 @@ def unpack(packed: bytes | memoryview) -> Passage:
     return Passage(numbers[1:], int(numbers[0]))
 
 
-def _pack(passage: Passage) -> bytes:
+def pack(passage: Passage) -> Packed:
+    return Packed(_bytes_of(passage), count_tokens(passage.own_tokens))
+
+
+def pack_some(passages: list[Passage], span: slice) -> list[Packed]:
+    return list(map(pack, passages[span]))
+
+
+def _bytes_of(passage: Passage) -> bytes:
     numbers = passage.carried.to_bytes(4, "little") + passage.tokens.tobytes()
     if len(passage.tokens) < _TOKENS_WORTH_COMPRESSING:
         return numbers

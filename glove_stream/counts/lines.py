@@ -1,7 +1,7 @@
 """A long list of strings in the store, read and written a block at a time."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import chain, groupby
 
 from glove_stream.storage.compression import compress, decompress
 from glove_stream.storage.transaction import Transaction, number_key
@@ -14,8 +14,7 @@ class Lines:
         self._table = table
 
     def read_all(self, txn: Transaction) -> Iterator[str]:
-        for block in range(txn.size(self._table)):
-            yield from self._block(txn, block)
+        return chain.from_iterable(self._block(txn, n) for n in range(txn.size(self._table)))
 
     def read(self, txn: Transaction, places: list[int]) -> list[str]:
         """The lines at rising places."""

@@ -9,7 +9,27 @@ from glove_stream.text.piece import BREAK, HOLE
 
 
 @kernel
-def blank_repeats(tokens: Ids, last_document: Ids) -> None:
+def tally_words(tokens: Ids, occurrences: Ids, found: Ids) -> int:
+    """Count into zeroed `occurrences`. List the distinct words in `found`, and return how many."""
+    size = 0
+    for word in tokens:
+        if word >= 0:
+            found[np.uint64(size)] = word
+            size += occurrences[np.uint64(word)] == 0
+            occurrences[np.uint64(word)] += 1
+    return size
+
+
+@kernel
+def renumber(tokens: Ids, numbers: Ids) -> None:
+    """In place. BREAK and HOLE stay as they are."""
+    for position in range(len(tokens)):
+        if tokens[position] >= 0:
+            tokens[position] = numbers[np.uint64(tokens[position])]
+
+
+@kernel
+def blank_repeats(tokens: Ids, last_document: Ids, occurrences: Longs) -> None:
     """Leave only the first of each word in a document. `last_document` comes filled with -1."""
     document = 0
     for position in range(len(tokens)):
@@ -18,6 +38,7 @@ def blank_repeats(tokens: Ids, last_document: Ids) -> None:
         if word >= 0:
             if last_document[word] == document:
                 tokens[position] = HOLE
+                occurrences[word] -= 1
             last_document[word] = document
 
 
@@ -45,10 +66,12 @@ def _tally(neighbour: int, major: int, weight: int, sums: Longs, touched: Ids, f
 def count_pairs(
     tokens: Ids,
     carried: Bools,
-    starts: Longs,
     positions: Ids,
+    starts: Longs,
     sizes: Array,
-    majors: Longs,
+    ids: Ids,
+    first: int,
+    stop: int,
     weights: Longs,
     sums: Longs,
     touched: Ids,
@@ -57,13 +80,13 @@ def count_pairs(
     keys: Longs,
     values: Longs,
 ) -> int:
-    """Write the cells of `majors` in key order and return how many there are.
+    """Write the cells of some majors in order, keyed by `ids`, and return how many there are.
 
     `tokens` starts and ends with a BREAK. A major takes `sizes[major]` tokens, and its positions
     are those of the last. `sums` and both bitmaps come and go zeroed.
     """
     size = 0
-    for major in majors:
+    for major in range(first, stop):
         found, behind = 0, int64(sizes[major]) - 1
         sums[major + 1] = 1
         for index in range(starts[major], starts[major + 1]):
@@ -99,7 +122,7 @@ def count_pairs(
                 while bits:
                     minor = slot << 6 | lowest_bit(bits)
                     bits &= bits - 1
-                    keys[size] = major << 32 | minor
+                    keys[size] = int64(ids[major]) << 32 | ids[np.uint64(minor)]
                     values[size] = sums[minor]
                     sums[minor] = 0
                     size += 1

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, Self
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glove_stream.counts import pair_kernels
-from glove_stream.counts.cells import Cells, concatenate, pair_keys, summed
-from glove_stream.counts.phrases import NO_PHRASES, Phrases
-from glove_stream.machine.arrays import Array, Bools, Ids, Longs
-from glove_stream.machine.workers import Workers
+from glove_stream.counts.cells import Cells, concatenate, make_keys, pair_keys, summed
+from glove_stream.counts.phrases import Phrases
+from glove_stream.machine.arrays import Bools, Ids, Longs
+from glove_stream.machine.workers import Crew
 from glove_stream.text.piece import BREAK, HOLE, count_tokens
 
 # Fixed, not tied to the threads: slices shape the store, and the store shapes what is replayed.
 _TASKS_PER_SLICE = 4
-_TASK_CELLS = 1 << 21
+MOST_CELLS = 1 << 21
+"""That one thread counts at once."""
 
 
 class Passage(NamedTuple):
@@ -29,108 +31,147 @@ class Passage(NamedTuple):
         return self.tokens[self.carried :]
 
 
+class Pairing(NamedTuple):
+    """What a store's tokens are, and how they pair."""
+
+    weights: Longs
+    is_flat: bool
+    """Whether the repeats of a word within a document form no pairs."""
+    word_ids: int
+    """All ids are below it."""
+    purged: Longs
+    """These form no pairs."""
+
+
 def join(passages: Sequence[Passage]) -> tuple[Ids, Bools]:
     """Their tokens with a BREAK on both sides of each, and which of those are only context."""
-    size = 1 + sum(len(passage.tokens) + 1 for passage in passages)
-    joined, is_carried, start = np.full(size, BREAK, np.int32), np.zeros(size, np.bool_), 1
+    gap = np.array([BREAK], np.int32)
+    joined = np.concatenate([gap, *(part for each in passages for part in (each.tokens, gap))])
+    is_carried, start = np.zeros(len(joined), np.bool_), 1
     for tokens, carried in passages:
-        joined[start : start + len(tokens)] = tokens
         is_carried[start : start + carried] = True
         start += len(tokens) + 1
     return joined, is_carried
 
 
+class Census(NamedTuple):
+    """What some text holds. Its numbers are for its words in id order, and then its phrases."""
+
+    tokens: int
+    frequencies: Cells
+    """Keyed as the store's are."""
+    phrase_frequencies: Cells
+    word_ids: Ids
+    room: Longs
+    """For each number and the end, the most cells that all those before it can have."""
+
+    def cut(self, span: slice, most_cells: int) -> list[slice]:
+        """Spans of numbers with room for about so many cells each."""
+        low, high = self.room[span.start], self.room[span.stop]
+        if high - low <= most_cells:
+            return [span] * (span.start < span.stop)
+        cuts = self.room.searchsorted(np.arange(low + most_cells, high, most_cells)).tolist()
+        return [slice(*ends) for ends in pairwise(sorted({span.start, *cuts, span.stop}))]
+
+
 class PairCounter:
-    """It counts word by word. A phrase counts as one more word, numbered after all the ids."""
+    """Text that a crew holds, ready to count."""
 
-    def __init__(self, passages: Sequence[Passage], word_ids: int, purged: Longs) -> None:
-        """All ids are below `word_ids`. The `purged` ones form no pairs."""
-        self._tokens, self._carried = join(passages)
-        self.token_count = count_tokens(self._tokens) - int(np.count_nonzero(self._carried))
-        if len(purged):
-            self._tokens[np.isin(self._tokens, purged, kind="table")] = HOLE
-        self.frequencies: Longs = np.zeros(word_ids, np.int64)
-        self._occurrences = np.zeros(word_ids, np.int64)
-        self._positions = np.empty(0, np.int32)
-        self._phrases = NO_PHRASES
+    def __init__(self, passages: Any, pairing: Pairing, phrases: Phrases, crew: Crew) -> None:
+        """`passages` is a list that the crew has shared."""
+        self.crew, self.text = crew, crew.share(partial(NumberedText, pairing, phrases), passages)
+        self.census: Census = crew.map_with(getattr, self.text, ["census"])[0]
 
-    def with_words(self, is_flat: bool) -> Self:
-        """If `is_flat`, the repeats of a word within a document form no pairs."""
-        word_ids, context = len(self.frequencies), self._tokens[self._carried]
-        self._occurrences = _occurrences(self._tokens, word_ids)
-        self.frequencies += self._occurrences
-        np.subtract.at(self.frequencies, context[context >= 0], 1)
-        if is_flat:
-            pair_kernels.blank_repeats(self._tokens, np.full(word_ids, -1, np.int32))
-            self._occurrences = _occurrences(self._tokens, word_ids)
-        starts = np.cumsum(self._occurrences) - self._occurrences
-        self._positions = np.empty(self._occurrences.sum(), np.int32)
-        pair_kernels.group_positions(self._tokens, self._carried, starts, self._positions)
-        return self
-
-    def with_phrases(self, phrases: Phrases, workers: Workers) -> Self:
-        """Each meets the words before its first and after its last. Call it after `with_words`."""
-        if phrases:
-            uses = np.sort(phrases.find(self._tokens, workers))
-            numbers, ends = uses >> 32, uses.astype(np.int32)
-            is_carried, size = self._carried[ends], len(phrases)
-            self.frequencies[phrases.ids] += np.bincount(numbers[~is_carried], minlength=size)
-            self._occurrences = np.append(self._occurrences, np.bincount(numbers, minlength=size))
-            self._positions = np.append(self._positions, np.where(is_carried, -ends, ends))
-            self._phrases = phrases
-        return self
-
-    def slices(self, weights: Longs, workers: Workers) -> Iterator[Cells]:
+    def slices(self) -> Iterator[Cells]:
         """Every cell of the passages. Each slice is in key order, and so are those of the words."""
-        starts = np.concatenate(([0], np.cumsum(self._occurrences)))
-        word_ids, majors = len(self.frequencies), np.flatnonzero(self._occurrences)
-        words, phrases = np.split(majors, [np.searchsorted(majors, word_ids)])
-        sizes = np.concatenate((np.ones(word_ids, np.int8), self._phrases.sizes), dtype=np.int8)
-        count = partial(self._count, starts, sizes, weights)
-        yield from map(concatenate, workers.map_ahead(count, self._groups(words, weights)))
-        groups = self._groups(phrases, weights)
-        for parts in workers.map_ahead(lambda task: self._under_phrase_ids(count(task)), groups):
-            yield summed(concatenate(parts))
+        yield from self._slices(slice(0, len(self.census.word_ids)))
+        yield from self.phrase_slices()
 
-    def _groups(self, majors: Longs, weights: Longs) -> Iterator[list[tuple[Longs, Longs]]]:
-        """The tasks of each slice: some majors, and the most cells that each may have."""
-        if len(majors):
-            room = np.minimum(2 * (len(weights) - 1) * self._occurrences[majors], majors + 1)
-            room_so_far = np.cumsum(room)
-            step = min(_TASK_CELLS, max(1 << 16, int(room_so_far[-1]) // _TASKS_PER_SLICE + 1))
-            cuts = np.flatnonzero(np.diff(room_so_far // step)) + 1
-            tasks = list(zip(np.split(majors, cuts), np.split(room, cuts), strict=True))
-            for first in range(0, len(tasks), _TASKS_PER_SLICE):
-                yield tasks[first : first + _TASKS_PER_SLICE]
+    def phrase_slices(self) -> Iterator[Cells]:
+        for cells in self._slices(slice(len(self.census.word_ids), len(self.census.room) - 1)):
+            yield summed(Cells(pair_keys(cells.majors, cells.minors), cells.values))
 
-    def _under_phrase_ids(self, cells: Cells) -> Cells:
-        keys = pair_keys(self._phrases.ids[cells.majors - len(self.frequencies)], cells.minors)
-        return Cells(keys, cells.values)
+    def _slices(self, span: slice) -> Iterator[Cells]:
+        room = int(self.census.room[span.stop] - self.census.room[span.start])
+        tasks = self.census.cut(span, min(MOST_CELLS, max(1 << 16, room // _TASKS_PER_SLICE + 1)))
+        for first in range(0, len(tasks), _TASKS_PER_SLICE):
+            some = tasks[first : first + _TASKS_PER_SLICE]
+            yield concatenate(self.crew.map_with(_count, self.text, some))
 
-    def _count(
-        self, starts: Longs, sizes: Array, weights: Longs, task: tuple[Longs, Longs]
-    ) -> Cells:
-        majors, room_by_major = task
-        minors, room = int(majors[-1]) + 2, int(room_by_major.sum())
+
+class NumberedText:
+    """It counts word by word, in numbers of its own, so that its cost follows its own size."""
+
+    def __init__(self, pairing: Pairing, phrases: Phrases, passages: Sequence[Passage]) -> None:
+        self._weights = pairing.weights
+        tokens, carried = join(passages)
+        self._tokens, self._carried_places = tokens, np.flatnonzero(carried)
+        if len(pairing.purged):
+            tokens[np.isin(tokens, pairing.purged)] = HOLE
+        # A phrase meets the words before its first and after its last.
+        uses = np.sort(phrases.find(tokens)) if phrases else np.empty(0, np.int64)
+        used, numbers, times = np.unique(uses >> 32, return_inverse=True, return_counts=True)
+        ends = uses.astype(np.int32)
+        new_uses = np.bincount(numbers[~carried[ends]], minlength=len(used))
+        of_phrases = summed(Cells(make_keys(phrases.ids[used], 0), new_uses))
+
+        word_ids, occurrences = _number_afresh(tokens, pairing.word_ids)
+        context, words = tokens[self._carried_places], len(word_ids)
+        fresh = occurrences - np.bincount(context[context >= 0], minlength=words)
+        frequencies = summed(concatenate([Cells(make_keys(word_ids, 0), fresh), of_phrases]))
+        if pairing.is_flat:
+            pair_kernels.blank_repeats(tokens, np.full(words, -1, np.int32), occurrences)
+
+        self._ids = np.concatenate((word_ids, phrases.ids[used]), dtype=np.int32)
+        self._sizes = np.concatenate((np.ones(words, np.int8), phrases.sizes[used]), dtype=np.int8)
+        occurrences = np.concatenate((occurrences, times))
+        self._starts = np.append(0, np.cumsum(occurrences))
+        self._phrase_positions = np.where(carried[ends], -ends, ends)
+        reach, lower = 2 * (len(self._weights) - 1), np.arange(1, len(occurrences) + 1)
+        room = np.append(0, np.cumsum(np.minimum(reach * occurrences, lower)))
+        own_tokens = count_tokens(tokens) - len(context)
+        self.census = Census(own_tokens, frequencies, of_phrases, word_ids, room)
+        self._index = self._make_index()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The index is quicker to make again than to send."""
+        return {**vars(self), "_index": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._index = self._make_index()
+
+    def cells_of(self, spans: list[slice]) -> Iterator[Cells]:
+        """The cells of each span of numbers, in one buffer that the next span writes over."""
+        minors = max(span.stop for span in spans) + 1
+        room = max(self.census.room[span.stop] - self.census.room[span.start] for span in spans)
         cells = Cells(np.empty(room, np.int64), np.empty(room, np.int64))
-        size = pair_kernels.count_pairs(
-            self._tokens,
-            self._carried,
-            starts,
-            self._positions,
-            sizes,
-            majors,
-            weights,
-            np.zeros(minors, np.int64),
-            np.empty(minors, np.int32),
-            np.zeros((minors >> 6) + 1, np.int64),
-            np.zeros((minors >> 12) + 1, np.int64),
-            *cells,
-        )
-        return cells.part(slice(size))
+        text = self._tokens, *self._index, self._starts, self._sizes, self._ids
+        sums, touched = np.zeros(minors, np.int64), np.empty(minors, np.int32)
+        bitmaps = np.zeros((minors >> 6) + 1, np.int64), np.zeros((minors >> 12) + 1, np.int64)
+        for span in spans:
+            size = pair_kernels.count_pairs(
+                *text, span.start, span.stop, self._weights, sums, touched, *bitmaps, *cells
+            )
+            yield cells.part(slice(size))
+
+    def _make_index(self) -> tuple[Bools, Ids]:
+        carried, positions = np.zeros(len(self._tokens), np.bool_), np.empty(self._starts[-1], "i4")
+        carried[self._carried_places] = True
+        pair_kernels.group_positions(self._tokens, carried, self._starts.copy(), positions)
+        positions[self._starts[len(self.census.word_ids)] :] = self._phrase_positions
+        return carried, positions
 
 
-def _occurrences(tokens: Ids, word_ids: int) -> Longs:
-    occurrences = np.zeros(word_ids + 2, np.int64)  # HOLE and BREAK index the last two
-    np.add.at(occurrences, tokens, 1)
-    return occurrences[:-2]
+def _count(text: NumberedText, span: slice) -> Cells:
+    return next(text.cells_of([span]))
+
+
+def _number_afresh(tokens: Ids, word_ids: int) -> tuple[Ids, Longs]:
+    """Turn ids into places among the distinct ones. Returns those, and how often each occurs."""
+    by_id = np.zeros(word_ids, np.int32)  # only the pages that are touched cost anything
+    found = np.empty(min(word_ids, len(tokens)) + 1, np.int32)
+    ids = np.sort(found[: pair_kernels.tally_words(tokens, by_id, found)])
+    occurrences, by_id[ids] = by_id[ids].astype(np.int64), np.arange(len(ids))
+    pair_kernels.renumber(tokens, by_id)
+    return ids, occurrences

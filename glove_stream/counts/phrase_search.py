@@ -84,7 +84,7 @@ class PhraseSearch:
         passages = (passage for _, passage in ChangeLog(self._txn, store.header).all_added())
         for batch in in_batches(passages if phrases else (), _TOKENS_AT_ONCE):
             tokens, carried = join(batch)
-            uses = phrases.find(tokens, store.workers)
+            uses = phrases.find(tokens, store.workers.map)
             counts += np.bincount(uses[~carried[uses & 0xFFFFFFFF]] >> 32, minlength=len(counts))
         return counts
 

@@ -7,7 +7,7 @@ import numpy as np
 from glove_stream.counts import phrase_kernels
 from glove_stream.counts.phrase_kernels import NO_WORD
 from glove_stream.machine.arrays import Array, Ids, Longs
-from glove_stream.machine.workers import Workers
+from glove_stream.machine.workers import Mapper
 from glove_stream.storage.compression import compress, decompress
 from glove_stream.storage.transaction import Transaction
 
@@ -29,7 +29,7 @@ class Phrases:
     def __len__(self) -> int:
         return len(self.records)
 
-    def find(self, tokens: Ids, workers: Workers) -> Longs:
+    def find(self, tokens: Ids, mapper: Mapper = map) -> Longs:
         """For each use, the phrase's place here << 32 | the position of its last word."""
         table = self.words, self._slots, np.isin([2, 3], self.sizes)
 
@@ -38,7 +38,7 @@ class Phrases:
             size = phrase_kernels.find_phrases(tokens, start, min(stop, len(tokens)), *table, found)
             return found[:size].copy()
 
-        return np.concatenate(workers.map(find_some, range(0, len(tokens), _TOKENS_A_TASK)))
+        return np.concatenate(list(mapper(find_some, range(0, len(tokens), _TOKENS_A_TASK))))
 
     def save(self, txn: Transaction) -> None:
         txn.put(*_PLACE, compress(self.records.tobytes()))

@@ -22,13 +22,14 @@ class Rows:
     """It writes through, and is void once a transaction has been aborted."""
 
     def __init__(self, store: CountStore, txn: Transaction) -> None:
-        lines = [line.partition("\t") for line in _LINES.read_all(txn)]
-        self.words = [word for _, _, word in lines]
+        text = "\t".join(_LINES.read_all(txn))
+        fields = text.split("\t") if text else []
+        self.words = fields[1::2]
         """A purged word is the empty string."""
-        self.ids: Ids = np.array([int(word_id) for word_id, _, _ in lines], np.int32)
-        self.stand_ins = [int(i) for i, _, word in lines if word.startswith(STAND_IN)]
+        self.ids: Ids = np.fromiter(map(int, fields[::2]), np.int32)
+        self.stand_ins = _stand_ins(self.ids, self.words) if STAND_IN in text else []
         self.row_of: Ids = np.full(store.header.word_ids, NO_ROW, np.int32)
-        """By word id."""
+        """By word id, with room to spare."""
         self.row_of[self.ids] = np.arange(len(self))
         self.frequencies = store.frequencies.look_up(txn, make_keys(self.ids, 0))
         self.partners = store.partners.values_at(txn, make_keys(np.arange(len(self)), 0))
@@ -58,13 +59,14 @@ class Rows:
         return np.where(words == NO_WORD, NO_ROW, self.row_of[words])
 
     def cover(self, word_ids: int) -> None:
-        if added := word_ids - len(self.row_of):
+        if word_ids > len(self.row_of):
+            added = word_ids + word_ids // 8 - len(self.row_of)  # so that few batches copy it
             self.row_of = np.pad(self.row_of, (0, added), constant_values=NO_ROW)
 
     def append(self, txn: Transaction, ids: Array, words: list[str], frequencies: Longs) -> None:
         _LINES.write(txn, len(self), list(map("{}\t{}".format, ids.tolist(), words)))
         self.row_of[ids] = len(self) + np.arange(len(ids))
-        self.stand_ins += ids[[word.startswith(STAND_IN) for word in words]].tolist()
+        self.stand_ins += _stand_ins(ids, words)
         self.words += words
         self.ids = np.concatenate((self.ids, ids), dtype=np.int32)
         self.frequencies = np.concatenate((self.frequencies, frequencies))
@@ -86,3 +88,7 @@ class Rows:
             self.words[row] = word
             self.stand_ins = [other for other in self.stand_ins if other != word_id]
             _LINES.write(txn, row, [f"{word_id}\t{word}"])
+
+
+def _stand_ins(ids: Array, words: list[str]) -> list[int]:
+    return ids[[word.startswith(STAND_IN) for word in words]].tolist()

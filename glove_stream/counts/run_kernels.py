@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from glove_stream.counts.cells import BLOCK_CELLS
 from glove_stream.machine.arrays import Bytes, Ids, Longs
 from glove_stream.machine.jit import helper, int64, kernel
 
-BLOCK_CELLS = 32
 MISSING = -1
 
 

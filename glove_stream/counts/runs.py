@@ -1,15 +1,13 @@
 """A run: sorted cells packed into one LMDB value, searchable where it lies."""
 
-import struct
+from pickle import PickleBuffer
 
 import numpy as np
 
 from glove_stream.counts import run_kernels
-from glove_stream.counts.cells import END_OF_KEYS, Cells
-from glove_stream.counts.run_kernels import BLOCK_CELLS
+from glove_stream.counts.cells import BLOCK_CELLS, END_OF_KEYS, RUN_HEADER, Cells
 from glove_stream.machine.arrays import Longs
 
-HEADER = struct.Struct("<Q")  # the number of cells
 _MAX_CELL_BYTES = 18
 
 Ranges = tuple[Longs, Longs]
@@ -22,7 +20,7 @@ def pack(cells: Cells, singles: Longs) -> bytes:
     first_keys, offsets = np.empty(blocks, np.int64), np.empty(blocks, np.int32)
     data = np.empty(cells.size * _MAX_CELL_BYTES + 1, np.uint8)
     used = run_kernels.pack(*cells, singles, first_keys, offsets, data)
-    return b"".join((HEADER.pack(cells.size), first_keys.data, offsets.data, data[:used].data))
+    return b"".join((RUN_HEADER.pack(cells.size), first_keys.data, offsets.data, data[:used].data))
 
 
 def overlay(old: Cells, new: Cells) -> Cells:
@@ -37,8 +35,9 @@ class Run:
     """A view of a packed run. It dies with the transaction's next write."""
 
     def __init__(self, packed: bytes | memoryview, singles: Longs) -> None:
-        (self.size,) = HEADER.unpack_from(packed)
-        body = np.frombuffer(packed, np.uint8, offset=HEADER.size)
+        self._packed, self._singles = packed, singles
+        (self.size,) = RUN_HEADER.unpack_from(packed)
+        body = np.frombuffer(packed, np.uint8, offset=RUN_HEADER.size)
         blocks = -(-self.size // BLOCK_CELLS)
         index = body[: 12 * blocks]
         self.first_keys = index[: 8 * blocks].view(np.int64)
@@ -47,6 +46,9 @@ class Run:
             self.first_keys = index[: 8 * blocks].view(np.int64)
         offsets, data = index[8 * blocks :].view(np.int32), body[12 * blocks :]
         self._parts = (self.size, self.first_keys, offsets, data, singles)
+
+    def __reduce__(self) -> tuple[type["Run"], tuple[PickleBuffer, Longs]]:
+        return Run, (PickleBuffer(bytes(self._packed)), self._singles)
 
     def read(self, ranges: Ranges = EVERY_KEY) -> Cells:
         cells = Cells(np.empty(self.size, np.int64), np.empty(self.size, np.int64))

@@ -1,15 +1,17 @@
 """The tables of the co-occurrence store, and the ways to read them. `batch.py` writes."""
 
+import math
+
 import numpy as np
 
 from glove_stream.counts.cells import Cells, distance_weights, make_keys, pair_keys
-from glove_stream.counts.pairs import PairCounter, Passage
+from glove_stream.counts.pairs import PairCounter, Pairing, Passage
 from glove_stream.counts.phrases import NO_PHRASES, Phrases, load_phrases
 from glove_stream.counts.runs import overlay
 from glove_stream.counts.table import Table
 from glove_stream.counts.vocabulary import Vocabulary
 from glove_stream.machine.arrays import Array, Longs
-from glove_stream.machine.workers import Workers
+from glove_stream.machine.workers import Crew, Workers
 from glove_stream.storage.header import read_header
 from glove_stream.storage.transaction import Transaction
 from glove_stream.text.piece import MAX_FLAT_TOKENS
@@ -22,6 +24,8 @@ _LEAST_SHARD_CELLS = 1 << 15
 class CountStore:
     def __init__(self, txn: Transaction, workers: Workers, memory_mb: int) -> None:
         self.workers = workers
+        self.crew: Crew = workers
+        """Who reads files ahead, and counts and merges pairs."""
         self.header = read_header(txn)
         self.is_flat = self.header.weighting == "flat"
         singles = distance_weights(1 if self.is_flat else self.header.window)
@@ -43,18 +47,16 @@ class CountStore:
         """For a word with no row yet, the higher ids that it pairs with."""
         self.records = Table("records", ones, workers)
         """From the key of a record (`input.unique_by`) to the source that holds it."""
-        # A run needs free pages in a row. If it is large for its file, the file keeps growing.
+        # Each shard costs a cycle some time. But a run needs free pages in a row, and if it is
+        # large for its file, the file keeps growing.
         header = self.header
         for table in self.tables:
-            table.shard_cells = lambda: max(_LEAST_SHARD_CELLS, header.tokens // 64)
+            table.shard_cells = lambda: max(_LEAST_SHARD_CELLS, 24 * math.isqrt(header.tokens))
 
     @property
     def tables(self) -> list[Table]:
         small = self.vocabulary.index, self.frequencies, self.partners, self.records
         return [*small, self.vocabulary.free_ids, self.mirrors, self.pairs]
-
-    def count(self, txn: Transaction, first: int, second: int) -> float:
-        return int(self.pairs.values_at(txn, pair_keys(first, second).reshape(1))[0]) / self.unit
 
     def frequencies_of(self, txn: Transaction, ids: Array) -> Longs:
         return self.frequencies.look_up(txn, make_keys(ids, 0))
@@ -71,9 +73,12 @@ class CountStore:
         elsewhere = Cells(keys, self.pairs.values_at(txn, keys))
         return overlay(self.pairs.read_majors(txn, majors), elsewhere)
 
+    @property
+    def pairing(self) -> Pairing:
+        return Pairing(self.weights, self.is_flat, self.header.word_ids, self.vocabulary.purged)
+
     def counter(self, passages: list[Passage]) -> PairCounter:
-        counter = PairCounter(passages, self.header.word_ids, self.vocabulary.purged)
-        return counter.with_words(self.is_flat).with_phrases(self.phrases, self.workers)
+        return PairCounter(passages, self.pairing, self.phrases, self.workers)
 
     def set_phrases(self, txn: Transaction, records: Array) -> None:
         """The counts must already be those of these phrases."""

@@ -1,17 +1,22 @@
 """What must stay in step as counts change: frequencies, rows, partners, mirrors, the header."""
 
 import sys
+from collections import deque
+from collections.abc import Iterable
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from glove_stream.counts import pair_kernels
-from glove_stream.counts.cells import Cells, make_keys
+from glove_stream.counts import merging
+from glove_stream.counts.cells import NO_CELLS, Cells, concatenate, make_keys
+from glove_stream.counts.pairs import PairCounter
 from glove_stream.counts.rows import NO_ROW, Rows
 from glove_stream.counts.store import CountStore
 from glove_stream.machine.arrays import Array, Longs
 from glove_stream.storage.transaction import Transaction
 
-_WORDS_AT_ONCE = 8192
+_HISTORIES_A_BATCH = 64
 
 
 class Totals:
@@ -30,9 +35,8 @@ class Totals:
         """How many more rows may be given out."""
         return max(0, self.most_rows - len(self._rows)) if self.most_rows else sys.maxsize
 
-    def add_frequencies(self, ids: Longs, change: Longs) -> None:
-        """`ids` rise."""
-        cells = Cells(make_keys(ids, 0), change).part(change != 0)
+    def add_frequencies(self, change: Cells, sign: int) -> None:
+        cells = Cells(change.keys, sign * change.values).part(change.values != 0)
         totals = self._store.frequencies.add(self._txn, cells, self._header.batch)
         self._header.words_seen += int(np.sum(totals == cells.values) - np.sum(totals == 0))
         rows = self._rows.row_of[cells.majors]
@@ -41,26 +45,40 @@ class Totals:
         self._emptied.append(cells.majors[totals == 0])
         self._has_changed = True
 
-    def add_cells(self, change: Cells) -> Longs:
-        """Its values have one sign. Returns the new totals."""
-        store, header = self._store, self._header
-        store.last_addition = None
-        totals = store.pairs.add(self._txn, change, header.batch)
-        nonzeros, mirror_keys = self.tally(change, totals)
-        header.nonzeros += nonzeros
-        header.cell_churn += change.size
-        mirrors = Cells(np.sort(mirror_keys), np.full_like(mirror_keys, nonzeros > 0))
-        store.mirrors.put(self._txn, mirrors, header.batch)
+    def add_text(self, counter: PairCounter, sign: int, keeps_totals: bool) -> list[Cells]:
+        """Add or subtract all of its cells. Returns their new totals, if those are asked for."""
+        store, txn, rows = self._store, self._txn, self._rows
+        folding = store.pairs.folding(txn, self._header.batch)
+        crew, settings = counter.crew, (sign, folding, rows.row_of, len(rows), keeps_totals)
+        job = crew.share(partial(merging.Job, *settings), counter.text)
+        tasks = merging.plan(counter.census, store.pairs, txn, crew.size)
+        merged, gains, kept = deque(crew.map_with(merging.merge, job, tasks)), [], []
+        while merged:  # LMDB holds a copy of each run until the commit, so ours go as it takes them
+            each = merged.popleft()
+            store.pairs.write(txn, each.rewrites)
+            gains.append(each.gains)
+            kept += each.totals
+        self._note(gains, sign)
+        kept = [concatenate(kept)] if kept else []
+        for cells in counter.phrase_slices():
+            totals = self.add_cells(cells, sign)
+            kept += [Cells(cells.keys, totals)] * keeps_totals
+        return kept
+
+    def add_cells(self, cells: Cells, sign: int) -> Longs:
+        """Returns the new totals."""
+        change = Cells(cells.keys, sign * cells.values)
+        totals = self._store.pairs.add(self._txn, change, self._header.batch)
+        self._note([self._tally().note(change, totals).gains()], sign)
         return totals
 
-    def tally(self, change: Cells, totals: Longs) -> tuple[int, Longs]:
-        """Keep the partners in step. Return the gain in nonzeros, and the mirrors to change."""
-        mirror_keys = np.empty(change.size, np.int64)
-        nonzeros, trainable, mirrored = pair_kernels.tally_changes(
-            *change, totals, self._rows.row_of, self._rows.partners, mirror_keys
-        )
-        self._header.trainable += trainable
-        return nonzeros, mirror_keys[:mirrored]
+    def take_in(self, stored: Iterable[Cells]) -> int:
+        """Count the partners in cells that were stored before their rows were. Returns how many."""
+        tally = self._tally()
+        for cells in stored:
+            tally.note(cells, cells.values)
+        self._note_partners(gains := tally.gains())
+        return gains.nonzeros
 
     def frequent_words(self) -> Longs:
         """Those that have reached `min_count` and have no row, as far as there is room for them.
@@ -87,12 +105,10 @@ class Totals:
         self._rows.cover(self._header.word_ids)
         words = words or store.vocabulary.spellings(txn, ids)
         frequencies = store.frequencies_of(txn, ids)
-        for first in range(0, len(ids), _WORDS_AT_ONCE):
-            # Group by group, so that a cell between two groups is tallied with the later one.
-            some = slice(first, first + _WORDS_AT_ONCE)
+        # Group by group, so that a cell between two groups is tallied with the later one.
+        for some in _groups(frequencies, store.batch_tokens // _HISTORIES_A_BATCH + 1):
             self._rows.append(txn, ids[some], words[some], frequencies[some])
-            history = store.history(txn, ids[some])
-            self.tally(history, history.values)
+            self.take_in([store.history(txn, ids[some])])
             self._has_changed = True
 
     def drop_retired_rows(self) -> None:
@@ -119,3 +135,28 @@ class Totals:
         store.vocabulary.free(self._txn, ids[is_unused])
         header.rows, header.retired_rows = len(rows), int(rows.is_retired.sum())
         header.batch += self._has_changed
+
+    def _tally(self) -> merging.Tally:
+        return merging.Tally(self._rows.row_of, len(self._rows))
+
+    def _note(self, all_gains: list[merging.Gains], sign: int) -> None:
+        store, header = self._store, self._header
+        store.last_addition = None
+        for gains in all_gains:
+            self._note_partners(gains)
+            header.nonzeros += gains.nonzeros
+            header.cell_churn += gains.cells
+        keys = np.sort(np.concatenate([NO_CELLS.keys, *(gains.mirror_keys for gains in all_gains)]))
+        store.mirrors.put(self._txn, Cells(keys, np.full_like(keys, sign > 0)), header.batch)
+
+    def _note_partners(self, gains: merging.Gains) -> None:
+        rows, partners = gains.partners
+        self._rows.partners[rows] += partners
+        self._header.trainable += gains.trainable
+
+
+def _groups(frequencies: Longs, tokens: int) -> list[slice]:
+    """Runs of words that make up about so many tokens."""
+    cuts = np.flatnonzero(np.diff(np.cumsum(frequencies) // tokens)) + 1
+    edges = sorted({0, *cuts.tolist(), len(frequencies)})
+    return [slice(*ends) for ends in pairwise(edges)]

@@ -1,22 +1,19 @@
 """All that the trainer sees of the counts: what there is, and what has changed."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from glove_stream.counts.cells import Cells
 from glove_stream.counts.changelog import ChangeLog, in_batches
 from glove_stream.counts.rows import NO_ROW, Rows
+from glove_stream.counts.shards import Shard
 from glove_stream.counts.store import CountStore
 from glove_stream.machine.arrays import Floats, Ids, Longs
 from glove_stream.storage.header import Header
 from glove_stream.storage.transaction import Transaction
-
-Result = TypeVar("Result")
-
-_SHARDS_AT_ONCE = 32
-"""For a pass over all cells. A small sample takes several times as many."""
 
 
 class Position(NamedTuple):
@@ -56,29 +53,38 @@ class CountsView:
         purged = rows.row_of[store.vocabulary.purged]
         self.purged_rows: Ids = purged[purged != NO_ROW]
         self.trainable = store.header.trainable
-        self.is_phrase = rows.are_among(store.phrases.ids) if store.phrases else None
+        self.is_phrase = rows.are_among(store.phrases.ids)
         """By row."""
         held = rows.row_of[rows.pretrained.ids].astype(np.int64)
         evidence = rows.frequencies[held] * (rows.partners[held] > 0)
         self.anchors = Anchors(held, rows.pretrained.vectors, evidence)
 
-    def sample(self, part: int, parts: int, convert: Callable[[Cells], Result]) -> Iterator[Result]:
-        """One of `parts` even samples that together are the store, converted shard by shard."""
-        pairs, workers = self._store.pairs, self._store.workers
-        heights = list(pairs.heights(self._txn).items())
-        step = _SHARDS_AT_ONCE * min(parts, 8)
-        for first in range(0, len(heights), step):
-            some = [pairs.shard(self._txn, *each) for each in heights[first : first + step]]
-            yield from workers.map(lambda shard: convert(shard.stripes(part, parts)), some)
+    def sample(self, part: int, parts: int) -> list[Callable[[], Cells]]:
+        """One of `parts` even samples that together are the store: a call for each shard."""
+        return [
+            partial(shard.stripes, part, parts) for shard in self._store.pairs.shards(self._txn)
+        ]
+
+    def sample_from(
+        self, major: int, among: float, size: float, seed: int
+    ) -> tuple[list[Callable[[], Cells]], int]:
+        """About `size` cells out of the next shards, which hold at least `among`, or all there are.
+
+        Also returns the major at which to go on.
+        """
+        shards, held, going_on = list[Shard](), 0, 0
+        for shard in self._store.pairs.shards_from(self._txn, major):
+            if held >= among:
+                going_on = shard.first_major
+                break
+            shards.append(shard)
+            held += shard.size
+        parts = max(1, round(held / max(1, size)))
+        return [partial(shard.stripes, seed % parts, parts) for shard in shards], going_on
 
     def cells_from(self, major: int) -> Iterator[Cells]:
         """The cells in key order, a shard at a time, starting at or before a major."""
-        pairs = self._store.pairs
-        heights = pairs.heights(self._txn)
-        start = max((first for first in heights if first <= major), default=0)
-        for first, height in heights.items():
-            if first >= start:
-                yield pairs.shard(self._txn, first, height).read()
+        return (shard.read() for shard in self._store.pairs.shards_from(self._txn, major))
 
     def history(self, rows: slice) -> Cells:
         """The cells of words that have just got these rows."""
@@ -92,5 +98,5 @@ class CountsView:
             return
         passages = ChangeLog(self._txn, store.header).changed_since(entry)
         for batch in in_batches(passages, store.batch_tokens):
-            for cells in store.counter(batch).slices(store.weights, store.workers):
+            for cells in store.counter(batch).slices():
                 yield Cells(cells.keys, store.pairs.values_at(self._txn, cells.keys))

@@ -1,13 +1,14 @@
 """The ids of the words that have text or a row. They are looked up in place, never loaded."""
 
 import hashlib
+from itertools import compress
 
 import numpy as np
 
 from glove_stream.counts.cells import Cells, distance_weights, make_keys
 from glove_stream.counts.lines import Lines
 from glove_stream.counts.table import Table
-from glove_stream.counts.word_keys import word_keys
+from glove_stream.counts.word_keys import Spelled, word_keys
 from glove_stream.machine.arrays import Array, Ids, Longs
 from glove_stream.machine.workers import Workers
 from glove_stream.storage.header import Header
@@ -44,19 +45,18 @@ class Vocabulary:
     def is_blocked(self, word: str) -> bool:
         return bool(self._blocked) and _digest(word) in self._blocked
 
-    def intern(self, txn: Transaction, words: list[str]) -> Ids:
-        """The ids of distinct words, new ones numbered as they come. A blocked word is a HOLE."""
-        keys = word_keys(words)
-        ids = self.index.look_up(txn, keys) - 1
-        new = np.flatnonzero(ids == UNKNOWN).tolist()
+    def intern(self, txn: Transaction, words: Spelled) -> Ids:
+        """The ids of the words, new ones numbered as they come. A blocked word is a HOLE."""
+        ids = self.index.look_up(txn, words.keys) - 1
+        new = np.flatnonzero(ids == UNKNOWN)
+        ids[new], spellings = HOLE, words.spell(new)
         if self._blocked:
-            new = [place for place in new if not self.is_blocked(words[place])]
-        ids[ids == UNKNOWN] = HOLE
+            is_allowed = [not self.is_blocked(word) for word in spellings]
+            new, spellings = new[is_allowed], list(compress(spellings, is_allowed))
         reused = self._take_free_ids(txn, len(new))
-        spellings = [words[place] for place in new]
         self._spellings.replace(txn, reused.tolist(), spellings[: len(reused)])
         ids[new] = np.concatenate((reused, self._new_ids(txn, spellings[len(reused) :])))
-        self._index(txn, keys[new], ids[new] + 1)
+        self._index(txn, words.keys[new], ids[new] + 1)
         return ids.astype(np.int32)
 
     def append(self, txn: Transaction, words: list[str]) -> Longs:

@@ -16,14 +16,12 @@ def _mix(state: int) -> int:
 
 
 @kernel
-def hash_words(codes: Array, lengths: Longs, keys: Longs) -> None:
-    """`codes` holds the words one after another. Stored keys depend on every step of this."""
-    position = 0
+def hash_words(codes: Array, starts: Longs, lengths: Longs, keys: Longs) -> None:
+    """Stored keys depend on every step of this."""
     for index in range(len(lengths)):
         state = _mix(lengths[index])
-        for _ in range(lengths[index]):
+        for position in range(starts[index], starts[index] + lengths[index]):
             state = _mix(state ^ int64(codes[np.uint64(position)]))
-            position += 1
         keys[index] = _mix(state) & KEY_MASK
 
 

@@ -73,11 +73,11 @@ class CountsWriter:
         """Leave each shard with one run."""
         for table in self.store.tables:
             with self.database.reading() as txn:
-                shards = list(table.heights(txn).items())
+                shards = table.stacks(txn)
             for first in range(0, len(shards), _SHARDS_PER_TRANSACTION):
                 self.store.workers.report("compacting", first / len(shards))
                 with self.database.writing() as txn:
-                    table.fold_fully(txn, dict(shards[first : first + _SHARDS_PER_TRANSACTION]))
+                    table.fold_fully(txn, shards[first : first + _SHARDS_PER_TRANSACTION])
 
     def _is_checkpointed(self, ids: Longs) -> Bools:
         rows = self.rows.row_of[ids]

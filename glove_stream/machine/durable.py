@@ -21,6 +21,13 @@ def sync_path(path: Path) -> None:
         os.close(descriptor)
 
 
+def write_behind(file: BinaryIO, data: bytes | memoryview) -> None:
+    """Write, and have Linux start the write-back now, so that a later sync waits less."""
+    start = file.tell()
+    file.write(data)
+    os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+
+
 @contextmanager
 def replacing(path: Path, *, sync: bool = True, public: bool = False) -> Iterator[BinaryIO]:
     """Write a file that takes the place of `path` only once it is whole.

@@ -114,6 +114,18 @@ def take_ticket(_typing: Any, counters: Any, _index: Any) -> Any:
 
 
 @intrinsic
+def set_bits(_typing: Any, words: Any, _index: Any, _bits: Any) -> Any:
+    """Set bits in words[index], atomically across threads. Return how many were not set before."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _element(context, builder, signature, args)
+        before = builder.atomic_rmw("or", address, args[2], "monotonic")
+        return builder.ctpop(builder.and_(args[2], builder.not_(before)))
+
+    return types.int64(words, types.intp, types.int64), build
+
+
+@intrinsic
 def lowest_bit(_typing: Any, _value: Any) -> Any:
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(0))

@@ -1,15 +1,15 @@
 """The one way that kernels are compiled."""
 
-import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+
+from glove_stream.machine.release import package_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,23 +22,19 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
 
 
-@cache
-def _package_digest() -> bytes:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
-
-
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
     """Numba neither syncs its cache nor catches write errors; either costs us only a compile."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         # Numba watches only the kernel's own file, but compiles in what that file imports.
-        self._cache_file._source_stamp = (self._cache_file._source_stamp, _package_digest())
+        self._cache_file._source_stamp = (self._cache_file._source_stamp, package_digest())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # Numba would first import all that compiling needs, which takes half a second.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # a torn pickle can raise anything
             with suppress(OSError):
                 self.flush()

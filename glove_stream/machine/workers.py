@@ -2,28 +2,51 @@
 
 import math
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from itertools import chain, pairwise
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_SHARES_A_THREAD = 8
-
 Pulse = Callable[[str, float], None]
 """Told the stage and the share of it that is done, between short steps. May raise to stop."""
 
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+
+class Crew(Protocol):
+    """Threads or a cluster. Its work needs only its arguments, which nothing changes meanwhile."""
+
+    @property
+    def size(self) -> int:
+        """How many tasks run at once."""
+
+    def start(self, work: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
+        """Returns a call that waits for the result."""
+
+    def share(self, make: Callable[..., Any], *shared: Any) -> Any:
+        """What `make(*shared)` gives, or a stand-in for it that only this crew can use."""
+
+    def map_with(
+        self, work: Callable[[Any, Task], Result], shared: Any, tasks: Iterable[Task]
+    ) -> list[Result]:
+        """Run every task, on something that has been shared."""
+
 
 class Workers:
+    """The caller's thread is one of them, and works instead of waiting."""
+
     def __init__(self, threads: int = 0, pulse: Pulse | None = None) -> None:
-        self.threads = threads or usable_cpus()
+        self.size = threads or usable_cpus()
         self._pulse = pulse
         self._stage, self._done = "starting", 0.0
-        self._pool = ThreadPoolExecutor(self.threads, "worker")
+        self._pool = ThreadPoolExecutor(max(1, self.size - 1), "worker")
+        self._not_begun: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
 
     def report(self, stage: str, done: float = 0.0) -> None:
         self._stage, self._done = stage, done
@@ -36,32 +59,78 @@ class Workers:
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
         """Run every task. None outlives the call, since tasks read buffers that LMDB lends us."""
         todo = list(tasks)
-        size = len(todo) // (_SHARES_A_THREAD * self.threads) + 1  # a hand-over costs a short task
-        shares = (map(work, todo[start : start + size]) for start in range(0, len(todo), size))
-        futures: list[Future[list[Result]]] = [self._pool.submit(list, each) for each in shares]
+        turns, results = iter(range(len(todo))), dict[int, Result]()
+
+        def take_tasks(between: Callable[[], None]) -> None:
+            try:
+                for place in turns:
+                    results[place] = work(todo[place])
+                    between()
+            finally:
+                deque(turns, 0)  # after an error, no more are begun
+
+        # They go before the work that was started ahead, which is there to fill the gaps.
+        helpers = range(min(self.size, len(todo)) - 1)
+        futures = [self._queue(partial(take_tasks, lambda: None), is_first=True) for _ in helpers]
         try:
-            results = []
-            for future in futures:
-                results += future.result()
-                self.beat()
-            return results
+            take_tasks(self.beat)
         finally:
-            wait([future for future in futures if not future.cancel()])
+            begun = [future for future in futures if not future.cancel()]
+            wait(begun)
+        for future in begun:
+            future.result()
+        return [results[place] for place in range(len(todo))]
 
-    def map_ahead(
-        self, work: Callable[[Task], Result], groups: Iterable[Iterable[Task]]
-    ) -> Iterator[list[Result]]:
-        """Like `map` for each group, working on the next while the caller uses the last.
+    def share(self, make: Callable[..., Any], *shared: Any) -> Any:
+        return make(*shared)
 
-        These tasks may outlive the call, so they must not touch the store.
-        """
-        started = ([self._pool.submit(work, task) for task in group] for group in groups)
-        for futures, _ in pairwise(chain(started, [[]])):
-            self.beat()
-            yield [future.result() for future in futures]
+    def map_with(
+        self, work: Callable[[Any, Task], Result], shared: Any, tasks: Iterable[Task]
+    ) -> list[Result]:
+        return self.map(partial(work, shared), tasks)
+
+    def start(self, work: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
+        """The task may outlive the caller, so it must not touch the store."""
+        return partial(self._result, self._queue(partial(work, task), is_first=False))
+
+    def map_ahead(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        """`start` the next few tasks while the caller uses each result."""
+        started: deque[Callable[[], Result]] = deque()
+        for task in tasks:
+            started.append(self.start(work, task))
+            if len(started) > 2 * self.size:
+                yield started.popleft()()
+        while started:
+            yield started.popleft()()
 
     def close(self) -> None:
+        self._not_begun.clear()
         self._pool.shutdown()
+
+    def _queue(self, call: Callable[[], Result], *, is_first: bool) -> Future[Result]:
+        future = Future[Result]()
+        (self._not_begun.appendleft if is_first else self._not_begun.append)((call, future))
+        if self.size > 1:
+            self._pool.submit(self._run_next)
+        return future
+
+    def _result(self, future: Future[Result]) -> Result:
+        while not future.done() and self._run_next():
+            self.beat()
+        return future.result()
+
+    def _run_next(self) -> bool:
+        """Run the first call that no thread has begun, if there is one."""
+        try:
+            call, future = self._not_begun.popleft()
+        except IndexError:
+            return False
+        try:
+            if future.set_running_or_notify_cancel():
+                future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+        return True
 
 
 def usable_cpus() -> int:

@@ -1,6 +1,7 @@
 """From a model to the arrays of a snapshot: whitened, spelled, and blank where there is no word."""
 
 import uuid
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -10,6 +11,7 @@ from glove_stream.counts.word_keys import word_keys
 from glove_stream.counts.writer import CountsWriter
 from glove_stream.machine.arrays import Floats
 from glove_stream.snapshots.grams import SketchCache
+from glove_stream.snapshots.releases import Releases
 from glove_stream.snapshots.writer import Contents
 from glove_stream.training.model import Model
 from glove_stream.training.spelling import PhraseRows, Spelling
@@ -20,10 +22,10 @@ _WHITENING = 0.125
 
 
 class ContentsMaker:
-    def __init__(self, config: Config, counts: CountsWriter) -> None:
+    def __init__(self, config: Config, counts: CountsWriter, releases: Releases) -> None:
         self._config, self._header, self._rows = config, counts.header, counts.rows
         self._store, self._workers = counts.store, counts.store.workers
-        self._sketches = SketchCache()
+        self._releases = releases
         self._spelling: Spelling | None = None
 
     @property
@@ -79,6 +81,13 @@ class ContentsMaker:
             self._spelling, model.residuals = None, np.zeros((0, model.dim), np.float32)
             progress.spelled_revision = ""
         return contents._replace(optional=optional)
+
+    @cached_property
+    def _sketches(self) -> SketchCache:
+        newest = self._releases.open_newest()
+        if newest and "sketches.npy" in newest.manifest["checksums"]:
+            return SketchCache(newest.words, np.load(newest.path / "sketches.npy"))
+        return SketchCache()
 
     def _spelling_of(self, model: Model) -> Spelling:
         if self._spelling is None or self._spelling.model is not model:

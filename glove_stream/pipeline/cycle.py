@@ -12,7 +12,7 @@ from glove_stream.counts.batch import Batch
 from glove_stream.counts.writer import CountsWriter
 from glove_stream.machine.durable import remove_drafts
 from glove_stream.machine.workers import Pulse, Workers
-from glove_stream.pipeline.learner import Learner
+from glove_stream.pipeline.learner import Learner, check_dim
 from glove_stream.pipeline.opening import open_for_writing
 from glove_stream.pipeline.publish import Publisher
 from glove_stream.pipeline.reconcile import adopt_published_rows
@@ -68,18 +68,29 @@ class Pipeline:
             if adopt_pretrained(config, self.counts, retrain=retrain):
                 config.checkpoint_file.unlink(missing_ok=True)
                 newest = None
-            self.intake = stack.enter_context(closing(Intake(config, self.database, self.header)))
+            self.intake = Intake(config, self.database, self.header, self.workers)
+            stack.enter_context(closing(self.intake))
             if not self.header.tokens:
                 self.header.expiry.keep_days = config.counts.keep_days
             self._owes_slide = self._has_window
             self._drop_unfinished_update()
             self._publisher = Publisher(config, self.counts, releases)
-            self.learner = Learner(config, self.counts)
+            self._newest_at_start = None if retrain else newest
+            self.loaded_learner: Learner | None = None
             if not retrain:
-                self.learner.resume(newest)
+                check_dim(config, self.counts, newest)
             elif self.header.has_vectors:
                 self.learner.start_afresh()
             self.close = stack.pop_all().close
+
+    @property
+    def learner(self) -> Learner:
+        """Its model takes a while to load, which a start need not wait for."""
+        if self.loaded_learner is None:
+            self.loaded_learner = Learner(self.config, self.counts)
+            self.loaded_learner.resume(self._newest_at_start)
+            self._newest_at_start = None
+        return self.loaded_learner
 
     @property
     def owed(self) -> Owed:
@@ -164,7 +175,7 @@ class Pipeline:
         return newest
 
     def warm_up(self) -> None:
-        """Do now what would otherwise slow the first update."""
+        """Do now what would otherwise slow the next update."""
         if self.learner.model and self.learner.is_founded:
             self.learner.ready_seen_table()
             self._publisher.maker.warm_up(self.learner.model)

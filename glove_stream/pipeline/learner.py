@@ -12,6 +12,8 @@ from glove_stream.counts.view import CountsView, Position
 from glove_stream.counts.writer import CountsWriter
 from glove_stream.errors import DivergedError
 from glove_stream.machine.durable import stamp_of
+from glove_stream.machine.memory import release_freed_memory
+from glove_stream.machine.workers import Mapper
 from glove_stream.snapshots.reader import Snapshot, has_model_parts, summed_vectors
 from glove_stream.training import checkpoint
 from glove_stream.training.model import Means, Model
@@ -31,7 +33,7 @@ class Learner:
     def __init__(self, config: Config, counts: CountsWriter) -> None:
         self._config, self._counts = config, counts
         self._workers = counts.store.workers
-        self._trainer = Trainer(config.training, self._workers, config.state_dir)
+        self._trainer = Trainer(config.training, self._workers, config.state_dir / "seen")
         self.model = self._load()
         self._saving_seconds = 0.0
         self._saved_stamp: object = None
@@ -83,8 +85,6 @@ class Learner:
     def resume(self, newest: Snapshot | None) -> None:
         """`newest` is the last snapshot in the store's space, if there is one."""
         model = self.model
-        if dim := model.dim if model else newest.vectors.shape[1] if newest else None:
-            check_fixed({"training.dim": dim}, self._config)
         if model and self.is_founded and newest and model.rows < len(newest.vectors):
             # These rows were published after the checkpoint, so they carry on from there.
             rows = model.rows + np.flatnonzero(newest.norms[model.rows :])
@@ -98,9 +98,10 @@ class Learner:
 
     def ready_seen_table(self) -> None:
         with suppress(OSError), self._counts.view() as counts:
-            self._trainer.ready_seen_table(counts)
+            self._trainer.ready_seen_table(counts, self._seen)
 
     def start_afresh(self) -> None:
+        release_freed_memory()  # what counting has left would add to the peak
         with self._counts.view() as counts:
             self.model = self._trainer.new_model(counts, self._counts.header.space)
 
@@ -138,27 +139,28 @@ class Learner:
             self._saved_revision, self._unsaved_steps = "lost", _MOST_UNSAVED_STEPS
 
     def save(self) -> None:
-        self._write(lambda: self._workers.report("checkpointing"))
+        self._write(lambda: self._workers.report("checkpointing"), self._workers.map_ahead)
         self._counts.note_checkpoint(self._seen)
 
     def save_in_haste(self) -> None:
         """At a stop or a failure, which may have caught the store in the middle of a batch."""
         if self.model and self.owes_checkpoint and self.model.has_sane_parameters():
             with suppress(OSError):
-                self._write(lambda: None)
+                self._write(lambda: None, map)
 
     @property
     def _seen(self) -> Position:
         return self.model.progress.position if self.model else self._counts.position
 
-    def _write(self, beat: Callable[[], None]) -> None:
+    def _write(self, beat: Callable[[], None], mapper: Mapper) -> None:
         start = time.monotonic()
         if self.model is None:
             self._config.checkpoint_file.unlink(missing_ok=True)
         elif self.owes_epochs and not self.model.has_sane_parameters():
             raise DivergedError("its parameters ran away")
         else:
-            checkpoint.save(self.model, self._config.checkpoint_file, beat)
+            checkpoint.save(self.model, self._config.checkpoint_file, beat, mapper)
+            self._trainer.seen.save()
         self._saving_seconds = time.monotonic() - start
         self._note_saved()
 
@@ -170,14 +172,13 @@ class Learner:
     def _load(self) -> Model | None:
         """The checkpoint, if it is whole and belongs to this store."""
         try:
-            model = checkpoint.load(self._config.checkpoint_file)
-            checkpoint.check_fits(model, self._counts.header.space, self._counts.position)
+            _fitting_head(self._config, self._counts)
+            return checkpoint.load(self._config.checkpoint_file)
         except FileNotFoundError:
             return None
         except checkpoint.DamagedCheckpointError as error:
             log.warning("%s; rebuilding the model from the counts", error)
             return None
-        return model
 
     @contextmanager
     def _training(self) -> Iterator[tuple[Model, CountsView]]:
@@ -190,3 +191,17 @@ class Learner:
             self.model = None  # so that nothing saves it
             raise
         self._unsaved_seconds += time.monotonic() - start
+
+
+def check_dim(config: Config, counts: CountsWriter, newest: Snapshot | None) -> None:
+    """Refuse a `training.dim` that is not the model's, without loading the model."""
+    dim = newest.vectors.shape[1] if newest else config.training.dim
+    with suppress(FileNotFoundError, checkpoint.DamagedCheckpointError):
+        dim = _fitting_head(config, counts).dim
+    check_fixed({"training.dim": dim}, config)
+
+
+def _fitting_head(config: Config, counts: CountsWriter) -> checkpoint.Head:
+    head = checkpoint.peek(config.checkpoint_file)
+    checkpoint.check_fits(head, counts.header.space, counts.position)
+    return head

@@ -54,8 +54,8 @@ def open_for_writing(config: Config, workers: Workers) -> Database:
     try:
         with database.reading() as txn:
             check_fixed(read_header(txn).fixed_settings, config)
-            for done in txn.check_all():
-                workers.report("checking", done)
+        for done in () if database.is_as_left else database.check_through():
+            workers.report("checking", done)
     except BaseException:
         database.close()
         raise

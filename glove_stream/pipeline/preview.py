@@ -48,7 +48,8 @@ def preview(config: Config, path: Path, name: str) -> Preview:
     recipe = recipes.of(name)
     try:
         with closing(TextFile(str(path), recipe.encoding, lambda: None)) as file:
-            inspection = Inspection(name, file, recipe, header.is_from_format_1, lambda _: None)
+            inspection = Inspection(name, file, recipe)
+            inspection.inspect(header.is_from_format_1, lambda _: None)
             found = _read(inspection, Splitter(header.tokenizer, header.weighting == "flat"))
     except UnreadableInputError as error:
         raise GloveStreamError(f"{path} would be set aside: {error}") from error

@@ -42,7 +42,7 @@ class Publisher:
     def __init__(self, config: Config, counts: CountsWriter, releases: Releases) -> None:
         self._config, self._releases = config, releases
         self._counts, self._store = counts, counts.store
-        self.maker = ContentsMaker(config, counts)
+        self.maker = ContentsMaker(config, counts, releases)
         self._analogies, self._similarities = read_sets(config)
         self._writer = f"glove-stream {metadata.version('glove-stream')}"
 

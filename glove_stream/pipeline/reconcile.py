@@ -1,10 +1,12 @@
 """Bringing a store that is older than its snapshots, as after a restore, in line with them."""
 
 import logging
+import operator
+from itertools import compress
 
 import numpy as np
 
-from glove_stream.counts.word_keys import stand_in, word_keys
+from glove_stream.counts.word_keys import Spelled, stand_in, word_keys
 from glove_stream.counts.writer import CountsWriter
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.reader import Snapshot
@@ -18,7 +20,7 @@ _ADMIT_NOTHING = 1 << 62
 def adopt_published_rows(counts: CountsWriter, newest: Snapshot) -> None:
     """Make sure that no published row can ever go to another word in the same space."""
     published, own = _words_with_absent(newest), counts.rows.words
-    differing = [pair for pair in zip(published, own, strict=False) if pair[0] != pair[1]]
+    differing = list(compress(zip(published, own, strict=False), map(operator.ne, published, own)))
     if any(all(pair) and len(set(word_keys([*pair]))) > 1 for pair in differing):
         log.warning("the store's rows differ from the published ones; starting a new space")
         counts.header.space = new_space()
@@ -35,14 +37,14 @@ def adopt_published_rows(counts: CountsWriter, newest: Snapshot) -> None:
         for word in words:
             vocabulary.unblock(txn, word)
         is_spelled, ids = np.array([*map(bool, later)], np.bool_), np.empty(len(later), np.int64)
-        ids[is_spelled] = vocabulary.intern(txn, words)
+        ids[is_spelled] = vocabulary.intern(txn, Spelled.of(words))
         ids[~is_spelled] = vocabulary.append(txn, [""] * (len(later) - len(words)))
         batch.totals.give_rows(ids)
 
 
 def _words_with_absent(snapshot: Snapshot) -> list[str]:
     """By row, with a stand-in for an absent word, so that only a purged one is empty."""
-    words, path = list(snapshot.words), snapshot.path / f"{layout.ABSENT}.npy"
+    words, path = snapshot.words[:], snapshot.path / f"{layout.ABSENT}.npy"
     if path.name in snapshot.manifest["checksums"]:
         for row, key in np.load(path).tolist():
             words[row] = stand_in(key)

@@ -2,7 +2,7 @@
 
 import struct
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from glove_stream.counts import runs
-from glove_stream.counts.changelog import ChangeLog, unpack
+from glove_stream.counts.cells import RUN_HEADER, Cells
+from glove_stream.counts.changelog import ChangeLog, pack, unpack
 from glove_stream.counts.totals import Totals
 from glove_stream.counts.writer import CountsWriter
 from glove_stream.machine.workers import Workers
@@ -27,7 +27,7 @@ from glove_stream.text.cursor import Cursor
 from glove_stream.text.dates import day_of
 from glove_stream.text.piece import Origin, count_tokens
 
-_RUN_HEADER = struct.Struct("<II")  # cells, and a CRC-32 of the rest
+_OLD_RUN_HEADER = struct.Struct("<II")  # cells, and a CRC-32 of the rest
 _RECORDS_PER_TRANSACTION = 512
 _DAMAGE = (ValueError, KeyError, IndexError, TypeError, struct.error, ZstdError)
 
@@ -65,10 +65,7 @@ class _Upgrade:
         with self._new.writing() as txn:
             self._copy_words(txn)
             totals = Totals(counts.store, counts.rows, txn, min_count=1)
-            for shard in counts.store.pairs.shards(txn):
-                cells = shard.read()
-                self._nonzeros += totals.tally(cells, cells.values)[0]
-                self._workers.beat()
+            self._nonzeros = totals.take_in(self._cells(txn))
             totals.finish()
             write_header(txn, counts.header)
         found = self._tokens, self._nonzeros, counts.header.files
@@ -85,6 +82,11 @@ class _Upgrade:
             done += len(some)
         if done != total:
             raise ValueError(f'records of "{table}" are missing')
+
+    def _cells(self, txn: Transaction) -> Iterator[Cells]:
+        for shard in self._counts.store.pairs.shards(txn):
+            self._workers.beat()
+            yield shard.read()
 
     def _copy_words(self, txn: Transaction) -> None:
         store, rows = self._counts.store, self._counts.rows
@@ -113,15 +115,15 @@ class _Upgrade:
         source, entry = key_number(key[:8]), key_number(key)
         passage = unpack(self._old.require("journal", number_key(entry)))
         origin = Origin(source, self._days[source])
-        ChangeLog(txn, self._counts.header).note_additions([(entry, origin, passage)])
+        ChangeLog(txn, self._counts.header).note_additions([(entry, origin, pack(passage))])
         self._tokens += count_tokens(passage.own_tokens)
 
 
 def _copy_run(table: str, txn: Transaction, key: bytes, run: memoryview) -> None:
-    cells, checksum = _RUN_HEADER.unpack_from(run)
-    if zlib.crc32(run[_RUN_HEADER.size :]) != checksum:
+    cells, checksum = _OLD_RUN_HEADER.unpack_from(run)
+    if zlib.crc32(run[_OLD_RUN_HEADER.size :]) != checksum:
         raise ValueError("counts fail their checksum")
-    txn.put(table, key, runs.HEADER.pack(cells) + run[_RUN_HEADER.size :])
+    txn.put(table, key, RUN_HEADER.pack(cells) + run[_OLD_RUN_HEADER.size :])
 
 
 def _source(old: dict[str, Any]) -> Source:

@@ -29,24 +29,23 @@ _REBUILT = "the next run rebuilds it from the counts"
 def verify(config: Config, workers: Workers) -> dict[str, list[str]]:
     """The faults found in each part."""
     faults: dict[str, list[str]] = {"store": [], "checkpoint": [], "snapshots": []}
-    model = None
+    head = None
     try:
-        model = checkpoint.load(config.checkpoint_file)
+        head = checkpoint.check(config.checkpoint_file)
     except FileNotFoundError:
         pass
     except GloveStreamError as error:
         faults["checkpoint"].append(_checkpoint_fault(error))
     try:
-        with open_for_reading(config) as database, database.reading() as txn:
-            for done in txn.check_all():
+        with open_for_reading(config) as database:
+            for done in database.check_through():
                 workers.report("checking", done)
-            store = CountStore(txn, workers, config.training.memory_mb)
-            rows = Rows(store, txn)
-            faults["store"] += _recount(store, rows, txn)
-            if model:
-                checkpoint.check_fits(
-                    model, store.header.space, position_of(store.header, len(rows))
-                )
+            with database.reading() as txn:
+                store = CountStore(txn, workers, config.training.memory_mb)
+                rows = Rows(store, txn)
+                faults["store"] += _recount(store, rows, txn)
+        if head:
+            checkpoint.check_fits(head, store.header.space, position_of(store.header, len(rows)))
     except checkpoint.DamagedCheckpointError as error:
         faults["checkpoint"].append(_checkpoint_fault(error))
     except GloveStreamError as error:
@@ -99,8 +98,9 @@ def _recount(store: CountStore, rows: Rows, txn: Transaction) -> Iterator[str]:
     for batch in in_batches(passages(), store.batch_tokens):
         store.workers.report("verifying", by_source.total() / max(1, header.tokens))
         counter = store.counter(batch)
-        recounted += sum(map(_linear_sum, counter.slices(store.weights, store.workers)))
-        frequencies += counter.frequencies
+        recounted += sum(map(_linear_sum, counter.slices()))
+        counted = counter.census.frequencies
+        frequencies[counted.majors] += counted.values
 
     ledger = Ledger(txn, header)
     in_ledger = Counter({source.id: ledger.tokens_left(source) for source in ledger.sources()})

@@ -50,7 +50,8 @@ class Writer:
             self.opened, self._unread = None, pipeline.intake.unread
             try:
                 self._rescue(pipeline.database)
-                pipeline.learner.save_in_haste()
+                if pipeline.loaded_learner:
+                    pipeline.loaded_learner.save_in_haste()
             finally:
                 pipeline.close()
 

@@ -50,7 +50,7 @@ class Daemon:
         """When the cycle under way began, and at which batch."""
         self._diverged_at: int | None = None
         """The batch on which training diverged. It would only do so again, until there is more."""
-        self._has_worked = False
+        self._has_worked = True
 
     def run(self) -> None:
         # Watchdog's threads can die of what is in the folder. The next scan replaces them.
@@ -71,7 +71,7 @@ class Daemon:
         log.info("stopped")
 
     def _start(self) -> None:
-        self._writer.pipeline.warm_up()  # a wrong setting or a damaged store ends it here
+        self._writer.reopen(self._writer.config)  # a wrong setting or a damaged store ends it here
         self._reporter.observe()
         self._reporter.notifier.announce_ready()
         log.info("watching %s", self._writer.config.input_dir)
@@ -109,7 +109,9 @@ class Daemon:
             return True
         if is_idle and self._has_worked:
             self._has_worked = False
+            self._writer.pipeline.warm_up()
             release_freed_memory()
+            self._reporter.observe()
         owed = self._writer.pipeline.owed
         is_waiting = self._status.pending_files or owed.training or owed.epochs or owed.snapshot
         if self._status.error and not is_waiting:

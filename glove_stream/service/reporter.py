@@ -51,15 +51,16 @@ class Reporter:
         """Report in full. No transaction may be open."""
         status, pipeline = self.status, self._writer.opened
         if pipeline is not None:
-            releases, model = pipeline.releases, pipeline.learner.model
+            releases = pipeline.releases
             faults = {str(releases.folder(n)): fault for n, fault in releases.faults.items()}
             status.warnings = _notices(pipeline.warnings | faults)
-            status.fixed_settings = {"training.dim": model.dim} if model else {}
+            if learner := pipeline.loaded_learner:
+                status.fixed_settings = {"training.dim": learner.model.dim} if learner.model else {}
+                owed = pipeline.owed
+                status.catching_up = owed.debt or owed.snapshot or owed.epochs
             with suppress(OSError, StoreError):
                 reports.observe_store(status, pipeline.database)
             status.last_cycle = pipeline.last_cycle or status.last_cycle
-            owed = pipeline.owed
-            status.catching_up = owed.debt or owed.snapshot or owed.epochs
         self.write()
 
     def note_rejections(self, rejections: dict[str, str]) -> bool:

@@ -144,8 +144,8 @@ def _observe_backlog(status: Status, config: Config, reads_everything: bool) -> 
             observe_store(status, database)
             with database.reading() as txn:
                 read = Ledger(txn, read_header(txn)).sightings()
-                for _ in txn.check_all() if reads_everything else ():
-                    pass
+            for _ in database.check_through() if reads_everything else ():
+                pass
     rejected = {notice.path for notice in status.rejected}
     arrivals = [
         signature.changed_ns / 1e9

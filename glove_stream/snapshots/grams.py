@@ -53,9 +53,9 @@ def code_points(text: str) -> Array:
 class SketchCache:
     """The sketches of a list of words that changes little from one call to the next."""
 
-    def __init__(self) -> None:
-        self._words: list[str] = []
-        self._sketches = sketch([])
+    def __init__(self, words: Sequence[str] = (), sketches: Array | None = None) -> None:
+        self._words = list(words)
+        self._sketches = sketch(self._words) if sketches is None else sketches
 
     def of(self, words: list[str]) -> Array:
         changed = list(compress(count(), map(operator.ne, self._words, words)))

@@ -46,6 +46,8 @@ def nearest_rows(
 def most_frequent(counts: Longs, usable: Array, top: int | None = None) -> Longs:
     """The usable rows, the most frequent first and ties by row."""
     rows = np.flatnonzero(usable)
+    if top and top < len(rows):  # spares sorting the rest
+        rows = rows[counts[rows] >= np.partition(counts[rows], -top)[-top]]
     return rows[np.argsort(-counts[rows], kind="stable")][:top]
 
 

@@ -28,7 +28,7 @@ from glove_stream.text.splitter import Splitter
 from glove_stream.text.tokenizer import looks_unsegmented
 
 BUNDLE_FILES = 256
-_MAX_FILE_BYTES = 4096
+MAX_FILE_BYTES = 4096
 
 
 class _File(msgspec.Struct):
@@ -42,7 +42,7 @@ def take_bundle(
     root: str, recipes: dict[str, Input], splitter: Splitter, batch: Batch, ledger: Ledger
 ) -> dict[str, Sighting]:
     """Count those of some paths, all unknown to the ledger, that are small and plainly new."""
-    contents = [(name, read_small_utf8(f"{root}/{name}", _MAX_FILE_BYTES)) for name in recipes]
+    contents = [(name, read_small_utf8(f"{root}/{name}", MAX_FILE_BYTES)) for name in recipes]
     alike: dict[tuple[str, int], list[_File]] = defaultdict(list)
     starts: set[bytes] = set()
     for name, (text, status) in ((name, content) for name, content in contents if content):

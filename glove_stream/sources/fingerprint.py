@@ -40,7 +40,12 @@ class Hasher:
         self._levels: list[bytes] = []
         self.length = 0
         self.next_milestone = SHORT
-        self.last_milestone = b""
+        self.milestones: list[list[bytes]] = []
+        """By level."""
+
+    @property
+    def last_milestone(self) -> bytes:
+        return self.milestones[-1][-1] if self.milestones else b""
 
     @property
     def digest(self) -> bytes:
@@ -68,9 +73,10 @@ class Hasher:
         digest, level = self.digest, 1 << self.length.bit_length() - 1
         if self.length == level:
             self._levels.append(digest)
+            self.milestones.append([])
         else:
             self._levels[-1] += digest[:2]
-        self.last_milestone = digest[:MILESTONE_BYTES]
+        self.milestones[-1].append(digest[:MILESTONE_BYTES])
         self.next_milestone += max(_LEAST_SPACING, level // _MILESTONES_A_LEVEL)
         return True
 

@@ -5,17 +5,19 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterable
-from itertools import filterfalse
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from glove_stream.config import Config
 from glove_stream.counts.batch import Batch
 from glove_stream.errors import GloveStreamError, UnreadableInputError, describe
+from glove_stream.machine.workers import Workers
 from glove_stream.sources import likeness
+from glove_stream.sources.ahead import ReadAhead
 from glove_stream.sources.bundle import BUNDLE_FILES, take_bundle
 from glove_stream.sources.folder import Signature, list_files, look_at, signature_of
 from glove_stream.sources.forgetting import discard
-from glove_stream.sources.identity import Identifier, replaced_by
+from glove_stream.sources.identity import Identifier, Verdict, replaced_by
 from glove_stream.sources.ledger import Ledger, Sighting
 from glove_stream.sources.reading import Reading
 from glove_stream.sources.source import Source
@@ -30,6 +32,7 @@ from glove_stream.text.splitter import Splitter
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 600
+_FILES_AHEAD = 256
 
 
 class Rejection(NamedTuple):
@@ -39,10 +42,13 @@ class Rejection(NamedTuple):
 
 
 class Intake:
-    def __init__(self, config: Config, database: Database, header: Header) -> None:
+    def __init__(
+        self, config: Config, database: Database, header: Header, workers: Workers
+    ) -> None:
         self._root, self._recipes = config.input_dir, Recipes(config.input)
         self._database, self._header = database, header
-        self.splitter = Splitter(header.tokenizer, header.weighting == "flat")
+        self.splitter = Splitter(header.tokenizer, header.weighting == "flat", workers.map_ahead)
+        self._ahead = ReadAhead(self._root, self._recipes)
         self.queue: deque[str] = deque()
         """The files that this cycle has yet to read. The first may be partly counted."""
         self._queued = self._left_by_bundle = 0
@@ -146,6 +152,7 @@ class Intake:
                     self._reading.abandon(ledger)
                 self._reject(name, error)
             self.close()
+            self._ahead.drop([name])
             self.sweep.note_read([self.queue.popleft()])
             self._left_by_bundle -= 1
         return files
@@ -153,14 +160,17 @@ class Intake:
     def _bundle(self, batch: Batch, ledger: Ledger) -> int:
         """Take what can be taken together from the front of the queue, and leave the rest there."""
         names = [self.queue.popleft() for _ in range(min(BUNDLE_FILES, len(self.queue)))]
-        unknown = [name for name in names if name not in self._read and name not in self._rejected]
-        recipes = {name: self._recipes.of(name) for name in unknown}
+        recipes = {name: self._recipes.of(name) for name in self._unknown(names)}
         taken = take_bundle(str(self._root), recipes, self.splitter, batch, ledger)
         self._read |= taken
+        self._ahead.drop(taken)
         self.sweep.note_read(taken)
         self.queue.extendleft(name for name in reversed(names) if name not in taken)
         self._left_by_bundle = len(names) - len(taken)
         return len(taken)
+
+    def _unknown(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if name not in self._read and name not in self._rejected]
 
     def _take(self, name: str, batch: Batch, ledger: Ledger, identifier: Identifier) -> bool:
         """False if the batch filled before the file's end."""
@@ -182,8 +192,14 @@ class Intake:
         return True
 
     def _begin(self, name: str, batch: Batch, ledger: Ledger, identifier: Identifier) -> TextFile:
+        self._ahead.start(self._unknown(islice(self.queue, _FILES_AHEAD)), batch)
         recipe = self._recipes.of(name)
         self._file = TextFile(f"{self._root}/{name}", recipe.encoding, batch.store.workers.beat)
+        if read := self._ahead.take(name, self._file, ledger):
+            source = ledger.new_source(read.format, read.fingerprint)
+            source.time = time.time()
+            self._reading = Reading(read, Verdict(source, True, []), self.splitter, batch)
+            return self._file
         sighting = self._read.get(name)
         previous = ledger.source(sighting.source) if sighting else None
         survey = Survey(name, self._file, recipe, previous, ledger)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from glove_stream.counts.batch import Batch
 from glove_stream.sources import likeness, record_keys
+from glove_stream.sources.ahead import ReadFile
 from glove_stream.sources.forgetting import discard
 from glove_stream.sources.identity import Verdict
 from glove_stream.sources.ledger import Ledger
@@ -23,7 +24,9 @@ log = logging.getLogger(__name__)
 
 
 class Reading:
-    def __init__(self, survey: Survey, verdict: Verdict, splitter: Splitter, batch: Batch) -> None:
+    def __init__(
+        self, survey: Survey | ReadFile, verdict: Verdict, splitter: Splitter, batch: Batch
+    ) -> None:
         self.survey, self._verdict, self._batch = survey, verdict, batch
         self.source = source = verdict.source
         source.seen_at(os.fsencode(survey.name))

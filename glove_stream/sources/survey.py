@@ -13,14 +13,14 @@ class Survey(Inspection):
         self, name: str, file: TextFile, recipe: Input, previous: Source | None, ledger: Ledger
     ) -> None:
         """`previous` is what the path held when it was last read."""
+        super().__init__(name, file, recipe)
         self.previous = previous
         self.starts: list[Source] = []
         """The known texts that this one starts with and goes on from, the longest last."""
         self._hasher = Hasher()
         self._pauses = {previous.length} if previous else set()
         """The lengths at which a known text may end."""
-        is_old = ledger.header.is_from_format_1
-        super().__init__(name, file, recipe, is_old, lambda text: self._hash(text, ledger))
+        self.inspect(ledger.header.is_from_format_1, lambda text: self._hash(text, ledger))
         self.fingerprint = self._hasher.fingerprint()
 
     def _hash(self, text: str, ledger: Ledger) -> None:

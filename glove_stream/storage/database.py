@@ -3,7 +3,7 @@
 import os
 import re
 import resource
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -28,6 +28,7 @@ _TABLES = {
 _MOST_TABLES = 64
 _LOCK_FILE = "lock.mdb"
 _SIZE_FILE = "least-size"
+_LEFT_FILE = "left-as"
 # The verifier's other findings also follow when a value shrinks in the transaction that wrote it.
 _BAD_PAGE = re.compile(r"DB:? (\w+ )?page \d+\b(?! header)|both reachable")
 _MAP_HEADROOM = 4 << 30  # addresses, not memory; more than any one batch writes
@@ -60,7 +61,11 @@ class Database:
             )
         try:
             with self._explaining():
-                self._check_pages()
+                self.is_as_left = self._is_as_left()
+                """Whether only its writer has changed the file since it was checked through."""
+                self._are_pages_checked = False
+                if not self.is_as_left:
+                    self._check_pages()
                 self.format = self._read_stamp(is_new)
                 self._tables = self._open_tables(is_new)
             self._identity = self._identify()
@@ -91,12 +96,22 @@ class Database:
     def writing(self) -> Transaction:
         """Begin a write. The map may move, so no other transaction may be open."""
         self._check_size()
+        self.is_as_left = self.is_as_left and self._is_as_left()
         with self._explaining():
             self._env.reader_check()  # a killed reader would pin freed pages for ever
             self._note_size()
             if self._env.info()["map_size"] < (wanted := _map_size(self.file_bytes())):
                 self._env.set_mapsize(wanted)
-            return self._transaction(self._env.begin(write=True, buffers=True))
+            return self._transaction(self._env.begin(write=True, buffers=True), self._note_left)
+
+    def check_through(self) -> Iterator[float]:
+        """Every page and record, pausing now and then with the share that is done."""
+        with self._explaining():
+            self._check_pages()
+        with self.reading() as txn:
+            yield from txn.check_all()
+        self.is_as_left = True
+        self._note_left()
 
     def file_bytes(self) -> int:
         return self.path.stat().st_size
@@ -111,6 +126,8 @@ class Database:
     def copy_to(self, folder: Path) -> None:
         """Write a consistent, checked copy with no free pages into an empty folder."""
         with self._explaining():
+            if self.path.exists():  # else only our open file is left to copy
+                self._check_pages()
             self._env.copy(str(folder), compact=True)
         sync_path(folder / DATA_FILE)
         with Database(folder, writable=False, is_backup=True) as copy, copy.reading() as txn:
@@ -118,8 +135,8 @@ class Database:
             for _ in txn.check_all():
                 pass
 
-    def _transaction(self, raw: Any) -> Transaction:
-        return Transaction(raw, self._tables, self.path, has_checksums=self.format > 1)
+    def _transaction(self, raw: Any, on_commit: Callable[[], None] = lambda: None) -> Transaction:
+        return Transaction(raw, self._tables, self.path, self.format > 1, on_commit)
 
     def _read_stamp(self, is_new: bool) -> int:
         """Every release looks for the format here, as plain JSON, so that it can name it."""
@@ -160,10 +177,27 @@ class Database:
 
     def _check_pages(self) -> None:
         """LMDB aborts the process if a cursor steps onto a bad page, so its trees are walked."""
+        if self._are_pages_checked:
+            return
         with self._env.begin():  # keeps a running writer from reusing the pages
             # One look may meet a commit that is half made.
             if _bad_page(self.path) and (fault := _bad_page(self.path)):
                 raise damaged(self.path, fault)
+        self._are_pages_checked = True
+
+    def _size_and_time(self) -> bytes:
+        status = self.path.stat()
+        return b"%d %d" % (status.st_size, status.st_mtime_ns)
+
+    def _is_as_left(self) -> bool:
+        with suppress(OSError):
+            return (self.folder / _LEFT_FILE).read_bytes() == self._size_and_time()
+        return False
+
+    def _note_left(self) -> None:
+        if self._is_writable and self.is_as_left:
+            with suppress(OSError), replacing(self.folder / _LEFT_FILE, sync=False) as file:
+                file.write(self._size_and_time())
 
     def _note_size(self) -> None:
         """LMDB's page count will not do: the last pages may be free and never written."""

@@ -1,7 +1,7 @@
 """A transaction in which every value is checked as it is read."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,9 +26,16 @@ _NOT_DAMAGE = {
 class Transaction:
     """Commits when its block ends without an error. A value dies with the next write."""
 
-    def __init__(self, raw: Any, tables: dict[str, Any], path: Path, has_checksums: bool) -> None:
+    def __init__(
+        self,
+        raw: Any,
+        tables: dict[str, Any],
+        path: Path,
+        has_checksums: bool,
+        on_commit: Callable[[], None],
+    ) -> None:
         self._raw, self._tables, self.path = raw, tables, path
-        self._has_checksums = has_checksums
+        self._has_checksums, self._on_commit = has_checksums, on_commit
         self._checked_large: set[tuple[str, bytes]] = set()
         """A run is read several times in one transaction, and checked the first."""
 
@@ -39,6 +46,7 @@ class Transaction:
         try:
             if error_type is None:
                 self._raw.commit()
+                self._on_commit()
         except lmdb.Error as error:
             raise explained(self.path, error) from error
         finally:

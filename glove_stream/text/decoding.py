@@ -88,17 +88,10 @@ class TextFile:
         yield newlines.decode("", final=True)
 
     def _byte_chunks(self) -> Iterator[bytes]:
-        # Opened by descriptor, xopen goes by content, not by name. With threads it would run
-        # outside programs, which can end a truncated archive with no error.
         expanded = 0
         try:
             with self.open_bytes() as raw:
-                # pzstd starts an archive with a frame that xopen does not know.
-                is_zstd = _SKIPPABLE_FRAME.match(os.pread(self._descriptor, 4, 0))
-                stream = xopen(raw, "rb", threads=0, format="zst" if is_zstd else None)
-                if isinstance(stream, bz2.BZ2File | lzma.LZMAFile):
-                    # Else CPython takes a damaged later stream for the end of the archive.
-                    stream._buffer.raw._trailing_error = ()  # type: ignore[union-attr]
+                stream = decompressed(raw)
                 while data := stream.read(CHUNK_BYTES):
                     expanded += len(data)
                     if expanded > max(_RATIO_APPLIES_FROM, MAX_COMPRESSION_RATIO * raw.tell()):
@@ -128,6 +121,18 @@ class TextFile:
                 f"it starts with a Unicode byte order mark, not as {self._encoding} text does; "
                 + ENCODING_ADVICE
             )
+
+
+def decompressed(raw: BinaryIO) -> BinaryIO:
+    """Given an open file, xopen goes by content, not by name."""
+    # pzstd starts an archive with a frame that xopen does not know.
+    is_zstd = _SKIPPABLE_FRAME.match(os.pread(raw.fileno(), 4, 0))
+    # With threads it would run outside programs, which can end a truncated archive with no error.
+    stream = xopen(raw, "rb", threads=0, format="zst" if is_zstd else None)
+    if isinstance(stream, bz2.BZ2File | lzma.LZMAFile):
+        # Else CPython takes a damaged later stream for the end of the archive.
+        stream._buffer.raw._trailing_error = ()  # type: ignore[union-attr]
+    return stream
 
 
 def read_small_utf8(path: str, max_bytes: int) -> tuple[str, os.stat_result] | None:

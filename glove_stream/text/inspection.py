@@ -29,20 +29,18 @@ def line_reader(format: str, splitter: Splitter, recipe: Input) -> Reader:
 
 
 class Inspection:
-    """Nothing of a file is counted before this has passed, so that a bad file adds nothing."""
+    """Nothing of a file is counted before `inspect` has passed, so that a bad file adds nothing."""
 
-    def __init__(
-        self,
-        name: str,
-        file: TextFile,
-        recipe: Input,
-        is_from_format_1: bool,
-        on_text: Callable[[str], None],
-    ) -> None:
+    def __init__(self, name: str, file: TextFile, recipe: Input) -> None:
         self.name, self.file, self.recipe = name, file, recipe
-        self._chunk_hashes: list[tuple[int, int]] = []
+        self._earlier_chunks: list[tuple[int, int]] = []
+        """The length and hash of each chunk that is not kept."""
         self._last_chunks: deque[str] = deque(maxlen=_CHUNKS_KEPT)
         self.format = self._head = ""
+        self.length = 0
+
+    def inspect(self, is_from_format_1: bool, on_text: Callable[[str], None]) -> None:
+        name, file, recipe = self.name, self.file, self.recipe
         formats.refuse_foreign_suffix(name, recipe, is_from_format_1)
         bad_lines = 0
         for text in filter(None, file.chunks()):
@@ -54,10 +52,11 @@ class Inspection:
             if BAD_BYTE in text:
                 bad_lines += sum(BAD_BYTE in line for line in text.split("\n"))
             on_text(text)
-            self._chunk_hashes.append((len(text), hash(text)))
+            if len(self._last_chunks) == _CHUNKS_KEPT:
+                self._earlier_chunks.append((len(self._last_chunks[0]), hash(self._last_chunks[0])))
             self._last_chunks.append(text)
+            self.length += len(text)
         self.format = self.format or formats.format_of(name, self._head, recipe, is_from_format_1)
-        self.length = sum(length for length, _ in self._chunk_hashes)
         if self.length and self._last_chunks[-1].endswith("\0" * 4):
             raise UnreadableInputError(
                 "it ends in zero bytes, as a download does that is still being filled in"
@@ -115,11 +114,12 @@ class Inspection:
 
     def _read_again(self) -> Iterator[str]:
         chunks = filter(None, self.file.chunks())
-        for length, expected in self._chunk_hashes:
+        for length, expected in self._earlier_chunks:
             text = next(chunks, "")[:length]
             if hash(text) != expected:
                 raise self.file.changed_error()
             yield text
+        yield from self._last_chunks
 
     def _refuse_many(self, bad_lines: int) -> None:
         """Many bad lines mean another encoding, in which the others may be wrong too."""

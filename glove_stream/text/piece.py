@@ -1,6 +1,8 @@
 """A piece: a stretch of tokenized text that means the same on any thread or host."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,8 +26,33 @@ class Origin(NamedTuple):
     """As `date.toordinal` counts."""
 
 
+class WordList(Sequence[str]):
+    """Words kept as one string, which is far cheaper to make, hold and send than many are."""
+
+    def __init__(self, lines: str) -> None:
+        self.lines = lines
+        """Each word, and a line break after it."""
+
+    @classmethod
+    def of(cls, words: Iterable[str]) -> Self:
+        return cls("\n".join([*words, ""]))
+
+    def __len__(self) -> int:
+        return len(self._words)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._words[place]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._words)
+
+    @cached_property
+    def _words(self) -> list[str]:
+        return self.lines.split("\n")[:-1]
+
+
 class Piece(NamedTuple):
-    words: list[str]
+    words: WordList
     tokens: Ids
     """Places in `words`, or BREAK or HOLE."""
     origin: Origin

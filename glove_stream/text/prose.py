@@ -22,8 +22,8 @@ class ProseReader(Reader):
         self._splitter, self._is_html, self._is_wrapped = splitter, is_html, is_wrapped
 
     def stretches(self, chunks: Iterable[str], cursor: Cursor, claim: Claim) -> Iterator[Stretch]:
-        for text, start, end in settled_spans(chunks, cursor, self._settled_length, self._bounded):
-            yield self._split(text, start.line), end
+        spans = settled_spans(chunks, cursor, self._settled_length, self._bounded)
+        yield from self._splitter.map(lambda s: (self._split(s[0], s[1].line), s[2]), spans)
 
     def split_whole(self, text: str) -> Parsed | None:
         return None if self._is_html or self._is_wrapped else self._split(text, 0)

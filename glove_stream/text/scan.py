@@ -11,6 +11,7 @@ import regex
 from glove_stream.machine.arrays import Array, Bytes, Ids
 from glove_stream.text import scan_kernel
 from glove_stream.text.normalizing import fold_table
+from glove_stream.text.piece import WordList
 from glove_stream.text.shapes import Shape
 from glove_stream.text.tokenizer import MAX_TOKEN_CHARS, Tokenizer
 
@@ -21,7 +22,7 @@ _TABLE_SIZES = (0x3000, 0x20000, 0x110000)  # the whole of Unicode takes a while
 
 
 class Scanned(NamedTuple):
-    words: list[str]
+    words: WordList
     tokens: Ids
     """Places in `words`, with a BREAK for each newline and a HOLE for each overlong token."""
 
@@ -83,8 +84,7 @@ def _scan_codes(codes: Array, shape: Shape) -> Scanned:
         )
         if size >= 0:
             break
-    words = str(spellings[:spelled].data, "utf-32-le").split("\n")[:-1]
-    return Scanned(words, tokens[:size].copy())
+    return Scanned(WordList(str(spellings[:spelled].data, "utf-32-le")), tokens[:size].copy())
 
 
 @cache

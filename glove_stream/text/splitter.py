@@ -2,13 +2,22 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
+from glove_stream.machine.workers import Mapper
 from glove_stream.text import shapes
 from glove_stream.text.cursor import Problem
-from glove_stream.text.piece import BREAK, HOLE, MAX_FLAT_TOKENS, count_tokens, renumbering
+from glove_stream.text.piece import (
+    BREAK,
+    HOLE,
+    MAX_FLAT_TOKENS,
+    WordList,
+    count_tokens,
+    renumbering,
+)
 from glove_stream.text.scan import Scanned, scan, scan_raw
 from glove_stream.text.tokenizer import (
     MAX_TOKEN_CHARS,
@@ -34,12 +43,13 @@ class Parsed(NamedTuple):
     ready_share: float = 0.0
 
 
-NOTHING = Scanned([], np.empty(0, np.int32))
+NOTHING = Scanned(WordList(""), np.empty(0, np.int32))
 
 
 class Splitter:
-    def __init__(self, tokenizer: Tokenizer, is_flat: bool = False) -> None:
-        self.tokenizer, self.is_flat = tokenizer, is_flat
+    def __init__(self, tokenizer: Tokenizer, is_flat: bool = False, mapper: Mapper = map) -> None:
+        """`mapper` may spread the stretches of a long text over threads."""
+        self.tokenizer, self.is_flat, self.map = tokenizer, is_flat, mapper
 
     def split_lines(self, text: str, first_line: int) -> Parsed:
         """Each line is a document, and the last may be unfinished."""
@@ -81,7 +91,7 @@ class Splitter:
         if self.tokenizer.drop:
             is_kept = np.array([not self.tokenizer.drops(word) for word in words], np.bool_)
             tokens = renumbering(np.where(is_kept, np.cumsum(is_kept) - 1, HOLE))[tokens]
-            words = [word for word, kept in zip(words, is_kept, strict=True) if kept]
+            words = WordList.of(compress(words, is_kept))
         unsegmented = self.tokenizer.mode != "icu" and looks_unsegmented(prose)
         return Parsed(Scanned(words, tokens), problems, unsegmented)
 
@@ -96,4 +106,4 @@ def _interleave(first: Scanned, second: Scanned) -> Scanned:
     line_ends = np.flatnonzero(first.tokens == BREAK)[np.cumsum(~is_token)[is_token]]
     numbers = np.arange(len(second.words), dtype=np.int32) + len(first.words)
     tokens = np.insert(first.tokens, line_ends, renumbering(numbers)[second.tokens[is_token]])
-    return Scanned(first.words + second.words, tokens)
+    return Scanned(WordList(first.words.lines + second.words.lines), tokens)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from xopen import xopen
 
 from glove_stream.errors import RefusedError, describe
 from glove_stream.machine.arrays import Floats
+from glove_stream.text.decoding import decompressed
 from glove_stream.text.tokenizer import MAX_TOKEN_CHARS, Tokenizer, clean_ready_token
 
 _MAX_LINE_BYTES = 1 << 18
@@ -28,7 +28,7 @@ def read_vectors(
     words: dict[str, None] = {}
     numbers = bytearray()
     try:
-        with xopen(path, "rb", threads=0) as file:
+        with open(path, "rb") as raw, decompressed(raw) as file:
             for place, (spelling, vector) in enumerate(_entries(file, dim), 1):
                 if not np.abs(vector).max() < _MAX_MAGNITUDE:
                     raise ValueError(f"it is damaged: word {place:,} has an impossible number")

@@ -12,7 +12,8 @@ from zlib_ng.zlib_ng import crc32
 from glove_stream.counts.view import Position
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Floats
-from glove_stream.machine.durable import replacing
+from glove_stream.machine.durable import replacing, write_behind
+from glove_stream.machine.workers import Mapper
 from glove_stream.training.model import Model, Progress
 
 CHECKPOINT_FORMAT = 2
@@ -24,7 +25,7 @@ class DamagedCheckpointError(GloveStreamError):
     pass
 
 
-class _Head(msgspec.Struct):
+class Head(msgspec.Struct):
     format: int
     dim: int
     rows: int
@@ -32,16 +33,19 @@ class _Head(msgspec.Struct):
     spelled_rows: int = 0
 
 
-def save(model: Model, path: Path, beat: Callable[[], None]) -> None:
-    head = _Head(CHECKPOINT_FORMAT, model.dim, model.rows, model.progress, len(model.residuals))
+def save(model: Model, path: Path, beat: Callable[[], None], mapper: Mapper = map) -> None:
+    def gather(block: tuple[slice, bool]) -> Floats:
+        rows, is_spelling = block
+        return model.residuals[rows] if is_spelling else model.get_rows(rows)
+
+    head = Head(CHECKPOINT_FORMAT, model.dim, model.rows, model.progress, len(model.residuals))
     line = msgspec.json.encode(head) + b"\n"
     with replacing(path) as file:
         file.write(line)
         checksum = crc32(line)
-        for rows, is_spelling in _blocks(head):
+        for block in mapper(gather, _blocks(head)):
             beat()
-            block: Floats = model.residuals[rows] if is_spelling else model.get_rows(rows)
-            file.write(block.data)
+            write_behind(file, block.data)
             checksum = crc32(block.data, checksum)
         file.write(checksum.to_bytes(4, "little"))
 
@@ -60,21 +64,29 @@ def load(path: Path) -> Model:
     return model
 
 
-def check(path: Path) -> None:
+def peek(path: Path) -> Head:
+    """What `load` would find first."""
+    with open(path, "rb") as file:
+        return _read(file, path)[0]
+
+
+def check(path: Path) -> Head:
     """Raise as `load` would, without the memory for a model."""
     with open(path, "rb") as file:
-        for _ in _read(file, path)[1]:
+        head, blocks = _read(file, path)
+        for _ in blocks:
             pass
+    return head
 
 
-def check_fits(model: Model, space: str, counted: Position) -> None:
+def check_fits(head: Head, space: str, counted: Position) -> None:
     """A checkpoint may lag its store, but never lead it."""
-    seen = model.progress.position
-    if model.progress.space != space or seen.batch > counted.batch or model.rows > counted.rows:
+    seen = head.progress.position
+    if head.progress.space != space or seen.batch > counted.batch or head.rows > counted.rows:
         raise DamagedCheckpointError("the checkpoint belongs to another store")
 
 
-def _read(file: BinaryIO, path: Path) -> tuple[_Head, Iterator[Floats]]:
+def _read(file: BinaryIO, path: Path) -> tuple[Head, Iterator[Floats]]:
     line = file.readline(_MAX_HEAD_BYTES)
     head = _read_head(line, path)
     row_floats = Model.row_floats(head.dim)
@@ -95,7 +107,7 @@ def _read(file: BinaryIO, path: Path) -> tuple[_Head, Iterator[Floats]]:
     return head, blocks()
 
 
-def _read_head(line: bytes, path: Path) -> _Head:
+def _read_head(line: bytes, path: Path) -> Head:
     try:
         head = msgspec.json.decode(line)
         if head["format"] > CHECKPOINT_FORMAT:
@@ -105,12 +117,12 @@ def _read_head(line: bytes, path: Path) -> _Head:
             )
         if head["format"] == 1:
             head["progress"]["position"] = [head["progress"][name] for name in Position._fields]
-        return msgspec.convert(head, _Head)
+        return msgspec.convert(head, Head)
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedCheckpointError(f"{path} is damaged: its first line cannot be read") from error
 
 
-def _blocks(head: _Head) -> Iterator[tuple[slice, bool]]:
+def _blocks(head: Head) -> Iterator[tuple[slice, bool]]:
     """Some rows, and whether it is their residuals that are meant."""
     for rows, is_spelling in ((head.rows, False), (head.spelled_rows, True)):
         for start in range(0, rows, _ROWS_AT_ONCE):

@@ -18,11 +18,13 @@ from glove_stream.machine.intrinsics import (
     multiply_add,
     prefetch,
     scramble,
+    set_bits,
     spread,
     store,
     take_ticket,
 )
 from glove_stream.machine.jit import float32, helper, int64, kernel
+from glove_stream.training.tile_kernels import log_count_of
 
 BIAS, VECTOR_SUM, BIAS_SUM, BLENDED_SUM = range(4)
 SCALARS = 4
@@ -39,6 +41,9 @@ BIAS_RATE = float32(0.5)
 _AHEAD = 3
 _ONE = float32(1)
 _ZERO = float32(0)
+
+Cell = tuple[float, float]
+"""A log count, and the weight of a visit to it."""
 
 
 class Layout(NamedTuple):
@@ -74,15 +79,17 @@ def _seen_place(first: int, second: int, region_words: int) -> tuple[int, int]:
 
 
 @kernel
-def mark_seen(seen: Longs, pairs: Array) -> None:
-    region_words = len(seen) // SEEN_REGIONS
+def mark_seen(seen: Longs, pairs: Array) -> int:
+    """Threads may do so at once. Returns how many more bits are set."""
+    region_words, added = len(seen) // SEEN_REGIONS, 0
     for index in range(len(pairs)):
         ahead = pairs[min(index + 24, len(pairs) - 1)]
         prefetch(seen, _seen_place(int64(ahead.first), int64(ahead.second), region_words)[0])
         word, bits = _seen_place(
             int64(pairs[index].first), int64(pairs[index].second), region_words
         )
-        seen[np.uint64(word)] |= bits
+        added += set_bits(seen, word, bits)
+    return added
 
 
 @helper
@@ -111,7 +118,7 @@ def _row_step(rows: Floats, at: int, error: float, push: float, rate: float, gat
 
 @helper
 def _visit(
-    words: Floats, contexts: Floats, w: int, c: int, cell: Array, layout: Layout, step: Step
+    words: Floats, contexts: Floats, w: int, c: int, cell: Cell, layout: Layout, step: Step
 ) -> float:
     """One step on a stored cell. Returns twice its loss."""
     width = layout.width
@@ -121,9 +128,9 @@ def _visit(
         wc = multiply_add(word, context, wc)
         ww = multiply_add(word, word, ww)
         cc = multiply_add(context, context, cc)
-    weight = max(float32(cell["weight"]), step.sample_floor)
+    log_count, weight = cell
     biases = words[np.uint64(w + width)] + contexts[np.uint64(c + width)]
-    miss = lane_sum(wc) + (biases - cell["log_count"])
+    miss = lane_sum(wc) + (biases - log_count)
     error = weight * miss
     rate = step.learning_rate
     push = error * error * step.sum_gain
@@ -141,7 +148,7 @@ def _visit(
 
 @helper
 def _visit_with_unseen(
-    words: Floats, contexts: Floats, w: int, c: int, u: int, cell: Array, layout: Layout, step: Step
+    words: Floats, contexts: Floats, w: int, c: int, u: int, cell: Cell, layout: Layout, step: Step
 ) -> float:
     """The same step, joined with one on a context `u` that the word has never met."""
     width = layout.width
@@ -153,9 +160,9 @@ def _visit_with_unseen(
         ww = multiply_add(word, word, ww)
         cc = multiply_add(context, context, cc)
         uu = multiply_add(unseen, unseen, uu)
-    weight = max(float32(cell["weight"]), step.sample_floor)
+    log_count, weight = cell
     bias = words[np.uint64(w + width)]
-    miss = lane_sum(wc) + (bias + contexts[np.uint64(c + width)] - cell["log_count"])
+    miss = lane_sum(wc) + (bias + contexts[np.uint64(c + width)] - log_count)
     error = weight * miss
     score = lane_sum(wu) + (bias + contexts[np.uint64(u + width)] + UNSEEN_MARGIN)
     excess = step.unseen_weight * _sigmoid(score)
@@ -187,6 +194,7 @@ def train_tiles(
     layout: Layout,
     step: Step,
     cells: Array,
+    weights: Floats,
     tile_starts: Longs,
     tiles: Longs,
     flipped: bool,
@@ -198,7 +206,8 @@ def train_tiles(
 ) -> None:
     """Train on `tiles`, which share no row. Threads that share `ticket` share the tiles out.
 
-    `plan` is scratch of PLAN_SHAPE. `sums` receives each tile's doubled loss and visits.
+    `weights` goes by level. `plan` is scratch of PLAN_SHAPE. `sums` receives each tile's doubled
+    loss and visits.
     """
     stride, groups = layout.stride, layout.groups
     region_words = len(seen) // SEEN_REGIONS
@@ -224,7 +233,8 @@ def train_tiles(
             for index in range(len(chunk)):
                 random = scramble(random)
                 chosen[np.uint64(count)] = index
-                count += float32(random >> 40 & 0xFFFFFF) * threshold <= chunk[index].weight
+                weight = weights[np.uint64(chunk[index].level)]
+                count += float32(random >> 40 & 0xFFFFFF) * threshold <= weight
             # A tile is shuffled, so the cell at a random distance is a random cell.
             distance = seeds[tile] % len(chunk)
             for place in range(count):
@@ -244,18 +254,19 @@ def train_tiles(
                 is_seen = seen[np.uint64(seen_at[place])] & seen_bits[place] == seen_bits[place]
                 u_at[place] += (c_at[place] - u_at[place]) * is_seen
             for place in range(count):
-                prefetch(cells, first + CHUNK + 4 * min(place, CHUNK // 4))
+                prefetch(cells, first + CHUNK + 10 * min(place, CHUNK // 10))
                 w, c, u = w_at[place + _AHEAD], c_at[place + _AHEAD], u_at[place + _AHEAD]
                 for line in range(0, stride, LINE_FLOATS):
                     prefetch(words, w + line)
                     prefetch(contexts, c + line)
                     prefetch(contexts, u + line)
-                cell = chunk[np.uint64(chosen[place])]
+                level = np.uint64(chunk[np.uint64(chosen[place])].level)
+                own = log_count_of(int64(level)), max(weights[level], step.sample_floor)
                 w, c, u = w_at[place], c_at[place], u_at[place]
                 if u == c:
-                    loss += _visit(words, contexts, w, c, cell, layout, step)
+                    loss += _visit(words, contexts, w, c, own, layout, step)
                 else:
-                    loss += _visit_with_unseen(words, contexts, w, c, u, cell, layout, step)
+                    loss += _visit_with_unseen(words, contexts, w, c, u, own, layout, step)
             visits += count
         sums[tile, 0], sums[tile, 1] = loss, visits
 

@@ -8,7 +8,7 @@ import numpy as np
 from glove_stream.counts.view import Position
 from glove_stream.machine.arrays import Array, Floats
 from glove_stream.machine.intrinsics import LANES
-from glove_stream.machine.workers import Workers
+from glove_stream.machine.workers import Mapper, Workers
 from glove_stream.training import kernels
 from glove_stream.training.kernels import (
     BIAS,
@@ -20,8 +20,8 @@ from glove_stream.training.kernels import (
 )
 
 _ROWS_PER_TASK = 16384
-_ROWS_PER_GROUP = 2048
-_MAX_GROUP_ROWS = 1 << 16  # a tile's cell names its rows in 16 bits
+_GROUPINGS = ((32, 1 << 12), (128, 1 << 15), (1 << 15, 1 << 16))
+"""Up to so many groups, so many rows a group. A tile's cell names its rows in 16 bits."""
 _SANE_MAGNITUDE = 1e4
 
 
@@ -39,6 +39,8 @@ class Progress(msgspec.Struct):
     """Whole-store epochs that can wait for idle time."""
     passes: int = 0
     stripe: int = 0
+    next_major: int = 0
+    """With `stripe`, it says where the next sample of old cells comes from."""
     revision: str = ""
     """Changes whenever the model does. A snapshot names the revision that it shows."""
     spelled_revision: str = ""
@@ -86,29 +88,35 @@ class Model:
         """Make room for more rows, all zero."""
         if rows > len(self.words):
             kept = np.arange(self.rows)
-            old_slots, old_means = self.slots(kept), self.means
-            old_words, old_contexts = self.words, self.contexts
+            old_slots, old_sides = self.slots(kept), [self.words, self.contexts]
+            old_means = list(self.means)
             self._allocate(rows + rows // 4)
-            for start in range(0, self.rows, _ROWS_PER_TASK):
-                some = slice(start, start + _ROWS_PER_TASK)
-                self.words[self.slots(kept[some])] = old_words[old_slots[some]]
-                self.contexts[self.slots(kept[some])] = old_contexts[old_slots[some]]
-            for new, old in zip(self.means, old_means, strict=True):
-                new[:] = old
+            # Fresh pages cost nothing until they are written, and each old array goes once copied.
+            for side in (self.words, self.contexts):
+                old = old_sides.pop(0)
+                for start in range(0, self.rows, _ROWS_PER_TASK):
+                    some = slice(start, start + _ROWS_PER_TASK)
+                    side[self.slots(kept[some])] = old[old_slots[some]]
+                del old
+            for means in self.means:
+                means[:] = old_means.pop(0)
         self.rows = rows
 
-    def grow(self, rows: int, seed: int) -> None:
+    def grow(self, rows: int, seed: int, mapper: Mapper = map) -> None:
         """Add untrained rows."""
-        first = self.rows
-        self.resize(rows)
-        random = np.random.default_rng([seed, first])
-        for start in range(first, rows, _ROWS_PER_TASK):
+
+        def fill(start: int) -> None:
             slots = self.slots(np.arange(start, min(rows, start + _ROWS_PER_TASK)))
+            random = np.random.default_rng([seed, start])
             for side in (self.words, self.contexts):
                 noise = random.random((len(slots), self.dim), np.float32)
                 side[slots, : self.dim] = (noise - 0.5) / self.dim
                 side[slots, self.layout.width + VECTOR_SUM] = 1
                 side[slots, self.layout.width + BIAS_SUM] = 1
+
+        starts = range(self.rows, rows, _ROWS_PER_TASK)
+        self.resize(rows)
+        list(mapper(fill, starts))
 
     @staticmethod
     def row_floats(dim: int) -> int:
@@ -163,8 +171,8 @@ class Model:
             sums += (1 - share) * (1 - sums)
         self.blend(workers, 0.0, 0.0)  # so that the next blend takes none of this for training
 
-    def is_sane(self) -> bool:
-        return all(map(_is_sane, self.means))
+    def is_sane(self, workers: Workers) -> bool:
+        return all(workers.map(_is_sane, self.means))
 
     def has_sane_parameters(self) -> bool:
         """For a model in the middle of training, whose means do not show it yet."""
@@ -180,11 +188,11 @@ class Model:
                 array[start : start + _ROWS_PER_TASK] @= rotation
 
     def _allocate(self, capacity: int) -> None:
+        # More groups let more threads work, but each tile must use its rows many times over.
         groups = 8
-        while groups < 128 and capacity >= 2 * groups * _ROWS_PER_GROUP:
-            groups *= 2
-        while capacity > groups * _MAX_GROUP_ROWS:
-            groups *= 2
+        for most_groups, most_rows in _GROUPINGS:
+            while groups < most_groups and capacity > groups * most_rows:
+                groups *= 2
         width = _round_up(self.dim, LANES)
         stride = _round_up(width + SCALARS, LINE_FLOATS)
         capacity = _round_up(capacity, groups)

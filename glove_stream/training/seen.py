@@ -3,77 +3,147 @@
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from glove_stream.counts.cells import Cells
-from glove_stream.counts.view import CountsView
+from glove_stream.counts.view import CountsView, Position
 from glove_stream.machine.arrays import Array, Longs
-from glove_stream.training import kernels
+from glove_stream.machine.durable import replacing
+from glove_stream.machine.workers import Workers
+from glove_stream.training import kernels, tiles
 
+SEEN_FORMAT = 1
 _BITS_PER_PAIR = 12
 _GROW_BELOW_BITS = 8
 _USELESS_BELOW_BITS = 5
+_MAX_HEAD_BYTES = 256
+
+_State = tuple[int, int, int]
+"""Tells one state of the counts from any other."""
+
+
+class _Head(msgspec.Struct):
+    format: int
+    state: _State
+    words: int
+    set_bits: int
+
+
+class _Filter(msgspec.Struct):
+    bits: Longs
+    set_bits: int = 0
 
 
 class SeenTable:
-    """A cache: built from the store once a process, and regrown a few shards a cycle."""
+    """A cache. It is kept on disk, regrown a few shards a cycle, and rebuilt if all else fails."""
 
-    def __init__(self, spill_dir: Path, memory_mb: int) -> None:
-        self._spill_dir = spill_dir
-        self._memory_bytes = memory_mb << 20
-        self.bits: Longs = np.zeros(kernels.SEEN_REGIONS, np.int64)
-        self._is_built = False
-        self._successor: Longs | None = None
+    def __init__(self, file: Path, memory_mb: int, workers: Workers) -> None:
+        self._file, self._memory_bytes, self._workers = file, memory_mb << 20, workers
+        self._filter = _Filter(np.zeros(kernels.SEEN_REGIONS, np.int64))
+        self._successor: _Filter | None = None
         self._next_major = 0
+        self._state: _State | None = None
+        """That of the counts whose pairs it holds."""
+        self._saved_state: _State | None = None
+        self._may_load = True
 
-    def add(self, pairs: Array) -> None:
-        if self._is_built:
-            kernels.mark_seen(self.bits, pairs)
-            if self._successor is not None:
-                kernels.mark_seen(self._successor, pairs)
+    @property
+    def bits(self) -> Longs:
+        return self._filter.bits
 
     def invalidate(self) -> None:
-        self._is_built, self._successor = False, None
+        self._state, self._saved_state, self._successor, self._may_load = None, None, None, False
 
-    def maintain(self, counts: CountsView, convert: Callable[[Cells], Array], budget: int) -> None:
-        """Make the table usable, and spend about `budget` cells on a larger one if it is due."""
-        bits_per_pair = 64 * len(self.bits) / max(1, counts.nonzeros)
-        if not self._is_built or bits_per_pair < _USELESS_BELOW_BITS:
-            self.invalidate()
-            self.bits = self._empty(counts.nonzeros)
-            for pairs in counts.sample(0, 1, convert):
-                kernels.mark_seen(self.bits, pairs)
-            self._is_built = True
+    def maintain(self, counts: CountsView, since: Position, budget: int = 0) -> None:
+        """Make it usable, and spend about `budget` cells on a fresh one if that is due.
+
+        The caller will `add` the pairs that are new since a position, and then say `reach`.
+        """
+        usable = _state_of(since), _state_of(counts.position)
+        if self._may_load:
+            self._load(usable)
+        # Subtracted pairs leave their two bits set, so under a window it fills up too.
+        pairs = max(1, counts.trainable, self._filter.set_bits // 2)
+        bits_per_pair = 64 * len(self.bits) / pairs
+        if self._state not in usable or bits_per_pair < _USELESS_BELOW_BITS:
+            self._rebuild(counts)
         elif bits_per_pair < _GROW_BELOW_BITS:
-            self._fill_successor(counts, convert, budget)
+            self._fill_successor(counts, budget)
 
-    def rebuild(self, pairs: list[Array], nonzeros: int) -> None:
-        """From all the stored pairs, where those are in memory anyway."""
+    def add(self, pairs: Array) -> None:
+        for each in filter(None, (self._filter, self._successor) if self._state else ()):
+            each.set_bits += kernels.mark_seen(each.bits, pairs)
+
+    def reach(self, position: Position) -> None:
+        self._state = self._state and _state_of(position)
+
+    def save(self) -> None:
+        """A failure costs only a rebuild."""
+        if self._state is None or self._state == self._saved_state:
+            return
+        head = _Head(SEEN_FORMAT, self._state, len(self.bits), self._filter.set_bits)
+        line = msgspec.json.encode(head) + b"\n"
+        with suppress(OSError), replacing(self._file, sync=False) as file:
+            file.writelines((line, self.bits.data, _checksum(line, self.bits)))
+        self._saved_state = self._state
+
+    def _load(self, usable: tuple[_State, ...]) -> None:
+        self._may_load = False
+        with suppress(OSError, ValueError), open(self._file, "rb") as file:
+            head = msgspec.json.decode(line := file.readline(_MAX_HEAD_BYTES), type=_Head)
+            is_whole = os.fstat(file.fileno()).st_size == len(line) + 8 * head.words + 4
+            if head.format == SEEN_FORMAT and head.state in usable and is_whole:
+                bits = self._allocate(head.words)
+                file.readinto(bits.data)
+                if file.read() == _checksum(line, bits):
+                    self._filter = _Filter(bits, head.set_bits)
+                    self._state = self._saved_state = head.state
+
+    def _rebuild(self, counts: CountsView) -> None:
         self.invalidate()
-        self.bits, self._is_built = self._empty(nonzeros), True
-        for some in pairs:
-            self.add(some)
+        self._filter = fresh = self._empty(counts)
 
-    def _fill_successor(
-        self, counts: CountsView, convert: Callable[[Cells], Array], budget: int
-    ) -> None:
+        def mark(read: Callable[[], Cells]) -> int:
+            return _mark(fresh.bits, counts, read())
+
+        fresh.set_bits = sum(self._workers.map(mark, counts.sample(0, 1)))
+        self._state = _state_of(counts.position)
+
+    def _fill_successor(self, counts: CountsView, budget: int) -> None:
         if self._successor is None:
-            self._successor, self._next_major = self._empty(counts.nonzeros), 0
+            self._successor, self._next_major = self._empty(counts), 0
         for cells in counts.cells_from(self._next_major):
             if budget <= 0 and cells.size:
                 self._next_major = int(cells.majors[0])
                 return
-            kernels.mark_seen(self._successor, convert(cells))
+            self._successor.set_bits += _mark(self._successor.bits, counts, cells)
             budget -= cells.size
-        self.bits, self._successor = self._successor, None
+        self._filter, self._successor, self._saved_state = self._successor, None, None
 
-    def _empty(self, nonzeros: int) -> Longs:
-        region_words = nonzeros * _BITS_PER_PAIR // 64 // kernels.SEEN_REGIONS
-        words = (region_words + 16) * kernels.SEEN_REGIONS
+    def _empty(self, counts: CountsView) -> _Filter:
+        region_words = counts.trainable * _BITS_PER_PAIR // 64 // kernels.SEEN_REGIONS
+        return _Filter(self._allocate((region_words + 16) * kernels.SEEN_REGIONS))
+
+    def _allocate(self, words: int) -> Longs:
         if 8 * words <= self._memory_bytes // 2:
             return np.zeros(words, np.int64)
-        with tempfile.TemporaryFile(dir=self._spill_dir) as file:
+        with tempfile.TemporaryFile(dir=self._file.parent) as file:
             os.posix_fallocate(file.fileno(), 0, 8 * words)  # else a full disk means SIGBUS
             return np.asarray(np.memmap(file, np.int64, "r+", shape=(words,)))
+
+
+def _mark(bits: Longs, counts: CountsView, cells: Cells) -> int:
+    return kernels.mark_seen(bits, tiles.to_pairs(cells, counts.row_of, counts.unit, 0))
+
+
+def _state_of(position: Position) -> _State:
+    return position.batch, position.rows, position.cell_churn
+
+
+def _checksum(line: bytes, bits: Longs) -> bytes:
+    return crc32(bits.data, crc32(line)).to_bytes(4, "little")

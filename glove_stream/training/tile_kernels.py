@@ -4,79 +4,81 @@ import math
 
 import numpy as np
 
-from glove_stream.machine.arrays import Array, Bools, Ids, Longs
+from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs
 from glove_stream.machine.intrinsics import scramble
-from glove_stream.machine.jit import kernel
+from glove_stream.machine.jit import float32, helper, int64, kernel
 
 PAIR = np.dtype([("first", np.int32), ("second", np.int32), ("count", np.float32)])
-CELL = np.dtype(
-    [("row", np.uint16), ("column", np.uint16), ("log_count", np.float32), ("weight", np.float32)]
-)
+CELL = np.dtype([("row", np.uint16), ("column", np.uint16), ("level", np.uint16)])
+_LEVELS_PER_LOG = float32(1024)
+_LEVEL_OF_ONE = float32(8192)
+LOG_COUNTS = (np.arange(1 << 16) - _LEVEL_OF_ONE) / _LEVELS_PER_LOG
+"""By level. A cell keeps its count as a level, which is right to 0.05%."""
+
+
+@helper
+def log_count_of(level: int) -> float:
+    return (float32(level) - _LEVEL_OF_ONE) / _LEVELS_PER_LOG
 
 
 @kernel
-def to_pairs(keys: Longs, values: Longs, row_of: Ids, unit: int, seed: int, pairs: Array) -> int:
-    """Keep the cells between words that have rows, each in a random orientation."""
-    size = 0
+def to_pairs(
+    keys: Longs, values: Longs, row_of: Ids, unit: int, seed: int, bars: Longs, pairs: Array
+) -> int:
+    """Keep the cells between words that have rows, each in a random orientation.
+
+    A cell must also reach one of the `bars`, which its key picks. Their number is a power of two.
+    """
+    size, share = 0, float32(1 / unit)
     for index in range(len(keys)):
+        mixed = scramble(keys[index] ^ seed)
+        mixed = scramble(mixed ^ mixed >> 29)
         high = row_of[np.uint64(keys[index] >> 32)]
         low = row_of[np.uint64(keys[index] & 0xFFFFFFFF)]
-        mixed = scramble(keys[index] ^ seed)
-        swap = (high ^ low) & scramble(mixed ^ mixed >> 29) >> 63
+        swap = (high ^ low) & mixed >> 63
         pair = pairs[np.uint64(size)]
         pair.first, pair.second = high ^ swap, low ^ swap
-        pair["count"] = values[index] / unit
-        size += (high | low >= 0) & (values[index] > 0)
+        pair["count"] = float32(values[index]) * share
+        size += (high | low >= 0) & (values[index] >= bars[np.uint64(mixed >> 40 & len(bars) - 1)])
     return size
 
 
-@kernel
-def phrases_last(pairs: Array, is_phrase: Bools) -> int:
-    """Move the pairs with a phrase to the end, with the phrase first. Return where they start."""
-    size = 0
-    for index in range(len(pairs)):
-        pair, front = pairs[index], pairs[size]
-        first, second, count = pair.first, pair.second, pair["count"]
-        if is_phrase[second]:
-            pair.first, pair.second = second, first
-        elif not is_phrase[first]:
-            pair.first, pair.second, pair["count"] = front.first, front.second, front["count"]
-            front.first, front.second, front["count"] = first, second, count
-            size += 1
-    return size
+@helper
+def _place(pair: Array, is_phrase: Bools, group_bits: int) -> tuple[int, int, int]:
+    """Its tile and its rows. Pairs with a phrase have tiles of their own, with the phrase first."""
+    first, second, mask = int64(pair["first"]), int64(pair["second"]), (1 << group_bits) - 1
+    if is_phrase[np.uint64(second)]:
+        first, second = second, first
+    layer = int64(is_phrase[np.uint64(first)])
+    return (layer << group_bits | first & mask) << group_bits | second & mask, first, second
 
 
 @kernel
-def count_by_tile(pairs: Array, group_bits: int, sizes: Longs) -> None:
-    mask = (1 << group_bits) - 1
+def count_by_tile(pairs: Array, is_phrase: Bools, group_bits: int, sizes: Longs) -> None:
     for index in range(len(pairs)):
-        pair = pairs[index]
-        sizes[np.uint64((pair.first & mask) << group_bits | pair.second & mask)] += 1
+        sizes[np.uint64(_place(pairs[index], is_phrase, group_bits)[0])] += 1
 
 
 @kernel
 def scatter(
-    pairs: Array, group_bits: int, x_max: float, alpha: float, cursors: Longs, cells: Array
+    pairs: Array, is_phrase: Bools, group_bits: int, weights: Floats, cursors: Longs, cells: Array
 ) -> float:
     """Move pairs to their tiles. Return the loss that a model of all zeros has on them."""
-    mask, blank_loss = (1 << group_bits) - 1, 0.0
-    log_x_max, power = np.float32(math.log(x_max)), np.float32(alpha)
+    blank_loss = 0.0
     for index in range(len(pairs)):
-        pair = pairs[index]
-        tile = np.uint64((pair.first & mask) << group_bits | pair.second & mask)
-        cell = cells[np.uint64(cursors[tile])]
-        cursors[tile] += 1
-        log_count = math.log(pair["count"])
-        cell.row, cell.column = pair.first >> group_bits, pair.second >> group_bits
-        cell.log_count = log_count
-        cell.weight = math.exp(power * min(log_count - log_x_max, np.float32(0)))
-        blank_loss += cell.weight * log_count * log_count
+        tile, first, second = _place(pairs[index], is_phrase, group_bits)
+        cell = cells[np.uint64(cursors[np.uint64(tile)])]
+        cursors[np.uint64(tile)] += 1
+        log_count = math.log(pairs[index]["count"])
+        level = int64(log_count * _LEVELS_PER_LOG + _LEVEL_OF_ONE + float32(0.5))
+        cell.row, cell.column, cell.level = first >> group_bits, second >> group_bits, level
+        blank_loss += weights[np.uint64(level)] * log_count * log_count
     return blank_loss / 2
 
 
 @kernel
-def shuffle_tiles(cell_words: Ids, tile_starts: Longs, seed: int) -> None:
-    """Fisher-Yates within each tile. `cell_words` views each cell as three integers."""
+def shuffle_tiles(cell_fields: Array, tile_starts: Longs, seed: int) -> None:
+    """Fisher-Yates within each tile. `cell_fields` views each cell as three integers."""
     random = seed
     for tile in range(len(tile_starts) - 1):
         start = tile_starts[tile]
@@ -85,6 +87,6 @@ def shuffle_tiles(cell_words: Ids, tile_starts: Longs, seed: int) -> None:
             a = np.uint64(3 * (start + last))
             b = np.uint64(3 * (start + ((random >> 33 & 0x7FFFFFFF) * (last + 1) >> 31)))
             for _ in range(3):
-                cell_words[a], cell_words[b] = cell_words[b], cell_words[a]
+                cell_fields[a], cell_fields[b] = cell_fields[b], cell_fields[a]
                 a += np.uint64(1)
                 b += np.uint64(1)

@@ -2,23 +2,28 @@
 
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from glove_stream.config import Training
 from glove_stream.counts.cells import Cells
-from glove_stream.machine.arrays import Array, Bools, Ids, Longs
+from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs
 from glove_stream.machine.jit import float32
 from glove_stream.machine.workers import Workers
 from glove_stream.training import kernels, tile_kernels
 from glove_stream.training.model import Model
 
-BYTES_PER_CELL = tile_kernels.PAIR.itemsize + tile_kernels.CELL.itemsize
+_NO_BAR = np.ones(1, np.int64)
 _SUM_GAIN = 4
-_SCATTER_TASKS = 8
+_LEAST_FLOOR = 0.15
+_CELLS_AT_LEAST_FLOOR = 30_000_000
+_SCATTER_TASKS = 64
 _CELLS_WORTH_THREADS = 1 << 16
+
+Portion = Callable[[], Array]
+"""Gives some pairs, the same at each call."""
 
 
 class Effort(NamedTuple):
@@ -42,43 +47,60 @@ class Effort(NamedTuple):
         return self.loss / max(self.cells, 1)
 
 
-def to_pairs(cells: Cells, row_of: Ids, unit: int, seed: int) -> Array:
+def to_pairs(cells: Cells, row_of: Ids, unit: int, seed: int, bars: Longs = _NO_BAR) -> Array:
     pairs = np.empty(cells.size, tile_kernels.PAIR)
-    return pairs[: tile_kernels.to_pairs(*cells, row_of, unit, seed, pairs)]
+    size = tile_kernels.to_pairs(*cells, row_of, unit, seed, bars, pairs)
+    return pairs[:size] if 2 * size > cells.size else pairs[:size].copy()
 
 
 def draw_seed(random: np.random.Generator) -> int:
     return int(random.integers(1 << 62))
 
 
-def make_step(settings: Training, dim: int, pace: float) -> kernels.Step:
+def sample_floor(settings: Training, cells: int) -> float:
+    """Unset, it rises with the store, so that an epoch's visits grow far slower than its cells."""
+    if settings.sample_floor is not None:
+        return settings.sample_floor
+    return min(1.0, _LEAST_FLOOR * max(1.0, cells / _CELLS_AT_LEAST_FLOOR) ** 0.5)
+
+
+def make_step(settings: Training, dim: int, pace: float, cells: int) -> kernels.Step:
     """`pace` scales the vectors' steps but not their sums, which would cancel it in time."""
     return kernels.Step(
         learning_rate=float32(pace * settings.learning_rate),
         sum_gain=float32(_SUM_GAIN * settings.learning_rate**2 / dim),
         l2=float32(settings.l2),
         unseen_weight=float32(settings.unseen_weight),
-        sample_floor=float32(settings.sample_floor),
+        sample_floor=float32(sample_floor(settings, cells)),
     )
 
 
+@lru_cache(maxsize=2)
+def weights_by_level(x_max: float, alpha: float, least: float = 0.0) -> Floats:
+    weights = np.exp(alpha * np.minimum(0, tile_kernels.LOG_COUNTS - np.log(x_max)))
+    return np.maximum(weights, least).astype(np.float32)
+
+
 class Tiles:
+    """Cells in memory. Phrases learn from words, but words never from phrases, which harms them."""
+
     def __init__(
         self,
-        pairs: list[Array],
+        portions: list[Portion],
+        is_phrase: Bools,
         groups: int,
-        settings: Training,
+        weights: Floats,
         random: np.random.Generator,
         workers: Workers,
     ) -> None:
-        self._settings, self._random, self._workers = settings, random, workers
-        group_bits = groups.bit_length() - 1
-        tasks = range(min(_SCATTER_TASKS, len(pairs)))
-        sizes = np.zeros((_SCATTER_TASKS, groups * groups), np.int64)
+        self._weights, self._random, self._workers = weights, random, workers
+        arrangement = is_phrase, groups.bit_length() - 1
+        tasks = range(min(_SCATTER_TASKS, len(portions)))
+        sizes = np.zeros((len(tasks), 2 * groups * groups), np.int64)
 
         def count(task: int) -> None:
-            for some in pairs[task::_SCATTER_TASKS]:
-                tile_kernels.count_by_tile(some, group_bits, sizes[task])
+            for portion in portions[task::_SCATTER_TASKS]:
+                tile_kernels.count_by_tile(portion(), *arrangement, sizes[task])
 
         workers.map(count, tasks)
         self.starts: Longs = np.concatenate(([0], np.cumsum(sizes.sum(axis=0))))
@@ -86,39 +108,42 @@ class Tiles:
         cursors = self.starts[:-1] + np.cumsum(sizes, axis=0) - sizes
 
         def scatter(task: int) -> float:
-            weighting = settings.x_max, settings.alpha
             return sum(
-                tile_kernels.scatter(some, group_bits, *weighting, cursors[task], self.cells)
-                for some in pairs[task::_SCATTER_TASKS]
+                tile_kernels.scatter(portion(), *arrangement, weights, cursors[task], self.cells)
+                for portion in portions[task::_SCATTER_TASKS]
             )
 
         self._blank_loss = sum(workers.map(scatter, tasks))
-        seeds = [draw_seed(random) for _ in range(groups)]
+        seeds = [draw_seed(random) for _ in range(2 * groups)]
 
-        def shuffle(group: int) -> None:
-            starts = self.starts[group * groups : (group + 1) * groups + 1]
-            tile_kernels.shuffle_tiles(self.cells.view(np.int32), starts, seeds[group])
+        def shuffle(line: int) -> None:
+            starts = self.starts[line * groups : (line + 1) * groups + 1]
+            tile_kernels.shuffle_tiles(self.cells.view(np.uint16), starts, seeds[line])
 
-        workers.map(shuffle, range(groups))
+        workers.map(shuffle, range(2 * groups))
         self._flipped = False
 
-    def train(
-        self, model: Model, seen: Longs, pace: float = 1.0, first_only: bool = False
-    ) -> Effort:
-        """Visit every cell once, the other way round from last time.
+    def train(self, model: Model, seen: Longs, step: kernels.Step, with_phrases: bool) -> Effort:
+        """Visit every cell of two words once, the other way round from last time."""
+        tiles = model.layout.groups**2
+        of_words, of_phrases = self.starts[: tiles + 1], self.starts[tiles:]
+        effort = self._sweep(model, seen, step, of_words, self._flipped)
+        self._flipped = not self._flipped
+        if with_phrases and of_phrases[0] < of_phrases[-1]:
+            for flipped in (False, True):  # their word vectors, and then their context vectors
+                gated = step._replace(word_gate=float32(not flipped), context_gate=float32(flipped))
+                effort = effort.plus(self._sweep(model, seen, gated, of_phrases, flipped))
+        return effort._replace(blank_loss=self._blank_loss)
 
-        With `first_only`, the second row of each pair stays as it is.
-        """
-        groups, step = model.layout.groups, make_step(self._settings, model.dim, pace)
-        if first_only:
-            word_gate, context_gate = float32(not self._flipped), float32(self._flipped)
-            step = step._replace(word_gate=word_gate, context_gate=context_gate)
+    def _sweep(
+        self, model: Model, seen: Longs, step: kernels.Step, starts: Longs, flipped: bool
+    ) -> Effort:
+        groups, sizes = model.layout.groups, np.diff(starts)
         seeds = self._random.integers(1 << 62, size=groups * groups)
-        sums = np.zeros((groups * groups, 2))
-        threads = min(self._workers.threads, groups)
+        sums, cells = np.zeros((groups * groups, 2)), int(sizes.sum())
+        threads = min(self._workers.size, groups) if cells >= _CELLS_WORTH_THREADS else 1
         plans = np.zeros((threads, *kernels.PLAN_SHAPE), np.int64)
         rows, columns = np.arange(groups), self._random.permutation(groups)
-        sizes = np.diff(self.starts)
         for shift in self._random.permutation(groups):
             diagonal = rows * groups + np.roll(columns, shift)
             diagonal = diagonal[np.argsort(-sizes[diagonal])]  # threads then end together
@@ -129,40 +154,15 @@ class Tiles:
                 model.layout,
                 step,
                 self.cells,
-                self.starts,
+                self._weights,
+                starts,
                 diagonal,
-                self._flipped,
+                flipped,
                 seeds,
                 seen,
                 sums,
                 np.zeros(1, np.int64),
             )
-            if len(self.cells) < _CELLS_WORTH_THREADS:
-                work(plans[0])
-            else:
-                self._workers.map(work, plans)
-        self._flipped = not self._flipped
+            self._workers.map(work, plans)
         doubled_loss, visits = sums.sum(axis=0)
-        return Effort(len(self.cells), int(visits), float(doubled_loss) / 2, self._blank_loss)
-
-
-class Load:
-    """Cells in memory. Phrases learn from words, but words never from phrases, which harms them."""
-
-    def __init__(
-        self, pairs: list[Array], is_phrase: Bools | None, make: Callable[[list[Array]], Tiles]
-    ) -> None:
-        self._of_phrases: Tiles | None = None
-        if is_phrase is not None:
-            cuts = [(some, tile_kernels.phrases_last(some, is_phrase)) for some in pairs]
-            pairs = [some[:cut] for some, cut in cuts]
-            self._of_phrases = make([some[cut:] for some, cut in cuts])
-        self._of_words = make(pairs)
-        self.size = len(self._of_words.cells)
-
-    def train(self, model: Model, seen: Longs, pace: float, with_phrases: bool) -> Effort:
-        effort = self._of_words.train(model, seen, pace)
-        if self._of_phrases and with_phrases:
-            for _ in range(2):  # once for their word vectors, and once for their context vectors
-                effort = effort.plus(self._of_phrases.train(model, seen, pace, first_only=True))
-        return effort
+        return Effort(cells, int(visits), float(doubled_loss) / 2)

@@ -6,7 +6,6 @@ Each public method is one step, after which the model can be saved and carried o
 import math
 import uuid
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -15,14 +14,14 @@ import numpy as np
 
 from glove_stream.config import Training
 from glove_stream.counts.cells import Cells
-from glove_stream.counts.view import CountsView
+from glove_stream.counts.view import CountsView, Position
 from glove_stream.errors import DivergedError
-from glove_stream.machine.arrays import Array
 from glove_stream.machine.workers import Workers
 from glove_stream.training import anchoring, tiles
+from glove_stream.training.loads import LEAST_EPOCHS, Loader, most_held_cells
 from glove_stream.training.model import Model, Progress
 from glove_stream.training.seen import SeenTable
-from glove_stream.training.tiles import Effort, Load, Tiles
+from glove_stream.training.tiles import Effort, Portion, Tiles
 
 EPOCH_BLEND = 0.3
 # Each pair is for a mature model, then for one that its text has outgrown; see `_eased`.
@@ -30,8 +29,6 @@ PACES = (0.4, 1.0)
 BLEND_GAINS = (6.0, 12.0)
 DEBT_FACTORS = (1.0, 2.0)
 SLICE_CELLS = 1 << 22
-_MAX_TILE_CELLS = 1 << 27  # keeps the steps between two chances to stop short
-_PASSES_PER_LOAD = 2
 _PHRASE_EPOCHS = 2
 """From nothing, phrases join this late. Among words that have settled, they learn fast."""
 _NEW_WORDS_AT_ONCE = 4096
@@ -44,19 +41,26 @@ class _Fresh(NamedTuple):
     visits: int = 1
 
 
+class _Kept(NamedTuple):
+    """Cells that stay loaded from one epoch to the next."""
+
+    batch: int
+    tiles: Tiles
+    epochs: int
+    """How many more they serve for."""
+
+
 class Trainer:
-    def __init__(self, settings: Training, workers: Workers, spill_dir: Path) -> None:
+    def __init__(self, settings: Training, workers: Workers, seen_file: Path) -> None:
         self._settings, self._workers = settings, workers
-        self._seen = SeenTable(spill_dir, settings.memory_mb)
-        self._cell_limit = min(_MAX_TILE_CELLS, (settings.memory_mb << 20) // tiles.BYTES_PER_CELL)
+        self.seen = SeenTable(seen_file, settings.memory_mb, workers)
         self._random = np.random.default_rng(settings.seed)
-        self._whole_store: tuple[int, Load] | None = None
-        """Kept from one epoch to the next, with the batch at which it was loaded."""
+        self._kept: _Kept | None = None
 
     def new_model(self, counts: CountsView, space: str) -> Model:
         """An untrained model, which `run_epoch` has to found."""
-        self._whole_store = None
-        self._seen.invalidate()
+        self._kept = None
+        self.seen.invalidate()
         return Model(self._settings.dim, Progress(space, counts.position))
 
     def run_epoch(self, model: Model, counts: CountsView) -> tuple[Effort, bool]:
@@ -66,13 +70,14 @@ class Trainer:
         left = max(1, min(due, self._settings.epochs) - progress.epochs_done)
         self._workers.report("training", progress.epochs_done / (progress.epochs_done + left))
         passes, effort = self._train_on_everything(model, counts, left)
+        effort = effort._replace(cells=passes * counts.trainable)  # drawn cells stand for all
         if progress.is_founding:
             least = 1 - (1 - EPOCH_BLEND) ** passes if progress.epochs_done else 1.0
             model.blend(self._workers, least, 0.0)
         progress.epochs_done += passes
         if passes < left:
             return effort, False
-        self._whole_store = None
+        self._kept = None
         self._finish(model, counts, effort)
         return effort, True
 
@@ -89,13 +94,13 @@ class Trainer:
         fresh = self._histories(counts, then.rows, changed)
         epochs = min(settings.epochs, math.ceil(share)) if share >= 1 else 0
         if epochs:
-            self._seen.invalidate()
+            self.seen.invalidate()
         else:
             fresh = chain(fresh, map(_Fresh, counts.changed_since(then.next_entry)))
         self._workers.report("training")
-        self._prepare(model, counts)
-        self.ready_seen_table(counts, 2 * changed)
-        effort = self._train_with_replay(model, counts, fresh)
+        loader = self._prepare(model, counts, then, 2 * changed)
+        effort = self._train_with_replay(model, counts, loader, fresh)
+        self.seen.reach(now)
         if not epochs:
             self._finish(model, counts, effort)
         progress.debt = min(settings.epochs - epochs, progress.debt + earned)  # as afresh, at most
@@ -112,9 +117,9 @@ class Trainer:
         progress.debt = 0.0 if is_paid else progress.debt - share
         return effort
 
-    def ready_seen_table(self, counts: CountsView, budget: int = 0) -> None:
+    def ready_seen_table(self, counts: CountsView, since: Position, budget: int = 0) -> None:
         if self._settings.unseen_weight:
-            self._seen.maintain(counts, partial(_pairs, counts, 0), budget)
+            self.seen.maintain(counts, since, budget)
 
     def _fade(self, model: Model, turnover: float) -> None:
         """Make a model younger as its text is replaced, or a window would leave it ever more rigid.
@@ -126,13 +131,18 @@ class Trainer:
             left = model.progress.founding_tokens * math.exp(-turnover / 2)
             model.progress.founding_tokens = max(1, round(left))
 
-    def _prepare(self, model: Model, counts: CountsView) -> None:
+    def _prepare(
+        self, model: Model, counts: CountsView, since: Position | None = None, budget: int = 0
+    ) -> Loader:
+        """The last two are for the table of seen pairs."""
         self._random = np.random.default_rng([self._settings.seed, model.progress.passes, 1])
         model.progress.passes += 1
         model.progress.revision = uuid.uuid4().hex
         is_new = counts.anchors.rows >= model.rows
-        model.grow(counts.position.rows, self._settings.seed)
+        model.grow(counts.position.rows, self._settings.seed, self._workers.map)
         anchoring.place(model, counts.anchors, is_new)
+        self.ready_seen_table(counts, since or counts.position, budget)
+        return Loader(model, counts, self._settings, self._random, self._workers)
 
     def _finish(self, model: Model, counts: CountsView, effort: Effort) -> None:
         if not model.progress.is_founding:
@@ -142,42 +152,41 @@ class Trainer:
             effort = self._train_slice(model, counts, SLICE_CELLS)[0]
         anchoring.return_unused(model, counts.anchors)
         model.erase(counts.purged_rows)
-        if not ((effort.is_plausible or is_held) and model.is_sane()):
+        if not ((effort.is_plausible or is_held) and model.is_sane(self._workers)):
             raise DivergedError(f"cost {effort.cost:.3g}")
 
     def _train_on_everything(
         self, model: Model, counts: CountsView, most_passes: int
     ) -> tuple[int, Effort]:
-        """One pass if the cells fit in memory. Else each load of them serves for several."""
-        parts = math.ceil(counts.nonzeros / self._cell_limit)
-        if parts <= 1:
-            return 1, self._pass(model, counts, self._load_whole_store(model, counts))
-        self._prepare(model, counts)
-        self.ready_seen_table(counts)
-        passes, effort = min(_PASSES_PER_LOAD, most_passes), Effort()
-        for part in self._random.permutation(parts).tolist():
-            loaded = self._load(model, counts, self._sample(counts, part, parts))
-            for _ in range(passes):
-                effort = effort.plus(self._pass(model, counts, loaded))
-            del loaded
-        return passes, effort
-
-    def _load_whole_store(self, model: Model, counts: CountsView) -> Load:
-        if self._whole_store is None or self._whole_store[0] != counts.position.batch:
-            self._whole_store = None  # frees its memory first
-            self._prepare(model, counts)
-            pairs = self._sample(counts, 0, 1)
-            if self._settings.unseen_weight:
-                self._seen.rebuild(pairs, counts.nonzeros)
-            self._whole_store = counts.position.batch, self._load(model, counts, pairs)
+        """One pass if a load holds all that it visits. Else each of the loads serves for two."""
+        kept = self._kept
+        if kept is None or kept.batch != counts.position.batch or not kept.epochs:
+            self._kept = kept = None  # frees its memory first
+            loader = self._prepare(model, counts)
+            if (load := loader.one_load(model.progress.passes)) is None:
+                passes = min(LEAST_EPOCHS, most_passes)
+                return passes, self._train_in_loads(model, counts, loader, passes)
+            kept = _Kept(counts.position.batch, *load)
+        self._kept = kept._replace(epochs=kept.epochs - 1)
         model.progress.revision = uuid.uuid4().hex
-        return self._whole_store[1]
+        return 1, self._pass(model, counts, kept.tiles, 1.0)
+
+    def _train_in_loads(
+        self, model: Model, counts: CountsView, loader: Loader, passes: int
+    ) -> Effort:
+        effort = Effort()
+        for loaded, share in loader.loads_in_turn(model.progress.passes):
+            for _ in range(passes):
+                effort = effort.plus(self._pass(model, counts, loaded, share))
+            del loaded
+        return effort
 
     def _train_slice(self, model: Model, counts: CountsView, size: float) -> tuple[Effort, float]:
-        self._prepare(model, counts)
-        self.ready_seen_table(counts)
-        pairs, share = self._next_sample(model, counts, min(size, SLICE_CELLS, self._cell_limit))
-        return self._pass(model, counts, self._load(model, counts, pairs)), share
+        loader = self._prepare(model, counts)
+        portions, share = loader.next_sample(
+            min(size, SLICE_CELLS, most_held_cells(self._settings))
+        )
+        return self._pass(model, counts, loader.tiles(portions), share), share
 
     def _histories(self, counts: CountsView, first_row: int, changed: int) -> Iterator[_Fresh]:
         """New words start from nothing, so their cells come many times over, within a budget."""
@@ -189,56 +198,39 @@ class Trainer:
             yield _Fresh(cells, min(_MOST_HISTORY_VISITS, 1 + budget // max(1, cells.size)))
 
     def _train_with_replay(
-        self, model: Model, counts: CountsView, fresh: Iterable[_Fresh]
+        self, model: Model, counts: CountsView, loader: Loader, fresh: Iterable[_Fresh]
     ) -> Effort:
         """Shuffle fresh cells together with an even sample, in loads that fit in memory."""
-        load: list[Array] = []
+        load: list[Portion] = []
         effort, size, replayed, replay = Effort(), 0, 0.0, self._settings.replay
+        most = most_held_cells(self._settings)
 
         def train_load() -> Effort:
-            sample = self._next_sample(model, counts, replayed)[0] if replayed >= 1 else []
-            return self._pass(model, counts, self._load(model, counts, load + sample))
+            sample = loader.next_sample(replayed)[0] if replayed >= 1 else []
+            share = (size + replayed) / max(1, counts.trainable)
+            return self._pass(model, counts, loader.tiles(load + sample), share)
 
         for cells, visits in fresh:
-            step = int(cells.size * (1 + replay) // self._cell_limit) + 1
+            step = int(cells.size * (1 + replay) // most) + 1
             shares = [Cells(*(array[n::step].copy() for array in cells)) for n in range(step)]
             for number, some in enumerate(shares * visits):
-                pairs = _pairs(counts, tiles.draw_seed(self._random), some)
+                pairs = loader.pairs(some)
                 extra = replay * len(pairs) / visits
-                if load and size + len(pairs) + replayed + extra > self._cell_limit:
+                if load and size + len(pairs) + replayed + extra > most:
                     effort, load, size, replayed = effort.plus(train_load()), [], 0, 0.0
                 if number < step:
-                    self._seen.add(pairs)
-                load.append(pairs)
+                    self.seen.add(pairs)
+                load.append(pairs.view)
                 size, replayed = size + len(pairs), replayed + extra
         return effort.plus(train_load())
 
-    def _next_sample(
-        self, model: Model, counts: CountsView, size: float
-    ) -> tuple[list[Array], float]:
-        """About `size` cells from all over the store, and the share of it that they are."""
-        parts = max(1, round(counts.nonzeros / max(1, size)))
-        model.progress.stripe += 1
-        return self._sample(counts, model.progress.stripe % parts, parts), 1 / parts
-
-    def _pass(self, model: Model, counts: CountsView, loaded: Load) -> Effort:
+    def _pass(self, model: Model, counts: CountsView, loaded: Tiles, epochs: float) -> Effort:
         progress = model.progress
         pace = 1.0 if progress.is_founding else _eased(model, counts, PACES)
+        step = tiles.make_step(self._settings, model.dim, pace, counts.trainable)
         is_early = self._settings.epochs - progress.epochs_done > _PHRASE_EPOCHS
-        anchoring.pull(model, counts.anchors, loaded.size / max(1, counts.trainable))
-        return loaded.train(model, self._seen.bits, pace, not (progress.is_founding and is_early))
-
-    def _sample(self, counts: CountsView, part: int, parts: int) -> list[Array]:
-        convert = partial(_pairs, counts, tiles.draw_seed(self._random))
-        return list(counts.sample(part, parts, convert))
-
-    def _load(self, model: Model, counts: CountsView, pairs: list[Array]) -> Load:
-        given = model.layout.groups, self._settings, self._random, self._workers
-        return Load(pairs, counts.is_phrase, lambda some: Tiles(some, *given))
-
-
-def _pairs(counts: CountsView, seed: int, cells: Cells) -> Array:
-    return tiles.to_pairs(cells, counts.row_of, counts.unit, seed)
+        anchoring.pull(model, counts.anchors, epochs)
+        return loaded.train(model, self.seen.bits, step, not (progress.is_founding and is_early))
 
 
 def _eased(model: Model, counts: CountsView, values: tuple[float, float]) -> float:

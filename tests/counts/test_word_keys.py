@@ -2,24 +2,15 @@ import random
 
 import numpy as np
 
+from glove_stream.counts.probe import word_key
 from glove_stream.counts.word_keys import Numbering, hash_texts, stand_in, word_keys
-
-
-def slow_key(word):
-    def mix(state):
-        state = (state * 6364136223846793005 + 1442695040888963407) % 2**64
-        return state ^ state >> 32
-
-    state = mix(len(word))
-    for character in word:
-        state = mix(state ^ ord(character))
-    return mix(state) % 2**62
+from glove_stream.text.piece import WordList
 
 
 def test_keys_are_as_defined_and_a_stand_in_has_its_words_key():
     words = ["", "a", "ab", "ba", "北京", "\U0001f600" * 900]
-    assert word_keys(words).tolist() == list(map(slow_key, words))
-    assert word_keys([stand_in(slow_key("ab"))]).tolist() == [slow_key("ab")]
+    assert word_keys(words).tolist() == list(map(word_key, words))
+    assert word_keys([stand_in(word_key("ab"))]).tolist() == [word_key("ab")]
 
 
 def test_like_words_collide_no_more_than_by_chance():
@@ -33,4 +24,6 @@ def test_numbering_behaves_like_a_dict():
     for size in (0, 1, 50, 3, 5000, 0, 900):
         words = [f"w{rng.randrange(4000)}" for _ in range(size)]
         expected = [twin.setdefault(word, len(twin)) for word in words]
-        assert numbering.numbers_of(words).tolist() == expected and numbering.words == list(twin)
+        assert numbering.numbers_of(WordList.of(words)).tolist() == expected and numbering.spell(
+            np.arange(numbering.size)
+        ) == list(twin)

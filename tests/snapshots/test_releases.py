@@ -9,6 +9,7 @@ from glove_stream.errors import DivergedError, SnapshotError
 from glove_stream.pipeline.commands import Compact, Forget, Pin, Resume, Rollback
 from glove_stream.snapshots import history, writer
 from glove_stream.snapshots.layout import list_versions
+from glove_stream.snapshots.releases import Releases
 from tests.support import TOPICS, topical_text
 
 
@@ -92,10 +93,10 @@ def test_other_accounts_can_read_whatever_the_umask(site):
     assert not (site.state / "store").stat().st_mode & stat.S_IRWXO
 
 
-def test_a_non_finite_value_is_never_written(tmp_path):
+def test_a_non_finite_value_is_never_published(tmp_path):
     vectors = np.array([[1, np.nan]], np.float32)
-    with pytest.raises(DivergedError):
-        writer.write_files(tmp_path, writer.Contents(["a"], np.ones(1), *[vectors] * 4))
+    with pytest.raises(DivergedError), Releases(tmp_path).draft() as folder:
+        writer.write_files(folder, writer.Contents(["a"], np.ones(1), *[vectors] * 4))
     assert not list(tmp_path.iterdir())
 
 

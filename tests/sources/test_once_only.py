@@ -228,7 +228,7 @@ def test_small_files_count_the_same_in_bundles_as_one_by_one(site, other_site, m
         each.once().append("10", "7 more words")
         each.write("copy", texts[20])
         each.once().forget("11")
-        monkeypatch.setattr(bundle, "_MAX_FILE_BYTES", 0)
+        monkeypatch.setattr(bundle, "MAX_FILE_BYTES", 0)
     assert site.counts() == other_site.counts() and not site.faults()
     assert site.rejections() == other_site.rejections() != {}
     assert site.status().files == other_site.status().files

@@ -72,7 +72,7 @@ def test_status_names_the_setting_for_unsegmented_text(site, caplog):
 def test_text_that_never_repeats_itself_is_scanned_whole():
     tokens = [f"w{number}" for number in range(70_000)]
     words, places = scan(" ".join(tokens), WORDS.shape)
-    assert words == tokens and places.tolist() == list(range(70_000))
+    assert list(words) == tokens and places.tolist() == list(range(70_000))
 
 
 @pytest.mark.parametrize("mode", ["words", "whitespace", "icu"])

@@ -24,6 +24,14 @@ def as_pairs(first, second, counts):
     return np.array(list(zip(first, second, counts, strict=True)), tile_kernels.PAIR)
 
 
+def level_of(count):
+    return np.abs(tile_kernels.LOG_COUNTS - np.log(count)).argmin()
+
+
+def weights_of(settings):
+    return tiles.weights_by_level(settings.x_max, settings.alpha)
+
+
 def seen_table(pairs):
     seen = np.zeros(kernels.SEEN_REGIONS * 1024, np.int64)
     kernels.mark_seen(seen, pairs)
@@ -37,7 +45,8 @@ def run_tile(model, cells, settings, seen, *, flipped=False, seed=1):
     starts = len(cells) * (np.arange(groups * groups + 1) > tile)
     kernels.train_tiles(
         *(model.words.ravel(), model.contexts.ravel(), model.layout),
-        *(tiles.make_step(settings, model.dim, 1.0), cells, starts, np.array([tile]), flipped),
+        *(tiles.make_step(settings, model.dim, 1.0, 0), cells, weights_of(settings), starts),
+        *(np.array([tile]), flipped),
         *(np.full(groups * groups, seed), seen, sums, np.zeros(1, np.int64)),
         np.zeros(kernels.PLAN_SHAPE, np.int64),
     )
@@ -78,11 +87,11 @@ def test_the_kernel_matches_a_float64_twin(dim, flipped, settings):
     groups, width = model.layout.groups, model.layout.width
     places = rng.permutation(64)[:30]
     first, second = places // 8 * groups + 1, places % 8 * groups + 2
-    counts = np.exp(rng.normal(1, 2, len(places)))
+    counts = np.exp(rng.normal(1, 2, len(places)).round(0) + rng.integers(64, size=30) / 64)
     pairs = as_pairs(first, second, counts)
     cells = np.empty(len(pairs), tile_kernels.CELL)
     cursors = np.zeros(groups * groups, np.int64)
-    tile_kernels.scatter(pairs, 3, settings.x_max, settings.alpha, cursors, cells)
+    tile_kernels.scatter(pairs, np.zeros(ROWS, bool), 3, weights_of(settings), cursors, cells)
     words, contexts = model.words.astype(float), model.contexts.astype(float)
 
     run_tile(model, cells, settings, seen_table(pairs), flipped=flipped, seed=7)
@@ -102,8 +111,8 @@ def test_the_kernel_matches_a_float64_twin(dim, flipped, settings):
 
 @pytest.mark.parametrize("unseen_weight", [0, 2])
 def test_a_step_follows_the_numerical_gradient_of_the_loss(unseen_weight):
-    dim, count = 10, 3.0
-    settings = Training(learning_rate=0.01, l2=0, unseen_weight=unseen_weight, sample_floor=1e-6)
+    dim, count = 10, np.e
+    settings = Training(learning_rate=0.01, l2=0, unseen_weight=unseen_weight, sample_floor=0.3)
     model = random_model(dim, np.random.default_rng(0))
     columns, weight = [*range(dim), model.layout.width + BIAS], (count / 10) ** 0.75
 
@@ -122,7 +131,7 @@ def test_a_step_follows_the_numerical_gradient_of_the_loss(unseen_weight):
     nudges = 1e-6 * np.eye(before.size).reshape(-1, *before.shape)
     gradient = np.reshape([(loss(before + d) - loss(before - d)) / 2e-6 for d in nudges], (3, -1))
     # The second cell is too light to be visited. It only lends its column.
-    cells = np.array([(0, 0, np.log(count), weight), (1, 1, 0, 0)], tile_kernels.CELL)
+    cells = np.array([(0, 0, level_of(count)), (1, 1, 0)], tile_kernels.CELL)
     doubled_loss, visits = run_tile(model, cells, settings, seen_table(as_pairs([1], [2], [1])))
     rates = [*[settings.learning_rate] * dim, 0.5]
     np.testing.assert_allclose((before - parameters()) / rates, gradient, rtol=3e-4, atol=1e-4)
@@ -131,8 +140,9 @@ def test_a_step_follows_the_numerical_gradient_of_the_loss(unseen_weight):
 
 def test_light_cells_are_visited_in_proportion_to_their_weight():
     model = random_model(4, np.random.default_rng(0))
-    cells = np.array([(0, 0, 0, 0.05)] * 20_000 + [(0, 0, 0, 0.3)] * 1000, tile_kernels.CELL)
-    settings = Training(sample_floor=0.25, unseen_weight=0)
+    light, heavy = (0, 0, level_of(0.5)), (0, 0, level_of(3))
+    cells = np.array([light] * 20_000 + [heavy] * 1000, tile_kernels.CELL)
+    settings = Training(sample_floor=0.25, unseen_weight=0, alpha=1)
     visits = run_tile(model, cells, settings, np.zeros(kernels.SEEN_REGIONS, np.int64))[1]
     assert visits == pytest.approx(20_000 * 0.05 / 0.25 + 1000, rel=0.04)
 
@@ -145,16 +155,17 @@ def test_tiles_hold_each_admitted_cell_once_shuffled_and_either_way_round():
     pairs = tiles.to_pairs(cells, row_of, unit=2, seed=5)
     assert np.mean(pairs["first"] > pairs["second"]) == pytest.approx(0.5, abs=0.02)
 
-    tiled = tiles.Tiles(np.array_split(pairs, 11), 8, Training(), rng, Workers(2))
-    tile = np.repeat(np.arange(64), np.diff(tiled.starts))
+    portions, weights = [some.view for some in np.array_split(pairs, 111)], weights_of(Training())
+    tiled = tiles.Tiles(portions, np.zeros(400, bool), 8, weights, rng, Workers(2))
+    tile = np.repeat(np.arange(128), np.diff(tiled.starts))
     first = tiled.cells["row"].astype(int) * 8 + tile // 8
     second = tiled.cells["column"].astype(int) * 8 + tile % 8
     found = pair_keys(first, second)
     kept = cells.part((cells.majors % 10 > 0) & (cells.minors % 10 > 0) & (cells.values > 0))
-    in_order = tiled.cells[np.argsort(found)]
+    levels = tiled.cells["level"][np.argsort(found)]
     assert (np.sort(found) == kept.keys).all()
-    np.testing.assert_allclose(in_order["log_count"], np.log(kept.values / 2), atol=1e-6)
-    np.testing.assert_allclose(in_order["weight"], np.minimum(1, kept.values / 20) ** 0.75, 1e-5)
+    np.testing.assert_allclose(tile_kernels.LOG_COUNTS[levels], np.log(kept.values / 2), atol=5e-4)
+    np.testing.assert_allclose(weights[levels], np.minimum(1, kept.values / 20) ** 0.75, 4e-4)
     assert np.mean(np.diff(found) > 0) == pytest.approx(0.5, abs=0.02)
 
 
@@ -179,10 +190,9 @@ def test_phrases_learn_from_words_and_leave_them_as_they_are():
     pairs = as_pairs([0, *first, 2], [1, *second, 3], np.full(len(first) + 2, 5.0))
     model, seen = random_model(9, rng), seen_table(pairs)
     before = model.get_rows(slice(0, ROWS))
-    load = tiles.Load(
-        [pairs], is_phrase, lambda some: tiles.Tiles(some, 8, Training(), rng, Workers(1))
-    )
-    assert load.train(model, seen, 1.0, with_phrases=True).cells == 2 + 2 * len(first)
+    load = tiles.Tiles([pairs.view], is_phrase, 8, weights_of(Training()), rng, Workers(1))
+    step = tiles.make_step(Training(), model.dim, 1.0, 0)
+    assert load.train(model, seen, step, with_phrases=True).cells == 2 + 2 * len(first)
     changed = (model.get_rows(slice(0, ROWS)) != before)[:, [0, 9 + kernels.SCALARS]]
     assert changed[is_phrase].all()
     assert np.flatnonzero(changed[~is_phrase].any(axis=1)).tolist() == [0, 1, 2, 3]

@@ -40,6 +40,7 @@ DAMAGED = {
     "breaks off": BINARY[:-9],
     "impossible": GLOVE + b"odd" + b" nan" * 12,
     "ended before": lzma.compress(GLOVE)[:-20],
+    "not supported": lzma.compress(GLOVE) + b"\x01" * 9 + lzma.compress(GLOVE)[9:],
 }
 
 

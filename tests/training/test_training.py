@@ -1,5 +1,3 @@
-import random
-
 import numpy as np
 import pytest
 
@@ -7,9 +5,9 @@ from glove_stream.errors import DivergedError, GloveStreamError
 from glove_stream.pipeline.commands import Retrain
 from glove_stream.snapshots.reader import word_vectors
 from glove_stream.snapshots.similarity import row_cosines
-from glove_stream.training import checkpoint, kernels, model, tiles
-from glove_stream.training.seen import SeenTable
-from tests.support import TOPICS, random_lines, topical_text
+from glove_stream.training import checkpoint, model
+from glove_stream.training.tile_kernels import CELL
+from tests.support import TOPICS, filler, topical_text
 
 
 def assert_topics_are_found(snapshot, topics=TOPICS):
@@ -21,17 +19,14 @@ def mean_cosine(old, new):
     return row_cosines(old.vectors, new.vectors[: len(old.vectors)]).mean()
 
 
-def filler(seed, lines=3000):
-    return "\n".join(random_lines(random.Random(seed), lines, words=3000)) + "\n"
-
-
 @pytest.mark.parametrize("training", [{}, {"memory_mb": 1}])
 def test_planted_topics_are_found(site, training):
     topics = {n: [f"t{n}w{k}" for k in range(60)] for n in range(30)}
     site.configure(training={"dim": 40, **training})
     site.write("a.txt", topical_text(0, 6000, topics))
+    site.write("b.txt", filler(0))
     assert_topics_are_found(site.once().snapshot(), topics)
-    assert site.status().nonzeros * tiles.BYTES_PER_CELL > 1 << 20  # so 1 MB has to stream
+    assert site.status().nonzeros * CELL.itemsize > 1 << 20  # so 1 MB has to stream
 
 
 def test_the_papers_objective_fits_the_log_counts_and_publishes_the_plain_sum(site):
@@ -139,30 +134,9 @@ def test_a_diverged_model_is_dropped_and_reported(trained):
     assert trained.status().error is None
 
 
-@pytest.mark.parametrize("memory_mb", [0, 64])
-def test_the_seen_table_never_loses_a_pair_while_it_grows(site, small_parts, memory_mb):
-    seen, sizes, entry = SeenTable(site.folder, memory_mb), set(), 0
-    for number in range(12):
-        site.write(f"{number}.txt", filler(number, 300))
-        with site.count_only().view() as counts:
-
-            def convert(cells, counts=counts):
-                return tiles.to_pairs(cells, counts.row_of, counts.unit, 0)
-
-            seen.maintain(counts, convert, budget=50_000)
-            for cells in counts.changed_since(entry):
-                seen.add(convert(cells))
-            entry, before = counts.position.next_entry, seen.bits.copy()
-            for pairs in counts.sample(0, 1, convert):
-                kernels.mark_seen(before, pairs)
-        assert (before == seen.bits).all()
-        sizes.add(len(seen.bits))
-    assert len(sizes) > 1
-
-
 @pytest.mark.parametrize("groups", [16, 64])
 def test_planted_topics_are_found_with_many_tile_groups(site, monkeypatch, groups):
-    monkeypatch.setattr(model, "_ROWS_PER_GROUP", 2200 // groups)
+    monkeypatch.setattr(model, "_GROUPINGS", [(groups, 1)])
     topics = {n: [f"t{n}w{k}" for k in range(60)] for n in range(30)}
     site.configure(training={"dim": 40})
     site.write("a.txt", topical_text(0, 6000, topics))

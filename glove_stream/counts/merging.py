@@ -1,0 +1,107 @@
+"""Counting a batch and merging it into the stored pairs, shard by shard.
+
+A task needs only its arguments, so threads and a cluster's workers run the same code.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from glove_stream.counts import pair_kernels
+from glove_stream.counts.cells import Cells, make_keys
+from glove_stream.counts.pairs import MOST_CELLS, Census, NumberedText
+from glove_stream.counts.shards import Folding, Rewrite, Shard
+from glove_stream.counts.table import Table
+from glove_stream.machine.arrays import Ids, Longs
+from glove_stream.storage.transaction import Transaction
+
+_TASKS_A_WORKER = 8
+_LEAST_TASK_CELLS = 1 << 16
+_MOST_TASK_CELLS = 1 << 22  # keeps the time between two chances to stop short
+
+Task = list[tuple[Shard, slice]]
+"""Shards, each with the text's numbers of the words that it files."""
+
+
+class Job(NamedTuple):
+    """What all the tasks of a batch share."""
+
+    sign: int
+    folding: Folding
+    row_of: Ids
+    rows: int
+    keeps_totals: bool
+    text: NumberedText
+
+
+class Tally:
+    """What changes to cells do to the totals that follow them."""
+
+    def __init__(self, row_of: Ids, rows: int) -> None:
+        self._row_of, self._partners = row_of, np.zeros(rows, np.int64)
+        self._mirror_keys = [np.empty(0, np.int64)]
+        self._cells = self._nonzeros = self._trainable = 0
+
+    def note(self, change: Cells, totals: Longs) -> "Tally":
+        mirror_keys = np.empty(change.size, np.int64)
+        nonzeros, trainable, mirrored = pair_kernels.tally_changes(
+            *change, totals, self._row_of, self._partners, mirror_keys
+        )
+        self._mirror_keys.append(mirror_keys[:mirrored].copy())
+        self._cells += change.size
+        self._nonzeros += nonzeros
+        self._trainable += trainable
+        return self
+
+    def gains(self) -> "Gains":
+        rows, mirror_keys = np.flatnonzero(self._partners), np.concatenate(self._mirror_keys)
+        partners = rows, self._partners[rows]
+        return Gains(self._cells, self._nonzeros, self._trainable, partners, mirror_keys)
+
+
+class Gains(NamedTuple):
+    cells: int
+    nonzeros: int
+    trainable: int
+    partners: tuple[Longs, Longs]
+    """Some rows, and what each gains."""
+    mirror_keys: Longs
+    """Of the mirrors that come or go."""
+
+
+class Merged(NamedTuple):
+    rewrites: list[Rewrite]
+    gains: Gains
+    totals: list[Cells]
+    """Of the changed cells, if the job keeps them."""
+
+
+def plan(census: Census, pairs: Table, txn: Transaction, workers: int) -> Iterator[Task]:
+    """The cuts in shards shape the store, so they do not depend on the number of workers."""
+    share = census.room[len(census.word_ids)] // (_TASKS_A_WORKER * workers)
+    most = min(_MOST_TASK_CELLS, max(_LEAST_TASK_CELLS, share))
+    task: Task = []
+    for shard, span in pairs.route(txn, make_keys(census.word_ids, 0)):
+        spans = census.cut(span, MOST_CELLS)
+        parts = shard.cut_at(census.word_ids[[each.start for each in spans[1:]]])
+        for part, own in zip(parts, spans, strict=True):
+            task.append((part, own))
+            if census.room[own.stop] - census.room[task[0][1].start] >= most:
+                yield task
+                task = []
+    if task:
+        yield task
+
+
+def merge(job: Job, task: Task) -> Merged:
+    tally, rewrites, kept = Tally(job.row_of, job.rows), [], []
+    counted = job.text.cells_of([span for _, span in task])
+    for (shard, _), cells in zip(task, counted, strict=True):
+        change = cells if job.sign > 0 else Cells(cells.keys, -cells.values)
+        totals, rewrite = job.folding.add(shard, change)
+        tally.note(change, totals)
+        rewrites.append(rewrite)
+        if job.keeps_totals:
+            kept.append(Cells(cells.keys.copy(), totals))
+    return Merged(rewrites, tally.gains(), kept)
