@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import sys
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -53,11 +54,21 @@ def run(
     once: Annotated[
         bool, typer.Option("--once", help="Take every file now present, publish and exit.")
     ] = False,
+    cluster: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help='With --once: count on this Dask scheduler. "local" starts one here.',
+        ),
+    ] = None,
     config: ConfigOption = None,
 ) -> None:
     """Watch the input folder and keep the vectors fresh."""
+    if cluster is not None and not once:
+        raise typer.BadParameter("it counts a backlog, so it needs --once", param_hint="--cluster")
     signals, loaded = Signals(), settings(config)
     gc.set_threshold(100_000)  # each full collection walks numba's many objects, and finds little
+    sys.setswitchinterval(0.0005)  # a thread between two kernels must not wait long for its turn
     try:
         if once:
             with progress_bars() as show:
@@ -66,7 +77,7 @@ def run(
                     signals.check_stop()
                     show(stage, done)
 
-                oneshot.run_once(loaded, pulse)
+                oneshot.run_once(loaded, pulse, cluster)
         else:
             with oneshot.running(loaded, lambda _stage, _done: signals.check_stop()) as locks:
                 from glove_stream.service.daemon import Daemon

@@ -47,7 +47,8 @@ def running(config: Config, pulse: Pulse) -> Iterator[Locks]:
         yield locks
 
 
-def run_once(config: Config, pulse: Pulse) -> None:
+def run_once(config: Config, pulse: Pulse, cluster: str | None = None) -> None:
+    """`cluster` is the address of a Dask scheduler that does the counting."""
     with running(config, pulse), _desk(config, pulse) as desk:
         status = desk.reporter.status
         status.running, status.is_service, status.error = True, False, None
@@ -57,6 +58,8 @@ def run_once(config: Config, pulse: Pulse) -> None:
             intake.enqueue(intake.scan())
             status.pending_files = len(intake.queue)
             status.waiting_since = status.waiting_since or time.time()
+            if cluster is not None:
+                _count_on(cluster, desk)
             desk.finish()
             status.pending_files, status.waiting_since = 0, None
         except Exception as error:
@@ -130,6 +133,21 @@ def restore(config: Config, folder: Path, pulse: Pulse) -> str:
             f"restored {header.tokens:,} tokens from {header.files} files; "
             f"latest is version {releases.latest}, in space {header.space}"
         )
+
+
+def _count_on(address: str, desk: "Desk") -> None:
+    """The cluster is let go before training, which has no use for it."""
+    from glove_stream.service.cluster import connect
+
+    writer = desk.writer
+    with connect(
+        address, writer.config.training.threads, lambda: writer.pipeline.workers.beat()
+    ) as cluster:
+        while writer.pipeline.owed.reading:
+            store = writer.pipeline.counts.store  # a command may have reopened the pipeline
+            store.crew = cluster
+            desk.step(FINAL)
+            store.crew = store.workers
 
 
 def _desk(config: Config, pulse: Pulse) -> "closing[Desk]":

@@ -1,0 +1,127 @@
+import json
+import random
+import shutil
+import socket
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import glove_stream
+from glove_stream.counts import pair_kernels
+from glove_stream.errors import GloveStreamError
+from glove_stream.service import cluster as clusters
+from glove_stream.service.oneshot import run_once
+from glove_stream.text import scan_kernel
+from tests.dask_cluster import DaskCluster
+from tests.support import no_pulse, random_lines, slow_counts, topical_text
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with closing(DaskCluster(tmp_path)) as started:
+        yield started
+
+
+def fill(site):
+    """Several batches of text and of dated records. Returns the lines of each file."""
+    site.configure(training={"memory_mb": 1, "epochs": 2}, input={"date_field": "day"})
+    site.configure(counts={"min_count": 3})
+    texts = {}
+    for number in range(1, 9):
+        lines = random_lines(random.Random(number), 500, words=2000)
+        records = (
+            {"day": f"2020-0{number}-0{1 + n // 300}", "text": t} for n, t in enumerate(lines)
+        )
+        name = f"{number}.jsonl" if number % 2 else f"2021-0{number}-01.txt"
+        site.write(name, "\n".join(map(json.dumps, records) if number % 2 else lines))
+        texts[name] = lines
+    return texts
+
+
+def killing(process):
+    """A pulse that kills a process in the middle of a batch, once an earlier one is stored."""
+    counted = []
+
+    def pulse(stage, done):
+        counted.append(stage == "counting" and done > 0.4)
+        if sum(counted) == 3:
+            process.kill()
+
+    return pulse
+
+
+def test_a_cluster_that_loses_a_worker_makes_an_ordinary_store(
+    site, other_site, cluster, monkeypatch
+):
+    texts = fill(site) | fill(other_site)
+    other_site.once()
+    cluster.add_workers(2)
+    with monkeypatch.context() as patch:  # so the writer neither tokenizes nor counts
+        patch.delattr(scan_kernel, "scan")
+        patch.delattr(pair_kernels, "count_pairs")
+        run_once(site.settings, killing(cluster.workers[0]), cluster.address)
+    assert cluster.workers[0].poll() == -9
+    assert site.counts() == other_site.counts() and not site.faults()
+    assert site.tokens_by_day() == other_site.tokens_by_day() and len(site.tokens_by_day()) == 12
+    assert (site.snapshot().vectors == other_site.snapshot().vectors).all()
+
+    shutil.copyfile(site.input / "1.jsonl", site.input / "copy.jsonl")
+    run_once(site.settings, no_pulse, cluster.address)
+    site.forget("3.jsonl")
+    site.write("later.txt", "one more line")
+    kept = [line for name, lines in texts.items() if name != "3.jsonl" for line in lines]
+    assert site.once().counts() == slow_counts([*kept, "one more line"])
+
+
+def test_each_fault_of_a_cluster_is_named_and_loses_nothing(site, cluster, tmp_path, monkeypatch):
+    lines = [line for lines in fill(site).values() for line in lines]
+
+    def refusal(pulse=no_pulse):
+        with pytest.raises(GloveStreamError) as raised:
+            run_once(site.settings, pulse, cluster.address)
+        assert not site.rejections()
+        return str(raised.value)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(clusters, "_WORKERLESS_SECONDS", 0.1)
+        assert "has had no worker" in refusal()
+
+    other = tmp_path / "other-release" / "glove_stream"
+    shutil.copytree(
+        Path(glove_stream.__file__).parent, other, ignore=shutil.ignore_patterns("*.nb?")
+    )
+    (other / "machine" / "added.py").write_text("NEW = True")
+    cluster.add_workers(1, PYTHONPATH=str(other.parent))
+    assert "install the same on every worker" in refusal()
+    cluster.workers[0].terminate()
+    cluster.workers[0].wait()
+
+    cluster.add_workers(1)
+    with monkeypatch.context() as patch:  # a path that means another folder to each process
+        patch.chdir(site.input.parent)
+        site.configure(paths={"input": "/proc/self/cwd/input"})
+        assert "a worker cannot see /proc/self/cwd/input/1.jsonl" in refusal()
+    site.configure(paths={"input": "data/input"})
+    assert site.status().tokens == 0
+
+    assert "has gone; nothing is lost" in refusal(killing(cluster.scheduler))
+    assert 0 < site.status().tokens < len(" ".join(lines).split())
+    assert site.once().counts() == slow_counts(lines) and not site.faults()
+
+
+def test_the_command_starts_a_local_cluster(site):
+    site.configure(training={"threads": 1})
+    site.write("a.txt", text := topical_text(0))
+    assert "with 1 worker threads" in site.run("run", "--once", "--cluster", "local").stderr
+    assert site.counts() == slow_counts(text.splitlines()) and site.snapshot().version == 1
+    assert "needs --once" in site.run("run", "--cluster", "local", expect=2).stderr
+
+
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:{}", "nonsense://127.0.0.1:{}"])
+def test_an_address_with_no_scheduler_is_refused(site, monkeypatch, address):
+    monkeypatch.setattr(clusters, "_CONNECT_SECONDS", 0.2)
+    site.write("a.txt", "some text")
+    with socket.socket() as reserved, pytest.raises(GloveStreamError, match="no Dask scheduler"):
+        reserved.bind(("127.0.0.1", 0))
+        run_once(site.settings, no_pulse, address.format(reserved.getsockname()[1]))
