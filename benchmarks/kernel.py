@@ -20,7 +20,7 @@ def visit_nanoseconds(site):
     with closing(Workers(2)) as workers, site.view() as counts:
         shards = counts.sample(0, 1)
         pairs = [tiles.to_pairs(read(), counts.row_of, counts.unit, 1) for read in shards]
-        seen = SeenTable(site.state / "seen", 2048, workers)
+        seen = SeenTable(site.settings.seen_file, 2048, workers)
         seen.maintain(counts, counts.position)
         model = checkpoint.load(site.settings.checkpoint_file)
         random = np.random.default_rng(0)

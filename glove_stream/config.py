@@ -175,6 +175,10 @@ class Config(Settings, frozen=True, kw_only=True):
         return self.state_dir / "checkpoint"
 
     @property
+    def seen_file(self) -> Path:
+        return self.state_dir / "seen"
+
+    @property
     def metrics_file(self) -> Path:
         chosen = self.health.metrics_file
         return self.locate(chosen) if chosen else self.state_dir / "metrics.prom"

@@ -15,6 +15,7 @@ from glove_stream.snapshots.releases import Releases
 from glove_stream.snapshots.writer import Contents
 from glove_stream.training.model import Model
 from glove_stream.training.spelling import PhraseRows, Spelling
+from glove_stream.training.tiles import sample_floor
 from glove_stream.training.whitening import fit_whitening
 
 _SPELLING = 3.0
@@ -41,7 +42,10 @@ class ContentsMaker:
             next(value for value in values if value is not None)
             for values in (spellings, whitenings)
         )
-        return msgspec.structs.replace(given, spelling=spelling, whitening=whitening)
+        floor = sample_floor(given, header.trainable)
+        return msgspec.structs.replace(
+            given, spelling=spelling, whitening=whitening, sample_floor=floor
+        )
 
     def warm_up(self, model: Model) -> None:
         self._sketches.of(self._rows.words.copy())

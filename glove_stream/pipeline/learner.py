@@ -33,7 +33,7 @@ class Learner:
     def __init__(self, config: Config, counts: CountsWriter) -> None:
         self._config, self._counts = config, counts
         self._workers = counts.store.workers
-        self._trainer = Trainer(config.training, self._workers, config.state_dir / "seen")
+        self._trainer = Trainer(config.training, self._workers, config.seen_file)
         self.model = self._load()
         self._saving_seconds = 0.0
         self._saved_stamp: object = None
@@ -156,6 +156,7 @@ class Learner:
         start = time.monotonic()
         if self.model is None:
             self._config.checkpoint_file.unlink(missing_ok=True)
+            self._config.seen_file.unlink(missing_ok=True)
         elif self.owes_epochs and not self.model.has_sane_parameters():
             raise DivergedError("its parameters ran away")
         else:

@@ -53,10 +53,11 @@ class Loader:
         settings: Training,
         random: np.random.Generator,
         workers: Workers,
+        bytes_taken: int = 0,
     ) -> None:
         self._model, self._counts, self._settings = model, counts, settings
         self._random, self._workers = random, workers
-        self._most_cells = (settings.memory_mb << 20) // tile_kernels.CELL.itemsize
+        self._most_cells = ((settings.memory_mb << 20) - bytes_taken) // tile_kernels.CELL.itemsize
 
     def pairs(self, cells: Cells) -> Array:
         counts = self._counts

@@ -43,7 +43,7 @@ class SeenTable:
     """A cache. It is kept on disk, regrown a few shards a cycle, and rebuilt if all else fails."""
 
     def __init__(self, file: Path, memory_mb: int, workers: Workers) -> None:
-        self._file, self._memory_bytes, self._workers = file, memory_mb << 20, workers
+        self._file, self._most_bytes, self._workers = file, (memory_mb << 20) // 4, workers
         self._filter = _Filter(np.zeros(kernels.SEEN_REGIONS, np.int64))
         self._successor: _Filter | None = None
         self._next_major = 0
@@ -55,6 +55,10 @@ class SeenTable:
     @property
     def bits(self) -> Longs:
         return self._filter.bits
+
+    @property
+    def bytes_in_memory(self) -> int:
+        return self.bits.nbytes if self.bits.nbytes <= self._most_bytes else 0
 
     def invalidate(self) -> None:
         self._state, self._saved_state, self._successor, self._may_load = None, None, None, False
@@ -130,7 +134,7 @@ class SeenTable:
         return _Filter(self._allocate((region_words + 16) * kernels.SEEN_REGIONS))
 
     def _allocate(self, words: int) -> Longs:
-        if 8 * words <= self._memory_bytes // 2:
+        if 8 * words <= self._most_bytes:
             return np.zeros(words, np.int64)
         with tempfile.TemporaryFile(dir=self._file.parent) as file:
             os.posix_fallocate(file.fileno(), 0, 8 * words)  # else a full disk means SIGBUS

@@ -142,7 +142,8 @@ class Trainer:
         model.grow(counts.position.rows, self._settings.seed, self._workers.map)
         anchoring.place(model, counts.anchors, is_new)
         self.ready_seen_table(counts, since or counts.position, budget)
-        return Loader(model, counts, self._settings, self._random, self._workers)
+        taken = self.seen.bytes_in_memory
+        return Loader(model, counts, self._settings, self._random, self._workers, taken)
 
     def _finish(self, model: Model, counts: CountsView, effort: Effort) -> None:
         if not model.progress.is_founding:
