@@ -202,7 +202,8 @@ class Benchmark:
             while (report := site.report()).get("activity") != "training":
                 assert run.poll() is None, run.stderr.read()
                 seconds = cpu_seconds(run.pid)
-                if cluster and report.get("activity") == "counting" and report["progress"] > 0.6:
+                is_due = report.get("activity") == "counting" and (report["progress"] or 0) > 0.6
+                if cluster and is_due:
                     cluster.workers[0].kill()
                 time.sleep(0.1)
             run.terminate()

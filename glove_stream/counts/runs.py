@@ -6,7 +6,7 @@ import numpy as np
 
 from glove_stream.counts import run_kernels
 from glove_stream.counts.cells import BLOCK_CELLS, END_OF_KEYS, RUN_HEADER, Cells
-from glove_stream.machine.arrays import Longs
+from glove_stream.machine.arrays import Bytes, Longs
 
 _MAX_CELL_BYTES = 18
 
@@ -14,13 +14,14 @@ Ranges = tuple[Longs, Longs]
 EVERY_KEY: Ranges = (np.array([0], np.int64), np.array([END_OF_KEYS], np.int64))
 
 
-def pack(cells: Cells, singles: Longs) -> bytes:
+def pack(cells: Cells, singles: Longs) -> Bytes:
     """`singles` lists the commonest values, which take one byte each."""
     blocks = -(-cells.size // BLOCK_CELLS)
     first_keys, offsets = np.empty(blocks, np.int64), np.empty(blocks, np.int32)
     data = np.empty(cells.size * _MAX_CELL_BYTES + 1, np.uint8)
     used = run_kernels.pack(*cells, singles, first_keys, offsets, data)
-    return b"".join((RUN_HEADER.pack(cells.size), first_keys.data, offsets.data, data[:used].data))
+    head = np.frombuffer(RUN_HEADER.pack(cells.size), np.uint8)
+    return np.concatenate((head, first_keys.view(np.uint8), offsets.view(np.uint8), data[:used]))
 
 
 def overlay(old: Cells, new: Cells) -> Cells:

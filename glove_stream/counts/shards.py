@@ -16,7 +16,7 @@ from glove_stream.counts import runs
 from glove_stream.counts.cells import END_OF_KEYS, NO_CELLS, Cells, make_keys
 from glove_stream.counts.run_kernels import MISSING
 from glove_stream.counts.runs import EVERY_KEY, Ranges, Run
-from glove_stream.machine.arrays import Bools, Ids, Longs
+from glove_stream.machine.arrays import Bools, Bytes, Ids, Longs
 from glove_stream.storage.transaction import damaged
 
 _STRIPE_BLOCKS = 2
@@ -69,7 +69,7 @@ class Rewrite(NamedTuple):
     first_major: int
     kept: int
     height: int
-    packed: list[tuple[int, bytes]]
+    packed: list[tuple[int, Bytes]]
 
 
 class Folding(NamedTuple):

@@ -113,7 +113,7 @@ class Table:
             for place in range(rewrite.kept, rewrite.height):
                 txn.delete(self._name, RUN_NAME.pack(rewrite.first_major, place))
             for first_major, packed in rewrite.packed:
-                txn.put(self._name, RUN_NAME.pack(first_major, rewrite.kept), packed)
+                txn.put(self._name, RUN_NAME.pack(first_major, rewrite.kept), packed.data)
 
     def _stacks_from(self, txn: Transaction, major: int) -> Iterator[Stack]:
         at_or_before = next(txn.keys_backwards(self._name, RUN_NAME.pack(major, _TOP_PLACE)), b"")

@@ -3,6 +3,7 @@
 Every task carries all that it needs, so the scheduler can run it again if its worker is lost.
 """
 
+import itertools
 import logging
 import pickle
 import time
@@ -25,7 +26,8 @@ log = logging.getLogger(__name__)
 LOCAL = "local"
 _CONNECT_SECONDS = 10
 _WORKERLESS_SECONDS = 60
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.5
+_POLLS_A_HEAD_COUNT = 10
 _TASKS_A_THREAD = 4
 _NOTHING_LOST = "nothing is lost, and the next run carries on from here"
 _SETTINGS = {
@@ -94,12 +96,13 @@ class Cluster:
 
     def _result(self, future: Any) -> Any:
         with self._explaining():
-            while True:
+            for polls in itertools.count(1):
                 self._beat()
                 with suppress(TimeoutError):
                     outcome = future.result(_POLL_SECONDS)
                     break
-                self._wait_for_workers()
+                if polls % _POLLS_A_HEAD_COUNT == 0:
+                    self._wait_for_workers()
         if isinstance(outcome, ImportError):
             raise _wrong_release(*outcome.args)
         return outcome

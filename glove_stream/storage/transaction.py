@@ -64,11 +64,11 @@ class Transaction:
             raise damaged(self.path, f'a record of "{table}" is missing')
         return value
 
-    def put(self, table: str, key: bytes, value: bytes = b"") -> None:
+    def put(self, table: str, key: bytes, value: bytes | memoryview = b"") -> None:
         self.put_many(table, [(key, value)])
 
-    def put_many(self, table: str, items: Iterable[tuple[bytes, bytes]]) -> None:
-        sealed = [(key, value + _CHECKSUM.pack(crc32(value, crc32(key)))) for key, value in items]
+    def put_many(self, table: str, items: Iterable[tuple[bytes, bytes | memoryview]]) -> None:
+        sealed = [(k, b"".join((v, _CHECKSUM.pack(crc32(v, crc32(k)))))) for k, v in items]
         try:
             self._raw.cursor(self._tables[table]).putmulti(sealed)
         except lmdb.Error as error:
