@@ -25,7 +25,7 @@ def visit_nanoseconds(site):
         model = checkpoint.load(site.settings.checkpoint_file)
         random = np.random.default_rng(0)
         loader = Loader(model, counts, Training(), random, workers)
-        real, cached = (loader.tiles([some.view for some in pairs]) for _ in range(2))
+        real, cached = (loader.arrange([some.view for some in pairs]) for _ in range(2))
         step = tiles.make_step(Training(), model.dim, 1.0, counts.trainable)
         # The same cells and the same share of unseen pairs, but folded onto a few rows.
         for side in ("row", "column"):

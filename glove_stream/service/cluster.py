@@ -42,7 +42,11 @@ def connect(address: str, threads: int, beat: Callable[[], None]) -> Iterator["C
     with ExitStack() as stack:
         dask = import_extra("distributed", "cluster")
         stack.enter_context(import_extra("dask.config", "cluster").set(_SETTINGS))
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks
+        for name in (
+            "distributed",
+            "distributed.client",
+        ):  # they log tracebacks for what we explain
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             scheduler = address
             if address.lower() == LOCAL:

@@ -139,10 +139,8 @@ def _count_on(address: str, desk: "Desk") -> None:
     """The cluster is let go before training, which has no use for it."""
     from glove_stream.service.cluster import connect
 
-    writer = desk.writer
-    with connect(
-        address, writer.config.training.threads, lambda: writer.pipeline.workers.beat()
-    ) as cluster:
+    writer, threads = desk.writer, desk.writer.config.training.threads
+    with connect(address, threads, lambda: writer.pipeline.workers.beat()) as cluster:
         while writer.pipeline.owed.reading:
             store = writer.pipeline.counts.store  # a command may have reopened the pipeline
             store.crew = cluster

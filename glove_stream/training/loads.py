@@ -67,7 +67,7 @@ class Loader:
         """All the cells that some epochs visit, and how many epochs. None if too few would fit."""
         counts = self._counts
         if counts.trainable <= self._most_cells:
-            return self.tiles(self._portions(counts.sample(0, 1), counts.trainable)), sys.maxsize
+            return self.arrange(self._portions(counts.sample(0, 1), counts.trainable)), sys.maxsize
         for epochs in (4 * LEAST_EPOCHS, 2 * LEAST_EPOCHS, LEAST_EPOCHS):
             draw = self._draw(epochs, turn)
             # A larger load would save little more time.
@@ -94,7 +94,7 @@ class Loader:
             shards, progress.next_major = counts.sample_from(progress.next_major, *place)
         return self._portions(shards, size), 1 / parts
 
-    def tiles(self, portions: list[Portion], least_weight: float = 0.0) -> Tiles:
+    def arrange(self, portions: list[Portion], least_weight: float = 0.0) -> Tiles:
         weights = tiles.weights_by_level(self._settings.x_max, self._settings.alpha, least_weight)
         arrangement = self._counts.is_phrase, self._model.layout.groups
         return Tiles(portions, *arrangement, weights, self._random, self._workers)
@@ -114,7 +114,7 @@ class Loader:
 
     def _drawn(self, draw: _Draw, part: int, parts: int) -> Tiles:
         portions = self._portions(self._counts.sample(part, parts), draw.cells / parts, draw.choice)
-        return self.tiles(portions, draw.weight)
+        return self.arrange(portions, draw.weight)
 
     def _portions(
         self,

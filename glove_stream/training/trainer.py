@@ -187,7 +187,7 @@ class Trainer:
         portions, share = loader.next_sample(
             min(size, SLICE_CELLS, most_held_cells(self._settings))
         )
-        return self._pass(model, counts, loader.tiles(portions), share), share
+        return self._pass(model, counts, loader.arrange(portions), share), share
 
     def _histories(self, counts: CountsView, first_row: int, changed: int) -> Iterator[_Fresh]:
         """New words start from nothing, so their cells come many times over, within a budget."""
@@ -209,7 +209,7 @@ class Trainer:
         def train_load() -> Effort:
             sample = loader.next_sample(replayed)[0] if replayed >= 1 else []
             share = (size + replayed) / max(1, counts.trainable)
-            return self._pass(model, counts, loader.tiles(load + sample), share)
+            return self._pass(model, counts, loader.arrange(load + sample), share)
 
         for cells, visits in fresh:
             step = int(cells.size * (1 + replay) // most) + 1
