@@ -17,6 +17,7 @@ _EXACT_WINDOW = 16
 BLOCK_CELLS = 32
 RUN_HEADER = struct.Struct("<Q")  # the number of cells
 RUN_NAME = struct.Struct(">IB")  # the shard's first major, the run's place in its stack
+TOP_PLACE = 255
 
 
 class Cells(NamedTuple):

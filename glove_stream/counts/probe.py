@@ -5,7 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from glove_stream.counts.cells import BLOCK_CELLS, RUN_HEADER, RUN_NAME, distance_weights, pair_keys
+from glove_stream.counts.cells import (
+    BLOCK_CELLS,
+    RUN_HEADER,
+    RUN_NAME,
+    TOP_PLACE,
+    distance_weights,
+    pair_keys,
+)
 from glove_stream.machine.arrays import Longs
 from glove_stream.storage.header import read_header
 from glove_stream.storage.transaction import Transaction
@@ -21,9 +28,8 @@ class Probe:
 
     def count(self, first: int, second: int) -> float:
         singles = distance_weights(1 if self.header.weighting == "flat" else self.header.window)
-        return value_at(self._txn, "pairs", singles, int(pair_keys(first, second))) / int(
-            singles[1]
-        )
+        units = value_at(self._txn, "pairs", singles, int(pair_keys(first, second)))
+        return units / int(singles[1])
 
 
 def word_key(word: str) -> int:
@@ -37,7 +43,7 @@ def word_key(word: str) -> int:
 
 def value_at(txn: Transaction, table: str, singles: Longs, key: int) -> int:
     """As `Table.values_at` gives it."""
-    last_name = next(txn.keys_backwards(table, RUN_NAME.pack(key >> 32, 255)), None)
+    last_name = next(txn.keys_backwards(table, RUN_NAME.pack(key >> 32, TOP_PLACE)), None)
     if shard := (last_name or next(txn.keys(table), b""))[:-1]:
         for name in reversed(list(txn.keys(table, shard))):
             if (code := _code_in(txn.require(table, name), key)) is not None:

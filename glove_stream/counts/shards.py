@@ -5,7 +5,6 @@ newest run with a key has its value; 0 is a deletion.
 """
 
 from collections.abc import Callable
-from functools import reduce
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -35,9 +34,7 @@ class Shard(NamedTuple):
         return sum(run.size for run in self.runs)
 
     def read(self, ranges: Ranges = EVERY_KEY) -> Cells:
-        newest_first = (run.read(ranges) for run in reversed(self.runs))
-        cells = reduce(lambda new, old: runs.overlay(old, new), newest_first, NO_CELLS)
-        return _without_zeros(cells)
+        return _without_zeros(_over(self.runs, NO_CELLS, ranges))
 
     def stripes(self, part: int, parts: int) -> Cells:
         """One of `parts` interleaved samples that together hold each cell once."""

@@ -7,7 +7,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from glove_stream.counts.cells import NO_CELLS, RUN_NAME, Cells, concatenate, make_keys
+from glove_stream.counts.cells import NO_CELLS, RUN_NAME, TOP_PLACE, Cells, concatenate, make_keys
 from glove_stream.counts.runs import Run
 from glove_stream.counts.shards import Folding, Rewrite, Shard
 from glove_stream.errors import StoreError
@@ -16,7 +16,6 @@ from glove_stream.machine.workers import Workers
 from glove_stream.storage.transaction import Transaction, damaged
 
 SHARD_CELLS = 1 << 19
-_TOP_PLACE = 255
 
 Stack = tuple[int, int]
 """A shard's first major and its number of runs."""
@@ -116,7 +115,7 @@ class Table:
                 txn.put(self._name, RUN_NAME.pack(first_major, rewrite.kept), packed.data)
 
     def _stacks_from(self, txn: Transaction, major: int) -> Iterator[Stack]:
-        at_or_before = next(txn.keys_backwards(self._name, RUN_NAME.pack(major, _TOP_PLACE)), b"")
+        at_or_before = next(txn.keys_backwards(self._name, RUN_NAME.pack(major, TOP_PLACE)), b"")
         names = map(RUN_NAME.unpack, txn.keys(self._name, start=at_or_before[:-1]))
         try:
             for first_major, stack in groupby(names, itemgetter(0)):

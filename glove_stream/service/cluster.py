@@ -64,10 +64,10 @@ def connect(address: str, threads: int, beat: Callable[[], None]) -> Iterator["C
 class Cluster:
     def __init__(self, dask: Any, client: Any, address: str, beat: Callable[[], None]) -> None:
         self._dask, self._client, self._address, self._beat = dask, client, address, beat
-        self._release, self._run = _worker_calls(release_name())
+        tell_release, self._run = _worker_calls(release_name())
         with self._explaining():
             self.size = self._wait_for_workers()
-            for worker, release in client.run(self._release).items():
+            for worker, release in client.run(tell_release).items():
                 if release != release_name():
                     raise _wrong_release(worker, release)
         log.info("counting on %s, with %d worker threads", address, self.size)
