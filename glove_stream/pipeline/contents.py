@@ -19,7 +19,8 @@ from glove_stream.training.tiles import sample_floor
 from glove_stream.training.whitening import fit_whitening
 
 _SPELLING = 3.0
-_WHITENING = 0.125
+_WHITENING = 0.2
+_FORMAT_1_WHITENING = 0.125  # an upgrade must not move the vectors
 
 
 class ContentsMaker:
@@ -37,7 +38,8 @@ class ContentsMaker:
         is_prose &= 2 * header.ready_tokens <= header.token_churn
         is_usual = is_prose and not given.is_papers_objective and not header.start
         spellings = given.spelling, header.spelling, _SPELLING * is_usual
-        whitenings = given.whitening, _WHITENING * (not header.start)
+        usual_whitening = _FORMAT_1_WHITENING if header.is_from_format_1 else _WHITENING
+        whitenings = given.whitening, usual_whitening * (not header.start)
         spelling, whitening = (
             next(value for value in values if value is not None)
             for values in (spellings, whitenings)

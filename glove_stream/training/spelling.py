@@ -117,7 +117,8 @@ def _weights(vectors: Floats, counts: Longs, phrases: PhraseRows) -> Floats:
 
 def _distinct_grams(words: list[str], phrases: PhraseRows, first: int = 0) -> tuple[Longs, Longs]:
     """For the rows from `first` on, the place among them and the n-gram's hash, in that order."""
-    some = words[first:]
+    # Its n-grams would make a possessive a double of its stem, and crowd out other neighbours.
+    some = ["" if word.endswith("'s") else word for word in words[first:]]
     for row in phrases.rows[phrases.rows >= first].tolist():
         some[row - first] = ""
     places, hashes = hashed_grams(some, _GRAM_SIZES)

@@ -75,6 +75,19 @@ def test_an_update_fits_only_the_rows_that_moved_came_or_went(planted):
     assert model.residuals[-1].any() and not model.residuals[5].any()
 
 
+def test_a_possessive_neither_leans_on_its_stem_nor_moves_it(planted):
+    words, vectors, counts = planted
+    words[0], results = f"{max(words[1:-1], key=len)}'s", []
+    for sign in (1, -1):
+        vectors[0] *= sign
+        fitted = spelling.Spelling(Model(7, Progress("")), words, NONE, Workers(1))
+        fitted.refit(words, NONE, mixed := vectors.copy(), counts)
+        fitted.mix_into(NONE, mixed, counts, 3.0)
+        assert row_cosines(mixed[:1], vectors[:1]) > 0.999
+        results.append(mixed[1:])
+    assert np.allclose(*results)
+
+
 def test_a_rare_word_joins_its_family_and_the_models_parts_stay_as_they_were(site):
     site.write("a", topical_text(0, topics=FAMILIES) + "beastly the of\n")
     site.configure(training={"spelling": 0})
