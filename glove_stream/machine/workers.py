@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -92,6 +92,17 @@ class Workers:
     def start(self, work: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
         """The task may outlive the caller, so it must not touch the store."""
         return partial(self._result, self._queue(partial(work, task), is_first=False))
+
+    @contextmanager
+    def meanwhile(self, call: Callable[[], object]) -> Iterator[None]:
+        """Run a call beside a block, which ends only when both have."""
+        future = self._queue(call, is_first=True)
+        try:
+            yield
+        finally:
+            if is_begun := not future.cancel():
+                wait([future])
+        future.result() if is_begun else call()
 
     def map_ahead(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """`start` the next few tasks while the caller uses each result."""

@@ -40,3 +40,24 @@ def test_an_error_reaches_the_caller_and_no_task_outlives_the_call(size):
         assert sorted(begun) == sorted(ended) and len(begun) < 500
         with pytest.raises(ZeroDivisionError):
             workers.start(work, 4)()
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_call_beside_a_block_ends_with_it_and_the_error_of_either_comes_out(size):
+    begun, ended = [], []
+
+    def work():
+        begun.append(1)
+        time.sleep(0.05)
+        ended.append(1)
+
+    with closing(Workers(size)) as workers:
+        with workers.meanwhile(work):
+            assert workers.map(abs, [-1, -2]) == [1, 2]
+        assert begun == ended == [1]
+        with pytest.raises(KeyError), workers.meanwhile(work):
+            time.sleep(0.01)
+            raise KeyError
+        assert begun == ended
+        with pytest.raises(ZeroDivisionError), workers.meanwhile(lambda: 1 / 0):
+            pass
