@@ -100,11 +100,10 @@ class Research:
         vectors = np.random.default_rng(0).random((rows, 100), np.float32)
         words, counts = [f"word{row}" for row in range(rows)], np.ones(rows, np.int64)
         identity = np.eye(101, 100, dtype=np.float32)
-        contents = writer.Contents(words, counts, vectors, vectors, vectors[:, :2], identity)
-        manifest = {"format": layout.SNAPSHOT_FORMAT, "version": 1, "space": ""}
-        writer.write_manifest(
-            folder, manifest | {"checksums": writer.write_files(folder, contents)}
-        )
+        files = writer.SnapshotFiles(folder)
+        files.add_arrays({"context_vectors": vectors, "biases": vectors[:, :2]})
+        files.add_contents(writer.Contents(words, counts, vectors, identity))
+        files.finish({"format": layout.SNAPSHOT_FORMAT, "version": 1, "space": ""})
 
         def timed(work):
             start = time.perf_counter()

@@ -1,7 +1,6 @@
 """A long list of strings in the store, read and written a block at a time."""
 
-from collections.abc import Iterator
-from itertools import chain, groupby
+from itertools import groupby
 
 from glove_stream.storage.compression import compress, decompress
 from glove_stream.storage.transaction import Transaction, number_key
@@ -13,8 +12,9 @@ class Lines:
     def __init__(self, table: str) -> None:
         self._table = table
 
-    def read_all(self, txn: Transaction) -> Iterator[str]:
-        return chain.from_iterable(self._block(txn, n) for n in range(txn.size(self._table)))
+    def read_joined(self, txn: Transaction) -> str:
+        """All the lines, with line breaks between them."""
+        return "\n".join(self._text(txn, block) for block in range(txn.size(self._table)))
 
     def read(self, txn: Transaction, places: list[int]) -> list[str]:
         """The lines at rising places."""
@@ -56,4 +56,7 @@ class Lines:
         txn.put(self._table, number_key(block), compress("\n".join(lines).encode()))
 
     def _block(self, txn: Transaction, block: int) -> list[str]:
-        return decompress(txn.require(self._table, number_key(block))).decode().split("\n")
+        return self._text(txn, block).split("\n")
+
+    def _text(self, txn: Transaction, block: int) -> str:
+        return decompress(txn.require(self._table, number_key(block))).decode()

@@ -22,7 +22,7 @@ class Rows:
     """It writes through, and is void once a transaction has been aborted."""
 
     def __init__(self, store: CountStore, txn: Transaction) -> None:
-        text = "\t".join(_LINES.read_all(txn))
+        text = _LINES.read_joined(txn).replace("\n", "\t")
         fields = text.split("\t") if text else []
         self.words = fields[1::2]
         """A purged word is the empty string."""

@@ -1,12 +1,15 @@
 """A run: sorted cells packed into one LMDB value, searchable where it lies."""
 
+from collections.abc import Callable
+from functools import partial
 from pickle import PickleBuffer
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glove_stream.counts import run_kernels
 from glove_stream.counts.cells import BLOCK_CELLS, END_OF_KEYS, RUN_HEADER, Cells
-from glove_stream.machine.arrays import Bytes, Longs
+from glove_stream.machine.arrays import Bytes, Ids, Longs
 
 _MAX_CELL_BYTES = 18
 
@@ -32,28 +35,52 @@ def overlay(old: Cells, new: Cells) -> Cells:
     return merged.part(slice(run_kernels.overlay(*old, *new, *merged)))
 
 
+class _Body(NamedTuple):
+    size: int
+    first_keys: Longs
+    offsets: Ids
+    data: Bytes
+
+
 class Run:
     """A view of a packed run. It dies with the transaction's next write."""
 
-    def __init__(self, packed: bytes | memoryview, singles: Longs) -> None:
+    def __init__(self, packed: Callable[[], bytes | memoryview], singles: Longs) -> None:
+        """`packed` is called at first use, so that the thread which reads a run also checks it."""
         self._packed, self._singles = packed, singles
-        (self.size,) = RUN_HEADER.unpack_from(packed)
-        body = np.frombuffer(packed, np.uint8, offset=RUN_HEADER.size)
-        blocks = -(-self.size // BLOCK_CELLS)
-        index = body[: 12 * blocks]
-        self.first_keys = index[: 8 * blocks].view(np.int64)
-        if not self.first_keys.flags.aligned:  # LMDB aligns only large values
-            index = np.frombuffer(index.tobytes(), np.uint8)
-            self.first_keys = index[: 8 * blocks].view(np.int64)
-        offsets, data = index[8 * blocks :].view(np.int32), body[12 * blocks :]
-        self._parts = (self.size, self.first_keys, offsets, data, singles)
+        self._opened: _Body | None = None
 
-    def __reduce__(self) -> tuple[type["Run"], tuple[PickleBuffer, Longs]]:
-        return Run, (PickleBuffer(bytes(self._packed)), self._singles)
+    def __reduce__(self) -> tuple[type["Run"], tuple[Callable[[], memoryview], Longs]]:
+        return Run, (partial[Any](memoryview, PickleBuffer(bytes(self._packed()))), self._singles)
+
+    @property
+    def size(self) -> int:
+        return self._body.size
+
+    @property
+    def first_keys(self) -> Longs:
+        return self._body.first_keys
 
     def read(self, ranges: Ranges = EVERY_KEY) -> Cells:
         cells = Cells(np.empty(self.size, np.int64), np.empty(self.size, np.int64))
-        return cells.part(slice(run_kernels.unpack_ranges(*self._parts, *ranges, *cells)))
+        found = run_kernels.unpack_ranges(*self._body, self._singles, *ranges, *cells)
+        return cells.part(slice(found))
 
     def fill_missing(self, cells: Cells) -> None:
-        run_kernels.look_up(*self._parts, *cells)
+        run_kernels.look_up(*self._body, self._singles, *cells)
+
+    @property
+    def _body(self) -> _Body:
+        self._opened = self._opened or _open(self._packed())
+        return self._opened
+
+
+def _open(packed: bytes | memoryview) -> _Body:
+    (size,) = RUN_HEADER.unpack_from(packed)
+    body, blocks = np.frombuffer(packed, np.uint8, offset=RUN_HEADER.size), -(-size // BLOCK_CELLS)
+    index = body[: 12 * blocks]
+    first_keys = index[: 8 * blocks].view(np.int64)
+    if not first_keys.flags.aligned:  # LMDB aligns only large values
+        index = np.frombuffer(index.tobytes(), np.uint8)
+        first_keys = index[: 8 * blocks].view(np.int64)
+    return _Body(size, first_keys, index[8 * blocks :].view(np.int32), body[12 * blocks :])

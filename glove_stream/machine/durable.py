@@ -11,6 +11,8 @@ from typing import BinaryIO
 
 from glove_stream.errors import GloveStreamError
 
+_BYTES_HASHED_AT_ONCE = 1 << 22
+
 
 def sync_path(path: Path) -> None:
     """Flush a file, or a folder's list of names, to disk."""
@@ -26,6 +28,11 @@ def write_behind(file: BinaryIO, data: bytes | memoryview) -> None:
     start = file.tell()
     file.write(data)
     os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+
+
+def uncache(path: Path) -> None:
+    with suppress(OSError), open(path, "rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 @contextmanager
@@ -80,7 +87,11 @@ def make_public_folder(folder: Path) -> None:
 def sha256_of(path: Path) -> str | None:
     """None if the file cannot be read."""
     with suppress(OSError), open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        # Large reads, since a thread waits for the GIL after each. `file_digest` makes small ones.
+        digest, block = hashlib.sha256(), memoryview(bytearray(_BYTES_HASHED_AT_ONCE))
+        while size := file.readinto(block):
+            digest.update(block[:size])
+        return digest.hexdigest()
     return None
 
 

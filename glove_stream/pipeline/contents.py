@@ -58,20 +58,24 @@ class ContentsMaker:
         """Without spelling, and with no change to the model."""
         rows, is_present = self._rows, self._rows.is_present
         counts, words = rows.frequencies * is_present, rows.words.copy()
-        sums, context_vectors, biases = model.means
+        sums = model.means.vectors
         word_counts = counts * ~rows.are_among(self._store.phrases.ids)
         whitening = fit_whitening(sums, word_counts, self.settings)
         vectors: Floats = whitening.apply(sums, self._workers)
         blank = np.flatnonzero(~is_present)
-        if len(blank):
-            context_vectors, biases = context_vectors.copy(), biases.copy()
-            vectors[blank] = context_vectors[blank] = biases[blank] = 0
+        vectors[blank] = 0
         absent_rows = [row for row in blank.tolist() if words[row]]
         absent = np.array([absent_rows, word_keys([words[row] for row in absent_rows])], np.int64).T
         for row in absent_rows:
             words[row] = ""
-        parts = vectors, context_vectors, biases, whitening.inverse()
-        return Contents(words, counts, *parts, absent)
+        return Contents(words, counts, vectors, whitening.inverse(), absent)
+
+    def model_parts(self, model: Model) -> dict[str, Floats]:
+        """Those that need no working out, so that the disk can start on them at once."""
+        parts = {"context_vectors": model.means.context_vectors, "biases": model.means.biases}
+        if (is_present := self._rows.is_present).all():
+            return parts
+        return {name: np.where(is_present[:, None], part, 0) for name, part in parts.items()}
 
     def finished(self, model: Model) -> Contents:
         contents, progress = self.plain(model), model.progress

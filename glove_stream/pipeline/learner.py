@@ -160,8 +160,8 @@ class Learner:
         elif self.owes_epochs and not self.model.has_sane_parameters():
             raise DivergedError("its parameters ran away")
         else:
-            checkpoint.save(self.model, self._config.checkpoint_file, beat, mapper)
-            self._trainer.seen.save()
+            with self._workers.meanwhile(self._trainer.seen.save):
+                checkpoint.save(self.model, self._config.checkpoint_file, beat, mapper)
         self._saving_seconds = time.monotonic() - start
         self._note_saved()
 
@@ -174,7 +174,7 @@ class Learner:
         """The checkpoint, if it is whole and belongs to this store."""
         try:
             _fitting_head(self._config, self._counts)
-            return checkpoint.load(self._config.checkpoint_file)
+            return checkpoint.load(self._config.checkpoint_file, self._workers.map_ahead)
         except FileNotFoundError:
             return None
         except checkpoint.DamagedCheckpointError as error:

@@ -14,12 +14,12 @@ from glove_stream.config import Config
 from glove_stream.counts.writer import CountsWriter
 from glove_stream.machine.arrays import Longs
 from glove_stream.pipeline.contents import ContentsMaker
-from glove_stream.snapshots import history, writer
+from glove_stream.snapshots import history
 from glove_stream.snapshots.layout import MODEL_PARTS, SNAPSHOT_FORMAT, Manifest
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.releases import Releases
 from glove_stream.snapshots.similarity import best_rotation, most_frequent, row_cosines
-from glove_stream.snapshots.writer import Contents
+from glove_stream.snapshots.writer import Contents, SnapshotFiles
 from glove_stream.storage.days import counted_days
 from glove_stream.text.dates import iso_span
 from glove_stream.training.model import Model
@@ -52,9 +52,42 @@ class Publisher:
         if header.spelling is None:
             header.spelling = self.maker.settings.spelling
             self._counts.save_header()
-        contents = self.maker.finished(model)
         version = max(releases.last_version, header.last_version) + 1
-        manifest: Manifest = {
+        releases.uncache_superseded()
+        with releases.draft() as folder:
+            files = SnapshotFiles(folder, () if self._config.snapshots.model_parts else MODEL_PARTS)
+            with store.workers.meanwhile(lambda: files.add_arrays(self.maker.model_parts(model))):
+                contents = self.maker.finished(model)
+                manifest = self._manifest(version, model, contents, training)
+                objection = self._objection(manifest, contents)
+                files.add_contents(contents, store.workers.map)
+            files.finish(manifest, store.workers.map)
+            releases.publish(folder, version, objection)
+        header.last_version, expiry = version, header.expiry
+        expiry.published_entry, expiry.published_tokens = header.next_entry, header.tokens
+        if expiry.keep_days:  # else it can wait for the next write
+            self._counts.save_header()
+        if objection:
+            log.warning("version %d is held back: %s", version, objection)
+        history.record(releases.root, manifest)
+        releases.retire(self._config.snapshots)
+        return version
+
+    def align(self, model: Model) -> None:
+        """Rotate a model that was trained from nothing onto what consumers hold now."""
+        for anchor in (self._releases.open_released(), self._releases.open_newest()):
+            if anchor is not None and anchor.space == model.progress.space:
+                contents = self.maker.plain(model)
+                rows = _landmarks(anchor, contents.counts)
+                if len(rows):
+                    model.rotate(best_rotation(contents.vectors[rows], anchor.vectors[rows]))
+                return
+
+    def _manifest(
+        self, version: int, model: Model, contents: Contents, training: dict[str, Any]
+    ) -> Manifest:
+        header = self._store.header
+        return {
             "format": SNAPSHOT_FORMAT,
             "version": version,
             "space": header.space,
@@ -77,36 +110,9 @@ class Publisher:
             },
             "dates": self._dates(),
             "training": training,
-            "movement": self._movement(releases.open_newest(), contents),
+            "movement": self._movement(self._releases.open_newest(), contents),
             "scores": self._scores(contents),
         }
-        objection = self._objection(manifest, contents)
-        left_out = () if self._config.snapshots.model_parts else MODEL_PARTS
-        with releases.draft() as folder:
-            manifest["checksums"] = writer.write_files(
-                folder, contents, store.workers.map, left_out
-            )
-            writer.write_manifest(folder, manifest)
-            releases.publish(folder, version, objection)
-        header.last_version, expiry = version, header.expiry
-        expiry.published_entry, expiry.published_tokens = header.next_entry, header.tokens
-        if expiry.keep_days:  # else it can wait for the next write
-            self._counts.save_header()
-        if objection:
-            log.warning("version %d is held back: %s", version, objection)
-        history.record(releases.root, manifest)
-        releases.retire(self._config.snapshots)
-        return version
-
-    def align(self, model: Model) -> None:
-        """Rotate a model that was trained from nothing onto what consumers hold now."""
-        for anchor in (self._releases.open_released(), self._releases.open_newest()):
-            if anchor is not None and anchor.space == model.progress.space:
-                contents = self.maker.plain(model)
-                rows = _landmarks(anchor, contents.counts)
-                if len(rows):
-                    model.rotate(best_rotation(contents.vectors[rows], anchor.vectors[rows]))
-                return
 
     def _dates(self) -> dict[str, str] | None:
         with self._counts.database.reading() as txn:

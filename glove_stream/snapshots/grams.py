@@ -58,7 +58,9 @@ class SketchCache:
         self._sketches = sketch(self._words) if sketches is None else sketches
 
     def of(self, words: list[str]) -> Array:
-        changed = list(compress(count(), map(operator.ne, self._words, words)))
+        has_only_grown = words[: len(self._words)] == self._words  # which is quick to see
+        differs = () if has_only_grown else map(operator.ne, self._words, words)
+        changed = list(compress(count(), differs))
         kept = self._sketches[:, : len(words)]
         self._sketches = np.hstack((kept, sketch(words[len(self._words) :])))
         self._sketches[:, changed] = sketch([words[row] for row in changed])

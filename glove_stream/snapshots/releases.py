@@ -11,7 +11,14 @@ import msgspec
 
 from glove_stream.config import Snapshots
 from glove_stream.errors import GloveStreamError, SnapshotError
-from glove_stream.machine.durable import point_link, remove_drafts, replacing, stamp_of, sync_path
+from glove_stream.machine.durable import (
+    point_link,
+    remove_drafts,
+    replacing,
+    stamp_of,
+    sync_path,
+    uncache,
+)
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.checking import open_checked
 from glove_stream.snapshots.reader import Snapshot, open_snapshot
@@ -90,8 +97,9 @@ class Releases:
         stamps, (checked, fault) = self._stamps(version), self._verdicts.get(version, (None, None))
         try:
             if stamps != checked:
+                snapshot = open_checked(self.root, version)
                 self._verdicts[version] = stamps, None
-                return open_checked(self.root, version)
+                return snapshot
             return None if fault else open_snapshot(self.root, version)
         except SnapshotError as error:
             log.warning("%s; it is passed over", error)
@@ -121,6 +129,15 @@ class Releases:
         if wanted is not None and wanted != self.latest:
             self._point_latest(wanted)
         return newest
+
+    def uncache_superseded(self) -> None:
+        """Give back the page cache of the version before the newest, for the next one to use.
+
+        Else every kept version would crowd out the store. Pages that a consumer maps stay.
+        """
+        for version in self.versions[-2:-1]:
+            for path in self.folder(version).glob("*"):
+                uncache(path)
 
     @contextmanager
     def draft(self) -> Iterator[Path]:

@@ -5,8 +5,8 @@ import io
 import json
 import operator
 import os
-from collections.abc import Container, Mapping
-from functools import partial, reduce
+from collections.abc import Callable, Container, Mapping
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -29,8 +29,6 @@ class Contents(NamedTuple):
     words: list[str]
     counts: Longs
     vectors: Floats
-    context_vectors: Floats
-    biases: Floats
     unwhitening: Floats
     absent: Longs = np.empty((0, 2), np.int64)
     """The row and the key of each word that keeps its row but has no vector for now."""
@@ -38,54 +36,70 @@ class Contents(NamedTuple):
     """Some of `layout.OPTIONAL_ARRAYS`."""
 
 
-def write_files(
-    folder: Path, contents: Contents, mapper: Mapper = map, left_out: Container[str] = ()
-) -> dict[str, str]:
-    """Write everything but the manifest, and return each file's SHA-256."""
-    arrays = {
-        "vectors": contents.vectors,
-        "context_vectors": contents.context_vectors,
-        **contents.optional,
-        "biases": contents.biases,
-        "unwhitening": contents.unwhitening,
-        layout.ABSENT: contents.absent,
-        "counts": contents.counts,
-    }
-    # The large arrays go first, so that the disk is busy while the rest is worked out.
-    writes = [
-        *(partial(_write_arrays, folder, {n: a}) for n, a in arrays.items() if n not in left_out),
-        partial(_write_words, folder, contents.words),
-        partial(_write_norms, folder, contents.vectors),
-    ]
-    checksums: dict[str, str] = reduce(operator.or_, mapper(operator.call, writes))
-    list(mapper(lambda name: sync_path(folder / name), checksums))
-    return checksums
+class SnapshotFiles:
+    """Fills a folder. Several threads may add to it at once."""
 
+    def __init__(self, folder: Path, left_out: Container[str] = ()) -> None:
+        self._folder, self._left_out = folder, left_out
+        self._checksums: dict[str, str] = {}
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
-    _write(folder / layout.MANIFEST, [json.dumps(manifest, indent=2).encode(), b"\n"])
-    sync_path(folder / layout.MANIFEST)
+    def add_arrays(self, arrays: Mapping[str, Array]) -> None:
+        for job in self._jobs(arrays):
+            job()
 
+    def add_contents(self, contents: Contents, mapper: Mapper = map) -> None:
+        arrays = {
+            "vectors": contents.vectors,
+            **contents.optional,
+            "unwhitening": contents.unwhitening,
+            layout.ABSENT: contents.absent,
+            "counts": contents.counts,
+        }
+        # The large arrays go first, so that the disk is busy while the rest is worked out.
+        jobs = [
+            *self._jobs(arrays),
+            partial(self._add_words, contents.words),
+            partial(self._add_norms, contents.vectors),
+        ]
+        list(mapper(operator.call, jobs))
 
-def _write_norms(folder: Path, vectors: Floats) -> dict[str, str]:
-    norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    if not np.isfinite(norms).all():
-        raise DivergedError("a vector is not finite")
-    return _write_arrays(folder, {"norms": norms})
+    def finish(self, manifest: Manifest, mapper: Mapper = map) -> None:
+        """Write the manifest, with each file's SHA-256, and flush everything to disk."""
+        whole = manifest | {"checksums": dict(sorted(self._checksums.items()))}
+        self._write(layout.MANIFEST, [json.dumps(whole, indent=2).encode(), b"\n"])
+        list(mapper(sync_path, self._folder.iterdir()))
 
+    def _jobs(self, arrays: Mapping[str, Array]) -> list[Callable[[], None]]:
+        kept = {f"{n}.npy": _npy_parts(a) for n, a in arrays.items() if n not in self._left_out}
+        return [partial(job, *file) for file in kept.items() for job in (self._write, self._hash)]
 
-def _write_words(folder: Path, words: list[str]) -> dict[str, str]:
-    spellings = list(map(str.encode, words))
-    lengths = np.fromiter(map(len, spellings), np.int64)
-    index = layout.index_keys(spellings) | np.arange(len(spellings), dtype=np.uint64)
-    offsets = np.concatenate(([0], np.cumsum(lengths + 1)))
-    arrays = {"word_offsets": offsets, "word_index": np.sort(index[lengths > 0])}
-    text = _write(folder / layout.WORDS, [b"\n".join(spellings), b"\n"])
-    return _write_arrays(folder, arrays) | {layout.WORDS: text}
+    def _add_norms(self, vectors: Floats) -> None:
+        norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        if not np.isfinite(norms).all():
+            raise DivergedError("a vector is not finite")
+        self.add_arrays({"norms": norms})
 
+    def _add_words(self, words: list[str]) -> None:
+        text = "\n".join(words).encode() + b"\n"
+        offsets = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
+        keys = layout.index_keys(text.split(b"\n")[:-1]) | np.arange(len(words), dtype=np.uint64)
+        self._write(layout.WORDS, [text])
+        self._hash(layout.WORDS, [text])
+        self.add_arrays(
+            {"word_offsets": offsets, "word_index": np.sort(keys[np.diff(offsets) > 1])}
+        )
 
-def _write_arrays(folder: Path, arrays: Mapping[str, Array]) -> dict[str, str]:
-    return {f"{n}.npy": _write(folder / f"{n}.npy", _npy_parts(a)) for n, a in arrays.items()}
+    def _write(self, name: str, parts: list[Any]) -> None:
+        with open(self._folder / name, "wb") as file:
+            os.fchmod(file.fileno(), FILE_MODE)  # consumers run under other accounts
+            for part in parts:
+                write_behind(file, part)
+
+    def _hash(self, name: str, parts: list[Any]) -> None:
+        digest = hashlib.sha256()
+        for part in parts:
+            digest.update(part)
+        self._checksums[name] = digest.hexdigest()
 
 
 def _npy_parts(array: Array) -> list[Any]:
@@ -93,14 +107,3 @@ def _npy_parts(array: Array) -> list[Any]:
     header, data = io.BytesIO(), array.reshape(-1).view(np.uint8)
     np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
     return [header.getvalue(), *np.split(data, range(_BYTES_AT_ONCE, len(data), _BYTES_AT_ONCE))]
-
-
-def _write(path: Path, parts: list[Any]) -> str:
-    digest = hashlib.sha256()
-    with open(path, "wb") as file:
-        os.fchmod(file.fileno(), FILE_MODE)  # consumers run under other accounts
-        for part in parts:
-            write_behind(file, part)
-        for part in parts:
-            digest.update(part)
-    return digest.hexdigest()

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -53,16 +54,17 @@ class Transaction:
             self._raw.abort()
 
     def get(self, table: str, key: bytes) -> memoryview | None:
-        try:
-            stored = self._raw.get(key, db=self._tables[table])
-        except lmdb.Error as error:
-            raise explained(self.path, error) from error
+        stored = self._stored(table, key)
         return None if stored is None else self._checked(table, key, stored)
 
     def require(self, table: str, key: bytes) -> memoryview:
-        if (value := self.get(table, key)) is None:
+        return self.lend(table, key)()
+
+    def lend(self, table: str, key: bytes) -> Callable[[], memoryview]:
+        """A call that checks the value and gives it. Any thread may make the call."""
+        if (stored := self._stored(table, key)) is None:
             raise damaged(self.path, f'a record of "{table}" is missing')
-        return value
+        return partial(self._checked, table, key, stored)
 
     def put(self, table: str, key: bytes, value: bytes | memoryview = b"") -> None:
         self.put_many(table, [(key, value)])
@@ -130,6 +132,12 @@ class Transaction:
     def _stat(self, table: str) -> dict[str, int]:
         try:
             return self._raw.stat(self._tables[table])
+        except lmdb.Error as error:
+            raise explained(self.path, error) from error
+
+    def _stored(self, table: str, key: bytes) -> memoryview | None:
+        try:
+            return self._raw.get(key, db=self._tables[table])
         except lmdb.Error as error:
             raise explained(self.path, error) from error
 

@@ -50,17 +50,20 @@ def save(model: Model, path: Path, beat: Callable[[], None], mapper: Mapper = ma
         file.write(checksum.to_bytes(4, "little"))
 
 
-def load(path: Path) -> Model:
+def load(path: Path, mapper: Mapper = map) -> Model:
+    def scatter(read: tuple[tuple[slice, bool], Floats]) -> None:
+        (rows, is_spelling), block = read
+        if is_spelling:
+            model.residuals[rows] = block
+        else:
+            model.set_rows(rows, block)
+
     with open(path, "rb") as file:
         head, blocks = _read(file, path)
         model = Model(head.dim, head.progress)
         model.resize(head.rows)
         model.residuals = np.empty((head.spelled_rows, head.dim), np.float32)
-        for (rows, is_spelling), block in zip(_blocks(head), blocks, strict=True):
-            if is_spelling:
-                model.residuals[rows] = block
-            else:
-                model.set_rows(rows, block)
+        list(mapper(scatter, zip(_blocks(head), blocks, strict=True)))
     return model
 
 

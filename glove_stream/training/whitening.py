@@ -16,7 +16,7 @@ from glove_stream.snapshots.similarity import most_frequent
 _SAMPLE_WORDS = 20_000
 _CENTRE_POWER = 0.75
 _VARIANCE_FLOOR = 0.05
-_ROWS_PER_TASK = 8192
+_ROWS_PER_TASK = 1024
 
 
 class Whitening(NamedTuple):

@@ -1,10 +1,13 @@
+import pickle
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
 
 from glove_stream.counts import probe, runs
 from glove_stream.counts.cells import Cells, concatenate, distance_weights, make_keys
+from glove_stream.counts.shards import Shard
 from glove_stream.counts.table import Table
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.workers import Workers
@@ -42,7 +45,7 @@ def test_a_run_keeps_any_key_and_value_at_any_alignment(size):
     values[::3] = rng.choice(WEIGHTS, len(values[::3]))
     packed = runs.pack(Cells(keys, values), WEIGHTS)
     for offset in range(8):
-        run = runs.Run(memoryview(bytes(offset) + packed.tobytes())[offset:], WEIGHTS)
+        run = runs.Run(memoryview(bytes(offset) + packed.tobytes())[offset:].toreadonly, WEIGHTS)
         assert as_dict(run.read()) == as_dict(Cells(keys, values))
 
 
@@ -95,3 +98,17 @@ def test_small_batches_rewrite_little_and_evenly(database, table, monkeypatch):
 def test_no_count_can_fall_below_zero(database, table):
     with pytest.raises(GloveStreamError, match="below 0"), database.writing() as txn:
         table.add(txn, Cells(np.array([5]), np.array([-1])), 0)
+
+
+def test_a_damaged_run_is_found_however_it_is_used(database, table):
+    keys = random_keys(np.random.default_rng(0), 100)
+    with database.writing() as txn:
+        table.add(txn, Cells(keys, np.full_like(keys, 7)), 0)
+    with database.reading() as txn:
+        packed = bytes(next(txn.items("pairs"))[1])
+    with open(database.path, "r+b") as file:
+        file.seek(file.read().index(packed) + len(packed) - 2)
+        file.write(b"\x01")
+    for use in (lambda s: s.values_at(keys), Shard.read, partial(pickle.dumps, protocol=5)):
+        with pytest.raises(GloveStreamError, match="checksum"), database.reading() as txn:
+            use(next(table.shards(txn)))

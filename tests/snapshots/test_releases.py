@@ -96,7 +96,9 @@ def test_other_accounts_can_read_whatever_the_umask(site):
 def test_a_non_finite_value_is_never_published(tmp_path):
     vectors = np.array([[1, np.nan]], np.float32)
     with pytest.raises(DivergedError), Releases(tmp_path).draft() as folder:
-        writer.write_files(folder, writer.Contents(["a"], np.ones(1), *[vectors] * 4))
+        writer.SnapshotFiles(folder).add_contents(
+            writer.Contents(["a"], np.ones(1), vectors, vectors)
+        )
     assert not list(tmp_path.iterdir())
 
 
