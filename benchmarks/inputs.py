@@ -125,13 +125,15 @@ class Benchmark:
         for rule, found in scores.items():
             site = Site(self.scratch / f"rule-{rule}", tokens={"rule": rule})
             site.add(*self.files[:100])
-            for seed in range(SEEDS):
+            for seed in range(3 * SEEDS):
                 site.configure(training={"seed": seed})
                 site.run(*(["retrain"] if seed else ["run", "--once"]))
                 found.append(scorer.snapshot(site.snapshot()))
-        old, new = (np.mean(found, axis=0) for found in scores.values())
-        measured = f"{four(new)} against {four(old)}"
-        self.table.check("Scores by rule 2 against rule 1", measured, -0.5, all(new - old >= -0.5))
+        for seeds in (SEEDS, 3 * SEEDS):  # three seeds leave a gap uncertain by about 0.4
+            old, new = (np.mean(found[:seeds], axis=0) for found in scores.values())
+            measure = f"Scores by rule 2 against rule 1, {seeds} seeds"
+            measured = f"{four(new)} against {four(old)}; {np.round(new - old, 2)}"
+            self.table.check(measure, measured, -0.5, all(new - old >= -0.5))
 
 
 PARTS = ("baskets", "python", "formats", "rules")

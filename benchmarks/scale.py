@@ -103,6 +103,7 @@ class Benchmark:
             "One cooccur": 1 / 3,
             "Starting the daemon": 0.2,
             "From that start until a first file is published": None,
+            "One more file": None,
             "One more file, less a plain write": 0.6,
         }
         medians = np.median(rounds, axis=0).T
@@ -117,8 +118,9 @@ class Benchmark:
         with site.daemon():
             ready = time.perf_counter() - start
             first = ready + self._feed(site, texts[0])
-            more = [self._feed(site, text) - self._plain_write(site) for text in texts[1:]]
-        return query, ready, first, np.mean(more)
+            more = [(self._feed(site, text), self._plain_write(site)) for text in texts[1:]]
+        update, plain = np.mean(more, axis=0)
+        return query, ready, first, update, update - plain
 
     def _feed(self, site, text):
         file = self.scratch / f"{time.time_ns()}.txt"
