@@ -22,8 +22,8 @@ def large(site, small_parts):
 def test_a_start_and_a_small_cycle_read_few_runs_and_walk_no_pages(large, monkeypatch):
     with large.store() as (_, txn):
         runs = txn.size("pairs")
-    read, get = set(), Transaction.get
-    monkeypatch.setattr(Transaction, "get", lambda *given: read.add(given[1:]) or get(*given))
+    read, get = set(), Transaction._stored
+    monkeypatch.setattr(Transaction, "_stored", lambda *given: read.add(given[1:]) or get(*given))
     monkeypatch.delattr(database, "verify")
     large.write("b.txt", "w1 w2 w700 id5 new")
     assert large.once().snapshot().version == 2
