@@ -129,7 +129,7 @@ class Benchmark:
                 site.configure(training={"seed": seed})
                 site.run(*(["retrain"] if seed else ["run", "--once"]))
                 found.append(scorer.snapshot(site.snapshot()))
-        for seeds in (SEEDS, 3 * SEEDS):  # three seeds leave a gap uncertain by about 0.4
+        for seeds in (SEEDS, 3 * SEEDS):  # three seeds vary by nearly as much as is allowed
             old, new = (np.mean(found[:seeds], axis=0) for found in scores.values())
             measure = f"Scores by rule 2 against rule 1, {seeds} seeds"
             measured = f"{four(new)} against {four(old)}; {np.round(new - old, 2)}"

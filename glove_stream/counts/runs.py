@@ -71,6 +71,7 @@ class Run:
 
     @property
     def _body(self) -> _Body:
+        # Python 3.11's `cached_property` has one lock for all runs, so checks would take turns.
         self._opened = self._opened or _open(self._packed())
         return self._opened
 

@@ -69,16 +69,9 @@ class Workers:
             finally:
                 deque(turns, 0)  # after an error, no more are begun
 
-        # They go before the work that was started ahead, which is there to fill the gaps.
-        helpers = range(min(self.size, len(todo)) - 1)
-        futures = [self._queue(partial(take_tasks, lambda: None), is_first=True) for _ in helpers]
-        try:
+        helpers = min(self.size, len(todo)) - 1
+        with self.meanwhile(*[partial(take_tasks, lambda: None)] * helpers):
             take_tasks(self.beat)
-        finally:
-            begun = [future for future in futures if not future.cancel()]
-            wait(begun)
-        for future in begun:
-            future.result()
         return [results[place] for place in range(len(todo))]
 
     def share(self, make: Callable[..., Any], *shared: Any) -> Any:
@@ -94,15 +87,19 @@ class Workers:
         return partial(self._result, self._queue(partial(work, task), is_first=False))
 
     @contextmanager
-    def meanwhile(self, call: Callable[[], object]) -> Iterator[None]:
-        """Run a call beside a block, which ends only when both have."""
-        future = self._queue(call, is_first=True)
+    def meanwhile(self, *calls: Callable[[], object]) -> Iterator[None]:
+        """Run calls beside a block, which ends only when all have."""
+        # They go before the work that was started ahead, which is there to fill the gaps.
+        futures = [self._queue(call, is_first=True) for call in calls]
         try:
             yield
         finally:
-            if is_begun := not future.cancel():
-                wait([future])
-        future.result() if is_begun else call()
+            wait([future for future in futures if not future.cancel()])
+        for call, future in zip(calls, futures, strict=True):
+            if future.cancelled():
+                call()
+            else:
+                future.result()
 
     def map_ahead(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """`start` the next few tasks while the caller uses each result."""

@@ -72,6 +72,8 @@ class ContentsMaker:
 
     def model_parts(self, model: Model) -> dict[str, Floats]:
         """Those that need no working out, so that the disk can start on them at once."""
+        if not self._config.snapshots.model_parts:
+            return {}
         parts = {"context_vectors": model.means.context_vectors, "biases": model.means.biases}
         if (is_present := self._rows.is_present).all():
             return parts
@@ -86,7 +88,8 @@ class ContentsMaker:
             if progress.spelled_revision != progress.revision:
                 spelling.refit(self._rows.words, *given)
                 progress.spelled_revision = progress.revision = uuid.uuid4().hex
-            optional |= spelling.mix_into(*given, strength)
+            parts = spelling.mix_into(*given, strength)
+            optional |= parts if self._config.snapshots.model_parts else {}
         else:
             self._spelling, model.residuals = None, np.zeros((0, model.dim), np.float32)
             progress.spelled_revision = ""

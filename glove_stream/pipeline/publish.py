@@ -15,7 +15,7 @@ from glove_stream.counts.writer import CountsWriter
 from glove_stream.machine.arrays import Longs
 from glove_stream.pipeline.contents import ContentsMaker
 from glove_stream.snapshots import history
-from glove_stream.snapshots.layout import MODEL_PARTS, SNAPSHOT_FORMAT, Manifest
+from glove_stream.snapshots.layout import SNAPSHOT_FORMAT, Manifest
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.releases import Releases
 from glove_stream.snapshots.similarity import best_rotation, most_frequent, row_cosines
@@ -55,7 +55,7 @@ class Publisher:
         version = max(releases.last_version, header.last_version) + 1
         releases.uncache_superseded()
         with releases.draft() as folder:
-            files = SnapshotFiles(folder, () if self._config.snapshots.model_parts else MODEL_PARTS)
+            files = SnapshotFiles(folder)
             with store.workers.meanwhile(lambda: files.add_arrays(self.maker.model_parts(model))):
                 contents = self.maker.finished(model)
                 manifest = self._manifest(version, model, contents, training)

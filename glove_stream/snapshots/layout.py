@@ -20,8 +20,7 @@ MANIFEST = "manifest.json"
 WORDS = "words.txt"
 ABSENT = "absent"
 ARRAYS = ("vectors", "norms", "counts", "word_offsets", "word_index", "unwhitening")
-MODEL_PARTS = ("context_vectors", "biases", "spelling_shifts", "spelling_scales")
-OPTIONAL_ARRAYS = ("sketches", *MODEL_PARTS)
+OPTIONAL_ARRAYS = ("sketches", "context_vectors", "biases", "spelling_shifts", "spelling_scales")
 """A snapshot has those that its manifest gives a checksum for."""
 
 Manifest = dict[str, Any]

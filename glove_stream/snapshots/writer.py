@@ -5,7 +5,7 @@ import io
 import json
 import operator
 import os
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -39,8 +39,8 @@ class Contents(NamedTuple):
 class SnapshotFiles:
     """Fills a folder. Several threads may add to it at once."""
 
-    def __init__(self, folder: Path, left_out: Container[str] = ()) -> None:
-        self._folder, self._left_out = folder, left_out
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._checksums: dict[str, str] = {}
 
     def add_arrays(self, arrays: Mapping[str, Array]) -> None:
@@ -70,8 +70,8 @@ class SnapshotFiles:
         list(mapper(sync_path, self._folder.iterdir()))
 
     def _jobs(self, arrays: Mapping[str, Array]) -> list[Callable[[], None]]:
-        kept = {f"{n}.npy": _npy_parts(a) for n, a in arrays.items() if n not in self._left_out}
-        return [partial(job, *file) for file in kept.items() for job in (self._write, self._hash)]
+        files = [(f"{name}.npy", _npy_parts(array)) for name, array in arrays.items()]
+        return [partial(job, *file) for file in files for job in (self._write, self._hash)]
 
     def _add_norms(self, vectors: Floats) -> None:
         norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))

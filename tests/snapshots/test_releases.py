@@ -45,6 +45,14 @@ def test_retention_can_keep_the_last_of_each_day_and_month(trained):
     assert list_versions(trained.snapshots) == [3, 6, 7]
 
 
+def test_a_publish_frees_the_cache_of_the_version_that_was_superseded(trained, monkeypatch):
+    freed = []
+    monkeypatch.setattr("glove_stream.snapshots.releases.uncache", freed.append)
+    assert publish(trained) == [1, 2] and not freed
+    publish(trained)
+    assert sorted(freed) == sorted(trained.snapshot(1).path.iterdir())
+
+
 def test_a_rollback_holds_across_runs_until_resume(trained):
     publish(trained)
     trained.configure(snapshots={"keep": 1})
