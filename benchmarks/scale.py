@@ -15,6 +15,7 @@ from benchmarks import generated
 from benchmarks.parts import parser_for, run_parts
 from benchmarks.scoring import Scorer, Table, four
 from glove_stream.counts.cells import concatenate
+from glove_stream.machine.durable import stamp_of
 from tests.dask_cluster import DaskCluster
 from tests.site import Site, cpu_seconds, folder_bytes, memory_mb
 
@@ -196,14 +197,16 @@ class Benchmark:
         self.table.check("Its counts, with one of two workers killed", is_equal, "Equal", is_equal)
 
     def _counting(self, site, cluster=None):
-        """The CPU seconds of `run --once` until it starts to train."""
-        options = ("--cluster", cluster.address) if cluster else ()
+        """The CPU seconds of `run --once` until its last commit before it trains."""
+        options, stamp = ("--cluster", cluster.address) if cluster else (), None
         with subprocess.Popen(
             site.command("run", "--once", *options), stderr=subprocess.PIPE
         ) as run:
             while (report := site.report()).get("activity") != "training":
                 assert run.poll() is None, run.stderr.read()
-                seconds = cpu_seconds(run.pid)
+                # The status may lag by a second, which would take in some of the training.
+                if (now := stamp_of(site.state / "store" / "left-as")) != stamp:
+                    stamp, seconds = now, cpu_seconds(run.pid)
                 is_due = report.get("activity") == "counting" and (report["progress"] or 0) > 0.6
                 if cluster and is_due:
                     cluster.workers[0].kill()

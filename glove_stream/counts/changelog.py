@@ -39,9 +39,9 @@ class ChangeLog:
         return self._header.next_entry - 1
 
     def note_additions(self, additions: list[tuple[int, Origin, Packed]]) -> None:
-        added, by_source, by_day = [], [], []
+        added = ((number_key(n), _ORIGIN.pack(*at) + packed.data) for n, at, packed in additions)
+        by_source, by_day = [], []
         for entry, origin, packed in additions:
-            added.append((number_key(entry), _ORIGIN.pack(*origin) + packed.data))
             by_source.append((_TWO_NUMBERS.pack(origin.source, entry), b""))
             by_day.append((_TWO_NUMBERS.pack(origin.day, entry), _TOKENS.pack(packed.tokens)))
         for table, items in (("added", added), ("by_source", by_source), ("by_day", by_day)):

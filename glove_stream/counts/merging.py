@@ -56,7 +56,7 @@ class Tally:
 
     def gains(self) -> "Gains":
         rows, mirror_keys = np.flatnonzero(self._partners), np.concatenate(self._mirror_keys)
-        partners = rows, self._partners[rows]
+        partners = np.array([rows, self._partners[rows]], np.int32)
         return Gains(self._cells, self._nonzeros, self._trainable, partners, mirror_keys)
 
 
@@ -64,7 +64,7 @@ class Gains(NamedTuple):
     cells: int
     nonzeros: int
     trainable: int
-    partners: tuple[Longs, Longs]
+    partners: Ids
     """Some rows, and what each gains."""
     mirror_keys: Longs
     """Of the mirrors that come or go."""

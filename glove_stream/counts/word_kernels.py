@@ -1,8 +1,8 @@
-"""Kernels that hash words to keys, and number the distinct keys."""
+"""Kernels that hash words to keys, number the distinct keys, and pick out spellings."""
 
 import numpy as np
 
-from glove_stream.machine.arrays import Array, Ids, Longs
+from glove_stream.machine.arrays import Array, Bytes, Ids, Longs
 from glove_stream.machine.intrinsics import prefetch, scramble
 from glove_stream.machine.jit import helper, int64, kernel
 
@@ -41,3 +41,13 @@ def number_keys(keys: Longs, slots: Longs, known: int, numbers: Ids) -> None:
             known += 1
             slots[slot], slots[slot + 1] = keys[index], known
         numbers[index] = slots[slot + 1] - 1
+
+
+@kernel
+def gather(text: Bytes, starts: Longs, stops: Longs, chosen: Bytes) -> None:
+    """Put spans of a text one after another."""
+    size = 0
+    for index in range(len(starts)):
+        for position in range(starts[index], stops[index]):
+            chosen[np.uint64(size)] = text[np.uint64(position)]
+            size += 1

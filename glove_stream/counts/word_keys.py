@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glove_stream.counts import word_kernels
-from glove_stream.machine.arrays import Array, Ids, Longs
+from glove_stream.machine.arrays import Array, Bytes, Ids, Longs
 from glove_stream.text.piece import WordList
 
 STAND_IN = "\0"
@@ -52,14 +52,39 @@ def stand_in(key: int) -> str:
     return f"{STAND_IN}{key}"
 
 
+class _Spellings:
+    """Words in UTF-8, each with a line break after it."""
+
+    def __init__(self, text: Bytes) -> None:
+        self.text, self._starts = text, _line_starts(text).astype(np.min_scalar_type(len(text)))
+
+    def at(self, places: Array) -> Bytes:
+        starts, stops = (self._starts[n].astype(np.int64) for n in (places, places + 1))
+        chosen = np.empty(np.sum(stops - starts), np.uint8)
+        word_kernels.gather(self.text, starts, stops, chosen)
+        return chosen
+
+
+def _line_starts(text: Array) -> Longs:
+    return np.append(0, np.flatnonzero(text == ord("\n")) + 1)
+
+
+def _decoded(text: Bytes) -> str:
+    return str(text.data, "utf-8", "surrogatepass")
+
+
 class KeyedWords(WordList):
-    """With their keys, which any thread or host can work out."""
+    """With their keys, which any thread or host can work out. They travel as arrays alone."""
 
     def __init__(self, words: WordList) -> None:
-        super().__init__(words.lines)
-        codes = _codes(words.lines)
-        starts = np.append(0, np.flatnonzero(codes == ord("\n")) + 1)
-        self.keys, self.starts = _hash(codes, starts[:-1], np.diff(starts) - 1), starts.astype("i4")
+        starts = _line_starts(codes := _codes(words.lines))
+        self.keys = _hash(codes, starts[:-1], np.diff(starts) - 1)
+        text = bytearray(words.lines, "utf-8", "surrogatepass")
+        self.spellings = _Spellings(np.frombuffer(text, np.uint8))
+
+    @property
+    def lines(self) -> str:
+        return _decoded(self.spellings.text)
 
 
 class Numbering:
@@ -67,10 +92,9 @@ class Numbering:
 
     def __init__(self) -> None:
         self.size = 0
-        self._lines: list[str] = []
         self._keys = [np.empty(0, np.int64)]
-        self._spans = [np.empty((3, 0), np.int32)]
-        """Where each word is spelled: in which of the lines, from where, and to where."""
+        self._spellings = _Spellings(np.empty(0, np.uint8))
+        self._later_texts: list[Bytes] = []
         self._slots = np.zeros(0, np.int64)
 
     @property
@@ -86,18 +110,16 @@ class Numbering:
         # New numbers rise by one, so a new word is first seen where the greatest so far grows.
         firsts = np.flatnonzero(np.diff(np.maximum.accumulate(np.append(self.size - 1, numbers))))
         if len(firsts):
-            line = np.full(len(firsts), len(self._lines), np.int32)
-            self._spans.append(np.array([line, words.starts[firsts], words.starts[firsts + 1] - 1]))
             self._keys.append(words.keys[firsts])
-            self._lines.append(words.lines)
+            self._later_texts.append(words.spellings.at(firsts))
             self.size += len(firsts)
         return numbers
 
     def spell(self, numbers: Array) -> list[str]:
-        if len(self._spans) > 1:
-            self._spans = [np.hstack(self._spans)]
-        spans = zip(*self._spans[0][:, numbers].tolist(), strict=True)
-        return [self._lines[line][start:stop] for line, start, stop in spans]
+        if self._later_texts:
+            self._spellings = _Spellings(np.concatenate([self._spellings.text, *self._later_texts]))
+            self._later_texts = []
+        return _decoded(self._spellings.at(numbers)).split("\n")[:-1]
 
     def _number(self, keys: Longs, known: int) -> Ids:
         numbers = np.empty(len(keys), np.int32)

@@ -1,6 +1,19 @@
-"""Giving freed memory back to the system."""
+"""When freed memory goes back to the system."""
 
 import ctypes
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse what any thread frees, since fresh pages cost more than filling them does.
+
+    Call it before threads start.
+    """
+    if tune := getattr(ctypes.CDLL(None), "mallopt", None):
+        tune(_M_TRIM_THRESHOLD, 1 << 30)
+        tune(_M_MMAP_THRESHOLD, 1 << 28)
+        tune(_M_ARENA_MAX, 1)
 
 
 def release_freed_memory() -> None:

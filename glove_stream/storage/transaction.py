@@ -70,7 +70,7 @@ class Transaction:
         self.put_many(table, [(key, value)])
 
     def put_many(self, table: str, items: Iterable[tuple[bytes, bytes | memoryview]]) -> None:
-        sealed = [(k, b"".join((v, _CHECKSUM.pack(crc32(v, crc32(k)))))) for k, v in items]
+        sealed = ((k, b"".join((v, _CHECKSUM.pack(crc32(v, crc32(k)))))) for k, v in items)
         try:
             self._raw.cursor(self._tables[table]).putmulti(sealed)
         except lmdb.Error as error:

@@ -30,8 +30,12 @@ class WordList(Sequence[str]):
     """Words kept as one string, which is far cheaper to make, hold and send than many are."""
 
     def __init__(self, lines: str) -> None:
-        self.lines = lines
+        self._lines = lines
+
+    @property
+    def lines(self) -> str:
         """Each word, and a line break after it."""
+        return self._lines
 
     @classmethod
     def of(cls, words: Iterable[str]) -> Self:

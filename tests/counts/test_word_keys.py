@@ -1,9 +1,10 @@
+import pickle
 import random
 
 import numpy as np
 
 from glove_stream.counts.probe import word_key
-from glove_stream.counts.word_keys import Numbering, hash_texts, stand_in, word_keys
+from glove_stream.counts.word_keys import KeyedWords, Numbering, hash_texts, stand_in, word_keys
 from glove_stream.text.piece import WordList
 
 
@@ -21,9 +22,16 @@ def test_like_words_collide_no_more_than_by_chance():
 
 def test_numbering_behaves_like_a_dict():
     rng, numbering, twin = random.Random(0), Numbering(), {}
+    stems = ["w", "é", "北京", "\U0001f600", "\ud800", "long" * 70]
     for size in (0, 1, 50, 3, 5000, 0, 900):
-        words = [f"w{rng.randrange(4000)}" for _ in range(size)]
+        words = [f"{rng.choice(stems)}{rng.randrange(700)}" for _ in range(size)]
         expected = [twin.setdefault(word, len(twin)) for word in words]
-        assert numbering.numbers_of(WordList.of(words)).tolist() == expected and numbering.spell(
-            np.arange(numbering.size)
-        ) == list(twin)
+        assert numbering.numbers_of(WordList.of(words)).tolist() == expected
+        known, asked = list(twin), rng.sample(range(len(twin)), len(twin))
+        assert numbering.spell(np.array(asked, int)) == [known[number] for number in asked]
+
+
+def test_keyed_words_travel_with_their_keys_and_spellings():
+    words = ["a", "北京", "\U0001f600", "x" * 300]
+    arrived = pickle.loads(pickle.dumps(KeyedWords(WordList.of(words))))
+    assert (list(arrived), arrived.keys.tolist()) == (words, word_keys(words).tolist())
