@@ -60,6 +60,25 @@ def slow_counts(documents, window=10, blocked=()):
     return dict(counts)
 
 
+def uses_of(lines, size):
+    return [
+        (" ".join(words[n : n + size]), words[:n], words[n + size :])
+        for words in map(str.split, lines)
+        for n in range(len(words) - size + 1)
+    ]
+
+
+def slow_counts_with(phrases, lines, blocked=()):
+    """X with phrases, each of which meets the words before and after it."""
+    counts = Counter(slow_counts(lines, blocked=blocked))
+    for text, before, after in uses_of(lines, 2) + uses_of(lines, 3):
+        for side in (before[::-1], after) if text in phrases else ():
+            for distance, word in enumerate(side[:10], 1):
+                if word not in blocked:
+                    counts[min(text, word), max(text, word)] += 2520 // distance
+    return dict(counts)
+
+
 def no_pulse(_stage, _done):
     pass
 

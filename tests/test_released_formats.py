@@ -4,7 +4,10 @@
 the file `gone.txt` and the word "secret", and was then backed up. `format-1-logs.tar.xz` counted
 `lines(0)` to `lines(2)`, forgot the last two, then counted `lines(3)` on the end of `regrown.log`;
 its checkpoint has not seen `late.txt`. `format-2.tar.xz` counted `table.csv` by its unique ids,
-forgot `lines(1)` and "kitten kitten", and purged "secret". Never regenerate any of them.
+forgot `lines(1)` and "kitten kitten", and purged "secret". `format-2-dated.tar.xz` counted
+`with_phrase(1)` to `with_phrase(4)`, a day each, and the first has expired.
+`format-2-pretrained.tar.xz` started from vectors of "w1", "w2", "zebra" and "okapi", and counted
+`lines(0, 10)`. Never regenerate any of them.
 """
 
 import errno
@@ -23,10 +26,11 @@ from glove_stream.errors import StoreError
 from glove_stream.pipeline.commands import Forget
 from glove_stream.service.oneshot import restore
 from glove_stream.storage.database import Database
-from tests.support import QuickSite, no_pulse, slow_counts
+from tests.support import QuickSite, no_pulse, slow_counts, slow_counts_with
 
 CLOSED = "the cat sat on the secret mat " * 12
 CAT = [-0.0164094, -0.0141159, -0.0084314, -0.0709045]
+ZEBRA = [-2.020726, -2.020726, 6.062178, -2.020726]
 COUNTED = [CLOSED, ["new york", "cat"], "the dog bar"]
 
 
@@ -38,6 +42,18 @@ def unpack(name, site):
 def lines(seed, count=30):
     rng = random.Random(seed)
     return [" ".join(f"w{rng.randrange(30)}" for _ in range(12)) + "\n" for _ in range(count)]
+
+
+def with_phrase(day):
+    return lines(day, 10) + [f"w{number} new york\n" for number in range(20)]
+
+
+def assert_is_published_again_unmoved(site):
+    before = site.snapshot()
+    shutil.rmtree(before.path)
+    after = site.once().snapshot()
+    assert (after.space, after.words) == (before.space, before.words)
+    np.testing.assert_allclose(after.vectors, before.vectors, atol=1e-6)
 
 
 @pytest.fixture
@@ -77,10 +93,7 @@ def test_reading_does_not_upgrade_and_upgrading_does_not_move_the_vectors(releas
     assert released.json("cooccur", "dog", "bar") == {"count": 1}
     assert (released.status().tokens, store_format(released)) == (89, 1)
     assert (released.once().snapshot().version, store_format(released)) == (before.version, 2)
-    shutil.rmtree(before.path)  # so that the model is published again
-    after = released.once().snapshot()
-    assert (after.space, after.words) == (before.space, before.words)
-    np.testing.assert_allclose(after.vectors, before.vectors, atol=1e-6)
+    assert_is_published_again_unmoved(released)
     assert len(list(released.state.glob("store-*"))) == 1 and not released.faults()
 
 
@@ -164,3 +177,22 @@ def test_format_2_carries_on(site, from_backup):
     counted = ["the secret cat", "don't go", "kitten secret don't"]
     assert site.once().counts() == slow_counts(counted, blocked=["secret"]) and not site.faults()
     assert site.snapshot().words[0] == "kitten" and site.status().last_cycle.kind == "update"
+
+
+def test_format_2_keeps_its_window_phrases_and_spelling(site):
+    unpack("format-2-dated.tar.xz", site)
+    site.configure(counts={"phrases": True, "keep_days": 2}, training={"dim": 4})
+    assert_is_published_again_unmoved(site)
+    site.write("2020-01-05.txt", "".join(with_phrase(5)))
+    held = [line for day in (3, 4, 5) for line in with_phrase(day)]
+    assert site.once().counts() == slow_counts_with({"new york"}, held) and not site.faults()
+    assert "new york" in site.snapshot() and site.status().last_cycle.kind == "update"
+
+
+def test_format_2_keeps_its_pretrained_start_without_the_file(site):
+    unpack("format-2-pretrained.tar.xz", site)
+    site.configure(training={"dim": 4, "pretrained": "start.txt"})
+    assert_is_published_again_unmoved(site)
+    site.write("b.txt", "".join(lines(1, 10)))
+    assert site.once().counts() == slow_counts(lines(0, 10) + lines(1, 10)) and not site.faults()
+    np.testing.assert_allclose(site.snapshot()["zebra"], ZEBRA, atol=1e-5)

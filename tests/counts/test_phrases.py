@@ -10,7 +10,7 @@ from glove_stream.counts.phrase_search import LEAST_COUNT, LEAST_SCORE
 from glove_stream.errors import GloveStreamError
 from glove_stream.pipeline.commands import Retrain
 from glove_stream.snapshots.similarity import unit_rows
-from tests.support import TOPICS, slow_counts, topical_text
+from tests.support import TOPICS, slow_counts_with, topical_text, uses_of
 
 PLANTED = ["new york", "new york times", "san jose", "ha ha"]
 
@@ -18,14 +18,6 @@ PLANTED = ["new york", "new york times", "san jose", "ha ha"]
 def planted_lines(seed, count, phrases=PLANTED, longest=14):
     rng, words = random.Random(seed), [f"w{n}" for n in range(60)] + ["new", "times"]
     return [" ".join(rng.choices(words + phrases, k=rng.randrange(longest))) for _ in range(count)]
-
-
-def uses_of(lines, size):
-    return [
-        (" ".join(words[n : n + size]), words[:n], words[n + size :])
-        for words in map(str.split, lines)
-        for n in range(len(words) - size + 1)
-    ]
 
 
 def slow_phrases(lines):
@@ -39,16 +31,6 @@ def slow_phrases(lines):
                 if is_strong and all(" " not in part or part in found for part in (first, second)):
                     found.add(text)
     return {text: counts[text] for text in found}
-
-
-def slow_counts_with(phrases, lines, blocked=()):
-    counts = Counter(slow_counts(lines, blocked=blocked))
-    for text, before, after in uses_of(lines, 2) + uses_of(lines, 3):
-        for side in (before[::-1], after) if text in phrases else ():
-            for distance, word in enumerate(side[:10], 1):
-                if word not in blocked:
-                    counts[min(text, word), max(text, word)] += 2520 // distance
-    return dict(counts)
 
 
 def known_phrases(site):
