@@ -100,6 +100,11 @@ class Benchmark:
             [self._one_round(site, files[3 * number : 3 * number + 3]) for site in sites]
             for number in range(REPEATS)
         ]
+        *medians, _ = np.median(rounds, axis=0).T
+        # By chance a write can take several times as long, and a slow one would flatter us.
+        plain = np.min(np.array(rounds)[:, :, -1])
+        self.table.note("The quickest plain write", f"{plain:.2f} s")
+        medians.append(medians[-1] - plain)
         limits = {
             "One cooccur": 1 / 3,
             "Starting the daemon": 0.2,
@@ -107,7 +112,6 @@ class Benchmark:
             "One more file": None,
             "One more file, less a plain write": 0.6,
         }
-        medians = np.median(rounds, axis=0).T
         for (measure, most), (new, old) in zip(limits.items(), medians, strict=True):
             if most:
                 self.table.ratio(measure, new, old, round(most, 3))
@@ -120,8 +124,8 @@ class Benchmark:
             ready = time.perf_counter() - start
             first = ready + self._feed(site, texts[0])
             more = [(self._feed(site, text), self._plain_write(site)) for text in texts[1:]]
-        update, plain = np.mean(more, axis=0)
-        return query, ready, first, update, update - plain
+        updates, plain_writes = zip(*more, strict=True)
+        return query, ready, first, np.mean(updates), min(plain_writes)
 
     def _feed(self, site, text):
         file = self.scratch / f"{time.time_ns()}.txt"
