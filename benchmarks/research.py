@@ -15,6 +15,7 @@ import glove_stream
 from benchmarks.parts import parser_for, run_parts
 from benchmarks.scoring import Table
 from glove_stream.snapshots import layout, writer
+from glove_stream.snapshots.word_hashes import WordHashes
 from tests.site import Site, memory_mb
 
 SWAPPED_WORDS = 20
@@ -102,6 +103,7 @@ class Research:
         identity = np.eye(101, 100, dtype=np.float32)
         files = writer.SnapshotFiles(folder)
         files.add_arrays({"context_vectors": vectors, "biases": vectors[:, :2]})
+        files.add_arrays(WordHashes().arrays(words))
         files.add_contents(writer.Contents(words, counts, vectors, identity))
         files.finish({"format": layout.SNAPSHOT_FORMAT, "version": 1, "space": ""})
 

@@ -10,8 +10,8 @@ from glove_stream.config import Config, Training
 from glove_stream.counts.word_keys import word_keys
 from glove_stream.counts.writer import CountsWriter
 from glove_stream.machine.arrays import Floats
-from glove_stream.snapshots.grams import SketchCache
 from glove_stream.snapshots.releases import Releases
+from glove_stream.snapshots.word_hashes import WordHashes
 from glove_stream.snapshots.writer import Contents
 from glove_stream.training.model import Model
 from glove_stream.training.spelling import PhraseRows, Spelling
@@ -29,6 +29,7 @@ class ContentsMaker:
         self._store, self._workers = counts.store, counts.store.workers
         self._releases = releases
         self._spelling: Spelling | None = None
+        self._buffer = np.empty(0, np.float32)
 
     @property
     def settings(self) -> Training:
@@ -50,25 +51,26 @@ class ContentsMaker:
         )
 
     def warm_up(self, model: Model) -> None:
-        self._sketches.of(self._rows.words.copy())
+        self._hashes.arrays(self._rows.words.copy())
         if self.settings.spelling:
             self._spelling_of(model)
 
     def plain(self, model: Model) -> Contents:
-        """Without spelling, and with no change to the model."""
+        """Without spelling, and with no change to the model. The next call reuses its vectors."""
         rows, is_present = self._rows, self._rows.is_present
         counts, words = rows.frequencies * is_present, rows.words.copy()
-        sums = model.means.vectors
-        word_counts = counts * ~rows.are_among(self._store.phrases.ids)
-        whitening = fit_whitening(sums, word_counts, self.settings)
-        vectors: Floats = whitening.apply(sums, self._workers)
         blank = np.flatnonzero(~is_present)
-        vectors[blank] = 0
         absent_rows = [row for row in blank.tolist() if words[row]]
         absent = np.array([absent_rows, word_keys([words[row] for row in absent_rows])], np.int64).T
         for row in absent_rows:
             words[row] = ""
-        return Contents(words, counts, vectors, whitening.inverse(), absent)
+        # What one thread must do comes first, while the others write the model's parts.
+        hashes, sums = self._hashes.arrays(words), model.means.vectors
+        word_counts = counts * ~rows.are_among(self._store.phrases.ids)
+        whitening = fit_whitening(sums, word_counts, self.settings)
+        whitening.apply(sums, vectors := self._room_for(sums), self._workers)
+        vectors[blank] = 0
+        return Contents(words, counts, vectors, whitening.inverse(), absent, hashes)
 
     def model_parts(self, model: Model) -> dict[str, Floats]:
         """Those that need no working out, so that the disk can start on them at once."""
@@ -81,7 +83,6 @@ class ContentsMaker:
 
     def finished(self, model: Model) -> Contents:
         contents, progress = self.plain(model), model.progress
-        optional = {"sketches": self._sketches.of(contents.words)}
         if strength := self.settings.spelling:
             spelling = self._spelling_of(model)
             given = self._phrase_rows(model), contents.vectors, contents.counts
@@ -89,18 +90,25 @@ class ContentsMaker:
                 spelling.refit(self._rows.words, *given)
                 progress.spelled_revision = progress.revision = uuid.uuid4().hex
             parts = spelling.mix_into(*given, strength)
-            optional |= parts if self._config.snapshots.model_parts else {}
+            if self._config.snapshots.model_parts:
+                return contents._replace(derived={**contents.derived, **parts})
         else:
             self._spelling, model.residuals = None, np.zeros((0, model.dim), np.float32)
             progress.spelled_revision = ""
-        return contents._replace(optional=optional)
+        return contents
 
     @cached_property
-    def _sketches(self) -> SketchCache:
+    def _hashes(self) -> WordHashes:
         newest = self._releases.open_newest()
         if newest and "sketches.npy" in newest.manifest["checksums"]:
-            return SketchCache(newest.words, np.load(newest.path / "sketches.npy"))
-        return SketchCache()
+            return WordHashes(newest.words, np.load(newest.path / "sketches.npy"))
+        return WordHashes()
+
+    def _room_for(self, vectors: Floats) -> Floats:
+        """Fresh pages can cost as much as whitening does, so the same ones serve each snapshot."""
+        if len(self._buffer) < vectors.size:
+            self._buffer = np.empty(vectors.size + vectors.size // 4, np.float32)
+        return self._buffer[: vectors.size].reshape(vectors.shape)
 
     def _spelling_of(self, model: Model) -> Spelling:
         if self._spelling is None or self._spelling.model is not model:

@@ -53,10 +53,14 @@ class Publisher:
             header.spelling = self.maker.settings.spelling
             self._counts.save_header()
         version = max(releases.last_version, header.last_version) + 1
-        releases.uncache_superseded()
         with releases.draft() as folder:
             files = SnapshotFiles(folder)
-            with store.workers.meanwhile(lambda: files.add_arrays(self.maker.model_parts(model))):
+
+            def start_writing() -> None:
+                releases.uncache_superseded()
+                files.add_arrays(self.maker.model_parts(model))
+
+            with store.workers.meanwhile(start_writing):
                 contents = self.maker.finished(model)
                 manifest = self._manifest(version, model, contents, training)
                 objection = self._objection(manifest, contents)

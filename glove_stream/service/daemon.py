@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _QUIET_SECONDS = 1.0
 """Catching up starts after this long without a cycle, so that it stays out of a burst's way."""
 _IDLE_WAIT_SECONDS = 0.25
-_BUSY_WAIT_SECONDS = 0.02
+_BUSY_WAIT_SECONDS = 0.01
 _HOUSEKEEPING_SECONDS = 2.0
 _MAX_RETRY_SECONDS = 30.0
 _NOT_RELOADED = (

@@ -1,8 +1,6 @@
 """The character n-grams of words, hashed. Published sketches depend on every step of this."""
 
-import operator
 from collections.abc import Sequence
-from itertools import compress, count
 
 import numpy as np
 
@@ -48,21 +46,3 @@ def sketch(words: Sequence[str]) -> Array:
 
 def code_points(text: str) -> Array:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
-
-
-class SketchCache:
-    """The sketches of a list of words that changes little from one call to the next."""
-
-    def __init__(self, words: Sequence[str] = (), sketches: Array | None = None) -> None:
-        self._words = list(words)
-        self._sketches = sketch(self._words) if sketches is None else sketches
-
-    def of(self, words: list[str]) -> Array:
-        has_only_grown = words[: len(self._words)] == self._words  # which is quick to see
-        differs = () if has_only_grown else map(operator.ne, self._words, words)
-        changed = list(compress(count(), differs))
-        kept = self._sketches[:, : len(words)]
-        self._sketches = np.hstack((kept, sketch(words[len(self._words) :])))
-        self._sketches[:, changed] = sketch([words[row] for row in changed])
-        self._words = words
-        return self._sketches

@@ -32,8 +32,8 @@ class Contents(NamedTuple):
     unwhitening: Floats
     absent: Longs = np.empty((0, 2), np.int64)
     """The row and the key of each word that keeps its row but has no vector for now."""
-    optional: Mapping[str, Array] = MappingProxyType({})
-    """Some of `layout.OPTIONAL_ARRAYS`."""
+    derived: Mapping[str, Array] = MappingProxyType({})
+    """The arrays of `WordHashes` and of the spelling, by name."""
 
 
 class SnapshotFiles:
@@ -50,7 +50,7 @@ class SnapshotFiles:
     def add_contents(self, contents: Contents, mapper: Mapper = map) -> None:
         arrays = {
             "vectors": contents.vectors,
-            **contents.optional,
+            **contents.derived,
             "unwhitening": contents.unwhitening,
             layout.ABSENT: contents.absent,
             "counts": contents.counts,
@@ -82,12 +82,9 @@ class SnapshotFiles:
     def _add_words(self, words: list[str]) -> None:
         text = "\n".join(words).encode() + b"\n"
         offsets = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
-        keys = layout.index_keys(text.split(b"\n")[:-1]) | np.arange(len(words), dtype=np.uint64)
         self._write(layout.WORDS, [text])
         self._hash(layout.WORDS, [text])
-        self.add_arrays(
-            {"word_offsets": offsets, "word_index": np.sort(keys[np.diff(offsets) > 1])}
-        )
+        self.add_arrays({"word_offsets": offsets})
 
     def _write(self, name: str, parts: list[Any]) -> None:
         with open(self._folder / name, "wb") as file:

@@ -28,6 +28,7 @@ from glove_stream.training.tile_kernels import log_count_of
 
 BIAS, VECTOR_SUM, BIAS_SUM, BLENDED_SUM = range(4)
 SCALARS = 4
+SANE_MAGNITUDE = 1e4
 LINE_FLOATS = 16
 CHUNK = 512
 PLAN_SHAPE = (6, CHUNK + 8)
@@ -282,9 +283,10 @@ def blend(
     biases: Floats,
     least: float,
     gain: float,
-) -> None:
+) -> bool:
     """Move running means towards the parameters, each row by the share of its training that is
-    new, times `gain`, and by at least `least`."""
+    new, times `gain`, and by at least `least`. Says whether the rows that moved are still sane."""
+    is_sane = True
     for index in range(len(vectors)):
         row = first_row + index
         at = (row % layout.groups * layout.group_rows + row // layout.groups) * layout.stride
@@ -296,11 +298,15 @@ def blend(
         if share == 0:
             continue
         vector, context_vector = vectors[index], context_vectors[index]
+        biases[index, 0] += share * (word[layout.width + BIAS] - biases[index, 0])
+        biases[index, 1] += share * (context[layout.width + BIAS] - biases[index, 1])
+        squares = biases[index, 0] ** 2 + biases[index, 1] ** 2
         for k in range(layout.dim):
             vector[k] += share * (word[k] + context[k] - vector[k])
             context_vector[k] += share * (context[k] - context_vector[k])
-        biases[index, 0] += share * (word[layout.width + BIAS] - biases[index, 0])
-        biases[index, 1] += share * (context[layout.width + BIAS] - biases[index, 1])
+            squares += vector[k] * vector[k] + context_vector[k] * context_vector[k]
+        is_sane &= squares < SANE_MAGNITUDE**2  # which NaN fails
+    return is_sane
 
 
 @kernel

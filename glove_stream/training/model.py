@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from glove_stream.counts.view import Position
+from glove_stream.errors import DivergedError
 from glove_stream.machine.arrays import Array, Floats
 from glove_stream.machine.intrinsics import LANES
 from glove_stream.machine.workers import Mapper, Workers
@@ -14,6 +15,7 @@ from glove_stream.training.kernels import (
     BIAS,
     BIAS_SUM,
     LINE_FLOATS,
+    SANE_MAGNITUDE,
     SCALARS,
     VECTOR_SUM,
     Layout,
@@ -22,7 +24,6 @@ from glove_stream.training.kernels import (
 _ROWS_PER_TASK = 16384
 _GROUPINGS = ((32, 1 << 12), (128, 1 << 15), (1 << 15, 1 << 16))
 """Up to so many groups, so many rows a group. A tile's cell names its rows in 16 bits."""
-_SANE_MAGNITUDE = 1e4
 
 
 class Progress(msgspec.Struct):
@@ -155,14 +156,15 @@ class Model:
         self.overwrite(rows, Means(*(np.zeros_like(array[rows]) for array in self.means)))
 
     def blend(self, workers: Workers, least: float, gain: float) -> None:
-        def blend_rows(start: int) -> None:
+        def blend_rows(start: int) -> bool:
             vectors, context_vectors, biases = (
                 array[start : start + _ROWS_PER_TASK] for array in self.means
             )
             parameters = self.words.ravel(), self.contexts.ravel(), self.layout
-            kernels.blend(*parameters, start, vectors, context_vectors, biases, least, gain)
+            return kernels.blend(*parameters, start, vectors, context_vectors, biases, least, gain)
 
-        workers.map(blend_rows, range(0, self.rows, _ROWS_PER_TASK))
+        if not all(workers.map(blend_rows, range(0, self.rows, _ROWS_PER_TASK))):
+            raise DivergedError("its parameters ran away")
 
     def fade(self, workers: Workers, share: float) -> None:
         """Keep a share of what the AdaGrad sums have gained, so that the rows learn faster."""
@@ -170,9 +172,6 @@ class Model:
             sums = side[:, self.layout.width + VECTOR_SUM : self.layout.width + BIAS_SUM + 1]
             sums += (1 - share) * (1 - sums)
         self.blend(workers, 0.0, 0.0)  # so that the next blend takes none of this for training
-
-    def is_sane(self, workers: Workers) -> bool:
-        return all(workers.map(_is_sane, self.means))
 
     def has_sane_parameters(self) -> bool:
         """For a model in the middle of training, whose means do not show it yet."""
@@ -205,7 +204,7 @@ class Model:
 
 def _is_sane(array: Floats) -> bool:
     # A NaN makes min and max NaN, and so fails both comparisons.
-    return array.min(initial=0) > -_SANE_MAGNITUDE and array.max(initial=0) < _SANE_MAGNITUDE
+    return array.min(initial=0) > -SANE_MAGNITUDE and array.max(initial=0) < SANE_MAGNITUDE
 
 
 def _round_up(number: int, multiple: int) -> int:

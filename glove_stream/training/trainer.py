@@ -16,6 +16,7 @@ from glove_stream.config import Training
 from glove_stream.counts.cells import Cells
 from glove_stream.counts.view import CountsView, Position
 from glove_stream.errors import DivergedError
+from glove_stream.machine.arrays import Array
 from glove_stream.machine.workers import Workers
 from glove_stream.training import anchoring, tiles
 from glove_stream.training.loads import LEAST_EPOCHS, Loader, most_held_cells
@@ -153,7 +154,7 @@ class Trainer:
             effort = self._train_slice(model, counts, SLICE_CELLS)[0]
         anchoring.return_unused(model, counts.anchors)
         model.erase(counts.purged_rows)
-        if not ((effort.is_plausible or is_held) and model.is_sane(self._workers)):
+        if not (effort.is_plausible or is_held):
             raise DivergedError(f"cost {effort.cost:.3g}")
 
     def _train_on_everything(
@@ -203,11 +204,17 @@ class Trainer:
     ) -> Effort:
         """Shuffle fresh cells together with an even sample, in loads that fit in memory."""
         load: list[Portion] = []
+        unmarked: list[Array] = []
         effort, size, replayed, replay = Effort(), 0, 0.0, self._settings.replay
         most = most_held_cells(self._settings)
 
+        def mark_as_seen() -> None:
+            while unmarked:
+                self.seen.add(unmarked.pop())
+
         def train_load() -> Effort:
-            sample = loader.next_sample(replayed)[0] if replayed >= 1 else []
+            with self._workers.meanwhile(mark_as_seen):
+                sample = loader.next_sample(replayed)[0] if replayed >= 1 else []
             share = (size + replayed) / max(1, counts.trainable)
             return self._pass(model, counts, loader.arrange(load + sample), share)
 
@@ -220,7 +227,7 @@ class Trainer:
                 if load and size + len(pairs) + replayed + extra > most:
                     effort, load, size, replayed = effort.plus(train_load()), [], 0, 0.0
                 if number < step:
-                    self.seen.add(pairs)
+                    unmarked.append(pairs)
                 load.append(pairs.view)
                 size, replayed = size + len(pairs), replayed + extra
         return effort.plus(train_load())

@@ -3,6 +3,7 @@ import pytest
 
 from glove_stream.config import Training
 from glove_stream.counts.cells import Cells, pair_keys
+from glove_stream.errors import DivergedError
 from glove_stream.machine.workers import Workers
 from glove_stream.training import kernels, tile_kernels, tiles
 from glove_stream.training.kernels import BIAS, BIAS_SUM, VECTOR_SUM
@@ -182,6 +183,16 @@ def test_the_running_mean_moves_each_row_by_its_share_of_new_training():
     shares = np.minimum(1, 6 * fresh / (9 + fresh))
     np.testing.assert_allclose(model.means.vectors, old + shares[:, None], atol=1e-5)
     assert (model.means.vectors[0] == old[0]).all()
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -1e5])
+@pytest.mark.parametrize("side", ["words", "contexts"])
+@pytest.mark.parametrize("is_bias", [False, True])
+def test_a_value_that_has_run_away_is_refused(value, side, is_bias):
+    model = random_model(5, np.random.default_rng(0))
+    getattr(model, side)[model.slots(7), model.layout.width + BIAS if is_bias else 4] = value
+    with pytest.raises(DivergedError):
+        model.blend(Workers(1), least=1.0, gain=0.0)
 
 
 def test_phrases_learn_from_words_and_leave_them_as_they_are():
