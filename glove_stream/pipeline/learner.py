@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 # A checkpoint is twice a snapshot, and a crash costs only the training since the last one.
 _LEAST_UNSAVED_SECONDS = 10.0
 _TRAINING_PER_SAVING = 20
+_FLOATS_SAVED_A_SECOND = 1e8  # at best; no save may have been timed at the present size
 _MOST_UNSAVED_STEPS = 100
 _PETTY_TOKENS = 1 << 16
 
@@ -72,7 +73,9 @@ class Learner:
 
     @property
     def is_checkpoint_overdue(self) -> bool:
-        seconds = max(_LEAST_UNSAVED_SECONDS, _TRAINING_PER_SAVING * self._saving_seconds)
+        floats = self.model.rows * Model.row_floats(self.model.dim) if self.model else 0
+        saving = max(self._saving_seconds, floats / _FLOATS_SAVED_A_SECOND)
+        seconds = max(_LEAST_UNSAVED_SECONDS, _TRAINING_PER_SAVING * saving)
         now, then = self._seen, self._saved_seen
         # The store keeps subtracted text until a checkpoint has been trained on it.
         subtracted = (now.token_churn - then.token_churn - now.tokens + then.tokens) // 2

@@ -66,6 +66,15 @@ def test_long_training_is_saved_on_the_way(site, monkeypatch):
     assert progress_of(site).epochs_done == steps.count(Step.EPOCH) > 1
 
 
+def test_a_save_that_looks_costly_waits_for_more_training(site, monkeypatch):
+    monkeypatch.setattr(learner, "_LEAST_UNSAVED_SECONDS", 1e-9)
+    monkeypatch.setattr(learner, "_FLOATS_SAVED_A_SECOND", 1)
+    site.write("a.txt", topical_text(0))
+    with site.count_only().pipeline() as pipeline:
+        steps = [pipeline.step(FINAL) for _ in range(8)]
+    assert steps.count(Step.EPOCH) > 1 and not (site.state / "checkpoint").exists()
+
+
 def test_a_stop_keeps_the_catching_up_that_was_done(site):
     site.configure(training={"memory_mb": 1, "epochs": 8})
     for name, lines in (("a", 3000), ("b", 1500)):
