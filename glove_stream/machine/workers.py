@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -104,11 +105,15 @@ class Workers:
     def map_ahead(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """`start` the next few tasks while the caller uses each result."""
         started: deque[Callable[[], Result]] = deque()
-        for task in tasks:
-            started.append(self.start(work, task))
-            if len(started) > 2 * self.size:
-                yield started.popleft()()
-        while started:
+        starts = (self.start(work, task) for task in tasks)
+        while True:
+            try:
+                started.extend(islice(starts, 2 * self.size + 1 - len(started)))
+            except Exception:  # it comes in its turn, however many threads there are
+                yield from (result() for result in started)
+                raise
+            if not started:
+                return
             yield started.popleft()()
 
     def close(self) -> None:

@@ -67,8 +67,9 @@ class JsonLinesReader(_JsonReader):
         days, values = self._keep_dated(found), [[""]] * len(lines)
         for line, each in zip(found.lines, found.values, strict=True):
             values[line] = list(each)
-        (parsed,) = self._tokenize(Records([*range(len(lines))], [*values], found.problems), days)
-        return parsed
+        every_line = Records([*range(len(lines))], [*values], found.problems)
+        (split,) = self._splits_of_kept(every_line, days)
+        return split()
 
     def _records(self, lines: list[str], first_line: int) -> Records:
         records = Records()

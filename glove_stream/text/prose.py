@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from glove_stream.text import markup
 from glove_stream.text.cursor import Cursor
@@ -19,11 +20,12 @@ class ProseReader(Reader):
     def __init__(
         self, splitter: Splitter, *, is_html: bool = False, is_wrapped: bool = False
     ) -> None:
+        super().__init__(splitter.map)
         self._splitter, self._is_html, self._is_wrapped = splitter, is_html, is_wrapped
 
     def stretches(self, chunks: Iterable[str], cursor: Cursor, claim: Claim) -> Iterator[Stretch]:
-        spans = settled_spans(chunks, cursor, self._settled_length, self._bounded)
-        yield from self._splitter.map(lambda s: (self._split(s[0], s[1].line), s[2]), spans)
+        for text, start, end in settled_spans(chunks, cursor, self._settled_length, self._bounded):
+            yield partial(self._split, text, start.line), end
 
     def split_whole(self, text: str) -> Parsed | None:
         return None if self._is_html or self._is_wrapped else self._split(text, 0)

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from glove_stream.machine.arrays import Ids
+from glove_stream.machine.workers import Mapper
 from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.piece import BREAK, Origin, Piece
 from glove_stream.text.splitter import Parsed
@@ -15,8 +16,11 @@ from glove_stream.text.splitter import Parsed
 Claim = Callable[[list[str]], list[bool]]
 """Given the keys of some records, says of each whether this is its first sight."""
 
-Stretch = tuple[Parsed, Cursor | None]
-"""Tokens, and where to resume after them. With no cursor, a later reading gives them again."""
+Split = Callable[[], Parsed]
+"""Tokenizes a bounded amount of text, in any thread."""
+
+Stretch = tuple[Split, Cursor | None]
+"""Some text, and where to resume after it. With no cursor, a later reading gives it again."""
 
 
 class Part(NamedTuple):
@@ -31,12 +35,16 @@ def claim_all(keys: list[str]) -> list[bool]:
 
 
 class Reader(ABC):
+    def __init__(self, mapper: Mapper) -> None:
+        self._map = mapper
+
     def read(
         self, chunks: Iterable[str], cursor: Cursor, origin: Origin, claim: Claim = claim_all
     ) -> Iterator[Part]:
         """`chunks` is the text from the cursor's offset on."""
         in_document, begun_day = cursor.in_document, cursor.day
-        for parsed, resume in self.stretches(chunks, cursor, claim):
+        stretches = self.stretches(chunks, cursor, claim)
+        for parsed, resume in self._map(lambda each: (each[0](), each[1]), stretches):
             pieces, days = [], parsed.days or (begun_day or origin.day, origin.day)
             for tokens, day in _cut_by_day(parsed.scanned.tokens, days):
                 words, dated = parsed.scanned.words, Origin(origin.source, day)
@@ -51,7 +59,7 @@ class Reader(ABC):
 
     @abstractmethod
     def stretches(self, chunks: Iterable[str], cursor: Cursor, claim: Claim) -> Iterator[Stretch]:
-        """Each of bounded size."""
+        """In their order."""
 
     def split_whole(self, text: str) -> Parsed | None:
         """Small files, joined, with one BREAK for each line. None if they cannot be read so."""

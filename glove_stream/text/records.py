@@ -4,7 +4,9 @@ from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate, chain, compress, groupby, pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from glove_stream.config import Input
@@ -14,7 +16,7 @@ from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.dates import read_day
 from glove_stream.text.markup import strip_markup
 from glove_stream.text.prose import ProseReader
-from glove_stream.text.reader import Claim, Reader, Stretch, claim_all
+from glove_stream.text.reader import Claim, Reader, Split, Stretch, claim_all
 from glove_stream.text.splitter import NOTHING, TOO_MANY, Parsed, Splitter
 from glove_stream.text.values import Document, as_document, as_token, is_gap
 
@@ -59,6 +61,8 @@ class Block(NamedTuple):
 
 class RecordReader(Reader):
     def __init__(self, splitter: Splitter, recipe: Input) -> None:
+        # A claim is written to the batch, so those records must not be read before their turn.
+        super().__init__(map if recipe.unique_by else splitter.map)
         self.splitter, self.recipe = splitter, recipe
         self.fields = recipe.fields or (recipe.json_field,)
         others = filter(None, [recipe.date_field, recipe.group_by])
@@ -73,7 +77,8 @@ class RecordReader(Reader):
         # The last group may go on in the next block, so it is held back, with the way to it.
         held, held_at = Records(), cursor
         for records, start, end in self.blocks(chunks, cursor):
-            records = records.split(cursor.from_line)[1]
+            if start.line < cursor.from_line:
+                records = records.split(cursor.from_line)[1]
             if self.recipe.group_by and end:
                 first_line = records.lines[0] if records.lines else end.line
                 records, held = self._without_last_group(held + records, end.line)
@@ -81,16 +86,16 @@ class RecordReader(Reader):
                     line = held.lines[0] if held.lines else end.line
                     held_at = Cursor(start.offset, start.line, from_line=line)
                 end = held_at
-            else:
+            elif self.recipe.group_by:
                 records, held = held + records, Records()
-            for parsed, following in pairwise(chain(self.parse(records, claim), [None])):
-                assert parsed is not None
-                yield parsed, None if following else end
+            for split, following in pairwise(chain(self._splits(records, claim), [None])):
+                assert split is not None
+                yield split, None if following else end
         if held.lines or held.problems:
-            yield from ((parsed, None) for parsed in self.parse(held, claim))
+            yield from ((split, None) for split in self._splits(held, claim))
 
-    def parse(self, records: Records, claim: Claim) -> Iterator[Parsed]:
-        """At least one part. Each record or group gives one BREAK, unless it is skipped."""
+    def _splits(self, records: Records, claim: Claim) -> Iterator[Split]:
+        """At least one. Each record or group gives one BREAK, unless it is skipped."""
         days = self._keep_dated(records)
         if self.recipe.group_by:
             self._skip_blank(records, slice(-1, None), "input.group_by")
@@ -98,16 +103,16 @@ class RecordReader(Reader):
             keys = slice(len(self.fields), len(self.fields) + len(self.recipe.unique_by))
             self._skip_blank(records, keys, "input.unique_by")
             records.keep(claim(["\x1f".join(map(_text, each[keys])) for each in records.values]))
-        return self._tokenize(records, days)
+        return self._splits_of_kept(records, days)
 
-    def _tokenize(self, records: Records, days: dict[int, int]) -> Iterator[Parsed]:
+    def _splits_of_kept(self, records: Records, days: dict[int, int]) -> Iterator[Split]:
         documents, lines = self._documents(records), records.lines
         if self.recipe.group_by:
             documents, lines = _grouped(documents, records)
         problems = sorted((line, printable(reason)) for line, reason in records.problems)
-        for parsed, own_lines in self._split(documents, lines):
+        for split, own_lines in self._cut(documents, lines):
             own_days = [days.get(line, 0) for line in own_lines] if days else ()
-            yield parsed._replace(problems=sorted(problems + parsed.problems), days=own_days)
+            yield partial(_split_with, split, problems, own_days)
             problems = []
 
     def _keep_dated(self, records: Records) -> dict[int, int]:
@@ -154,7 +159,7 @@ class RecordReader(Reader):
         count = len(self.fields)
         if not self.recipe.html and not self.recipe.group_by:
             try:
-                return [" ".join(values[:count]) for values in records.values]
+                return list(map(" ".join, map(itemgetter(slice(count)), records.values)))
             except TypeError:
                 pass  # not all are strings
         documents: list[Document] = []
@@ -178,13 +183,14 @@ class RecordReader(Reader):
         tokenize = self.splitter.tokenizer.tokenize
         return [t for part in parts for t in (tokenize(part) if isinstance(part, str) else part)]
 
-    def _split(
+    def _cut(
         self, documents: list[Document], lines: list[int]
-    ) -> Iterator[tuple[Parsed, list[int]]]:
+    ) -> Iterator[tuple[Split, list[int]]]:
         """Parts of bounded size, each with the lines of its documents."""
-        sizes = list(map(size_of, documents))
+        split_documents = self.splitter.split_documents
+        sizes = list(map(size_of if list in set(map(type, documents)) else len, documents))
         if sum(sizes) <= 2 * _CHARS_AT_ONCE:
-            yield self.splitter.split_documents(documents, lines), lines
+            yield partial(split_documents, documents, lines), lines
             return
         shares = [total // _CHARS_AT_ONCE for total in accumulate(sizes)]
         for (_, is_long), group in groupby(
@@ -193,25 +199,30 @@ class RecordReader(Reader):
             first, *others = group
             some = slice(first, first + 1 + len(others))
             if is_long:
-                for parsed in self._split_long(documents[first], lines[first]):
-                    yield parsed, lines[some]
+                for split in self._cut_long(documents[first], lines[first]):
+                    yield split, lines[some]
             else:
-                yield self.splitter.split_documents(documents[some], lines[some]), lines[some]
+                yield partial(split_documents, documents[some], lines[some]), lines[some]
 
-    def _split_long(self, document: Document, line: int) -> Iterator[Parsed]:
+    def _cut_long(self, document: Document, line: int) -> Iterator[Split]:
         if self.splitter.is_flat:
-            yield Parsed(NOTHING, [(line, TOO_MANY)])
+            yield partial(Parsed, NOTHING, [(line, TOO_MANY)])
         elif isinstance(document, str):
             starts = range(0, len(document), _CHARS_AT_ONCE)
             slices = (document[n : n + _CHARS_AT_ONCE].replace("\n", " ") for n in starts)
             prose = ProseReader(self.splitter)
-            for parsed, _ in prose.stretches(chain(slices, "\n"), Cursor(line=line), claim_all):
-                yield parsed
+            for split, _ in prose.stretches(chain(slices, "\n"), Cursor(line=line), claim_all):
+                yield split
         else:
             step = _CHARS_AT_ONCE // _CHARS_A_READY_TOKEN
             for start in range(0, len(document), step):
-                yield self.splitter.split_ready(document[start : start + step], line)
-            yield self.splitter.split_lines("\n", line)
+                yield partial(self.splitter.split_ready, document[start : start + step], line)
+            yield partial(self.splitter.split_lines, "\n", line)
+
+
+def _split_with(split: Split, problems: list[Problem], days: Sequence[int]) -> Parsed:
+    parsed = split()
+    return parsed._replace(problems=sorted(problems + parsed.problems), days=days)
 
 
 def size_of(document: Document) -> int:

@@ -2,14 +2,17 @@
 
 import csv
 import io
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from functools import partial
+from itertools import accumulate, chain, compress, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from glove_stream.config import Input
 from glove_stream.errors import UnreadableInputError
-from glove_stream.text.cursor import Cursor
+from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
 from glove_stream.text.records import MAX_RECORD_CHARS, Block, RecordReader, Records
 from glove_stream.text.splitter import Splitter
@@ -17,13 +20,20 @@ from glove_stream.text.splitter import Splitter
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _ROWS_TO_SEARCH = 30
+_FIELD_LIMIT_LOCK = threading.Lock()
 
-Row = tuple[int, list[str]]
-"""The number of its last line, and its cells."""
+
+class _Rows(NamedTuple):
+    cells: list[list[str]]
+    lines: list[int]
+    """On which each begins."""
+    next_line: int
+    open_lines: int
+    """How many more follow in a row whose quote is open."""
 
 
 class _Header(NamedTuple):
-    last_line: int
+    line: int
     separator: str
     cells: list[str]
 
@@ -35,62 +45,70 @@ class TableReader(RecordReader):
         self._places = [find_column(self._header.cells, name) for name in self.columns]
 
     def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
-        text, start = "", Cursor(cursor.offset, cursor.line)
+        text, start, separator = "", Cursor(cursor.offset, cursor.line), self._header.separator
         for chunk in chunks:
             text += chunk
-            rows, used = _whole_rows(text[: text.rfind("\n") + 1], self._header.separator)
-            if rows:
-                end = Cursor(start.offset + used, start.line + rows[-1][0])
-                yield Block(self._records(rows, start.line, BAD_BYTE in text), start, end)
-                text, start = text[used:], end
+            rows = _whole_rows(text[: text.rfind("\n") + 1], separator, start.line)
+            if rows.cells:
+                rest = "\n".join(text.rsplit("\n", rows.open_lines + 1)[1:])
+                end = Cursor(start.offset + len(text) - len(rest), rows.next_line)
+                yield Block(self._records(rows, BAD_BYTE in text), start, end)
+                text, start = rest, end
             if len(text) > MAX_RECORD_CHARS:
                 raise UnreadableInputError(
                     f"the row at line {start.line} is longer than {MAX_RECORD_CHARS} characters; "
                     "is a quote never closed?"
                 )
         if text:
-            rows, _ = _whole_rows(text + "\n", self._header.separator)
-            records = self._records(rows, start.line, BAD_BYTE in text)
-            if not rows:
+            rows = _whole_rows(text + "\n", separator, start.line)
+            records = self._records(rows, BAD_BYTE in text)
+            if not rows.cells:
                 reason = "a quote is never closed, so the rest of the file is not read"
                 records.problems.append((start.line, reason))
             yield Block(records, start, None)
 
-    def _records(self, rows: list[Row], first_line: int, has_bad_bytes: bool) -> Records:
-        records, header, places = Records(), self._header, self._places
-        width, line = len(header.cells), first_line
-        for last_line, cells in rows:
-            if line <= header.last_line or cells == header.cells:  # files may have been joined
-                pass
-            elif has_bad_bytes and BAD_BYTE in "".join(cells):
-                records.problems.append((line, UNDECODABLE))
-            elif len(cells) > width and "".join(cells[width:]).strip():
-                reason = f"the row has {len(cells)} cells and the header {width}; check its quotes"
-                records.problems.append((line, reason))
-            else:
-                if len(cells) < width:
-                    cells += [""] * width
-                records.lines.append(line)
-                records.values.append([cells[place] for place in places])
-            line = first_line + last_line
-        return records
+    def _records(self, rows: _Rows, has_bad_bytes: bool) -> Records:
+        header, lines, kept, problems = self._header, rows.lines, rows.cells, list[Problem]()
+        is_even = set(map(len, kept)) == {len(header.cells)}
+        # Most blocks hold only good rows, and a look at each would cost as much as parsing it.
+        if not is_even or has_bad_bytes or lines[0] <= header.line or header.cells in kept:
+            is_record = list(map(partial(self._mend, problems), lines, kept))
+            lines, kept = list(compress(lines, is_record)), list(compress(kept, is_record))
+        columns = (map(itemgetter(place), kept) for place in self._places)
+        return Records(lines, list(zip(*columns, strict=True)), problems)
+
+    def _mend(self, problems: list[Problem], line: int, cells: list[str]) -> bool:
+        """Fill up a short row. Says whether the row is a record, and notes why if it is bad."""
+        width = len(self._header.cells)
+        if line <= self._header.line or cells == self._header.cells:  # files may be joined
+            return False
+        if BAD_BYTE in "".join(cells):
+            problems.append((line, UNDECODABLE))
+            return False
+        if "".join(cells[width:]).strip():
+            reason = f"the row has {len(cells)} cells and the header {width}; check its quotes"
+            problems.append((line, reason))
+            return False
+        cells += [""] * (width - len(cells))
+        return True
 
     def _find_header(self, head: str) -> _Header:
         """The first row that names every column we need, under any separator."""
         found, widest = [], ["nothing"]
         for separator in _SEPARATORS:
-            for last_line, cells in _whole_rows(head + "\n", separator, _ROWS_TO_SEARCH)[0]:
+            rows = _whole_rows(head + "\n", separator, 1, _ROWS_TO_SEARCH)
+            for line, cells in zip(rows.lines, rows.cells, strict=True):
                 widest = cells if len(cells) > len(widest) or widest == ["nothing"] else widest
                 with suppress(KeyError):
                     for name in self.columns:
                         find_column(cells, name)
-                    found.append(_Header(last_line, separator, cells))
+                    found.append(_Header(line, separator, cells))
         if not found:
             raise UnreadableInputError(no_such_columns(self, widest))
         # A title may be just the name of a column. The header is then the fuller row after it.
-        first = min(header.last_line for header in found)
-        full = [h for h in found if h.last_line <= first + 3 and sum(map(bool, h.cells)) > 1]
-        header = min(full or found, key=lambda h: (h.last_line, -len(h.cells)))
+        first = min(header.line for header in found)
+        full = [h for h in found if h.line <= first + 3 and sum(map(bool, h.cells)) > 1]
+        header = min(full or found, key=lambda h: (h.line, -len(h.cells)))
         # With one column there is no telling the separator, and no need to.
         return header if len(header.cells) > 1 else header._replace(separator=_NO_SEPARATOR)
 
@@ -113,15 +131,22 @@ def no_such_columns(reader: RecordReader, present: Sequence[str]) -> str:
     return f"it has no column {wanted} ({keys}); its columns seem to be: {has}"
 
 
-def _whole_rows(text: str, separator: str, most: int | None = None) -> tuple[list[Row], int]:
-    """The rows of some whole lines, short of one whose quote is open, and their length."""
-    lines = io.StringIO(text, "\n").readlines()
-    reader = csv.reader(chain(lines, ["end"]), delimiter=separator, skipinitialspace=True)
-    limit = csv.field_size_limit(2 * MAX_RECORD_CHARS)
-    try:
-        rows = [(reader.line_num, cells) for cells in islice(reader, most)]
-    finally:
-        csv.field_size_limit(limit)  # it is the whole process's
-    if rows[-1][0] > len(lines):
-        del rows[-1]  # "end", by itself or at the end of an open quote
-    return rows, len(text) - sum(map(len, lines[rows[-1][0] if rows else 0 :]))
+def _whole_rows(text: str, separator: str, first_line: int, most: int | None = None) -> _Rows:
+    """The rows of some whole lines, short of one whose quote is open."""
+    lines = chain(io.StringIO(text, "\n"), ["end"])
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    with _FIELD_LIMIT_LOCK:  # the limit is the whole process's
+        limit = csv.field_size_limit(2 * MAX_RECORD_CHARS)
+        try:
+            rows = list(islice(reader, most))
+        finally:
+            csv.field_size_limit(limit)
+    heights = [1] * len(rows)
+    if reader.line_num > len(rows):
+        heights = [1 + "".join(cells).count("\n") for cells in rows]
+    open_lines = 0
+    if next(lines, None) is None:  # the last row is "end", by itself or after an open quote
+        del rows[-1]
+        open_lines = heights.pop() - 1
+    *starts, next_line = accumulate(heights, initial=first_line)
+    return _Rows(rows, starts, next_line, open_lines)

@@ -42,6 +42,14 @@ def test_an_error_reaches_the_caller_and_no_task_outlives_the_call(size):
             workers.start(work, 4)()
 
 
+@pytest.mark.parametrize("size", [1, 3])
+def test_results_ahead_come_out_before_an_error_in_making_a_later_task(size):
+    results = []
+    with closing(Workers(size)) as workers, pytest.raises(ZeroDivisionError):
+        results.extend(workers.map_ahead(abs, (60 // n for n in range(-5, 5))))
+    assert results == [12, 15, 20, 30, 60]
+
+
 @pytest.mark.parametrize("size", [1, 2])
 def test_a_call_beside_a_block_ends_with_it_and_the_error_of_either_comes_out(size):
     begun, ended = [], []

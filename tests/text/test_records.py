@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from glove_stream.text import decoding
 from glove_stream.text import records as record_reading
 from tests.support import random_lines, slow_counts
 
@@ -83,6 +84,21 @@ def test_bad_rows_are_reported_by_line(site):
     skipped = site.once().status().skipped
     assert [each.line for each in skipped] == [4, 6] and "never closed" in skipped[1].reason
     assert site.counts() == slow_counts(["two lines"]) and csv.field_size_limit() == 131072
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_odd_rows_among_many_good_ones_are_found_in_any_block(site, monkeypatch, threads):
+    monkeypatch.setattr(decoding, "CHUNK_BYTES", 97)
+    site.configure(training={"threads": threads})
+    odd = {40: b"id,text\n", 80: b"1,too,many\n", 120: b"1,caf\xe9\n", 160: b"1\n", 200: b"\n"}
+    content, texts, bad_lines = b"id,text\n", [], []
+    for number in range(240):
+        bad_lines += [content.count(b"\n") + 1] * (number in (80, 120))
+        texts.append(f"w{number % 7}" + ("\n\n" if number % 25 == 0 else " ") + f"w{number % 11}")
+        content += odd.get(number, b"") + f'{number},"{texts[-1]}"\n'.encode()
+    site.write("a.csv", content)
+    assert [each.line for each in site.once().status().skipped] == bad_lines
+    assert site.counts() == slow_counts([text.split() for text in texts])
 
 
 def invoice_lines(seed, invoices=60):
