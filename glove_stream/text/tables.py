@@ -5,8 +5,7 @@ import io
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
-from itertools import accumulate, chain, compress, islice
+from itertools import accumulate, chain, islice
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -68,29 +67,31 @@ class TableReader(RecordReader):
             yield Block(records, start, None)
 
     def _records(self, rows: _Rows, has_bad_bytes: bool) -> Records:
-        header, lines, kept, problems = self._header, rows.lines, rows.cells, list[Problem]()
-        is_even = set(map(len, kept)) == {len(header.cells)}
+        header, records = self._header, Records(rows.lines, [*rows.cells])
+        is_plain = not has_bad_bytes and set(map(len, rows.cells)) == {len(header.cells)}
         # Most blocks hold only good rows, and a look at each would cost as much as parsing it.
-        if not is_even or has_bad_bytes or lines[0] <= header.line or header.cells in kept:
-            is_record = list(map(partial(self._mend, problems), lines, kept))
-            lines, kept = list(compress(lines, is_record)), list(compress(kept, is_record))
-        columns = (map(itemgetter(place), kept) for place in self._places)
-        return Records(lines, list(zip(*columns, strict=True)), problems)
+        if not is_plain or rows.lines[0] <= header.line or header.cells in rows.cells:
+            records.keep(list(self._mend(rows, has_bad_bytes, records.problems)))
+        columns = (map(itemgetter(place), records.values) for place in self._places)
+        records.values = list(zip(*columns, strict=True))
+        return records
 
-    def _mend(self, problems: list[Problem], line: int, cells: list[str]) -> bool:
-        """Fill up a short row. Says whether the row is a record, and notes why if it is bad."""
-        width = len(self._header.cells)
-        if line <= self._header.line or cells == self._header.cells:  # files may be joined
-            return False
-        if BAD_BYTE in "".join(cells):
-            problems.append((line, UNDECODABLE))
-            return False
-        if "".join(cells[width:]).strip():
-            reason = f"the row has {len(cells)} cells and the header {width}; check its quotes"
-            problems.append((line, reason))
-            return False
-        cells += [""] * (width - len(cells))
-        return True
+    def _mend(self, rows: _Rows, has_bad_bytes: bool, problems: list[Problem]) -> Iterator[bool]:
+        """Fill up short rows. Says of each row whether it is a record, and notes why if bad."""
+        header, width = self._header, len(self._header.cells)
+        for line, cells in zip(rows.lines, rows.cells, strict=True):
+            if line <= header.line or cells == header.cells:  # files may have been joined
+                yield False
+            elif has_bad_bytes and BAD_BYTE in "".join(cells):
+                problems.append((line, UNDECODABLE))
+                yield False
+            elif len(cells) > width and "".join(cells[width:]).strip():
+                reason = f"the row has {len(cells)} cells and the header {width}; check its quotes"
+                problems.append((line, reason))
+                yield False
+            else:
+                cells += [""] * (width - len(cells))
+                yield True
 
     def _find_header(self, head: str) -> _Header:
         """The first row that names every column we need, under any separator."""
