@@ -7,10 +7,11 @@ from itertools import chain
 from typing import Any
 
 from glove_stream.errors import UnreadableInputError
+from glove_stream.text.blocks import Block, Records
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
 from glove_stream.text.reader import settled_spans
-from glove_stream.text.records import MAX_RECORD_CHARS, Block, RecordReader, Records
+from glove_stream.text.records import MAX_RECORD_CHARS, RecordReader
 from glove_stream.text.splitter import Parsed
 
 MAX_NESTING = 100
@@ -29,8 +30,7 @@ class _JsonReader(RecordReader):
                 raise ValueError(UNDECODABLE)
             if source.count("{") + source.count("[") > MAX_NESTING and _is_too_deep(record):
                 raise ValueError(_TOO_DEEP)
-            records.values.append(self._values(record))
-            records.lines.append(line)
+            records.append(line, self._values(record))
         except ValueError as error:
             records.problems.append((line, str(error)))
 
@@ -64,15 +64,15 @@ class JsonLinesReader(_JsonReader):
             return None
         lines = text.split("\n")[:-1]
         found = self._records(lines, 0)
-        days, values = self._keep_dated(found), [[""]] * len(lines)
-        for line, each in zip(found.lines, found.values, strict=True):
-            values[line] = list(each)
-        every_line = Records([*range(len(lines))], [*values], found.problems)
+        days, numbers = self._keep_dated(found), list(range(len(lines)))
+        by_line = (dict(zip(found.lines, column, strict=True)) for column in found.columns)
+        columns = [[values.get(line, "") for line in numbers] for values in by_line]
+        every_line = Records(numbers, columns, found.problems)
         (split,) = self._splits_of_kept(every_line, days)
         return split()
 
     def _records(self, lines: list[str], first_line: int) -> Records:
-        records = Records()
+        records = Records.empty(len(self.columns))
         for number, line in enumerate(lines, first_line):
             try:
                 if len(line) > MAX_RECORD_CHARS:
@@ -96,7 +96,7 @@ class JsonArrayReader(_JsonReader):
         text, start = "", Cursor(cursor.offset, cursor.line)
         for chunk in chain(chunks, [None]):
             text += chunk or ""
-            records, number, done, fault = Records(), start.line, 0, None
+            records, number, done, fault = Records.empty(len(self.columns)), start.line, 0, None
             position = 0 if start.offset else _end_of(_ARRAY_START, text, 0)
             while (position := _end_of(_BETWEEN_RECORDS, text, position)) < len(text):
                 try:

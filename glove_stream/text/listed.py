@@ -6,8 +6,9 @@ from typing import Any
 import msgspec
 
 from glove_stream.config import Input
+from glove_stream.text.blocks import Block, Records
 from glove_stream.text.cursor import Cursor
-from glove_stream.text.records import Block, RecordReader, Records, size_of
+from glove_stream.text.records import RecordReader, size_of
 from glove_stream.text.splitter import Splitter
 from glove_stream.text.values import as_document
 
@@ -24,16 +25,15 @@ class ListReader(RecordReader):
         self._given = documents
 
     def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
-        records, size = Records(), 0
+        records, size = Records.empty(1), 0
         for number, value in enumerate(self._given, 1):
             try:
                 document = as_document(value)
             except TypeError as error:
                 raise TypeError(f"document {number - 1}: {error}") from None
-            records.lines.append(number)
-            records.values.append((document,))
+            records.append(number, [document])
             size += size_of(document) + _DOCUMENT_OVERHEAD
             if size >= _CHARS_AT_ONCE:
                 yield Block(records, cursor, Cursor(line=number + 1))
-                records, size = Records(), 0
+                records, size = Records.empty(1), 0
         yield Block(records, cursor, cursor)

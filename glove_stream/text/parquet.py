@@ -5,9 +5,10 @@ from typing import Any
 
 from glove_stream.config import Input
 from glove_stream.errors import GloveStreamError, UnreadableInputError, import_extra
+from glove_stream.text.blocks import Block, Records
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.decoding import TextFile
-from glove_stream.text.records import Block, RecordReader, Records
+from glove_stream.text.records import RecordReader
 from glove_stream.text.splitter import Splitter
 from glove_stream.text.tables import find_column, no_such_columns
 
@@ -46,8 +47,7 @@ class ParquetReader(RecordReader):
             size = max(1, min(_MOST_ROWS_AT_ONCE, size))
             for batch in table.iter_batches(size, [number], columns, use_threads=False):
                 start, row = Cursor(line=row), row + batch.num_rows
-                values = zip(*(_values(batch, path) for path in paths), strict=True)
-                records = Records(list(range(start.line, row)), list(values))
+                records = Records(list(range(start.line, row)), [_values(batch, p) for p in paths])
                 self._file.check_unchanged()
                 if row > first_row:
                     yield Block(records.split(first_row)[1], start, Cursor(line=row))

@@ -1,17 +1,15 @@
 """Records to documents: what tables, JSON and lists from Python have in common."""
 
 from abc import abstractmethod
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate, chain, compress, groupby, pairwise
-from operator import itemgetter
-from typing import Any, NamedTuple
+from itertools import accumulate, chain, groupby, pairwise
+from typing import Any
 
 from glove_stream.config import Input
 from glove_stream.display import printable
 from glove_stream.errors import UnreadableInputError
+from glove_stream.text.blocks import Block, Records
 from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.dates import read_day
 from glove_stream.text.markup import strip_markup
@@ -26,39 +24,6 @@ _CHARS_AT_ONCE = 1 << 20
 _CHARS_A_READY_TOKEN = 16
 
 
-@dataclass
-class Records:
-    lines: list[int] = field(default_factory=list)
-    """Rising. In a format without lines, these are the records' numbers."""
-    values: list[Sequence[Any]] = field(default_factory=list)
-    """For each, the values of `RecordReader.columns`."""
-    problems: list[Problem] = field(default_factory=list)
-
-    def __add__(self, other: "Records") -> "Records":
-        problems = self.problems + other.problems
-        return Records(self.lines + other.lines, self.values + other.values, problems)
-
-    def split(self, line: int) -> tuple["Records", "Records"]:
-        """Those before a line, and the rest."""
-        cut = bisect_left(self.lines, line)
-        before = Records(self.lines[:cut], self.values[:cut], [])
-        after = Records(self.lines[cut:], self.values[cut:], [])
-        for problem in self.problems:
-            (before if problem[0] < line else after).problems.append(problem)
-        return before, after
-
-    def keep(self, wanted: list[bool]) -> None:
-        self.lines = list(compress(self.lines, wanted))
-        self.values = list(compress(self.values, wanted))
-
-
-class Block(NamedTuple):
-    records: Records
-    start: Cursor
-    end: Cursor | None
-    """None if more text could change its records."""
-
-
 class RecordReader(Reader):
     def __init__(self, splitter: Splitter, recipe: Input) -> None:
         # A claim is written to the batch, so those records must not be read before their turn.
@@ -67,6 +32,7 @@ class RecordReader(Reader):
         self.fields = recipe.fields or (recipe.json_field,)
         others = filter(None, [recipe.date_field, recipe.group_by])
         self.columns = (*self.fields, *recipe.unique_by, *others)
+        self._texts = slice(len(self.fields))
         self.fields_key = "input.fields" if recipe.fields else "input.json_field"
 
     @abstractmethod
@@ -74,25 +40,27 @@ class RecordReader(Reader):
         """The records from the cursor's offset on, a bounded number at a time."""
 
     def stretches(self, chunks: Iterable[str], cursor: Cursor, claim: Claim) -> Iterator[Stretch]:
-        # The last group may go on in the next block, so it is held back, with the way to it.
-        held, held_at = Records(), cursor
-        for records, start, end in self.blocks(chunks, cursor):
-            if start.line < cursor.from_line:
-                records = records.split(cursor.from_line)[1]
-            if self.recipe.group_by and end:
-                first_line = records.lines[0] if records.lines else end.line
-                records, held = self._without_last_group(held + records, end.line)
-                if not held.lines or held.lines[0] >= first_line:
-                    line = held.lines[0] if held.lines else end.line
-                    held_at = Cursor(start.offset, start.line, from_line=line)
-                end = held_at
-            elif self.recipe.group_by:
-                records, held = held + records, Records()
+        blocks = (_from_line(block, cursor.from_line) for block in self.blocks(chunks, cursor))
+        for records, _, end in self._whole_groups(blocks) if self.recipe.group_by else blocks:
             for split, following in pairwise(chain(self._splits(records, claim), [None])):
                 assert split is not None
                 yield split, None if following else end
+
+    def _whole_groups(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """The last group may go on in the next block, so it is held back, with the way to it."""
+        held, held_at = Records.empty(len(self.columns)), Cursor()
+        for records, start, end in blocks:
+            if end is None:
+                held += records
+                continue
+            first_line = records.lines[0] if records.lines else end.line
+            records, held = self._without_last_group(held + records, end.line)
+            if not held.lines or held.lines[0] >= first_line:
+                line = held.lines[0] if held.lines else end.line
+                held_at = Cursor(start.offset, start.line, from_line=line)
+            yield Block(records, start, held_at)
         if held.lines or held.problems:
-            yield from ((split, None) for split in self._splits(held, claim))
+            yield Block(held, held_at, None)
 
     def _splits(self, records: Records, claim: Claim) -> Iterator[Split]:
         """At least one. Each record or group gives one BREAK, unless it is skipped."""
@@ -102,7 +70,7 @@ class RecordReader(Reader):
         if self.recipe.unique_by:
             keys = slice(len(self.fields), len(self.fields) + len(self.recipe.unique_by))
             self._skip_blank(records, keys, "input.unique_by")
-            records.keep(claim(["\x1f".join(map(_text, each[keys])) for each in records.values]))
+            records.keep(claim(["\x1f".join(map(_text, each)) for each in records.values(keys)]))
         return self._splits_of_kept(records, days)
 
     def _splits_of_kept(self, records: Records, days: dict[int, int]) -> Iterator[Split]:
@@ -119,23 +87,22 @@ class RecordReader(Reader):
         """Under `input.date_field`, skip the records that have no day, and give days by line."""
         days: dict[int, int] = {}
         if self.recipe.date_field:
-            place = len(self.fields) + len(self.recipe.unique_by)
-            for line, values in zip(records.lines, records.values, strict=True):
+            dates = records.columns[len(self.fields) + len(self.recipe.unique_by)]
+            for place, (line, date) in enumerate(zip(records.lines, dates, strict=True)):
                 try:
-                    days[line] = read_day(values[place], self.recipe.date_format)
+                    days[line] = read_day(date, self.recipe.date_format)
                 except ValueError as error:
-                    if self._has_text(values):
+                    if self._has_text(records, place):
                         records.problems.append((line, f"{error} (input.date_field, date_format)"))
             records.keep([line in days for line in records.lines])
         return days
 
-    def _has_text(self, values: Sequence[Any]) -> bool:
-        return any(map(_text, values[: len(self.fields)]))
+    def _has_text(self, records: Records, place: int) -> bool:
+        return any(_text(column[place]) for column in records.columns[self._texts])
 
     def _without_last_group(self, records: Records, end_line: int) -> tuple[Records, Records]:
-        keys = (_text(values[-1]) for values in reversed(records.values))
         size, last = 0, ""
-        for place, key in enumerate(keys, 1):
+        for place, key in enumerate(map(_text, reversed(records.columns[-1])), 1):
             if key and last not in ("", key):
                 break
             size, last = place, last or key
@@ -147,25 +114,24 @@ class RecordReader(Reader):
         return records.split(records.lines[-size] if size else end_line)
 
     def _skip_blank(self, records: Records, keys: slice, setting: str) -> None:
-        has_key = [any(map(_text, values[keys])) for values in records.values]
+        has_key = [any(map(_text, values)) for values in records.values(keys)]
         if not all(has_key):
             reason = f"the record has no value for {setting}"
-            for line, values, is_kept in zip(records.lines, records.values, has_key, strict=True):
-                if not is_kept and self._has_text(values):
+            for place, line in enumerate(records.lines):
+                if not has_key[place] and self._has_text(records, place):
                     records.problems.append((line, reason))
             records.keep(has_key)
 
     def _documents(self, records: Records) -> list[Document]:
-        count = len(self.fields)
         if not self.recipe.html and not self.recipe.group_by:
             try:
-                return list(map(" ".join, map(itemgetter(slice(count)), records.values)))
+                return list(map(" ".join, records.values(self._texts)))
             except TypeError:
                 pass  # not all are strings
         documents: list[Document] = []
-        for line, values in zip(records.lines, records.values, strict=True):
+        for line, values in zip(records.lines, records.values(self._texts), strict=True):
             try:
-                documents.append(self._document(values[:count]))
+                documents.append(self._document(values))
             except TypeError as error:
                 records.problems.append((line, f"{error} ({self.fields_key})"))
                 documents.append([] if self.recipe.group_by else "")
@@ -220,6 +186,12 @@ class RecordReader(Reader):
             yield partial(self.splitter.split_lines, "\n", line)
 
 
+def _from_line(block: Block, line: int) -> Block:
+    return (
+        block._replace(records=block.records.split(line)[1]) if block.start.line < line else block
+    )
+
+
 def _split_with(split: Split, problems: list[Problem], days: Sequence[int]) -> Parsed:
     parsed = split()
     return parsed._replace(problems=sorted(problems + parsed.problems), days=days)
@@ -245,7 +217,7 @@ def _text(value: Any) -> str:
 def _grouped(documents: list[Document], records: Records) -> tuple[list[Document], list[int]]:
     baskets: list[Document] = []
     lines = []
-    for _, group in groupby(range(len(documents)), lambda n: _text(records.values[n][-1])):
+    for _, group in groupby(range(len(documents)), lambda n: _text(records.columns[-1][n])):
         members = list(group)
         baskets.append([token for member in members for token in documents[member]])
         lines.append(records.lines[members[0]])

@@ -5,15 +5,16 @@ import io
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate, chain, islice
+from itertools import accumulate, chain, compress, islice
 from operator import itemgetter
 from typing import NamedTuple
 
 from glove_stream.config import Input
 from glove_stream.errors import UnreadableInputError
+from glove_stream.text.blocks import Block, Records
 from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
-from glove_stream.text.records import MAX_RECORD_CHARS, Block, RecordReader, Records
+from glove_stream.text.records import MAX_RECORD_CHARS, RecordReader
 from glove_stream.text.splitter import Splitter
 
 _SEPARATORS = ",;\t|"
@@ -67,14 +68,13 @@ class TableReader(RecordReader):
             yield Block(records, start, None)
 
     def _records(self, rows: _Rows, has_bad_bytes: bool) -> Records:
-        header, records = self._header, Records(rows.lines, [*rows.cells])
-        is_plain = not has_bad_bytes and set(map(len, rows.cells)) == {len(header.cells)}
+        header, lines, cells, problems = self._header, rows.lines, rows.cells, list[Problem]()
+        is_plain = not has_bad_bytes and set(map(len, cells)) == {len(header.cells)}
         # Most blocks hold only good rows, and a look at each would cost as much as parsing it.
-        if not is_plain or rows.lines[0] <= header.line or header.cells in rows.cells:
-            records.keep(list(self._mend(rows, has_bad_bytes, records.problems)))
-        columns = (map(itemgetter(place), records.values) for place in self._places)
-        records.values = list(zip(*columns, strict=True))
-        return records
+        if not is_plain or lines[0] <= header.line or header.cells in cells:
+            is_record = list(self._mend(rows, has_bad_bytes, problems))
+            lines, cells = list(compress(lines, is_record)), list(compress(cells, is_record))
+        return Records(lines, [list(map(itemgetter(n), cells)) for n in self._places], problems)
 
     def _mend(self, rows: _Rows, has_bad_bytes: bool, problems: list[Problem]) -> Iterator[bool]:
         """Fill up short rows. Says of each row whether it is a record, and notes why if bad."""
