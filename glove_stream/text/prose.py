@@ -1,6 +1,7 @@
 """Plain text, in which each line is a document, or else each run of lines between empty ones."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -41,7 +42,7 @@ class ProseReader(Reader):
             text = markup.strip_markup(text)
         if self._is_wrapped:
             text = _unwrapped(text)
-        parsed = self._splitter.split_lines(text, first_line)
+        parsed = self._splitter.split_lines(text, range(first_line, sys.maxsize))
         return parsed._replace(problems=sorted(problems + parsed.problems))
 
     def _settled_length(self, text: str) -> int:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate, chain, groupby, pairwise
 from typing import Any
@@ -15,7 +16,7 @@ from glove_stream.text.dates import read_day
 from glove_stream.text.markup import strip_markup
 from glove_stream.text.prose import ProseReader
 from glove_stream.text.reader import Claim, Reader, Split, Stretch, claim_all
-from glove_stream.text.splitter import NOTHING, TOO_MANY, Parsed, Splitter
+from glove_stream.text.splitter import NOTHING, TOO_MANY, Parsed, Splitter, as_lines
 from glove_stream.text.values import Document, as_document, as_token, is_gap
 
 MAX_RECORD_CHARS = 32 << 20
@@ -153,8 +154,11 @@ class RecordReader(Reader):
         self, documents: list[Document], lines: list[int]
     ) -> Iterator[tuple[Split, list[int]]]:
         """Parts of bounded size, each with the lines of its documents."""
-        split_documents = self.splitter.split_documents
-        sizes = list(map(size_of if list in set(map(type, documents)) else len, documents))
+        with suppress(TypeError):  # most blocks are short texts alone, and need no closer look
+            if len(text := as_lines(documents)) <= 2 * _CHARS_AT_ONCE:
+                yield partial(self.splitter.split_lines, text, lines), lines
+                return
+        split_documents, sizes = self.splitter.split_documents, list(map(size_of, documents))
         if sum(sizes) <= 2 * _CHARS_AT_ONCE:
             yield partial(split_documents, documents, lines), lines
             return
@@ -183,7 +187,7 @@ class RecordReader(Reader):
             step = _CHARS_AT_ONCE // _CHARS_A_READY_TOKEN
             for start in range(0, len(document), step):
                 yield partial(self.splitter.split_ready, document[start : start + step], line)
-            yield partial(self.splitter.split_lines, "\n", line)
+            yield partial(self.splitter.split_lines, "\n", [line])
 
 
 def _from_line(block: Block, line: int) -> Block:

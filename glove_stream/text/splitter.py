@@ -1,9 +1,8 @@
 """Documents to numbered tokens, by the settings that are fixed for a store."""
 
-import sys
 from collections.abc import Sequence
-from itertools import compress
-from typing import NamedTuple
+from itertools import chain, compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,9 +50,9 @@ class Splitter:
         """`mapper` may spread the stretches of a long text over threads."""
         self.tokenizer, self.is_flat, self.map = tokenizer, is_flat, mapper
 
-    def split_lines(self, text: str, first_line: int) -> Parsed:
-        """Each line is a document, and the last may be unfinished."""
-        return self._finish(self._scan(text), text, range(first_line, sys.maxsize))
+    def split_lines(self, text: str, lines: Sequence[int]) -> Parsed:
+        """Each line is a document, and the last may be unfinished. `lines` has their numbers."""
+        return self._finish(self._scan(text), text, lines)
 
     def split_ready(self, tokens: list[str], line: int) -> Parsed:
         """Some tokens of an unfinished document."""
@@ -61,13 +60,10 @@ class Splitter:
 
     def split_documents(self, documents: Sequence[Document], lines: Sequence[int]) -> Parsed:
         """Each document gives its tokens and one BREAK. `lines` has the line of each."""
-        prose = [each.replace("\n", " ") if isinstance(each, str) else "" for each in documents]
-        scanned = self._scan(text := "\n".join([*prose, ""]))
-        if list not in set(map(type, documents)):
-            return self._finish(scanned, text, lines)
+        text = as_lines([each if isinstance(each, str) else "" for each in documents])
         lists = ["" if isinstance(each, str) else _joined(each) for each in documents]
         ready = self._scan_ready("\n".join([*lists, ""]))
-        both = _interleave(scanned, ready)
+        both = _interleave(self._scan(text), ready)
         share = count_tokens(ready.tokens) / max(1, count_tokens(both.tokens))
         return self._finish(both, text, lines)._replace(ready_share=share)
 
@@ -94,6 +90,14 @@ class Splitter:
             words = WordList.of(compress(words, is_kept))
         unsegmented = self.tokenizer.mode != "icu" and looks_unsegmented(prose)
         return Parsed(Scanned(words, tokens), problems, unsegmented)
+
+
+def as_lines(texts: Sequence[Any]) -> str:
+    """Each on a line of its own. Raises TypeError unless all are strings."""
+    text = "\n".join(chain(texts, [""]))
+    if text.count("\n") > len(texts):
+        return "\n".join([*(each.replace("\n", " ") for each in texts), ""])
+    return text
 
 
 def _joined(tokens: list[str]) -> str:
