@@ -14,6 +14,8 @@ from gensim.test.utils import datapath
 import glove_stream
 from benchmarks.parts import parser_for, run_parts
 from benchmarks.scoring import Table
+from glove_stream.machine.durable import writing_behind
+from glove_stream.machine.workers import Workers
 from glove_stream.snapshots import layout, writer
 from glove_stream.snapshots.word_hashes import WordHashes
 from tests.site import Site, memory_mb
@@ -101,11 +103,12 @@ class Research:
         vectors = np.random.default_rng(0).random((rows, 100), np.float32)
         words, counts = [f"word{row}" for row in range(rows)], np.ones(rows, np.int64)
         identity = np.eye(101, 100, dtype=np.float32)
-        files = writer.SnapshotFiles(folder)
-        files.add_arrays({"context_vectors": vectors, "biases": vectors[:, :2]})
-        files.add_arrays(WordHashes().arrays(words))
-        files.add_contents(writer.Contents(words, counts, vectors, identity))
-        files.finish({"format": layout.SNAPSHOT_FORMAT, "version": 1, "space": ""})
+        with writing_behind() as write:
+            files = writer.SnapshotFiles(folder, write, Workers(1))
+            files.add_arrays({"context_vectors": vectors, "biases": vectors[:, :2]})
+            files.add_arrays(WordHashes().arrays(words))
+            files.add_contents(writer.Contents(words, counts, vectors, identity))
+            files.finish({"format": layout.SNAPSHOT_FORMAT, "version": 1, "space": ""})
 
         def timed(work):
             start = time.perf_counter()

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from glove_stream.cli.common import ConfigOption, print_lines, settings
-from glove_stream.config import load_config, template
+from glove_stream.config import Config, load_config, template
 from glove_stream.errors import StopRequested
 from glove_stream.machine.durable import make_public_folder
 from glove_stream.machine.memory import keep_freed_memory
@@ -82,9 +82,20 @@ def run(
 
                 oneshot.run_once(loaded, pulse, cluster)
         else:
-            with oneshot.running(loaded, lambda _stage, _done: signals.check_stop()) as locks:
-                from glove_stream.service.daemon import Daemon
-
-                Daemon(loaded, locks, signals).run()
+            _serve(loaded, signals)
     except StopRequested:
         log.info("stopped; the next run carries on from here")
+
+
+def _serve(config: Config, signals: Signals) -> None:
+    def pulse(_stage: str, _done: float) -> None:
+        signals.check_stop()
+
+    with (
+        oneshot.running(config, pulse) as locks,
+        oneshot.open_desk(config, pulse, is_service=True) as desk,
+    ):
+        from glove_stream.service.daemon import Daemon
+
+        Daemon(desk, locks, signals).run()
+    log.info("stopped")

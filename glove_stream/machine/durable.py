@@ -4,14 +4,18 @@ import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from glove_stream.errors import GloveStreamError
 
 _BYTES_HASHED_AT_ONCE = 1 << 22
+_BYTES_FLUSHED_AT_ONCE = 1 << 23
+
+Write = Callable[[BinaryIO, Iterable[Any]], None]
 
 
 def sync_path(path: Path) -> None:
@@ -23,11 +27,29 @@ def sync_path(path: Path) -> None:
         os.close(descriptor)
 
 
-def write_behind(file: BinaryIO, data: bytes | memoryview) -> None:
-    """Write, and have Linux start the write-back now, so that a later sync waits less."""
-    start = file.tell()
-    file.write(data)
-    os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+@contextmanager
+def writing_behind() -> Iterator[Write]:
+    """Gives a call that writes parts to a file. They are on disk when the block ends.
+
+    A thread that only waits has the disk work while we do.
+    """
+    flushes: list[Future[None]] = []
+
+    def write(file: BinaryIO, parts: Iterable[Any]) -> None:
+        path, start = Path(file.name), file.tell()
+        for part in parts:
+            file.write(part)
+            if file.tell() - start >= _BYTES_FLUSHED_AT_ONCE:
+                os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)  # starts it off
+                flushes.append(flusher.submit(sync_path, path))
+                start = file.tell()
+        file.flush()
+        flushes.append(flusher.submit(sync_path, path))
+
+    with ThreadPoolExecutor(1, "flusher") as flusher:
+        yield write
+    for flush in flushes:
+        flush.result()
 
 
 def uncache(path: Path) -> None:

@@ -61,9 +61,8 @@ class Pipeline:
             stack.enter_context(threadpool_limits(1, "blas"))
             self.workers = stack.enter_context(closing(Workers(config.training.threads, pulse)))
             remove_drafts(config.state_dir)
-            with self.workers.meanwhile(releases.open_newest):  # which hashes it, once
-                self.database = stack.enter_context(open_for_writing(config, self.workers))
-                self.counts = CountsWriter(self.database, self.workers, config.training.memory_mb)
+            self.database = stack.enter_context(open_for_writing(config, self.workers))
+            self.counts = CountsWriter(self.database, self.workers, config.training.memory_mb)
             self.header = self.counts.header
             newest = self._meet_snapshots()
             if adopt_pretrained(config, self.counts, retrain=retrain):

@@ -13,6 +13,7 @@ from glove_stream.analysis.evaluation import Evaluator, Result
 from glove_stream.config import Config
 from glove_stream.counts.writer import CountsWriter
 from glove_stream.machine.arrays import Longs
+from glove_stream.machine.durable import writing_behind
 from glove_stream.pipeline.contents import ContentsMaker
 from glove_stream.snapshots import history
 from glove_stream.snapshots.layout import SNAPSHOT_FORMAT, Manifest
@@ -54,18 +55,19 @@ class Publisher:
             self._counts.save_header()
         version = max(releases.last_version, header.last_version) + 1
         with releases.draft() as folder:
-            files = SnapshotFiles(folder)
+            with writing_behind() as write:
+                files = SnapshotFiles(folder, write, store.workers)
 
-            def start_writing() -> None:
-                releases.uncache_superseded()
-                files.add_arrays(self.maker.model_parts(model))
+                def start_writing() -> None:
+                    releases.uncache_superseded()
+                    files.add_arrays(self.maker.model_parts(model))
 
-            with store.workers.meanwhile(start_writing):
-                contents = self.maker.finished(model)
+                with store.workers.meanwhile(start_writing):
+                    contents = self.maker.finished(model)
+                    files.add_contents(contents)
                 manifest = self._manifest(version, model, contents, training)
                 objection = self._objection(manifest, contents)
-                files.add_contents(contents, store.workers.map)
-            files.finish(manifest, store.workers.map)
+                files.finish(manifest)
             releases.publish(folder, version, objection)
         header.last_version, expiry = version, header.expiry
         expiry.published_entry, expiry.published_tokens = header.next_entry, header.tokens

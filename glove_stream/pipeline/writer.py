@@ -33,9 +33,8 @@ class Begun(NamedTuple):
 
 
 class Writer:
-    def __init__(self, config: Config, pulse: Pulse | None = None) -> None:
-        self.config = config
-        self.releases = Releases(config.snapshots_dir)
+    def __init__(self, config: Config, releases: Releases, pulse: Pulse) -> None:
+        self.config, self.releases = config, releases
         self.opened: Pipeline | None = None
         self._pulse = pulse
         self._unread: list[str] = []

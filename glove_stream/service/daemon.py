@@ -3,9 +3,8 @@
 import logging
 import threading
 import time
-from contextlib import closing
 
-from glove_stream.config import Config, changed_keys, load_config, with_value
+from glove_stream.config import changed_keys, load_config, with_value
 from glove_stream.display import printable
 from glove_stream.errors import DivergedError, GloveStreamError, StopRequested, describe
 from glove_stream.machine.memory import release_freed_memory
@@ -37,11 +36,10 @@ _NOT_RELOADED = (
 
 
 class Daemon:
-    def __init__(self, config: Config, locks: Locks, signals: Signals) -> None:
-        self._locks, self._signals = locks, signals
-        self._desk = Desk(config, lambda _stage, _done: signals.check_stop(), is_service=True)
-        self._writer, self._reporter = self._desk.writer, self._desk.reporter
-        self._status = self._reporter.status
+    def __init__(self, desk: Desk, locks: Locks, signals: Signals) -> None:
+        self._desk, self._locks, self._signals = desk, locks, signals
+        self._writer, self._reporter = desk.writer, desk.reporter
+        self._status, config = desk.reporter.status, desk.writer.config
         self._watcher = Watcher(config.input_dir, signals.wake.set)
         self._backlog = Backlog(config, self._watcher)
         self._cycle_start = self._cycle_end = self._house_kept = float("-inf")
@@ -56,19 +54,17 @@ class Daemon:
         # Watchdog's threads can die of what is in the folder. The next scan replaces them.
         threading.excepthook = lambda died: log.warning("watching failed: %r", died.exc_value)
         self._status.running, self._status.is_service, self._status.error = True, True, None
-        with closing(self._desk):
-            try:
-                self._start()
-                while True:
-                    self._guarded_step()
-            except StopRequested:
-                self._reporter.notifier.send("STOPPING=1")
-            except Exception as error:
-                self._status.error = printable(describe(error))
-                raise
-            finally:
-                self._watcher.stop()
-        log.info("stopped")
+        try:
+            self._start()
+            while True:
+                self._guarded_step()
+        except StopRequested:
+            self._reporter.notifier.send("STOPPING=1")
+        except Exception as error:
+            self._status.error = printable(describe(error))
+            raise
+        finally:
+            self._watcher.stop()
 
     def _start(self) -> None:
         self._writer.reopen(self._writer.config)  # a wrong setting or a damaged store ends it here

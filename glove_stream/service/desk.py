@@ -13,6 +13,7 @@ from glove_stream.pipeline.steps import FINAL, Occasion, Step
 from glove_stream.pipeline.writer import Begun, Writer
 from glove_stream.service.reporter import Reporter
 from glove_stream.service.requests import Answer, Mailbox
+from glove_stream.snapshots.releases import Releases
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +25,10 @@ _ALWAYS_REPORTED = (Step.PUBLISH, Step.CATCH_UP, Step.CHECKPOINT)
 class Desk:
     """Its owner holds the state lock, and closes it."""
 
-    def __init__(self, config: Config, pulse: Pulse, *, is_service: bool = False) -> None:
-        self.writer = Writer(config, self._beat)
+    def __init__(
+        self, config: Config, releases: Releases, pulse: Pulse, *, is_service: bool
+    ) -> None:
+        self.writer = Writer(config, releases, self._beat)
         self.reporter = Reporter(self.writer, is_service)
         self._pulse = pulse
         self._mailbox = Mailbox(config)

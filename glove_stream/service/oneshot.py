@@ -17,6 +17,7 @@ from glove_stream.pipeline.steps import FINAL
 from glove_stream.service.lock import Locks, StateBusyError, is_running, state_lock
 from glove_stream.service.requests import Request
 from glove_stream.service.status import why_nothing_is_published
+from glove_stream.snapshots.releases import Releases
 
 if TYPE_CHECKING:
     from glove_stream.service.desk import Desk
@@ -49,7 +50,7 @@ def running(config: Config, pulse: Pulse) -> Iterator[Locks]:
 
 def run_once(config: Config, pulse: Pulse, cluster: str | None = None) -> None:
     """`cluster` is the address of a Dask scheduler that does the counting."""
-    with running(config, pulse), _desk(config, pulse) as desk:
+    with running(config, pulse), open_desk(config, pulse) as desk:
         status = desk.reporter.status
         status.running, status.is_service, status.error = True, False, None
         cycle_before = status.last_cycle
@@ -86,7 +87,7 @@ def update(
     """Count documents and publish. Returns their id and, if nothing was published, why."""
     from glove_stream.sources.update import Update
 
-    with running(config, pulse), _desk(config, pulse) as desk:
+    with running(config, pulse), open_desk(config, pulse) as desk:
         status, pipeline = desk.reporter.status, desk.writer.pipeline
         status.running, status.is_service, status.error = True, False, None
         pipeline.intake.scan()  # finds the earlier updates that have expired
@@ -108,7 +109,7 @@ def submit(config: Config, command: Command, pulse: Pulse) -> str:
                 request.close()
                 if (answer := request.collect()) is not None:  # given just before a stop
                     return answer
-                with _desk(config, pulse) as desk:
+                with open_desk(config, pulse) as desk:
                     return desk.perform(command)
             request.post()
             pulse("waiting for the daemon", 0)
@@ -119,7 +120,7 @@ def submit(config: Config, command: Command, pulse: Pulse) -> str:
 def restore(config: Config, folder: Path, pulse: Pulse) -> str:
     from glove_stream.pipeline import backup
 
-    with state_lock(config), _desk(config, pulse) as desk:
+    with state_lock(config), open_desk(config, pulse) as desk:
         releases = desk.writer.releases
         with closing(Workers(config.training.threads, pulse)) as workers:
             backup.restore(config, folder, releases, workers)
@@ -148,8 +149,11 @@ def _count_on(address: str, desk: "Desk") -> None:
             store.crew = store.workers
 
 
-def _desk(config: Config, pulse: Pulse) -> "closing[Desk]":
-    # Not at the top: a command that only talks to the daemon need not load numba.
-    from glove_stream.service.desk import Desk
+def open_desk(config: Config, pulse: Pulse, *, is_service: bool = False) -> "closing[Desk]":
+    """The newest snapshot is hashed, once, while numba loads."""
+    releases, workers = Releases(config.snapshots_dir), Workers(config.training.threads)
+    with closing(workers), workers.meanwhile(releases.open_newest):
+        # Not at the top: a command that only talks to the daemon need not load numba.
+        from glove_stream.service.desk import Desk
 
-    return closing(Desk(config, pulse))
+    return closing(Desk(config, releases, pulse, is_service=is_service))

@@ -15,8 +15,8 @@ import numpy as np
 
 from glove_stream.errors import DivergedError
 from glove_stream.machine.arrays import Array, Floats, Longs
-from glove_stream.machine.durable import sync_path, write_behind
-from glove_stream.machine.workers import Mapper
+from glove_stream.machine.durable import Write
+from glove_stream.machine.workers import Workers
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.layout import Manifest
 
@@ -37,41 +37,36 @@ class Contents(NamedTuple):
 
 
 class SnapshotFiles:
-    """Fills a folder. Several threads may add to it at once."""
+    """Fills a folder. Several threads may add to it at once. No array may change until `finish`."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._checksums: dict[str, str] = {}
+    def __init__(self, folder: Path, write: Write, workers: Workers) -> None:
+        self._folder, self._write, self._workers = folder, write, workers
+        self._checksums: dict[str, Callable[[], str]] = {}
 
     def add_arrays(self, arrays: Mapping[str, Array]) -> None:
-        for job in self._jobs(arrays):
-            job()
+        for name, array in arrays.items():
+            self._add(f"{name}.npy", _npy_parts(array))
 
-    def add_contents(self, contents: Contents, mapper: Mapper = map) -> None:
+    def add_contents(self, contents: Contents) -> None:
         arrays = {
-            "vectors": contents.vectors,
             **contents.derived,
             "unwhitening": contents.unwhitening,
             layout.ABSENT: contents.absent,
             "counts": contents.counts,
         }
-        # The large arrays go first, so that the disk is busy while the rest is worked out.
         jobs = [
-            *self._jobs(arrays),
+            partial(self.add_arrays, {"vectors": contents.vectors}),
+            partial(self.add_arrays, arrays),
             partial(self._add_words, contents.words),
             partial(self._add_norms, contents.vectors),
         ]
-        list(mapper(operator.call, jobs))
+        self._workers.map(operator.call, jobs)
 
-    def finish(self, manifest: Manifest, mapper: Mapper = map) -> None:
-        """Write the manifest, with each file's SHA-256, and flush everything to disk."""
-        whole = manifest | {"checksums": dict(sorted(self._checksums.items()))}
-        self._write(layout.MANIFEST, [json.dumps(whole, indent=2).encode(), b"\n"])
-        list(mapper(sync_path, self._folder.iterdir()))
-
-    def _jobs(self, arrays: Mapping[str, Array]) -> list[Callable[[], None]]:
-        files = [(f"{name}.npy", _npy_parts(array)) for name, array in arrays.items()]
-        return [partial(job, *file) for file in files for job in (self._write, self._hash)]
+    def finish(self, manifest: Manifest) -> None:
+        """Write the manifest, with each file's SHA-256."""
+        checksums = {name: result() for name, result in sorted(self._checksums.items())}
+        text = json.dumps(manifest | {"checksums": checksums}, indent=2)
+        self._write_file(layout.MANIFEST, [text.encode(), b"\n"])
 
     def _add_norms(self, vectors: Floats) -> None:
         norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
@@ -82,21 +77,24 @@ class SnapshotFiles:
     def _add_words(self, words: list[str]) -> None:
         text = "\n".join(words).encode() + b"\n"
         offsets = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
-        self._write(layout.WORDS, [text])
-        self._hash(layout.WORDS, [text])
+        self._add(layout.WORDS, [text])
         self.add_arrays({"word_offsets": offsets})
 
-    def _write(self, name: str, parts: list[Any]) -> None:
+    def _add(self, name: str, parts: list[Any]) -> None:
+        self._checksums[name] = self._workers.start(_sha256, parts)  # it fills the threads' gaps
+        self._write_file(name, parts)
+
+    def _write_file(self, name: str, parts: list[Any]) -> None:
         with open(self._folder / name, "wb") as file:
             os.fchmod(file.fileno(), FILE_MODE)  # consumers run under other accounts
-            for part in parts:
-                write_behind(file, part)
+            self._write(file, parts)
 
-    def _hash(self, name: str, parts: list[Any]) -> None:
-        digest = hashlib.sha256()
-        for part in parts:
-            digest.update(part)
-        self._checksums[name] = digest.hexdigest()
+
+def _sha256(parts: list[Any]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()
 
 
 def _npy_parts(array: Array) -> list[Any]:

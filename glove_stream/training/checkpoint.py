@@ -12,7 +12,7 @@ from zlib_ng.zlib_ng import crc32
 from glove_stream.counts.view import Position
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Floats
-from glove_stream.machine.durable import replacing, write_behind
+from glove_stream.machine.durable import replacing, writing_behind
 from glove_stream.machine.workers import Mapper
 from glove_stream.training.model import Model, Progress
 
@@ -38,16 +38,18 @@ def save(model: Model, path: Path, beat: Callable[[], None], mapper: Mapper = ma
         rows, is_spelling = block
         return model.residuals[rows] if is_spelling else model.get_rows(rows)
 
-    head = Head(CHECKPOINT_FORMAT, model.dim, model.rows, model.progress, len(model.residuals))
-    line = msgspec.json.encode(head) + b"\n"
-    with replacing(path) as file:
-        file.write(line)
+    def parts(head: Head) -> Iterator[bytes | memoryview]:
+        yield (line := msgspec.json.encode(head) + b"\n")
         checksum = crc32(line)
         for block in mapper(gather, _blocks(head)):
             beat()
-            write_behind(file, block.data)
+            yield block.data
             checksum = crc32(block.data, checksum)
-        file.write(checksum.to_bytes(4, "little"))
+        yield checksum.to_bytes(4, "little")
+
+    head = Head(CHECKPOINT_FORMAT, model.dim, model.rows, model.progress, len(model.residuals))
+    with replacing(path) as file, writing_behind() as write:
+        write(file, parts(head))
 
 
 def load(path: Path, mapper: Mapper = map) -> Model:

@@ -13,8 +13,8 @@ import pytest
 from glove_stream.errors import GloveStreamError
 from glove_stream.pipeline.commands import Forget, Rollback
 from glove_stream.pipeline.steps import Occasion
-from glove_stream.service.desk import Desk
 from glove_stream.service.lock import state_lock
+from glove_stream.service.oneshot import open_desk
 from glove_stream.service.requests import Request
 from tests import trials
 from tests.site import wait_until
@@ -237,7 +237,7 @@ def test_commands_are_answered_and_progress_is_told_during_long_training(trained
 
 
 def test_a_refused_command_leaves_the_pipeline_open(trained):
-    with state_lock(trained.settings), closing(Desk(trained.settings, no_pulse)) as desk:
+    with state_lock(trained.settings), open_desk(trained.settings, no_pulse) as desk:
         pipeline, request = (
             desk.writer.pipeline,
             Request(trained.settings, Forget([b"x"], [], [], False)),

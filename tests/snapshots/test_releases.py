@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from glove_stream.errors import DivergedError, SnapshotError
+from glove_stream.machine.durable import writing_behind
+from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.commands import Compact, Forget, Pin, Resume, Rollback
 from glove_stream.snapshots import history, writer
 from glove_stream.snapshots.layout import list_versions
@@ -103,8 +105,12 @@ def test_other_accounts_can_read_whatever_the_umask(site):
 
 def test_a_non_finite_value_is_never_published(tmp_path):
     vectors = np.array([[1, np.nan]], np.float32)
-    with pytest.raises(DivergedError), Releases(tmp_path).draft() as folder:
-        writer.SnapshotFiles(folder).add_contents(
+    with (
+        pytest.raises(DivergedError),
+        Releases(tmp_path).draft() as folder,
+        writing_behind() as write,
+    ):
+        writer.SnapshotFiles(folder, write, Workers(1)).add_contents(
             writer.Contents(["a"], np.ones(1), vectors, vectors)
         )
     assert not list(tmp_path.iterdir())
