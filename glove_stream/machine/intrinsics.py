@@ -103,14 +103,23 @@ def prefetch(_typing: Any, array: Any, _index: Any) -> Any:
 
 
 @intrinsic
-def take_ticket(_typing: Any, counters: Any, _index: Any) -> Any:
-    """Return counters[index] and add one to it, atomically across threads."""
+def fetch_add(_typing: Any, counters: Any, _index: Any, _amount: Any) -> Any:
+    """Return counters[index] and add to it, atomically across threads.
+
+    A thread that sees the sum also sees all that its adder wrote before.
+    """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _element(context, builder, signature, args)
-        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "monotonic")
+        return builder.atomic_rmw("add", address, args[2], "acq_rel")
 
-    return types.int64(counters, types.intp), build
+    return types.int64(counters, types.intp, types.int64), build
+
+
+@intrinsic
+def give_way(_typing: Any) -> Any:
+    """Let any thread that waits for this core have it."""
+    return types.int32(), lambda _context, builder, *_: _call(builder, "sched_yield", _INT, [])
 
 
 @intrinsic

@@ -12,6 +12,8 @@ import numpy as np
 from glove_stream.machine.arrays import Array, Floats, Longs
 from glove_stream.machine.intrinsics import (
     LANES,
+    fetch_add,
+    give_way,
     lane_sum,
     load,
     multiply,
@@ -21,7 +23,6 @@ from glove_stream.machine.intrinsics import (
     set_bits,
     spread,
     store,
-    take_ticket,
 )
 from glove_stream.machine.jit import float32, helper, int64, kernel
 from glove_stream.training.tile_kernels import log_count_of
@@ -203,12 +204,13 @@ def train_tiles(
     seen: Longs,
     sums: Array,
     ticket: Longs,
+    done: Longs,
     plan: Longs,
 ) -> None:
-    """Train on `tiles`, which share no row. Threads that share `ticket` share the tiles out.
+    """Train on `tiles`: whole diagonals, each of which has every group once on either side.
 
-    `weights` goes by level. `plan` is scratch of PLAN_SHAPE. `sums` receives each tile's doubled
-    loss and visits.
+    Threads that share `ticket` and `done`, both zeroed, share the tiles out. `weights` goes by
+    level. `plan` is scratch of PLAN_SHAPE. `sums` receives each tile's doubled loss and visits.
     """
     stride, groups = layout.stride, layout.groups
     region_words = len(seen) // SEEN_REGIONS
@@ -216,7 +218,7 @@ def train_tiles(
     seen_at, seen_bits = plan[4], plan[5]
     threshold = step.sample_floor / float32(1 << 24)
     for _ in range(len(tiles)):
-        turn = take_ticket(ticket, 0)
+        turn = fetch_add(ticket, 0, 1)
         if turn >= len(tiles):
             break
         tile = tiles[turn]
@@ -224,6 +226,10 @@ def train_tiles(
         w_group, c_group = tile // groups, tile % groups
         if flipped:
             w_group, c_group = c_group, w_group
+        # Each row meets its tiles in order, so the result is that of one thread.
+        for group in (w_group, groups + c_group):
+            while fetch_add(done, group, 0) < turn // groups:
+                give_way()
         w_base, c_base = w_group * layout.group_rows, c_group * layout.group_rows
         random = seeds[tile]
         loss, visits = 0.0, 0
@@ -270,6 +276,8 @@ def train_tiles(
                     loss += _visit_with_unseen(words, contexts, w, c, u, own, layout, step)
             visits += count
         sums[tile, 0], sums[tile, 1] = loss, visits
+        fetch_add(done, w_group, 1)
+        fetch_add(done, groups + c_group, 1)
 
 
 @kernel

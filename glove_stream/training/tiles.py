@@ -21,6 +21,7 @@ _LEAST_FLOOR = 0.15
 _CELLS_AT_LEAST_FLOOR = 30_000_000
 _SCATTER_TASKS = 64
 _CELLS_WORTH_THREADS = 1 << 16
+_CELLS_AT_ONCE = 1 << 24  # between two chances to stop
 
 Portion = Callable[[], Array]
 """Gives some pairs, the same at each call."""
@@ -144,9 +145,10 @@ class Tiles:
         threads = min(self._workers.size, groups) if cells >= _CELLS_WORTH_THREADS else 1
         plans = np.zeros((threads, *kernels.PLAN_SHAPE), np.int64)
         rows, columns = np.arange(groups), self._random.permutation(groups)
-        for shift in self._random.permutation(groups):
-            diagonal = rows * groups + np.roll(columns, shift)
-            diagonal = diagonal[np.argsort(-sizes[diagonal])]  # threads then end together
+        shifted = [np.roll(columns, shift) for shift in self._random.permutation(groups)]
+        diagonals = [_largest_first(rows * groups + each, sizes) for each in shifted]
+        at_once = max(1, groups * _CELLS_AT_ONCE // max(1, cells))
+        for first in range(0, groups, at_once):
             work = partial(
                 kernels.train_tiles,
                 model.words.ravel(),
@@ -156,13 +158,19 @@ class Tiles:
                 self.cells,
                 self._weights,
                 starts,
-                diagonal,
+                np.concatenate(diagonals[first : first + at_once]),
                 flipped,
                 seeds,
                 seen,
                 sums,
                 np.zeros(1, np.int64),
+                np.zeros(2 * groups, np.int64),
             )
             self._workers.map(work, plans)
         doubled_loss, visits = sums.sum(axis=0)
         return Effort(cells, int(visits), float(doubled_loss) / 2)
+
+
+def _largest_first(tiles: Longs, sizes: Longs) -> Longs:
+    """Threads then end together."""
+    return tiles[np.argsort(-sizes[tiles])]

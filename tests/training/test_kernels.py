@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import numpy as np
 import pytest
 
@@ -49,6 +51,7 @@ def run_tile(model, cells, settings, seen, *, flipped=False, seed=1):
         *(tiles.make_step(settings, model.dim, 1.0, 0), cells, weights_of(settings), starts),
         *(np.array([tile]), flipped),
         *(np.full(groups * groups, seed), seen, sums, np.zeros(1, np.int64)),
+        np.zeros(2 * groups, np.int64),
         np.zeros(kernels.PLAN_SHAPE, np.int64),
     )
     return sums[tile]
@@ -207,3 +210,22 @@ def test_phrases_learn_from_words_and_leave_them_as_they_are():
     changed = (model.get_rows(slice(0, ROWS)) != before)[:, [0, 9 + kernels.SCALARS]]
     assert changed[is_phrase].all()
     assert np.flatnonzero(changed[~is_phrase].any(axis=1)).tolist() == [0, 1, 2, 3]
+
+
+def test_threads_that_run_ahead_give_what_one_diagonal_at_a_time_does(monkeypatch):
+    def trained(threads, cells_at_once):
+        monkeypatch.setattr(tiles, "_CELLS_AT_ONCE", cells_at_once)
+        rng, settings = np.random.default_rng(0), Training()
+        model = random_model(8, rng)
+        # A few tiles are far larger than the rest, so that threads catch up with one another.
+        rows = (ROWS * rng.random((2, 200_000)) ** 8).astype(int)
+        pairs = as_pairs(*rows, rng.integers(1, 200, 200_000))
+        with closing(Workers(threads)) as workers:
+            how = np.zeros(ROWS, bool), model.layout.groups, weights_of(settings), rng, workers
+            step = tiles.make_step(settings, model.dim, 1.0, 0)
+            loaded = tiles.Tiles([lambda: pairs], *how)
+            for _ in range(4):
+                loaded.train(model, seen_table(pairs), step, False)
+        return model.words.tobytes() + model.contexts.tobytes()
+
+    assert trained(5, 1 << 24) == trained(2, 80_000) == trained(1, 1)
