@@ -15,7 +15,6 @@ from glove_stream.machine.durable import replacing
 from glove_stream.pipeline.opening import find_store, open_for_reading
 from glove_stream.pipeline.summary import CycleSummary
 from glove_stream.service.lock import is_running
-from glove_stream.snapshots.reader import open_snapshot
 from glove_stream.snapshots.releases import Releases
 from glove_stream.sources.folder import list_files
 from glove_stream.sources.ledger import Ledger
@@ -196,7 +195,7 @@ def observe_store(status: Status, database: Database) -> None:
 def observe_files(status: Status, config: Config, releases: Releases) -> None:
     released, versions = None, releases.versions
     with suppress(SnapshotError):
-        released = open_snapshot(releases.root)
+        released = releases.open(releases.latest)
     status.version = status.space = status.published = None
     status.vocabulary = 0
     if released is not None:

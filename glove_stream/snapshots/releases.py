@@ -54,6 +54,7 @@ class Releases:
         self._times: dict[int, str] = {}
         self._verdicts: dict[int, tuple[object, str | None]] = {}
         """By version: the stamps of its files when they were checked, and the fault found."""
+        self._last_opened: tuple[object, Snapshot] | None = None
         self.control_fault: str | None = None
         self.control = self._read_control()
 
@@ -90,6 +91,16 @@ class Releases:
                 faults.append(f"{self.root / layout.LATEST} cannot be opened ({error})")
         return faults
 
+    def open(self, version: int | None) -> Snapshot:
+        """With no check of its sums. Every report opens one, so the last stays until it changes."""
+        if version is None:
+            return open_snapshot(self.root)
+        state = version, self._stamps(version)
+        if self._last_opened is None or self._last_opened[0] != state:
+            self._last_opened = None  # so that a removed version is let go of in any case
+            self._last_opened = state, open_snapshot(self.root, version)
+        return self._last_opened[1]
+
     def open_sound(self, version: int | None) -> Snapshot | None:
         """None if it is missing or damaged. Its files are hashed again only if they change."""
         if version is None:
@@ -100,7 +111,7 @@ class Releases:
                 snapshot = open_checked(self.root, version)
                 self._verdicts[version] = stamps, None
                 return snapshot
-            return None if fault else open_snapshot(self.root, version)
+            return None if fault else self.open(version)
         except SnapshotError as error:
             log.warning("%s; it is passed over", error)
             self._verdicts[version] = stamps, str(error)

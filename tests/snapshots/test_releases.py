@@ -55,6 +55,15 @@ def test_a_publish_frees_the_cache_of_the_version_that_was_superseded(trained, m
     assert sorted(freed) == sorted(trained.snapshot(1).path.iterdir())
 
 
+def test_a_version_is_opened_again_only_once_its_files_have_changed(trained):
+    releases = Releases(trained.snapshots)
+    first = releases.open(1)
+    assert releases.open(1) is first
+    (first.path / "norms.npy").unlink()
+    with pytest.raises(SnapshotError, match="norms"):
+        releases.open(1)
+
+
 def test_a_rollback_holds_across_runs_until_resume(trained):
     publish(trained)
     trained.configure(snapshots={"keep": 1})
