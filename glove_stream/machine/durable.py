@@ -31,7 +31,7 @@ def sync_path(path: Path) -> None:
 def writing_behind() -> Iterator[Write]:
     """Gives a call that writes parts to a file. They are on disk when the block ends.
 
-    A thread that only waits has the disk work while we do.
+    Most of a sync is the flush of the disk's own cache, so another thread syncs as parts come.
     """
     flushes: list[Future[None]] = []
 
@@ -40,7 +40,8 @@ def writing_behind() -> Iterator[Write]:
         for part in parts:
             file.write(part)
             if file.tell() - start >= _BYTES_FLUSHED_AT_ONCE:
-                os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)  # starts it off
+                # This starts the write-back, even while an earlier sync is under way.
+                os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
                 flushes.append(flusher.submit(sync_path, path))
                 start = file.tell()
         file.flush()

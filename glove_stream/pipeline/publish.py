@@ -3,6 +3,7 @@
 import logging
 from datetime import UTC, datetime
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -55,19 +56,7 @@ class Publisher:
             self._counts.save_header()
         version = max(releases.last_version, header.last_version) + 1
         with releases.draft() as folder:
-            with writing_behind() as write:
-                files = SnapshotFiles(folder, write, store.workers)
-
-                def start_writing() -> None:
-                    releases.uncache_superseded()
-                    files.add_arrays(self.maker.model_parts(model))
-
-                with store.workers.meanwhile(start_writing):
-                    contents = self.maker.finished(model)
-                    files.add_contents(contents)
-                manifest = self._manifest(version, model, contents, training)
-                objection = self._objection(manifest, contents)
-                files.finish(manifest)
+            manifest, objection = self._write(folder, version, model, training)
             releases.publish(folder, version, objection)
         header.last_version, expiry = version, header.expiry
         expiry.published_entry, expiry.published_tokens = header.next_entry, header.tokens
@@ -88,6 +77,24 @@ class Publisher:
                 if len(rows):
                     model.rotate(best_rotation(contents.vectors[rows], anchor.vectors[rows]))
                 return
+
+    def _write(
+        self, folder: Path, version: int, model: Model, training: dict[str, Any]
+    ) -> tuple[Manifest, str | None]:
+        """Returns the manifest, and any objection. Both are worked out while the disk is busy."""
+        with writing_behind() as write:
+            files = SnapshotFiles(folder, write, self._store.workers)
+
+            def start_writing() -> None:
+                self._releases.uncache_superseded()
+                files.add_arrays(self.maker.model_parts(model))
+
+            with self._store.workers.meanwhile(start_writing):
+                contents = self.maker.finished(model)
+                files.add_contents(contents)
+            manifest = self._manifest(version, model, contents, training)
+            files.finish(manifest)
+            return manifest, self._objection(manifest, contents)
 
     def _manifest(
         self, version: int, model: Model, contents: Contents, training: dict[str, Any]

@@ -92,7 +92,7 @@ class Releases:
         return faults
 
     def open(self, version: int | None) -> Snapshot:
-        """With no check of its sums. Every report opens one, so the last stays until it changes."""
+        """Its files are not hashed. Every report asks for one, so the last one is kept open."""
         if version is None:
             return open_snapshot(self.root)
         state = version, self._stamps(version)
