@@ -12,9 +12,9 @@ class Lines:
     def __init__(self, table: str) -> None:
         self._table = table
 
-    def read_joined(self, txn: Transaction) -> str:
-        """All the lines, with line breaks between them."""
-        return "\n".join(self._text(txn, block) for block in range(txn.size(self._table)))
+    def read_joined(self, txn: Transaction) -> bytes:
+        """All the lines in UTF-8, with line breaks between them."""
+        return b"\n".join(self._text(txn, block) for block in range(txn.size(self._table)))
 
     def read(self, txn: Transaction, places: list[int]) -> list[str]:
         """The lines at rising places."""
@@ -56,7 +56,7 @@ class Lines:
         txn.put(self._table, number_key(block), compress("\n".join(lines).encode()))
 
     def _block(self, txn: Transaction, block: int) -> list[str]:
-        return self._text(txn, block).split("\n")
+        return self._text(txn, block).decode().split("\n")
 
-    def _text(self, txn: Transaction, block: int) -> str:
-        return decompress(txn.require(self._table, number_key(block))).decode()
+    def _text(self, txn: Transaction, block: int) -> bytes:
+        return decompress(txn.require(self._table, number_key(block)))

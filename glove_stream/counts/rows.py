@@ -22,12 +22,10 @@ class Rows:
     """It writes through, and is void once a transaction has been aborted."""
 
     def __init__(self, store: CountStore, txn: Transaction) -> None:
-        text = _LINES.read_joined(txn).replace("\n", "\t")
-        fields = text.split("\t") if text else []
-        self.words = fields[1::2]
+        text = _LINES.read_joined(txn)
+        self.ids, self.words = _columns(text)
         """A purged word is the empty string."""
-        self.ids: Ids = np.fromiter(map(int, fields[::2]), np.int32)
-        self.stand_ins = _stand_ins(self.ids, self.words) if STAND_IN in text else []
+        self.stand_ins = _stand_ins(self.ids, self.words) if STAND_IN.encode() in text else []
         self.row_of: Ids = np.full(store.header.word_ids, NO_ROW, np.int32)
         """By word id, with room to spare."""
         self.row_of[self.ids] = np.arange(len(self))
@@ -88,6 +86,14 @@ class Rows:
             self.words[row] = word
             self.stand_ins = [other for other in self.stand_ins if other != word_id]
             _LINES.write(txn, row, [f"{word_id}\t{word}"])
+
+
+def _columns(lines: bytes) -> tuple[Ids, list[str]]:
+    """Each line is an id, a tab and a word. Every start reads them, so no id becomes a string."""
+    text = np.frombuffer(lines, np.uint8)
+    is_word = np.logical_xor.accumulate((text == ord("\t")) | (text == ord("\n")))
+    ids = np.fromstring(text[~is_word].tobytes(), np.int32, sep="\n")
+    return ids, text[is_word].tobytes().decode().split("\t")[1:]
 
 
 def _stand_ins(ids: Array, words: list[str]) -> list[int]:
