@@ -29,6 +29,7 @@ from glove_stream.sources.ledger import Ledger
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.dates import day_of_file
 from glove_stream.text.decoding import TextFile
+from glove_stream.text.formats import is_named_as_archive
 from glove_stream.text.inspection import Inspection
 from glove_stream.text.piece import Origin, count_tokens
 from glove_stream.text.reader import Claim, Part, claim_all
@@ -50,6 +51,7 @@ class _Order(NamedTuple):
     splitter: Splitter
     is_from_format_1: bool
     day: int
+    likely_chars: int
     most_chars: int
 
 
@@ -90,9 +92,9 @@ class ReadAhead:
         self._root, self._recipes = root, recipes
         self._started: dict[str, tuple[_Order, Callable[[], _Whole | str | None]]] = {}
         self._looked_at: set[str] = set()
-        self._bytes = 0
-        self._expansion = 4.0
-        """Characters for each byte, in the last file."""
+        self._chars = 0
+        self._expansions = {False: 1.0, True: 4.0}
+        """Characters for each byte, in the last plain file and in the last archive."""
 
     def start(self, names: Iterable[str], batch: Batch) -> None:
         """Keep up to a batch of these on the way, so that threads read while the writer stores.
@@ -109,13 +111,14 @@ class ReadAhead:
             signature, recipe = look_at(self._root, name), self._recipes.of(name)
             # Which records are new depends on the store.
             if signature and MAX_FILE_BYTES < signature.size <= most_chars and not recipe.unique_by:
-                if self._started and (self._bytes + signature.size) * self._expansion > budget:
+                chars = round(signature.size * self._expansions[is_named_as_archive(name)])
+                if self._started and self._chars + chars > budget:
                     return
                 most = min(most_chars, _MOST_EXPANSION * signature.size)
                 how = recipe, splitter, header.is_from_format_1, day_of_file(name, time.time())
-                order = _Order(self._root, name, signature, *how, most)
+                order = _Order(self._root, name, signature, *how, chars, most)
                 self._started[name] = order, store.crew.start(_read_whole, order)
-                self._bytes += signature.size
+                self._chars += chars
             self._looked_at.add(name)
 
     def take(self, name: str, file: TextFile, ledger: Ledger) -> ReadFile | None:
@@ -132,7 +135,8 @@ class ReadAhead:
                 f"a worker cannot see {self._root / name} ({whole}); "
                 "every worker needs the input folder at the same path"
             )
-        self._expansion = max(1.0, whole.fingerprint.length / order.signature.size)
+        expansion = max(1.0, whole.fingerprint.length / order.signature.size)
+        self._expansions[is_named_as_archive(name)] = expansion
         return ReadFile(name, file, order.recipe, whole) if _is_new(whole, ledger) else None
 
     def drop(self, names: Iterable[str]) -> None:
@@ -140,7 +144,7 @@ class ReadAhead:
         for name in self._looked_at.intersection(names):
             self._looked_at.remove(name)
             if name in self._started:
-                self._bytes -= self._started.pop(name)[0].signature.size
+                self._chars -= self._started.pop(name)[0].likely_chars
 
 
 def _read_whole(order: _Order) -> _Whole | str | None:

@@ -33,7 +33,7 @@ _RECORD_START = re.compile(r"""[\ufeff\x1e\s]*\{\s*["']""")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/T-]*")
 _COLUMN_NAME = re.compile(r"[^\W\d][\w.()%/-]*( [\w.()%/:-]+){0,3}")
-_COMPRESSED = {".gz", ".bz2", ".xz", ".zst"}
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _JSON_LINES = {".jsonl", ".ndjson", ".jsonlines"}
 _TABLES = {".csv", ".tsv"}
 _PAGES = {".html", ".htm", ".xml"}
@@ -130,6 +130,10 @@ def _json_kind(suffix: str, head: str, lines: list[str]) -> str | None:
         return None
     is_one_of_many = suffix in _JSON_LINES or (len(lines) > 1 and lines[1].startswith("["))
     return "arrays" if is_one_of_many and _TOKEN_ARRAY.match(lines[0]) else "json"
+
+
+def is_named_as_archive(name: str) -> bool:
+    return name.lower().endswith(_COMPRESSED)
 
 
 def _suffix_of(name: str) -> str:

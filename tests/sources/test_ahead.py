@@ -58,3 +58,20 @@ def test_a_file_that_changes_before_its_turn_is_counted_as_it_then_is(site, take
             intake.read(batch)
     assert site.count_only().counts() == slow_counts("".join(texts).splitlines())
     assert name not in taken and len(taken) == 11
+
+
+@pytest.mark.parametrize("suffixes", [(".txt", ".txt.gz"), (".txt.gz", ".txt")])
+def test_about_a_batch_is_on_the_way_whatever_kind_of_file_came_before(site, suffixes):
+    site.configure(training={"memory_mb": 16, "threads": 1})
+    texts = [filler(number, 1500) for number in range(50)]
+    first_batch = 1 + (16 << 20) // 64 // len(texts[0].split())
+    for number, text in enumerate(texts):
+        suffix = suffixes[number > first_batch]
+        site.write(f"{number:03}{suffix}", gzip.compress(text.encode()) if "gz" in suffix else text)
+    with site.pipeline() as pipeline:
+        intake = pipeline.intake
+        intake.enqueue(intake.scan())
+        with pipeline.batch() as batch:
+            intake.read(batch)
+        chars = len(intake._ahead._started) * len(texts[0])
+        assert 0.5 < chars / (ahead._CHARS_A_TOKEN * batch.store.batch_tokens) < 1.5
