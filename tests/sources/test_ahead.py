@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from glove_stream.counts.store import _BYTES_PER_TOKEN
 from glove_stream.sources import ahead
 from tests.support import filler, slow_counts
 
@@ -64,7 +65,7 @@ def test_a_file_that_changes_before_its_turn_is_counted_as_it_then_is(site, take
 def test_about_a_batch_is_on_the_way_whatever_kind_of_file_came_before(site, suffixes):
     site.configure(training={"memory_mb": 16, "threads": 1})
     texts = [filler(number, 1500) for number in range(50)]
-    first_batch = 1 + (16 << 20) // 64 // len(texts[0].split())
+    first_batch = 1 + (16 << 20) // _BYTES_PER_TOKEN // len(texts[0].split())
     for number, text in enumerate(texts):
         suffix = suffixes[number > first_batch]
         site.write(f"{number:03}{suffix}", gzip.compress(text.encode()) if "gz" in suffix else text)
