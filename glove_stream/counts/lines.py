@@ -1,5 +1,6 @@
 """A long list of strings in the store, read and written a block at a time."""
 
+from collections.abc import Iterator
 from itertools import groupby
 
 from glove_stream.storage.compression import compress, decompress
@@ -12,9 +13,9 @@ class Lines:
     def __init__(self, table: str) -> None:
         self._table = table
 
-    def read_joined(self, txn: Transaction) -> bytes:
-        """All the lines in UTF-8, with line breaks between them."""
-        return b"\n".join(self._text(txn, block) for block in range(txn.size(self._table)))
+    def blocks(self, txn: Transaction) -> Iterator[bytes]:
+        """Each is some lines in UTF-8, with line breaks between them."""
+        return (self._text(txn, block) for block in range(txn.size(self._table)))
 
     def read(self, txn: Transaction, places: list[int]) -> list[str]:
         """The lines at rising places."""

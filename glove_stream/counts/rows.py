@@ -1,5 +1,6 @@
 """The words that have rows in the model and the snapshots. The writer keeps these in memory."""
 
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -22,9 +23,10 @@ class Rows:
     """It writes through, and is void once a transaction has been aborted."""
 
     def __init__(self, store: CountStore, txn: Transaction) -> None:
-        text = _LINES.read_joined(txn)
-        self.ids, self.words = _columns(text)
-        """A purged word is the empty string."""
+        columns = [_columns(block) for block in _LINES.blocks(txn)]
+        self.ids: Ids = np.concatenate([np.empty(0, np.int32), *(ids for ids, _ in columns)])
+        self.text_at_start = text = b"".join(words for _, words in columns)
+        """The words that were read from the store, each with a line break after it."""
         self.stand_ins = _stand_ins(self.ids, self.words) if STAND_IN.encode() in text else []
         self.row_of: Ids = np.full(store.header.word_ids, NO_ROW, np.int32)
         """By word id, with room to spare."""
@@ -36,6 +38,11 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @cached_property
+    def words(self) -> list[str]:
+        """A purged word is the empty string."""
+        return self.text_at_start.decode().split("\n")[:-1]
 
     @property
     def is_present(self) -> Bools:
@@ -88,12 +95,12 @@ class Rows:
             _LINES.write(txn, row, [f"{word_id}\t{word}"])
 
 
-def _columns(lines: bytes) -> tuple[Ids, list[str]]:
-    """Each line is an id, a tab and a word. Every start reads them, so no id becomes a string."""
+def _columns(lines: bytes) -> tuple[Ids, bytes]:
+    """Each line is an id, a tab and a word. Every start reads them, so none becomes a string."""
     text = np.frombuffer(lines, np.uint8)
     is_word = np.logical_xor.accumulate((text == ord("\t")) | (text == ord("\n")))
     ids = np.fromstring(text[~is_word].tobytes(), np.int32, sep="\n")
-    return ids, text[is_word].tobytes().decode().split("\t")[1:]
+    return ids, text[is_word][1:].tobytes().replace(b"\t", b"\n") + b"\n"
 
 
 def _stand_ins(ids: Array, words: list[str]) -> list[int]:

@@ -19,6 +19,8 @@ _ADMIT_NOTHING = 1 << 62
 
 def adopt_published_rows(counts: CountsWriter, newest: Snapshot) -> None:
     """Make sure that no published row can ever go to another word in the same space."""
+    if counts.rows.text_at_start.startswith((newest.path / layout.WORDS).read_bytes()):
+        return
     published, own = _words_with_absent(newest), counts.rows.words
     differing = list(compress(zip(published, own, strict=False), map(operator.ne, published, own)))
     if any(all(pair) and len(set(word_keys([*pair]))) > 1 for pair in differing):

@@ -55,6 +55,20 @@ def test_without_the_snapshots_a_restore_starts_a_new_space_and_skips_versions(
     assert (snapshot.vectors == trained.snapshot(1).vectors).all()
 
 
+@pytest.mark.parametrize("word", ["kitten", "mitten", "kit", "kittens"])
+def test_a_copied_state_keeps_the_space_only_if_its_rows_are_the_published_ones(
+    trained, other_site, word
+):
+    shutil.copytree(trained.folder, other_site.folder, symlinks=True, dirs_exist_ok=True)
+    other_site.write("later.txt", f"cat {word}")
+    trained.write("later.txt", "cat kitten")
+    published = trained.once().snapshot()
+    shutil.rmtree(trained.state)
+    other_site.once().state.rename(trained.state)
+    with trained.pipeline() as pipeline:
+        assert (pipeline.header.space == published.space) == (word == "kitten")
+
+
 def test_a_damaged_backup_is_refused_and_nothing_changes(trained, backup):
     trained.write("later.txt", "cat kitten")
     counts = trained.once().counts()
