@@ -1,5 +1,7 @@
 """The `glove-stream` command. Each command imports what it needs, so the light ones start fast."""
 
+import atexit
+import gc
 import sys
 from importlib import metadata
 from typing import Annotated
@@ -50,6 +52,7 @@ def _before_any_command(
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log_to_stderr()
+    atexit.register(gc.freeze)  # else Python's last collections walk all of numba's objects
     try:
         app(prog_name="glove-stream")
     except Exception as error:
