@@ -6,14 +6,16 @@ import io
 import itertools
 import json
 import random
+import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from glove_stream.text import decoding
+from glove_stream.text import decoding, tables
 from glove_stream.text import records as record_reading
 from tests.support import random_lines, slow_counts
 
@@ -77,6 +79,19 @@ def test_several_fields_make_one_document(site, suffix):
     site.write(f"a.{suffix}", WRITERS[suffix](rows))
     expected = [["big", "news", "2020", "new york"], "1999 old", "only this"]
     assert site.count_only().counts() == slow_counts(expected)
+
+
+def test_threads_that_read_long_cells_leave_the_limit_of_csv_as_it_was():
+    limit, interval = csv.field_size_limit(), sys.getswitchinterval()
+    cell = "x" * (limit + 1)
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            read = pool.map(lambda text: tables._whole_rows(text, ",", 1), [f"{cell}\n"] * 200)
+            assert all(rows.cells == [[cell]] for rows in read)
+    finally:
+        sys.setswitchinterval(interval)
+    assert csv.field_size_limit(limit) == limit
 
 
 def test_bad_rows_are_reported_by_line(site):
