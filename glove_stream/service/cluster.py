@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from glove_stream.errors import GloveStreamError, import_extra
+from glove_stream.machine.arrays import Bytes
 from glove_stream.machine.release import release_name
 from glove_stream.machine.workers import Result, Task, usable_cpus
 
@@ -29,6 +30,7 @@ _WORKERLESS_SECONDS = 60
 _POLL_SECONDS = 0.5
 _POLLS_A_HEAD_COUNT = 10
 _TASKS_A_THREAD = 4
+_LEAST_BYTES_APART = 1 << 16
 _NOTHING_LOST = "nothing is lost, and the next run carries on from here"
 _SETTINGS = {
     "distributed.admin.large-graph-warning-threshold": "1 TB",
@@ -73,7 +75,7 @@ class Cluster:
         log.info("counting on %s, with %d worker threads", address, self.size)
 
     def start(self, work: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
-        return partial(self._result, self._submit("read", partial(work, task)))
+        return partial(self._result, self._submit("read", partial(_answer, work, task)))
 
     def share(self, make: Callable[..., Any], *shared: Any) -> Any:
         return self._submit("share", make, *shared)
@@ -84,17 +86,14 @@ class Cluster:
         """Only a few tasks are on the way at once, since each may hold a part of the store."""
         waiting, results = deque[Any](), []
         for task in tasks:
-            waiting.append(self._submit(work.__name__, partial(_with, work, task), shared))
+            waiting.append(self._submit(work.__name__, partial(_answer, work, task), shared))
             if len(waiting) > _TASKS_A_THREAD * self.size:
                 results.append(self._result(waiting.popleft()))
         return results + [self._result(future) for future in waiting]
 
     def _submit(self, name: str, call: Callable[..., Any], *futures: Any) -> Any:
         """The call goes as bytes, so Dask does not walk it, and its scheduler needs no package."""
-        buffers: list[pickle.PickleBuffer] = []
-        pickled = pickle.dumps(call, 5, buffer_callback=buffers.append)
-        raw = (buffer.raw() for buffer in buffers)
-        parts = [np.frombuffer(part, np.uint8) for part in (memoryview(pickled), *raw)]
+        parts = _pickled(call)
         with self._explaining():
             return self._client.submit(self._run, parts, *futures, key=f"{name}-{uuid.uuid4().hex}")
 
@@ -109,7 +108,7 @@ class Cluster:
                     self._wait_for_workers()
         if isinstance(outcome, ImportError):
             raise _wrong_release(*outcome.args)
-        return outcome
+        return pickle.loads(outcome[0], buffers=outcome[1:])
 
     def _wait_for_workers(self) -> int:
         """Returns their threads."""
@@ -171,8 +170,22 @@ def _wrong_release(worker: str, release: str) -> GloveStreamError:
     )
 
 
-def _with(work: Callable[[Any, Task], Result], task: Task, shared: Any) -> Result:
-    return work(shared, task)
+def _answer(work: Callable[..., Any], task: Any, *shared: Any) -> list[Bytes]:
+    """Dask's scheduler would ask for pickle protocol 4, under which the writer copies arrays."""
+    return _pickled(work(*shared, task))
+
+
+def _pickled(value: Any) -> list[Bytes]:
+    """The pickle and then its large buffers, as arrays, which Dask sends without a copy."""
+    apart: list[memoryview] = []
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        if is_large := buffer.raw().nbytes >= _LEAST_BYTES_APART:
+            apart.append(buffer.raw())
+        return not is_large
+
+    pickled = pickle.dumps(value, 5, buffer_callback=stays_inside)
+    return [np.frombuffer(part, np.uint8) for part in (memoryview(pickled), *apart)]
 
 
 def _local_cluster(dask: Any, processes: int) -> Any:
