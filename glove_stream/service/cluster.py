@@ -3,6 +3,7 @@
 Every task carries all that it needs, so the scheduler can run it again if its worker is lost.
 """
 
+import asyncio
 import itertools
 import logging
 import pickle
@@ -10,7 +11,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -98,14 +99,18 @@ class Cluster:
             return self._client.submit(self._run, parts, *futures, key=f"{name}-{uuid.uuid4().hex}")
 
     def _result(self, future: Any) -> Any:
-        with self._explaining():
+        """Dask's own timeout would cancel a transfer, so that a slow one could never end."""
+        with self._explaining(), ExitStack() as stack:
+            fetching = self._client.gather(future, asynchronous=True)
+            fetch = asyncio.run_coroutine_threadsafe(fetching, self._client.loop.asyncio_loop)
+            stack.callback(fetch.cancel)
             for polls in itertools.count(1):
                 self._beat()
-                with suppress(TimeoutError):
-                    outcome = future.result(_POLL_SECONDS)
+                if wait([fetch], _POLL_SECONDS).done:
                     break
                 if polls % _POLLS_A_HEAD_COUNT == 0:
                     self._wait_for_workers()
+            outcome = fetch.result()
         if isinstance(outcome, ImportError):
             raise _wrong_release(*outcome.args)
         return pickle.loads(outcome[0], buffers=outcome[1:])

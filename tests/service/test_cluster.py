@@ -2,6 +2,7 @@ import json
 import random
 import shutil
 import socket
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from glove_stream.service import cluster as clusters
 from glove_stream.service.oneshot import run_once
 from glove_stream.text import scan_kernel
 from tests.dask_cluster import DaskCluster
-from tests.support import no_pulse, random_lines, slow_counts, topical_text
+from tests.support import filler, no_pulse, random_lines, slow_counts, topical_text
 
 
 @pytest.fixture
@@ -108,6 +109,21 @@ def test_each_fault_of_a_cluster_is_named_and_loses_nothing(site, cluster, tmp_p
     assert "has gone; nothing is lost" in refusal(killing(cluster.scheduler))
     assert 0 < site.status().tokens < len(" ".join(lines).split())
     assert site.once().counts() == slow_counts(lines) and not site.faults()
+
+
+def test_a_result_may_take_many_polls_to_arrive(site, cluster, monkeypatch):
+    monkeypatch.setattr(clusters, "_POLL_SECONDS", 1e-4)
+    monkeypatch.setattr(clusters, "_POLLS_A_HEAD_COUNT", 1000)
+    site.configure(training={"epochs": 1})
+    site.write("a.txt", text := filler(0))
+    cluster.add_workers(1)
+    deadline = time.monotonic() + 120
+
+    def give_up_if_stuck(_stage, _done):
+        assert time.monotonic() < deadline
+
+    run_once(site.settings, give_up_if_stuck, cluster.address)
+    assert site.counts() == slow_counts(text.splitlines())
 
 
 def test_the_command_starts_a_local_cluster(site):
