@@ -188,17 +188,22 @@ class Benchmark:
         shutil.rmtree(site.folder)
 
     def cluster(self):
-        local, remote = (self.site(name, self.files, epochs=1) for name in ("local", "remote"))
-        alone = self._counting(local)
-        with closing(DaskCluster(self.scratch)) as cluster:
-            cluster.add_workers(2)
-            writer = self._counting(remote, cluster)
-            is_killed = cluster.workers[0].poll() is not None
+        rounds = np.array([self._alone_and_on_a_cluster() for _ in range(self.options.runs)])
+        (alone, writer, _), is_equal = np.median(rounds, axis=0), bool(rounds[:, 2].all())
+        self.table.note("The writer's share, run by run", np.round(rounds[:, 1] / rounds[:, 0], 3))
         self.table.ratio(
             "The writer's CPU on a cluster, against local counting", writer, alone, 0.25
         )
-        is_equal = is_killed and _have_equal_counts(local, remote)
         self.table.check("Its counts, with one of two workers killed", is_equal, "Equal", is_equal)
+
+    def _alone_and_on_a_cluster(self):
+        local, remote = (self.site(name, self.files, epochs=1) for name in ("local", "remote"))
+        alone = self._counting(local)
+        with closing(DaskCluster(remote.folder)) as cluster:
+            cluster.add_workers(2)
+            writer = self._counting(remote, cluster)
+            is_killed = cluster.workers[0].poll() is not None
+        return alone, writer, is_killed and _have_equal_counts(local, remote)
 
     def _counting(self, site, cluster=None):
         """The CPU seconds of `run --once` until its last commit before it trains."""
@@ -234,7 +239,7 @@ if __name__ == "__main__":
     parser = parser_for(__doc__, PARTS, "corpus/ and eval/")
     parser.add_argument("large", type=Path, help="a folder with the rest of the large corpus")
     parser.add_argument("release", help="the python of an environment with the earlier release")
-    parser.add_argument("--runs", type=int, default=5, help="from nothing, of each release")
+    parser.add_argument("--runs", type=int, default=5, help="from nothing, and on a cluster")
     parser.add_argument("--single-thread-runs", type=int, default=5)
     parser.add_argument("--tokens", type=int, default=10**9, help="of generated text")
     parser.add_argument("--seconds", type=float, help="on the large corpus, if that is known")
