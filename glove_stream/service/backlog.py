@@ -42,10 +42,10 @@ class Backlog:
         pending = intake.scan()
         pause = max(self.config.input.scan_seconds, _IDLE_PER_SCAN * (time.thread_time() - start))
         self._next_scan = time.monotonic() + pause
-        for name in self._waiting.keys() - pending.keys():
+        for name in self._waiting.keys() - pending:
             del self._waiting[name]
-        for name, signature in pending.items():
-            self._note(name, signature)
+        for name in pending:
+            self._look(name, intake)
 
     def take_ready(self, intake: Intake) -> list[str]:
         """The settled files, unless more of the same burst are about to follow."""

@@ -16,7 +16,7 @@ from glove_stream.pipeline.opening import find_store, open_for_reading
 from glove_stream.pipeline.summary import CycleSummary
 from glove_stream.service.lock import is_running
 from glove_stream.snapshots.releases import Releases
-from glove_stream.sources.folder import list_files
+from glove_stream.sources.folder import list_files, look_at
 from glove_stream.sources.ledger import Ledger
 from glove_stream.sources.source import edit_advice
 from glove_stream.storage.database import Database
@@ -148,10 +148,9 @@ def _observe_backlog(status: Status, config: Config, reads_everything: bool) -> 
     rejected = {notice.path for notice in status.rejected}
     arrivals = [
         signature.changed_ns / 1e9
-        for name, signature in list_files(
-            config.input_dir, Recipes(config.input).ignores
-        ).files.items()
-        if (name not in read or read[name].signature != signature)
+        for name in list_files(config.input_dir, Recipes(config.input).ignores).files
+        if (signature := look_at(config.input_dir, name))
+        and (name not in read or read[name].signature != signature)
         and printable(name) not in rejected
     ]
     status.pending_files = len(arrivals)

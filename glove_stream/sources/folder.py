@@ -26,8 +26,8 @@ class Signature(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Listing(NamedTuple):
-    files: dict[str, Signature]
-    """By path within the input folder."""
+    files: set[str]
+    """Their paths within the input folder."""
     unreadable_folders: dict[str, str]
 
 
@@ -50,12 +50,13 @@ def look_at(root: Path | str, name: str) -> Signature | None:
 
 
 def list_files(root: Path, ignores: Callable[[str], bool]) -> Listing:
-    listing = Listing({}, {})
+    listing = Listing(set(), {})
     folders = [""]
     while folders:
         folder = folders.pop()
         path = str(root / folder)
         try:
+            os.stat(f"{path}/.")  # a folder may show its names, and yet bar the way to them
             with os.scandir(path) as entries:
                 for entry in entries:
                     name = folder + entry.name
@@ -64,10 +65,8 @@ def list_files(root: Path, ignores: Callable[[str], bool]) -> Listing:
                         continue
                     if is_folder:
                         folders.append(name + "/")
-                    elif signature := look_at(path, entry.name):
-                        listing.files[name] = signature
-                    elif not os.access(path, os.X_OK):
-                        raise PermissionError(13, "Permission denied")
+                    else:
+                        listing.files.add(name)
         except OSError as error:
             if not (folder and isinstance(error, FileNotFoundError)):
                 reason = f"the folder cannot be read: {error.strerror}"

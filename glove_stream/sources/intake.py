@@ -107,24 +107,27 @@ class Intake:
         """A file that is gone is no longer a rejected one."""
         self._rejected.pop(name, None)
 
-    def scan(self) -> dict[str, Signature]:
+    def scan(self) -> set[str]:
         """Look through the whole input folder and return the files that need reading."""
         files, unreadable = list_files(self._root, self._recipes.ignores)
         self.is_scan_due = False
         for name in unreadable.keys() - self._unreadable_folders.keys():
             log.warning("%s: %s", self._root / name, unreadable[name])
         self._unreadable_folders = unreadable
-        for name in self._rejected.keys() - files.keys():
+        for name in self._rejected.keys() - files:
             self.dismiss(name)
         if "." not in unreadable and (gone := self._read.keys() - files):
             with self._database.writing() as txn:
                 for name in gone:
                     Ledger(txn, self._header).remove_sighting(os.fsencode(name))
                     del self._read[name]
-        pending = {name: seen for name, seen in files.items() if self.is_pending(name, seen)}
+        pending, root = set(self._unknown(files)), str(self._root)
+        for name in files - pending:
+            if (signature := look_at(root, name)) and self.is_pending(name, signature):
+                pending.add(name)
         if self._header.expiry.first_day and not unreadable:
             with self._database.reading() as txn:
-                self.sweep.plan(Ledger(txn, self._header), self.held_sources, set(pending))
+                self.sweep.plan(Ledger(txn, self._header), self.held_sources, pending.copy())
         return pending
 
     def enqueue(self, names: Iterable[str]) -> None:
