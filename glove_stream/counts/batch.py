@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain, compress, starmap
 
-import msgspec
 import numpy as np
 
 from glove_stream.counts import pair_kernels
 from glove_stream.counts.cells import Cells, make_keys, pair_keys
-from glove_stream.counts.changelog import ChangeLog, in_batches, pack_some
+from glove_stream.counts.changelog import Addition, ChangeLog, in_batches, pack_some
 from glove_stream.counts.pairs import PairCounter, Passage
 from glove_stream.counts.phrases import MOST_WORDS, Phrases
 from glove_stream.counts.rows import NO_ROW, Rows
@@ -21,16 +20,15 @@ from glove_stream.machine.arrays import Array, Floats, Ids, Longs
 from glove_stream.storage.days import counted_days, note_expired
 from glove_stream.storage.header import write_header
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.piece import BREAK, HOLE, Origin, Piece, WordList, count_tokens
+from glove_stream.text.piece import BREAK, HOLE, Piece, WordList, count_tokens
 
 # A piece's own objects and ledger records weigh about as much as this many tokens.
 _PIECE_OVERHEAD = 32
 _PACKS_A_WORKER = 2
 
 
-class _Held(msgspec.Struct):
+class _Held(Addition):
     tokens: Ids
-    origin: Origin
     continues: bool
 
 
@@ -70,18 +68,18 @@ class Batch:
             self._renumbering = piece.words, self._numbering.numbers_of(piece.words)
             self._size += self._numbering.size - known
         entry, tokens = self._log.reserve_entry(), piece.tokens.astype(np.int32)
-        pair_kernels.renumber(tokens, self._renumbering[1])
-        held = _Held(tokens, piece.origin, piece.continues)
+        count = pair_kernels.renumber(tokens, self._renumbering[1])
+        held = _Held(entry, piece.origin, count, tokens, piece.continues)
         self._added.setdefault(piece.origin.source, {})[entry] = held
         self._size += len(tokens) + _PIECE_OVERHEAD
         if piece.ready_share:
-            self.store.header.ready_tokens += round(piece.ready_share * count_tokens(tokens))
+            self.store.header.ready_tokens += round(piece.ready_share * count)
         return entry
 
     def subtract(self, source: int, entry: int) -> int:
         """Return how many tokens go."""
         if held := self._added.get(source, {}).pop(entry, None):
-            return count_tokens(held.tokens)
+            return held.count
         return self._subtract_logged(entry)[1]
 
     def newest_day(self) -> int:
@@ -93,8 +91,8 @@ class Batch:
         logged = (
             each for each in self._log.between(0, day - 1) if entry is None or each[1] < entry
         )
-        held = (each.tokens for each in self._held() if entry is None and each.origin.day < day)
-        return sum(starmap(self._log.tokens_of, logged)) + sum(map(count_tokens, held))
+        held = (each.count for each in self._held() if entry is None and each.origin.day < day)
+        return sum(starmap(self._log.tokens_of, logged)) + sum(held)
 
     def expire(self) -> int:
         """Subtract text from before the window, as much as fits. Returns how many tokens go."""
@@ -215,13 +213,14 @@ class Batch:
         """Put the held pieces into the store's word ids. Returns the words that they use."""
         numbering = self._numbering
         uses, scratch = np.zeros(numbering.size, np.int32), np.empty(numbering.size + 1, np.int32)
-        for held in self._held():
-            pair_kernels.tally_words(held.tokens, uses, scratch)
+        pieces = [held.tokens for held in self._held()]
+        for tokens in pieces:
+            pair_kernels.tally_words(tokens, uses, scratch)
         used = np.flatnonzero(uses)
         words = Spelled(numbering.keys[used], lambda places: numbering.spell(used[places]))
         scratch[used] = ids = self._intern(words)
-        for held in self._held():
-            pair_kernels.renumber(held.tokens, scratch)
+        for tokens in pieces:
+            pair_kernels.renumber(tokens, scratch)
         return ids, words
 
     def _admit(self, due: Longs, ids: Ids, words: Spelled) -> None:
@@ -235,21 +234,20 @@ class Batch:
 
     def _log_additions(self) -> PairCounter:
         """Note the held pieces, each after the context that it needs."""
-        places, passages, crew = [], [], self.store.crew
+        passages, crew = [], self.store.crew
         for source, pieces in self._added.items():
             previous = None
-            for entry, held in pieces.items():
+            for held in pieces.values():
                 passage = Passage(held.tokens)
                 if held.continues:
                     context = self._context(previous or self._log.last_of(source))
                     passage = Passage(np.concatenate((context, passage.tokens)), len(context))
-                places.append((entry, held.origin))
                 passages.append(previous := passage)
         shared = crew.share(partial(list, passages))
         step = len(passages) // (_PACKS_A_WORKER * crew.size) + 1
         spans = [slice(start, start + step) for start in range(0, len(passages), step)]
         packed = chain.from_iterable(crew.map_with(pack_some, shared, spans))
-        self._log.note_additions([(*at, each) for at, each in zip(places, packed, strict=True)])
+        self._log.note_additions([*self._held()], packed)
         return PairCounter(shared, self.store.pairing, self.store.phrases, crew)
 
     def _intern(self, words: Spelled) -> Ids:

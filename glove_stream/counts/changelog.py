@@ -7,15 +7,15 @@ A subtracted one stays until a checkpoint has been trained on it.
 import struct
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from glove_stream.counts.pairs import Passage
 from glove_stream.storage.compression import ZSTD_MAGIC, compress, decompress
 from glove_stream.storage.header import Header
 from glove_stream.storage.transaction import Transaction, key_number, number_key
-from glove_stream.text.piece import Origin, count_tokens
+from glove_stream.text.piece import Origin
 
 _ORIGIN = struct.Struct("<QI")
 _TWO_NUMBERS = struct.Struct(">QQ")
@@ -23,11 +23,11 @@ _TOKENS = struct.Struct("<I")
 _TOKENS_WORTH_COMPRESSING = 64
 
 
-class Packed(NamedTuple):
-    """A passage as it is stored, and the number of its own tokens."""
-
-    data: bytes
-    tokens: int
+class Addition(msgspec.Struct, gc=False):
+    entry: int
+    origin: Origin
+    count: int
+    """Of its passage's own tokens."""
 
 
 class ChangeLog:
@@ -38,12 +38,16 @@ class ChangeLog:
         self._header.next_entry += 1
         return self._header.next_entry - 1
 
-    def note_additions(self, additions: list[tuple[int, Origin, Packed]]) -> None:
-        added = ((number_key(n), _ORIGIN.pack(*at) + packed.data) for n, at, packed in additions)
-        by_source, by_day = [], []
-        for entry, origin, packed in additions:
-            by_source.append((_TWO_NUMBERS.pack(origin.source, entry), b""))
-            by_day.append((_TWO_NUMBERS.pack(origin.day, entry), _TOKENS.pack(packed.tokens)))
+    def note_additions(self, additions: list[Addition], packed: Iterable[bytes]) -> None:
+        added = (
+            (number_key(each.entry), _ORIGIN.pack(each.origin.source, each.origin.day) + passage)
+            for each, passage in zip(additions, packed, strict=True)
+        )
+        by_source = ((_TWO_NUMBERS.pack(each.origin.source, each.entry), b"") for each in additions)
+        by_day = (
+            (_TWO_NUMBERS.pack(each.origin.day, each.entry), _TOKENS.pack(each.count))
+            for each in additions
+        )
         for table, items in (("added", added), ("by_source", by_source), ("by_day", by_day)):
             self._txn.put_many(table, items)
 
@@ -116,15 +120,11 @@ def unpack(packed: bytes | memoryview) -> Passage:
     return Passage(numbers[1:], int(numbers[0]))
 
 
-def pack(passage: Passage) -> Packed:
-    return Packed(_bytes_of(passage), count_tokens(passage.own_tokens))
-
-
-def pack_some(passages: list[Passage], span: slice) -> list[Packed]:
+def pack_some(passages: list[Passage], span: slice) -> list[bytes]:
     return list(map(pack, passages[span]))
 
 
-def _bytes_of(passage: Passage) -> bytes:
+def pack(passage: Passage) -> bytes:
     numbers = passage.carried.to_bytes(4, "little") + passage.tokens.tobytes()
     if len(passage.tokens) < _TOKENS_WORTH_COMPRESSING:
         return numbers

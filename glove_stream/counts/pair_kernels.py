@@ -21,11 +21,14 @@ def tally_words(tokens: Ids, occurrences: Ids, found: Ids) -> int:
 
 
 @kernel
-def renumber(tokens: Ids, numbers: Ids) -> None:
-    """In place. BREAK and HOLE stay as they are."""
+def renumber(tokens: Ids, numbers: Ids) -> int:
+    """In place. BREAK and HOLE stay as they are. Returns how many tokens are not BREAK."""
+    count = 0
     for position in range(len(tokens)):
+        count += tokens[position] != BREAK
         if tokens[position] >= 0:
             tokens[position] = numbers[np.uint64(tokens[position])]
+    return count
 
 
 @kernel

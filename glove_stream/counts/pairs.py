@@ -5,6 +5,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from glove_stream.counts import pair_kernels
@@ -20,7 +21,7 @@ MOST_CELLS = 1 << 21
 """That one thread counts at once."""
 
 
-class Passage(NamedTuple):
+class Passage(msgspec.Struct, frozen=True, gc=False):
     """A piece in the store's word ids. Its first `carried` tokens are only context."""
 
     tokens: Ids
@@ -48,9 +49,10 @@ def join(passages: Sequence[Passage]) -> tuple[Ids, Bools]:
     gap = np.array([BREAK], np.int32)
     joined = np.concatenate([gap, *(part for each in passages for part in (each.tokens, gap))])
     is_carried, start = np.zeros(len(joined), np.bool_), 1
-    for tokens, carried in passages:
-        is_carried[start : start + carried] = True
-        start += len(tokens) + 1
+    for each in passages:
+        if each.carried:
+            is_carried[start : start + each.carried] = True
+        start += len(each.tokens) + 1
     return joined, is_carried
 
 

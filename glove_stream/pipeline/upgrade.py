@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from glove_stream.counts.cells import RUN_HEADER, Cells
-from glove_stream.counts.changelog import ChangeLog, pack, unpack
+from glove_stream.counts.changelog import Addition, ChangeLog, pack, unpack
 from glove_stream.counts.totals import Totals
 from glove_stream.counts.writer import CountsWriter
 from glove_stream.machine.workers import Workers
@@ -114,9 +114,11 @@ class _Upgrade:
     def _copy_passage(self, txn: Transaction, key: bytes, _value: memoryview) -> None:
         source, entry = key_number(key[:8]), key_number(key)
         passage = unpack(self._old.require("journal", number_key(entry)))
-        origin = Origin(source, self._days[source])
-        ChangeLog(txn, self._counts.header).note_additions([(entry, origin, pack(passage))])
-        self._tokens += count_tokens(passage.own_tokens)
+        addition = Addition(
+            entry, Origin(source, self._days[source]), count_tokens(passage.own_tokens)
+        )
+        ChangeLog(txn, self._counts.header).note_additions([addition], [pack(passage)])
+        self._tokens += addition.count
 
 
 def _copy_run(table: str, txn: Transaction, key: bytes, run: memoryview) -> None:

@@ -21,7 +21,7 @@ from glove_stream.sources.fingerprint import (
     DIGEST_BYTES,
     Fingerprint,
     Hasher,
-    fingerprint_of,
+    digest_of,
     short_ends,
 )
 from glove_stream.sources.folder import Signature, look_at, signature_of
@@ -172,7 +172,7 @@ def _tokenized(file: TextFile, order: _Order) -> _Whole | None:
 
     def take_in(text: str) -> None:
         if not hasher.length:
-            short_digests.extend(fingerprint_of(text[:end]).digest for end in short_ends(text))
+            short_digests.extend(digest_of(text[:end]) for end in short_ends(text))
         hasher.feed_all(text)
         if hasher.length > order.most_chars:
             raise OverflowError

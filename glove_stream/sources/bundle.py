@@ -14,7 +14,13 @@ import numpy as np
 
 from glove_stream.config import Input
 from glove_stream.counts.batch import Batch
-from glove_stream.sources.fingerprint import DIGEST_BYTES, Fingerprint, fingerprint_of, short_ends
+from glove_stream.sources.fingerprint import (
+    DIGEST_BYTES,
+    Fingerprint,
+    digest_of,
+    fingerprint_of,
+    short_ends,
+)
 from glove_stream.sources.folder import Signature, signature_of
 from glove_stream.sources.ledger import Ledger, Sighting
 from glove_stream.text.cursor import Cursor
@@ -27,7 +33,7 @@ from glove_stream.text.reader import Reader
 from glove_stream.text.splitter import Splitter
 from glove_stream.text.tokenizer import looks_unsegmented
 
-BUNDLE_FILES = 256
+BUNDLE_FILES = 1024
 MAX_FILE_BYTES = 4096
 
 
@@ -73,7 +79,7 @@ def _is_like_a_known_text(text: str, fingerprint: Fingerprint, ledger: Ledger) -
     if not fingerprint.is_short and ledger.knows_start(fingerprint.levels[0][:DIGEST_BYTES]):
         return True
     for end in short_ends(text[:-1]):
-        if ledger.with_digest(fingerprint_of(text[:end]).digest):
+        if ledger.with_digest(digest_of(text[:end])):
             return True
     return bool(ledger.with_digest(fingerprint.digest))
 

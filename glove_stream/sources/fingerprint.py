@@ -81,7 +81,13 @@ class Hasher:
         return True
 
 
+def digest_of(text: str) -> bytes:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).digest()[:DIGEST_BYTES]
+
+
 def fingerprint_of(text: str) -> Fingerprint:
+    if len(text) < SHORT:  # it passes no milestone
+        return Fingerprint(len(text), digest_of(text))
     hasher = Hasher()
     hasher.feed_all(text)
     return hasher.fingerprint()

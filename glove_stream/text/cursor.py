@@ -6,7 +6,7 @@ Problem = tuple[int, str]
 """A line number and what was wrong there."""
 
 
-class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
+class Cursor(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """Where reading resumes. Outside the readers, only `offset` has a meaning."""
 
     offset: int = 0

@@ -139,7 +139,7 @@ def is_named_as_archive(name: str) -> bool:
 def _suffix_of(name: str) -> str:
     """The last one, short of any that names a compression."""
     stem, dot, suffix = name.lower().rpartition(".")
-    if is_named_as_archive(name):
+    if dot + suffix in _COMPRESSED:
         _, dot, suffix = stem.rpartition(".")
     return dot + suffix
 

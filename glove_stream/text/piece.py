@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import msgspec
 import numpy as np
 
 from glove_stream.machine.arrays import Ids
@@ -20,7 +21,7 @@ MAX_FLAT_TOKENS = 2000
 _NOT_WORDS = np.array([HOLE, BREAK], np.int32)
 
 
-class Origin(NamedTuple):
+class Origin(msgspec.Struct, frozen=True, gc=False):
     source: int = 0
     day: int = 0
     """As `date.toordinal` counts."""

@@ -238,9 +238,10 @@ def test_small_files_count_the_same_in_bundles_as_one_by_one(site, other_site, m
 def test_tiny_files_are_tokenized_together(site, monkeypatch):
     scans = []
     monkeypatch.setattr(splitter, "scan_raw", lambda *given: scans.append(1) or scan_raw(*given))
-    for number in range(600):
+    files = 2 * bundle.BUNDLE_FILES + 1
+    for number in range(files):
         site.write(f"{number}.txt", f"file w{number}")
-    assert site.once().status().files == 600 and len(scans) == 3
+    assert site.once().status().files == files and len(scans) == 3
 
 
 @pytest.mark.parametrize("corrected", ["xx" + A[2:], A[: len(A) // 2], A + B, B, ""], ids=range(5))
