@@ -29,7 +29,6 @@ class ContentsMaker:
         self._store, self._workers = counts.store, counts.store.workers
         self._releases = releases
         self._spelling: Spelling | None = None
-        self._buffer = np.empty(0, np.float32)
 
     @property
     def settings(self) -> Training:
@@ -56,7 +55,7 @@ class ContentsMaker:
             self._spelling_of(model)
 
     def plain(self, model: Model) -> Contents:
-        """Without spelling, and with no change to the model. The next call reuses its vectors."""
+        """Without spelling, and with no change to the model."""
         rows, is_present = self._rows, self._rows.is_present
         counts, words = rows.frequencies * is_present, rows.words.copy()
         blank = np.flatnonzero(~is_present)
@@ -68,7 +67,7 @@ class ContentsMaker:
         hashes, sums = self._hashes.arrays(words), model.means.vectors
         word_counts = counts * ~rows.are_among(self._store.phrases.ids)
         whitening = fit_whitening(sums, word_counts, self.settings)
-        whitening.apply(sums, vectors := self._room_for(sums), self._workers)
+        whitening.apply(sums, vectors := np.empty_like(sums), self._workers)
         vectors[blank] = 0
         return Contents(words, counts, vectors, whitening.inverse(), absent, hashes)
 
@@ -103,12 +102,6 @@ class ContentsMaker:
         if newest and "sketches.npy" in newest.manifest["checksums"]:
             return WordHashes(newest.words, np.load(newest.path / "sketches.npy"))
         return WordHashes()
-
-    def _room_for(self, vectors: Floats) -> Floats:
-        """Fresh pages can cost as much as whitening does, so the same ones serve each snapshot."""
-        if len(self._buffer) < vectors.size:
-            self._buffer = np.empty(vectors.size + vectors.size // 4, np.float32)
-        return self._buffer[: vectors.size].reshape(vectors.shape)
 
     def _spelling_of(self, model: Model) -> Spelling:
         if self._spelling is None or self._spelling.model is not model:
