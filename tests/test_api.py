@@ -50,7 +50,7 @@ def test_a_stream_shares_its_folder_with_the_commands(trained):
     assert trained.counts() == slow_counts([*LINES, *["cat kitten", "101 102"] * 2])
     with trained.store() as (store, txn):
         *_, (origin, _) = ChangeLog(txn, store.header).all_added()
-    assert origin == (stream.last_id, datetime.date(2026, 3, 1).toordinal())
+    assert (origin.source, origin.day) == (stream.last_id, datetime.date(2026, 3, 1).toordinal())
     trained.run("forget", "--id", stream.last_id)
     assert trained.counts() == slow_counts([*LINES, "cat kitten", "101 102"])
     with trained.daemon():
