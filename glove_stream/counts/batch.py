@@ -20,7 +20,7 @@ from glove_stream.machine.arrays import Array, Floats, Ids, Longs
 from glove_stream.storage.days import counted_days, note_expired
 from glove_stream.storage.header import write_header
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.piece import BREAK, HOLE, Piece, WordList, count_tokens
+from glove_stream.text.piece import BREAK, HOLE, Origin, Piece, WordList, count_tokens
 
 # A piece's own objects and ledger records weigh about as much as this many tokens.
 _PIECE_OVERHEAD = 32
@@ -63,17 +63,28 @@ class Batch:
 
     def add(self, piece: Piece) -> int:
         """Return its entry in the change log."""
-        if self._renumbering is None or self._renumbering[0] is not piece.words:
+        tokens, count = self.in_own_numbers(piece.words, piece.tokens)
+        return self.hold(tokens, count, piece.origin, piece.continues, piece.ready_share)
+
+    def in_own_numbers(self, words: WordList, tokens: Ids) -> tuple[Ids, int]:
+        """A copy of some tokens, and how many are not BREAK. Pass it, or its parts, to `hold`."""
+        if self._renumbering is None or self._renumbering[0] is not words:
             known = self._numbering.size
-            self._renumbering = piece.words, self._numbering.numbers_of(piece.words)
+            self._renumbering = words, self._numbering.numbers_of(words)
             self._size += self._numbering.size - known
-        entry, tokens = self._log.reserve_entry(), piece.tokens.astype(np.int32)
-        count = pair_kernels.renumber(tokens, self._renumbering[1])
-        held = _Held(entry, piece.origin, count, tokens, piece.continues)
-        self._added.setdefault(piece.origin.source, {})[entry] = held
+        own = tokens.astype(np.int32)
+        return own, pair_kernels.renumber(own, self._renumbering[1])
+
+    def hold(
+        self, tokens: Ids, count: int, origin: Origin, continues: bool, ready_share: float
+    ) -> int:
+        """Add a piece that has just been put in the batch's own numbers."""
+        entry = self._log.reserve_entry()
+        held = _Held(entry, origin, count, tokens, continues)
+        self._added.setdefault(origin.source, {})[entry] = held
         self._size += len(tokens) + _PIECE_OVERHEAD
-        if piece.ready_share:
-            self.store.header.ready_tokens += round(piece.ready_share * count)
+        if ready_share:
+            self.store.header.ready_tokens += round(ready_share * count)
         return entry
 
     def subtract(self, source: int, entry: int) -> int:

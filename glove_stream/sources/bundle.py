@@ -28,7 +28,7 @@ from glove_stream.text.dates import day_of_file
 from glove_stream.text.decoding import read_small_utf8
 from glove_stream.text.formats import format_of, refuse_foreign_suffix
 from glove_stream.text.inspection import line_reader
-from glove_stream.text.piece import BREAK, Origin, Piece
+from glove_stream.text.piece import BREAK, Origin
 from glove_stream.text.reader import Reader
 from glove_stream.text.splitter import Splitter
 from glove_stream.text.tokenizer import looks_unsegmented
@@ -93,7 +93,7 @@ def _count(
         parsed = None
     if parsed is None:
         return {}
-    (words, tokens), ready_share = parsed.scanned, parsed.ready_share
+    (tokens, _), ready_share = batch.in_own_numbers(*parsed.scanned), parsed.ready_share
     lines = np.array([file.text.count("\n") + 1 for file in files])
     ends = np.concatenate(([0], np.flatnonzero(tokens == BREAK) + 1)).tolist()
     stops = np.cumsum(lines)
@@ -110,11 +110,13 @@ def _count(
         source.tokens = ends[stop] - ends[first] - (stop - first)
         origin = Origin(source.id, days.pop())
         settled, last = tokens[ends[first] : ends[stop - 1]], tokens[ends[stop - 1] : ends[stop]]
+        open_count = len(last) - 1
         if len(settled):
-            batch.add(Piece(words, settled, origin, False, ready_share))
-        if is_open := len(last) > 1:  # a last line with no line break may yet go on
-            source.open_entry = batch.add(Piece(words, last, origin, False, ready_share))
-        source.cursor = Cursor(file.text.rfind("\n") + 1, stop - first, day=origin.day * is_open)
+            batch.hold(settled, source.tokens - open_count, origin, False, ready_share)
+        if open_count:  # a last line with no line break may yet go on
+            source.open_entry = batch.hold(last, open_count, origin, False, ready_share)
+        open_day = origin.day if open_count else 0
+        source.cursor = Cursor(file.text.rfind("\n") + 1, stop - first, day=open_day)
         sources.append(source)
         sightings[file.name] = Sighting(name, file.signature, source.id, source.length)
     ledger.put_new(sources)

@@ -230,6 +230,7 @@ def test_small_files_count_the_same_in_bundles_as_one_by_one(site, other_site, m
         each.once().forget("11")
         monkeypatch.setattr(bundle, "MAX_FILE_BYTES", 0)
     assert site.counts() == other_site.counts() and not site.faults()
+    assert sum(site.tokens_by_day().values()) == sum(other_site.tokens_by_day().values())
     assert site.rejections() == other_site.rejections() != {}
     assert site.status().files == other_site.status().files
     assert site.status().skipped_records == other_site.status().skipped_records == 2
