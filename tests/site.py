@@ -8,6 +8,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import closing, contextmanager, suppress
+from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,10 +85,14 @@ class Site:
         return counts
 
     def tokens_by_day(self):
-        days = Counter()
+        days, indexed = Counter(), Counter()
         with self.store() as (store, txn):
-            for origin, passage in ChangeLog(txn, store.header).all_added():
+            log = ChangeLog(txn, store.header)
+            for origin, passage in log.all_added():
                 days[iso_day(origin.day)] += count_tokens(passage.own_tokens)
+            for day, entry in log.between(0, date.max.toordinal()):
+                indexed[iso_day(day)] += log.tokens_of(day, entry)
+        assert days == indexed
         return +days
 
     def command(self, *arguments):
