@@ -10,16 +10,14 @@ from itertools import islice
 
 import numpy as np
 
+from benchmarks.model_size import model_mb, words_with_rows
 from benchmarks.parts import parser_for, run_parts
 from benchmarks.scoring import Table, mean_cosine
-from glove_stream.counts.rows import Rows
-from glove_stream.snapshots.grams import hashed_grams
 from glove_stream.snapshots.similarity import most_frequent, unit_rows
 from tests.site import Site, folder_bytes, memory_mb, wait_until
 
 RUNS, SEEDS = 5, 3
 WINDOW_DAYS, TOKENS_A_DAY, ONE_OFF_SHARE = 30, 50_000, 0.05
-MODEL_FLOATS_A_ROW = 2 * 112 + 2 * 100 + 2 + 2 * 100  # parameters, means, spelling
 
 
 def overlap(snapshot, target):
@@ -32,14 +30,6 @@ def overlap(snapshot, target):
         np.fill_diagonal(cosines, -1)
         nearest.append(np.argpartition(-cosines, 10)[:, :10].tolist())
     return np.mean([len({*ours} & {*theirs}) for ours, theirs in zip(*nearest, strict=True)]) / 10
-
-
-def model_size(site):
-    """Its rows, and its MiB with the vectors of the n-grams that words share."""
-    with site.store() as (store, txn):
-        words = Rows(store, txn).words
-    repeats = np.unique(hashed_grams(words, range(4, 7))[1], return_counts=True)[1]
-    return len(words), 4 * (len(words) * MODEL_FLOATS_A_ROW + 100 * np.sum(repeats > 1)) / 2**20
 
 
 def wait_for_day(site, day):
@@ -117,9 +107,10 @@ class Benchmark:
                 if number in (2 * WINDOW_DAYS, 10 * WINDOW_DAYS):
                     site.wait_until_quiet()
                     time.sleep(3)  # an idle daemon gives back what it has freed
-                    rows, model_mb = model_size(site)
+                    words = words_with_rows(site)
                     store_mb = folder_bytes(site.state / "store") / 2**20
-                    sizes.append((store_mb, memory_mb(daemon.pid, "RssAnon") - model_mb, rows))
+                    other_mb = memory_mb(daemon.pid, "RssAnon") - model_mb(words)
+                    sizes.append((store_mb, other_mb, len(words)))
         for place, measure in enumerate(("The store", "Anonymous memory besides the model")):
             early, late = (size[place] for size in sizes)
             measured = f"{late:.0f} MiB against {early:.0f} MiB: {late / early:.2f}"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.model_size import model_mb, words_with_rows
 from benchmarks.scoring import Table
 from tests.site import Site, folder_bytes, memory_mb
 
@@ -21,17 +22,28 @@ def paragraphs(corpus):
             yield from (line for line in lines if line.strip())
 
 
-def soak(data, scratch, cycles):
-    site, table, source = Site(scratch / "site"), Table(), paragraphs(data / "corpus")
-    memory, open_files, model = [], [], []
+def run_cycles(site, corpus, cycles):
+    """The daemon's anonymous MiB, its open files and its rows, after each cycle."""
+    source, samples = paragraphs(corpus), []
     with site.daemon() as daemon:
         for number in range(cycles):
-            file = scratch / f"{number}.txt"
+            file = site.folder / f"{number}.txt"
             file.write_text("".join(islice(source, PARAGRAPHS_A_CYCLE)), "utf-8")
             site.feed(file)
-            memory.append(memory_mb(daemon.pid, "RssAnon"))
-            open_files.append(len(os.listdir(f"/proc/{daemon.pid}/fd")))
-            model.append(4 * site.snapshot().vectors.nbytes / 2**20)
+            open_files = len(os.listdir(f"/proc/{daemon.pid}/fd"))
+            rows = len(site.snapshot().vectors)
+            samples.append((memory_mb(daemon.pid, "RssAnon"), open_files, rows))
+    return zip(*samples, strict=True)
+
+
+def soak(data, scratch, cycles, max_words):
+    counts, table = {"max_words": max_words} if max_words else {}, Table()
+    # A daemon that compiles starts 100 MiB higher, which would hide growth.
+    run_cycles(Site(scratch / "warm-up", counts=counts), data / "corpus", cycles // 5)
+    site = Site(scratch / "site", counts=counts)
+    memory, open_files, rows = run_cycles(site, data / "corpus", cycles)
+    words = words_with_rows(site)
+    model = [model_mb(words[:count]) for count in rows]
     before = folder_bytes(site.state)
     store_before = site.json("status")["disk"]["store_bytes"]
     site.run("compact")
@@ -55,6 +67,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds corpus/")
     parser.add_argument("--cycles", type=int, default=1000)
+    parser.add_argument("--max-words", type=int, help="so that the vocabulary stops growing")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        raise SystemExit(bool(soak(options.data, Path(folder), options.cycles)))
+        misses = soak(options.data, Path(folder), options.cycles, options.max_words)
+    raise SystemExit(bool(misses))

@@ -93,6 +93,8 @@ class Daemon:
         if time.monotonic() - self._house_kept > _HOUSEKEEPING_SECONDS:
             self._locks.take()
             self._writer.keep_house()
+            if self._has_worked:  # under a steady stream it may never be idle
+                release_freed_memory()
             self._house_kept = time.monotonic()
         self._feed(self._writer.pipeline)
         is_idle = time.monotonic() - self._cycle_end >= _QUIET_SECONDS
