@@ -37,7 +37,7 @@ def run_cycles(site, corpus, cycles):
 
 
 def soak(data, scratch, cycles, max_words):
-    counts, table = {"max_words": max_words} if max_words else {}, Table()
+    counts, table = {"max_words": max_words}, Table()
     # A daemon that compiles starts 100 MiB higher, which would hide growth.
     run_cycles(Site(scratch / "warm-up", counts=counts), data / "corpus", cycles // 5)
     site = Site(scratch / "site", counts=counts)
@@ -67,7 +67,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds corpus/")
     parser.add_argument("--cycles", type=int, default=1000)
-    parser.add_argument("--max-words", type=int, help="so that the vocabulary stops growing")
+    parser.add_argument("--max-words", type=int, default=0, help="caps the vocabulary; 0 is no cap")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         misses = soak(options.data, Path(folder), options.cycles, options.max_words)

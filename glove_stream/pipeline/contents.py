@@ -67,7 +67,7 @@ class ContentsMaker:
         hashes, sums = self._hashes.arrays(words), model.means.vectors
         word_counts = counts * ~rows.are_among(self._store.phrases.ids)
         whitening = fit_whitening(sums, word_counts, self.settings)
-        whitening.apply(sums, vectors := np.empty_like(sums), self._workers)
+        vectors = whitening.apply(sums, self._workers)
         vectors[blank] = 0
         return Contents(words, counts, vectors, whitening.inverse(), absent, hashes)
 

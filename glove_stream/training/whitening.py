@@ -23,12 +23,15 @@ class Whitening(NamedTuple):
     centre: Floats
     matrix: Floats
 
-    def apply(self, vectors: Floats, whitened: Floats, workers: Workers) -> None:
+    def apply(self, vectors: Floats, workers: Workers) -> Floats:
+        whitened = np.empty_like(vectors)
+
         def whiten_rows(start: int) -> None:
             some = slice(start, start + _ROWS_PER_TASK)
             np.matmul(vectors[some] - self.centre, self.matrix, out=whitened[some])
 
         workers.map(whiten_rows, range(0, len(vectors), _ROWS_PER_TASK))
+        return whitened
 
     def inverse(self) -> Floats:
         """The matrix that undoes `matrix`, with the centre as one more row."""
