@@ -29,6 +29,7 @@ from glove_stream.training.model import Model
 log = logging.getLogger(__name__)
 
 MOVEMENT_WORDS = 10_000
+_ROWS_AT_ONCE = 1024  # copies of all of them would double a small cycle's working memory
 
 
 def read_sets(config: Config) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -137,7 +138,9 @@ class Publisher:
         rows = _landmarks(before, contents.counts)
         if not len(rows):
             return None
-        cosines = row_cosines(np.asarray(before.vectors)[rows], contents.vectors[rows])
+        old, new = np.asarray(before.vectors), contents.vectors
+        blocks = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
+        cosines = np.concatenate([row_cosines(old[some], new[some]) for some in blocks])
         return {
             "since": before.version,
             "words": len(rows),

@@ -48,7 +48,8 @@ def fit_whitening(vectors: Floats, counts: Longs, settings: Training) -> Whiteni
     sample, weights = vectors[rows], counts[rows].astype(np.float32)
     softened = weights**_CENTRE_POWER
     centre = trust * (softened / softened.sum()) @ sample
-    sample = (sample - centre) * np.sqrt(weights / weights.sum())[:, None]
+    sample -= centre  # in place, since more copies would be a cycle's peak of memory
+    sample *= np.sqrt(weights / weights.sum())[:, None]
     variances, axes = np.linalg.eigh((sample.T @ sample).astype(float))
     relative = variances / max(variances.mean(), 1e-30) + _VARIANCE_FLOOR
     matrix = axes * relative ** (-trust * settings.whitening) @ axes.T

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from glove_stream.errors import DivergedError, GloveStreamError
+from glove_stream.pipeline import publish
 from glove_stream.pipeline.commands import Retrain
 from glove_stream.snapshots.reader import word_vectors
 from glove_stream.snapshots.similarity import row_cosines
@@ -56,7 +57,8 @@ def test_the_same_runs_give_the_same_vectors_on_any_number_of_threads(site, othe
     assert site.snapshot().vectors.tobytes() == other_site.snapshot().vectors.tobytes()
 
 
-def test_an_update_trains_few_cells_keeps_rows_and_stays_in_the_space(site):
+def test_an_update_trains_few_cells_keeps_rows_and_stays_in_the_space(site, monkeypatch):
+    monkeypatch.setattr(publish, "_ROWS_AT_ONCE", 7)
     site.write("a.txt", topical_text(0) + filler(0))
     old = site.once().snapshot()
     site.write("b.txt", "kitten cat dog\n" + filler(1, 10))
@@ -64,7 +66,9 @@ def test_an_update_trains_few_cells_keeps_rows_and_stays_in_the_space(site):
     assert status.last_cycle.kind == "update"
     assert status.last_cycle.cells_trained < status.nonzeros / 4
     assert new.space == old.space and new.words[: len(old.words)] == list(old.words)
-    assert new.manifest["movement"]["mean_cosine"] == pytest.approx(mean_cosine(old, new), abs=1e-5)
+    cosines = row_cosines(old.vectors, new.vectors[: len(old.vectors)])
+    moved = [new.manifest["movement"][key] for key in ("mean_cosine", "min_cosine")]
+    assert moved == pytest.approx([cosines.mean(), cosines.min()], abs=1e-5)
     assert 0.98 < mean_cosine(old, new) < 1
 
 
