@@ -8,7 +8,6 @@ import sys
 import time
 from collections import Counter
 from contextlib import closing, contextmanager, suppress
-from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,15 +84,13 @@ class Site:
         return counts
 
     def tokens_by_day(self):
-        days, indexed = Counter(), Counter()
+        days = Counter()
         with self.store() as (store, txn):
             log = ChangeLog(txn, store.header)
             for origin, passage in log.all_added():
-                days[iso_day(origin.day)] += count_tokens(passage.own_tokens)
-            for day, entry in log.between(0, date.max.toordinal()):
-                indexed[iso_day(day)] += log.tokens_of(day, entry)
-        assert days == indexed
-        return +days
+                days[origin.day] += count_tokens(passage.own_tokens)
+            assert days == log.indexed_tokens_by_day()
+        return {iso_day(day): tokens for day, tokens in days.items() if tokens}
 
     def command(self, *arguments):
         words = [*arguments, "--config", self.config]

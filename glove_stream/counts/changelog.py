@@ -5,6 +5,7 @@ A subtracted one stays until a checkpoint has been trained on it.
 """
 
 import struct
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
@@ -91,6 +92,15 @@ class ChangeLog:
 
     def tokens_of(self, day: int, entry: int) -> int:
         return _TOKENS.unpack(self._txn.require("by_day", _TWO_NUMBERS.pack(day, entry)))[0]
+
+    def indexed_tokens_by_day(self) -> Counter[int]:
+        days: Counter[int] = Counter()
+        for key, tokens in self._txn.items("by_day"):
+            days[_TWO_NUMBERS.unpack(key)[0]] += _TOKENS.unpack(tokens)[0]
+        return days
+
+    def indexed_passages_by_source(self) -> Counter[int]:
+        return Counter(_TWO_NUMBERS.unpack(key)[0] for key in self._txn.keys("by_source"))
 
     def changed_since(self, entry: int) -> Iterator[Passage]:
         for table in ("added", "removed"):

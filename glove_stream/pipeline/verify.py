@@ -87,11 +87,15 @@ def _recount(store: CountStore, rows: Rows, txn: Transaction) -> Iterator[str]:
             *cells, cells.values, rows.row_of, partners, scratch
         )[0]
 
-    by_source: Counter[int] = Counter()
+    log = ChangeLog(txn, header)
+    by_source, by_day, passages_by_source = Counter[int](), Counter[int](), Counter[int]()
 
     def passages() -> Iterator[Passage]:
-        for origin, passage in ChangeLog(txn, header).all_added():
-            by_source[origin.source] += count_tokens(passage.own_tokens)
+        for origin, passage in log.all_added():
+            tokens = count_tokens(passage.own_tokens)
+            by_source[origin.source] += tokens
+            by_day[origin.day] += tokens
+            passages_by_source[origin.source] += 1
             yield passage
 
     recounted, frequencies = 0, np.zeros(header.word_ids, np.int64)
@@ -111,6 +115,8 @@ def _recount(store: CountStore, rows: Rows, txn: Transaction) -> Iterator[str]:
         "the word frequencies differ from a recount": (frequencies == stored_frequencies).all(),
         "the token totals disagree": header.tokens == by_source.total(),
         "the inputs disagree with the text": by_source == in_ledger + leaving,
+        "the index of inputs is wrong": passages_by_source == log.indexed_passages_by_source(),
+        "the index of dates is wrong": by_day == log.indexed_tokens_by_day(),
         "the number of nonzeros is wrong": header.nonzeros == nonzeros,
         "the words' partners are miscounted": (partners == rows.partners).all(),
     }

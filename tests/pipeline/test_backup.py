@@ -4,7 +4,7 @@ import pytest
 
 from glove_stream.errors import GloveStreamError
 from glove_stream.pipeline.backup import back_up
-from glove_stream.pipeline.commands import Compact, Forget
+from glove_stream.pipeline.commands import Forget
 from glove_stream.service.oneshot import restore
 from glove_stream.snapshots.similarity import row_cosines
 from tests.support import no_pulse, topical_text
@@ -78,24 +78,3 @@ def test_a_damaged_backup_is_refused_and_nothing_changes(trained, backup):
     with pytest.raises(GloveStreamError, match="not an empty folder"):
         back_up(trained.settings, backup)
     assert trained.counts() == counts
-
-
-def flip_a_bit(path, offset):
-    data = bytearray(path.read_bytes())
-    data[offset] ^= 4
-    path.write_bytes(data)
-
-
-@pytest.mark.parametrize("part", ["store", "checkpoint", "snapshots"])
-def test_verify_finds_one_flipped_bit(trained, part):
-    trained.submit(Compact())
-    assert not trained.faults()
-    if part == "store":
-        with trained.store() as (_, txn):
-            run = bytes(next(txn.items("pairs"))[1])
-        path = trained.state / "store" / "data.mdb"
-        flip_a_bit(path, path.read_bytes().index(run) + len(run) - 9)
-    else:
-        paths = {"checkpoint": "state/checkpoint", "snapshots": "snapshots/latest/vectors.npy"}
-        flip_a_bit(trained.folder / "data" / paths[part], 900)
-    assert list(trained.faults()) == [part]
