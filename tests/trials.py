@@ -7,6 +7,7 @@ import random
 import resource
 import shutil
 import signal
+import subprocess
 import threading
 import time
 from contextlib import contextmanager
@@ -118,30 +119,39 @@ def fill_disk_repeatedly(folder, log_folder, rounds, seed, *, is_small_disk):
     On a small file system of its own, a ballast file takes the space. Elsewhere a limit on file
     size stands in, under which writes fail in the same places.
     """
-    rng = random.Random(seed)
+    rng, ballast = random.Random(seed), folder / "ballast"
+
+    @contextmanager
+    def shortage(room):
+        if is_small_disk:
+            _leave_room(ballast, room)
+        else:
+            resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (room, -1))
+        yield
+        ballast.unlink(missing_ok=True)
+        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (-1, -1))
+        wait_until(lambda: site.json("status")["pending_files"] == 0)
+        wait_until(lambda: not site.report()["error"])
+        site.wait_until_quiet()
+        assert daemon.poll() is None, site.log.read_text()
+
     with trial(folder, rng) as site:
-        ballast = folder / "ballast"
         site.log = log_folder / "daemon.log"  # off the disk that we fill
         with site.daemon() as daemon:
             for number in range(rounds):
+                room = int(4096 * 2 ** (12 * number / rounds))
                 daemon.send_signal(signal.SIGSTOP)  # so that the file arrives before the shortage
                 deliver(site, rng, number)
-                room = int(4096 * 2 ** (12 * number / rounds))
-                if is_small_disk:
-                    _leave_room(ballast, room)
-                else:
-                    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (room, -1))
-                daemon.send_signal(signal.SIGCONT)
-                time.sleep(2.5)
-                ballast.unlink(missing_ok=True)
-                resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (-1, -1))
-                wait_until(lambda: site.json("status")["pending_files"] == 0)
-                wait_until(lambda: not site.report()["error"])
-                site.wait_until_quiet()
-                assert daemon.poll() is None, site.log.read_text()
-        errors = {line.partition("error: ")[2] for line in site.log.read_text().splitlines()}
+                with shortage(room):
+                    daemon.send_signal(signal.SIGCONT)
+                    time.sleep(2.5)
+                with shortage(room):  # a small cycle writes no checkpoint, but a command does
+                    command = site.command("compact" if number % 2 else "retrain")
+                    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+                    assert done.returncode in (0, 1) and "Traceback" not in done.stderr, done.stderr
+        errors = {line.partition("error: ")[2] for line in site.log.read_text().splitlines()} - {""}
     print("failures that it came through:", *sorted(errors), sep="\n  ")
-    return errors - {""}
+    return errors
 
 
 def _leave_room(ballast, room):

@@ -27,6 +27,14 @@ class Answer(msgspec.Struct):
     text: str
 
 
+_SHORT_ANSWERS = {
+    ".done": Answer(True, "done, but the daemon has no disk space to say more"),
+    ".failed": Answer(False, "the command failed, and the daemon has no disk space to say why"),
+}
+"""Given by renaming the request, which needs no room. With no answer it would be posted again."""
+_ANSWER_SUFFIXES = ".answer", *_SHORT_ANSWERS
+
+
 class Request:
     """The caller's side."""
 
@@ -37,7 +45,7 @@ class Request:
 
     def post(self) -> None:
         """Does nothing if it is waiting or answered, or until the writer has made the mailbox."""
-        if self._path.exists() or _answer_to(self._path).exists():
+        if any(self._path.with_suffix(each).exists() for each in (".request", *_ANSWER_SUFFIXES)):
             return
         self.close()
         with suppress(FileNotFoundError), replacing(self._path, sync=False, public=True) as file:
@@ -46,14 +54,15 @@ class Request:
             file.write(msgspec.json.encode(self._command))
 
     def collect(self) -> str | None:
-        path = _answer_to(self._path)
-        if not path.exists():
-            return None
-        answer = msgspec.json.decode(path.read_bytes(), type=Answer)
-        path.unlink()
-        if not answer.succeeded:
-            raise GloveStreamError(answer.text)
-        return answer.text
+        for path in map(self._path.with_suffix, _ANSWER_SUFFIXES):
+            if path.exists():
+                short = _SHORT_ANSWERS.get(path.suffix)
+                answer = short or msgspec.json.decode(path.read_bytes(), type=Answer)
+                path.unlink()
+                if not answer.succeeded:
+                    raise GloveStreamError(answer.text)
+                return answer.text
+        return None
 
     def close(self) -> None:
         if self._lock is not None:
@@ -89,17 +98,17 @@ class Mailbox:
     def answer(self, request: Path, answer: Answer) -> None:
         """It may spell a purged word, so it is not left for a caller that has gone."""
         if is_locked(request):
-            with suppress(OSError), replacing(_answer_to(request), sync=False, public=True) as file:
-                file.write(msgspec.json.encode(answer))
+            try:
+                with replacing(request.with_suffix(".answer"), sync=False, public=True) as file:
+                    file.write(msgspec.json.encode(answer))
+            except OSError:
+                with suppress(OSError):
+                    request.rename(request.with_suffix(".done" if answer.succeeded else ".failed"))
         request.unlink(missing_ok=True)
 
 
 def _folder(config: Config) -> Path:
     return config.state_dir / "requests"
-
-
-def _answer_to(request: Path) -> Path:
-    return request.with_suffix(".answer")
 
 
 def _is_old(path: Path) -> bool:

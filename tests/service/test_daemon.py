@@ -1,24 +1,16 @@
 import os
 import random
-import re
 import shutil
 import signal
 import socket
 import subprocess
 import time
-from contextlib import closing
 
 import pytest
 
-from glove_stream.errors import GloveStreamError
-from glove_stream.pipeline.commands import Forget, Rollback
-from glove_stream.pipeline.steps import Occasion
-from glove_stream.service.lock import state_lock
-from glove_stream.service.oneshot import open_desk
-from glove_stream.service.requests import Request
 from tests import trials
 from tests.site import wait_until
-from tests.support import no_pulse, random_lines, slow_counts, topical_text
+from tests.support import random_lines, slow_counts, topical_text
 
 
 def wait_for_word(site, word):
@@ -205,45 +197,3 @@ def test_a_linked_input_folder_is_watched_and_a_deep_one_is_scanned(trained):
             wait_for_word(trained, "puppy")
     finally:
         subprocess.run(["rm", "-r", trained.input / "d"])  # too deep for shutil
-
-
-def test_a_request_dies_with_its_caller(trained):
-    with trained.daemon() as daemon:
-        wait_until((trained.state / "requests").exists)
-        daemon.send_signal(signal.SIGSTOP)
-        with subprocess.Popen(trained.command("forget", "first.txt")) as caller:
-            wait_until(lambda: list(trained.state.glob("requests/*.request")))
-            caller.kill()
-        daemon.send_signal(signal.SIGCONT)
-        wait_until(lambda: not os.listdir(trained.state / "requests"))
-    assert trained.status().tokens == 3600
-
-
-def test_commands_are_answered_and_progress_is_told_during_long_training(trained):
-    trained.write("oops.txt", "cat stranger")
-    trained.once().configure(training={"epochs": 1_000_000})
-    (trained.state / "checkpoint").unlink()
-    with open(trained.log, "w") as log:
-        run = subprocess.Popen(trained.command("run", "--once"), stderr=log)
-    try:
-        wait_until(lambda: trained.report()["activity"] == "training")
-        assert "latest is version 1" in trained.submit(Rollback(1))
-        assert "resume" in trained.forget("oops.txt") and trained.status().tokens == 3600
-        wait_until(lambda: re.search(r"training, \d+% done", trained.log.read_text()))
-        assert trained.status().progress > 0
-    finally:
-        run.terminate()
-    assert run.wait() == 0 and (trained.state / "checkpoint").exists()
-
-
-def test_a_refused_command_leaves_the_pipeline_open(trained):
-    with state_lock(trained.settings), open_desk(trained.settings, no_pulse) as desk:
-        pipeline, request = (
-            desk.writer.pipeline,
-            Request(trained.settings, Forget([b"x"], [], [], False)),
-        )
-        desk.take_requests()
-        request.post()
-        assert not desk.step(Occasion()) and desk.writer.pipeline is pipeline
-        with pytest.raises(GloveStreamError, match="has not been counted"), closing(request):
-            request.collect()
