@@ -1,5 +1,6 @@
 """What is paid for each file and for each cycle, however little text it brings."""
 
+import argparse
 import random
 import resource
 import shutil
@@ -67,6 +68,7 @@ def bytes_written(pid):
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     results = Table()
     with tempfile.TemporaryDirectory() as folder:
         tiny_files(Path(folder), results)

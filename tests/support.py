@@ -1,6 +1,7 @@
 """Slow, obvious twins and small planted texts that the tests share."""
 
 import random
+import resource
 from collections import Counter
 from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
@@ -81,6 +82,16 @@ def slow_counts_with(phrases, lines, blocked=()):
 
 def no_pulse(_stage, _done):
     pass
+
+
+@contextmanager
+def no_room_to_write(pid=0):
+    before = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, before[1]))
+    try:
+        yield
+    finally:
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
 
 
 class QuickSite(Site):

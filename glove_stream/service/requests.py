@@ -28,8 +28,8 @@ class Answer(msgspec.Struct):
 
 
 _SHORT_ANSWERS = {
-    ".done": Answer(True, "done, but the daemon has no disk space to say more"),
-    ".failed": Answer(False, "the command failed, and the daemon has no disk space to say why"),
+    ".done": Answer(True, "the command succeeded, but there is no disk space for its answer"),
+    ".failed": Answer(False, "the command failed, and there is no disk space for its answer"),
 }
 """Given by renaming the request, which needs no room. With no answer it would be posted again."""
 _ANSWER_SUFFIXES = ".answer", *_SHORT_ANSWERS

@@ -125,7 +125,7 @@ class Database:
 
     def copy_to(self, folder: Path) -> None:
         """Write a consistent, checked copy with no free pages into an empty folder."""
-        with self._explaining():
+        with self._explaining(f"copied to {folder}"):
             if self.path.exists():  # else only our open file is left to copy
                 self._check_pages()
             self._env.copy(str(folder), compact=True)
@@ -208,11 +208,11 @@ class Database:
                 file.write(b"%d" % size)
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _explaining(self, action: str = "used") -> Iterator[None]:
         try:
             yield
         except lmdb.Error as error:
-            raise explained(self.path, error) from error
+            raise explained(self.path, error, action) from error
 
 
 def _bad_page(path: Path) -> str | None:

@@ -158,9 +158,9 @@ def damaged(path: Path, fault: str) -> StoreError:
     return StoreError(f"the store {path} is damaged: {fault}; restore a backup")
 
 
-def explained(path: Path, error: lmdb.Error) -> StoreError:
+def explained(path: Path, error: lmdb.Error, action: str = "used") -> StoreError:
     if advice := _NOT_DAMAGE.get(type(error)):
-        return StoreError(f"the store {path} cannot be used ({error}); {advice}")
+        return StoreError(f"the store {path} cannot be {action} ({error}); {advice}")
     return damaged(path, str(error))
 
 

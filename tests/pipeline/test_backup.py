@@ -7,7 +7,7 @@ from glove_stream.pipeline.backup import back_up
 from glove_stream.pipeline.commands import Forget
 from glove_stream.service.oneshot import restore
 from glove_stream.snapshots.similarity import row_cosines
-from tests.support import no_pulse, topical_text
+from tests.support import no_pulse, no_room_to_write, topical_text
 
 
 @pytest.fixture
@@ -78,3 +78,10 @@ def test_a_damaged_backup_is_refused_and_nothing_changes(trained, backup):
     with pytest.raises(GloveStreamError, match="not an empty folder"):
         back_up(trained.settings, backup)
     assert trained.counts() == counts
+
+
+def test_a_backup_with_no_room_names_its_folder_and_can_be_tried_again(trained, tmp_path):
+    with pytest.raises(GloveStreamError, match=r"copied to .*monday"), no_room_to_write():
+        back_up(trained.settings, tmp_path / "monday")
+    back_up(trained.settings, tmp_path / "monday")
+    assert "3,600 tokens" in restore(trained.settings, tmp_path / "monday", no_pulse)

@@ -1,9 +1,8 @@
 import os
 import re
-import resource
 import signal
 import subprocess
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 
@@ -14,17 +13,7 @@ from glove_stream.service.lock import state_lock
 from glove_stream.service.oneshot import open_desk
 from glove_stream.service.requests import Answer, Mailbox, Request
 from tests.site import wait_until
-from tests.support import no_pulse
-
-
-@contextmanager
-def no_room_to_write(pid=0):
-    before = resource.prlimit(pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, before[1]))
-    try:
-        yield
-    finally:
-        resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
+from tests.support import no_pulse, no_room_to_write
 
 
 def test_a_request_dies_with_its_caller(trained):
@@ -88,4 +77,4 @@ def test_a_command_that_succeeded_is_not_asked_for_again_for_lack_of_room(traine
             mailbox.answer(path, Answer(True, "in full"))
         request.post()
         assert not list(mailbox.waiting())
-        assert request.collect().startswith("done")
+        assert "succeeded" in request.collect()
