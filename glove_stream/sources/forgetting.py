@@ -6,7 +6,7 @@ from glove_stream.counts.batch import Batch
 from glove_stream.errors import RefusedError
 from glove_stream.sources import likeness, record_keys
 from glove_stream.sources.ledger import Ledger
-from glove_stream.sources.source import Source
+from glove_stream.sources.source import PYTHON, Source
 
 
 def find_sources(ledger: Ledger, names: list[bytes], ids: list[int], undo: bool) -> list[Source]:
@@ -41,7 +41,7 @@ def _sources_named(ledger: Ledger, name: bytes, undo: bool) -> list[Source]:
 
 def _name_under(source: Source, paths: list[bytes]) -> bytes | None:
     """The source's latest name that is one of these paths or lies under one."""
-    if source.format == "python":
+    if source.format == PYTHON:
         return None
     folders = tuple(b"" if path == b"." else path + b"/" for path in paths)
     return next((n for n in reversed(source.names) if n in paths or n.startswith(folders)), None)

@@ -136,6 +136,8 @@ class Intake:
 
     def read(self, batch: Batch) -> int:
         """Fill a batch from the queue. Returns how many files were read to their end."""
+        if self._header.expiry.first_day and not self._read:
+            self.is_scan_due = True  # a sweep waits for a scan that finds some file
         ledger, files = Ledger(batch.txn, self._header), 0
         identifier = Identifier(self._root, self.splitter, batch, ledger)
         while self.queue and not batch.is_full:

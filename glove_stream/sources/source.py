@@ -7,6 +7,9 @@ import msgspec
 from glove_stream.sources.fingerprint import Fingerprint
 from glove_stream.text.cursor import Cursor, Problem
 
+PYTHON = "python"
+"""The format of documents that no file held."""
+
 _NAMES_KEPT = 32
 _PROBLEMS_KEPT = 10
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from glove_stream.counts.batch import Batch
 from glove_stream.sources import record_keys
 from glove_stream.sources.ledger import Ledger
+from glove_stream.sources.source import PYTHON
 
 _SOURCES_AT_ONCE = 4096
 
@@ -22,8 +23,12 @@ class Sweep:
 
     def plan(self, ledger: Ledger, held: set[int | None], pending: set[str]) -> None:
         """`held` is the sources that some path holds. An earlier plan stands while it can."""
-        if not (self._sources and self._unread and self._unread <= pending):
-            self._sources, self._unread = _unneeded(ledger.expired_sources(), ledger, held), pending
+        if self._sources and self._unread and self._unread <= pending:
+            return
+        expired = ledger.expired_sources()
+        if not held and not pending:  # an empty folder may be a mount that has yet to come
+            expired = [n for n in expired if (each := ledger.source(n)) and each.format == PYTHON]
+        self._sources, self._unread = _unneeded(expired, ledger, held), pending
 
     def note_read(self, names: Iterable[str]) -> None:
         self._unread.difference_update(names)

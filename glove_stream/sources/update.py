@@ -11,7 +11,7 @@ from glove_stream.counts.batch import Batch
 from glove_stream.sources.fingerprint import DIGEST_BYTES, Fingerprint
 from glove_stream.sources.ledger import Ledger
 from glove_stream.sources.reading import add_part, warn_of_trouble
-from glove_stream.sources.source import Source
+from glove_stream.sources.source import PYTHON, Source
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.dates import day_of
 from glove_stream.text.listed import ListReader
@@ -41,7 +41,7 @@ class Update:
         """Count until the documents end or the batch is full, and say whether they have ended."""
         if (source := self.source) is None:
             # A random digest, since each update counts, whatever it holds.
-            source = ledger.new_source("python", Fingerprint(digest=os.urandom(DIGEST_BYTES)))
+            source = ledger.new_source(PYTHON, Fingerprint(digest=os.urandom(DIGEST_BYTES)))
             source.names, source.time, self.source = [_NAME], time.time(), source
             origin = Origin(source.id, self._day or day_of(source.time))
             self._parts = self._reader.read([], Cursor(), origin)

@@ -175,6 +175,30 @@ def test_expired_text_stays_out_for_as_long_as_a_file_holds_it(site, arrive_on):
     assert [each["path"] for each in site.once().json("inputs")] == ["new"]
 
 
+def test_expired_text_stays_out_when_its_mount_comes_late(site, arrive_on):
+    site.configure(counts={"keep_days": 1})
+    arrive_on(0)
+    site.write("old", topical_text(0, 20))
+    site.once().write("new", "new new")
+    arrive_on(5)
+    confirm(site.once())
+    unmounted = site.input.rename(site.folder / "unmounted")
+    assert not any(site.once().once().input.iterdir())
+    unmounted.replace(site.input)
+    assert site.once().counts() == slow_counts(["new new"])
+
+
+def test_a_daemon_drops_expired_entries_although_its_scans_find_an_empty_folder(site):
+    site.configure(input={"scan_seconds": 3600}, counts={"keep_days": 3})
+    for file in feed(site, range(5)).input.iterdir():
+        file.unlink()
+    with site.daemon():
+        wait_until(lambda: site.report()["activity"] == "idle")
+        assert site.json("inputs")[0]["state"] == "expired"
+        site.write(f"{day(4)} again.txt", "a b late")
+        wait_until(lambda: site.json("inputs")[0]["state"] == "counted")
+
+
 def test_forgotten_text_stays_out_after_it_would_have_expired(site):
     site.configure(input={"date_field": "day"}, counts={"keep_days": 3})
     documents = list(enumerate(topical_text(0, 8).splitlines()))
@@ -193,6 +217,7 @@ def test_keys_stay_while_an_export_repeats_them(site):
         site.once()
         export.unlink()
         assert (("record", "standing") in site.counts()) == (number <= 4)
+    site.write("keeps the folder from being empty", "")
     with site.once().store() as (store, txn):
         assert sum(shard.read().size for shard in store.records.shards(txn)) == 5
         assert txn.size("source_records") == txn.size("sources") == 5 and not txn.size("repeats")
