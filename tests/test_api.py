@@ -1,5 +1,7 @@
 import datetime
+import gc
 import logging
+import os
 import pickle
 import signal
 import tomllib
@@ -119,6 +121,21 @@ def test_the_hosts_logging_signals_and_threads_stay_as_they_were():
         before = host()
         glove_stream.train(LINES, **SMALL)
         assert host() == before
+
+
+def test_updates_and_readers_leave_no_files_open_until_the_next_collection(tmp_path):
+    stream = glove_stream.Stream(tmp_path, **SMALL)
+    stream.update(LINES)
+    live, open_files = glove_stream.LiveSnapshot(tmp_path / "data" / "snapshots"), set()
+    gc.disable()  # in a host with many objects, full collections are rare
+    try:
+        for _ in range(3):
+            stream.update(LINES)
+            assert live.refresh() and live.current.embed(["cat kiten"], guess=True).any()
+            open_files.add(len(os.listdir("/proc/self/fd")))
+    finally:
+        gc.enable()
+    assert len(open_files) == 1
 
 
 def test_the_embedder_works_in_a_pipeline_and_carries_on_after_pickling():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from glove_stream.counts.batch import Batch
 from glove_stream.counts.changelog import ChangeLog
@@ -13,7 +14,7 @@ from glove_stream.counts.view import CountsView, Position, position_of
 from glove_stream.machine.arrays import Bools, Longs
 from glove_stream.machine.workers import Workers
 from glove_stream.storage.database import Database
-from glove_stream.storage.header import write_header
+from glove_stream.storage.header import Header, write_header
 
 _SHARDS_PER_TRANSACTION = 16
 
@@ -27,7 +28,7 @@ class CountsWriter:
             self.store = CountStore(txn, workers, memory_mb)
             self.rows = Rows(self.store, txn)
         self.header = self.store.header
-        self.store.mirrors.is_obsolete = self._is_checkpointed
+        self.store.mirrors.is_obsolete = partial(_is_checkpointed, self.rows, self.header)
 
     @property
     def position(self) -> Position:
@@ -79,6 +80,7 @@ class CountsWriter:
                 with self.database.writing() as txn:
                     table.fold_fully(txn, shards[first : first + _SHARDS_PER_TRANSACTION])
 
-    def _is_checkpointed(self, ids: Longs) -> Bools:
-        rows = self.rows.row_of[ids]
-        return (rows != NO_ROW) & (rows < self.header.checkpointed_rows)
+
+def _is_checkpointed(rows: Rows, header: Header, ids: Longs) -> Bools:
+    own = rows.row_of[ids]
+    return (own != NO_ROW) & (own < header.checkpointed_rows)

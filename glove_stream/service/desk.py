@@ -2,6 +2,8 @@
 
 import logging
 import time
+import weakref
+from functools import partial
 from pathlib import Path
 
 from glove_stream.config import Config
@@ -28,7 +30,8 @@ class Desk:
     def __init__(
         self, config: Config, releases: Releases, pulse: Pulse, *, is_service: bool
     ) -> None:
-        self.writer = Writer(config, releases, self._beat)
+        # A cycle of references would keep the newest snapshot's files open long after `close`.
+        self.writer = Writer(config, releases, partial(Desk._beat, weakref.proxy(self)))
         self.reporter = Reporter(self.writer, is_service)
         self._pulse = pulse
         self._mailbox = Mailbox(config)
