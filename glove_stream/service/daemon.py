@@ -142,7 +142,7 @@ class Daemon:
         if time.monotonic() - self._cycle_start < config.training.interval_seconds:
             return False
         limit = config.snapshots.max_gb_per_day
-        return not limit or time.time() >= self._writer.releases.next_within(limit)
+        return not limit or self._writer.releases.allows_another(limit)
 
     def _report_backlog(self, pending: int, is_behind: bool, rejections: dict[str, str]) -> None:
         status = self._status

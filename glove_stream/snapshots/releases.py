@@ -193,13 +193,14 @@ class Releases:
         others = set(self.control.pinned) - {version}
         self._save(pinned=sorted(others | {version} if pinned else others))
 
-    def next_within(self, gb_per_day: float) -> float:
-        """The Unix time from which another version like the last keeps to that rate."""
+    def allows_another(self, gb_per_day: float) -> bool:
+        """Whether another version like the last would keep to that rate."""
         with suppress(OSError, ValueError):  # there is none
             files = [path.stat() for path in self.folder(self.control.last_version).iterdir()]
-            written = min(time.time(), max(each.st_mtime for each in files))
-            return written + 86400 * sum(each.st_size for each in files) / (1e9 * gb_per_day)
-        return 0.0
+            # Either way round, or a clock that has been set back would stop all cycles.
+            seconds = abs(time.time() - max(each.st_mtime for each in files))
+            return seconds >= 86400 * sum(each.st_size for each in files) / (1e9 * gb_per_day)
+        return True
 
     def retire(self, settings: Snapshots) -> None:
         versions = self.versions

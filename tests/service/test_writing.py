@@ -1,3 +1,4 @@
+import os
 import resource
 import time
 
@@ -17,6 +18,15 @@ def test_the_daemon_spaces_out_its_snapshots_also_after_a_restart(trained):
         wait_until(lambda: trained.snapshot().version == 2)
     times = [(each.path / "manifest.json").stat().st_mtime for each in (first, trained.snapshot())]
     assert times[1] - times[0] >= pause
+
+
+def test_a_clock_that_was_set_back_does_not_stop_a_spaced_out_daemon(trained):
+    trained.configure(snapshots={"max_gb_per_day": 100})
+    next_year = time.time() + 365 * 86400
+    os.utime(trained.snapshot().path / "manifest.json", (next_year, next_year))
+    trained.write("more", "cat kitten")
+    with trained.daemon():
+        wait_until(lambda: trained.snapshot().version == 2, 20)
 
 
 def test_a_snapshot_can_leave_the_models_parts_out(trained):
