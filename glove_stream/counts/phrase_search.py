@@ -7,7 +7,7 @@ from glove_stream.counts.changelog import ChangeLog, in_batches
 from glove_stream.counts.pairs import join
 from glove_stream.counts.phrase_kernels import NO_WORD
 from glove_stream.counts.phrases import MOST_WORDS, RECORD, Phrases
-from glove_stream.counts.rows import Rows
+from glove_stream.counts.rows import NO_ROW, Rows
 from glove_stream.counts.store import CountStore
 from glove_stream.machine.arrays import Array, Ids, Longs
 from glove_stream.storage.transaction import Transaction
@@ -64,7 +64,9 @@ class PhraseSearch:
         """Pairs of rows. Their cell is at least the number of times that they stood together."""
         cells = cells.part(np.flatnonzero(cells.values >= self._least * self._store.unit))
         pairs = self._rows.row_of[np.array([cells.majors, cells.minors])]
-        sizes = self._sizes[pairs] * (pairs >= 0)
+        have_rows = (pairs != NO_ROW).all(axis=0)
+        pairs, cells = pairs[:, have_rows], cells.part(have_rows)
+        sizes = self._sizes[pairs]
         is_fit = sizes.all(axis=0) & (sizes.sum(axis=0) == self._size)
         pairs, most = pairs[:, is_fit], cells.values[is_fit] // self._store.unit
         most = np.minimum(most, self._rows.frequencies[pairs].min(axis=0))

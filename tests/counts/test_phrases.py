@@ -110,6 +110,14 @@ def test_a_late_phrase_gets_its_whole_history_and_the_reader_knows_it(site):
     assert site.json("timeline", "rio grande")[0]["count"] == found["count"]
 
 
+def test_a_search_may_come_before_any_word_has_a_row(site):
+    site.configure(counts={"min_count": 5})
+    site.write("a", "ha ha ha ha")  # a count of over five, from four uses
+    assert known_phrases(site.once()) == {}
+    site.write("b", "\n".join(planted_lines(0, 200)))
+    assert "ha ha" in site.once().snapshot()
+
+
 def test_flat_weighting_has_no_phrases(site):
     site.configure(counts={"weighting": "flat"})
     with pytest.raises(GloveStreamError, match="order of words"):
