@@ -52,7 +52,7 @@ def compare(text: DatedText, old: Period, new: Period, top: int) -> Comparison:
         sums = sides[side].sums[halves, places].sum(axis=0)
         return (text.mean(sums) - centres[side]) * sums.any(axis=1)[:, None]
 
-    known = [np.flatnonzero(each >= min(LEAST_USES, each.max())) for each in counts]
+    known = [np.flatnonzero(each >= min(LEAST_USES, each.max(initial=0))) for each in counts]
     to_space = text.fit_map(
         np.vstack([centred(side, known[side]) for side in range(2)]),
         rows[np.concatenate(known)],

@@ -118,3 +118,10 @@ def test_an_existing_space_changes_only_on_retrain(trained):
 def test_python_names_the_file_from_the_working_folder(started, monkeypatch):
     monkeypatch.chdir(started.folder)
     assert "zebra" in glove_stream.train(["cat dog"], dim=12, pretrained="start.txt")
+
+
+def test_periods_can_be_compared_while_no_word_with_a_vector_has_text(started):
+    started.configure(counts={"min_count": 5})
+    started.write("2020-01-01.txt", "early words")
+    started.write("2021-01-01.txt", "later text")
+    assert started.once().json("compare", "2020", "2021")["changed"] == []
