@@ -5,6 +5,7 @@ A subtracted one stays until a checkpoint has been trained on it.
 """
 
 import struct
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
@@ -95,8 +96,8 @@ class ChangeLog:
 
     def indexed_tokens_by_day(self) -> Counter[int]:
         days: Counter[int] = Counter()
-        for key, tokens in self._txn.items("by_day"):
-            days[_TWO_NUMBERS.unpack(key)[0]] += _TOKENS.unpack(tokens)[0]
+        for day, entry in self.between(0, sys.maxsize):
+            days[day] += self.tokens_of(day, entry)
         return days
 
     def indexed_passages_by_source(self) -> Counter[int]:

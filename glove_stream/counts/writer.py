@@ -28,6 +28,7 @@ class CountsWriter:
             self.store = CountStore(txn, workers, memory_mb)
             self.rows = Rows(self.store, txn)
         self.header = self.store.header
+        # Not a method, whose cycle of references would keep the rows in memory after a run.
         self.store.mirrors.is_obsolete = partial(_is_checkpointed, self.rows, self.header)
 
     @property
