@@ -48,8 +48,10 @@ class User:
         self.site.write(self.file(), "".join(json.dumps(record) + "\n" for record in records))
 
     def update(self):
-        with suppress(glove_stream.GloveStreamError):  # there may be no pairs yet
+        try:
             glove_stream.Stream(self.site.folder).update(self.lines(), f"2020-01-{self.day:02}")
+        except glove_stream.GloveStreamError as error:
+            assert "there are no vectors" in str(error)
 
     def forget(self):
         names, words = self.rng.choice([([self.file()], []), ([], ["york"]), ([], ["new york"])])
