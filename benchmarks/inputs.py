@@ -21,7 +21,7 @@ import glove_stream
 from benchmarks.parts import parser_for, run_parts
 from benchmarks.scoring import Scorer, Table, four
 from glove_stream.sklearn import TextEmbedder
-from glove_stream.text.tokenizer import Tokenizer
+from glove_stream.text.tokens.tokenizer import Tokenizer
 from tests.site import Site
 
 RUNS, SEEDS = 5, 3

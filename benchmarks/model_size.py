@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from glove_stream.counts.rows import Rows
 from glove_stream.snapshots.grams import hashed_grams
+from glove_stream.vocabulary.rows import Rows
 
 FLOATS_A_ROW = 2 * 112 + 2 * 100 + 2 + 2 * 100  # parameters, means, spelling
 

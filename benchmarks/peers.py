@@ -11,9 +11,9 @@ from gensim.models import FastText, KeyedVectors, Phrases, Word2Vec
 from sklearn.utils.extmath import randomized_svd
 
 from benchmarks import reference_glove
-from glove_stream.counts.cells import concatenate
-from glove_stream.counts.rows import Rows
-from glove_stream.text.tokenizer import Tokenizer
+from glove_stream.storage.sparse.cells import concatenate
+from glove_stream.text.tokens.tokenizer import Tokenizer
+from glove_stream.vocabulary.rows import Rows
 
 
 class Outcome(NamedTuple):

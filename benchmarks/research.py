@@ -16,7 +16,8 @@ from benchmarks.parts import parser_for, run_parts
 from benchmarks.scoring import Table
 from glove_stream.machine.durable import writing_behind
 from glove_stream.machine.workers import Workers
-from glove_stream.snapshots import layout, writer
+from glove_stream.snapshots import files as writer
+from glove_stream.snapshots import layout
 from glove_stream.snapshots.word_hashes import WordHashes
 from tests.site import Site, memory_mb
 

@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks import generated
 from benchmarks.parts import parser_for, run_parts
 from benchmarks.scoring import Scorer, Table, four
-from glove_stream.counts.cells import concatenate
 from glove_stream.machine.durable import stamp_of
+from glove_stream.storage.sparse.cells import concatenate
 from tests.dask_cluster import DaskCluster
 from tests.site import Site, cpu_seconds, folder_bytes, memory_mb
 

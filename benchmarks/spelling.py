@@ -17,7 +17,7 @@ from benchmarks.parts import parser_for, run_parts
 from benchmarks.scoring import Scorer, Table, four, mean_cosine
 from glove_stream.analysis import datasets
 from glove_stream.analysis.evaluation import Evaluator
-from glove_stream.text.tokenizer import Tokenizer
+from glove_stream.text.tokens.tokenizer import Tokenizer
 from glove_stream.text.vector_files import read_vectors
 from tests.site import Site
 

@@ -1,6 +1,7 @@
 import pytest
 
-from glove_stream.counts import merging, store, table
+from glove_stream.counts import merging, store
+from glove_stream.storage.sparse import table
 from glove_stream.text import decoding
 from tests.support import QuickSite, topical_text
 

@@ -16,13 +16,13 @@ import msgspec
 import glove_stream
 from glove_stream.config import load_config
 from glove_stream.counts.changelog import ChangeLog
-from glove_stream.counts.rows import Rows
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.view import CountsView
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
 from glove_stream.text.dates import iso_day
 from glove_stream.text.piece import count_tokens
+from glove_stream.vocabulary.rows import Rows
 
 
 class Usage(NamedTuple):

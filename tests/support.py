@@ -16,7 +16,7 @@ from glove_stream.pipeline.verify import verify
 from glove_stream.service import oneshot
 from glove_stream.service.lock import state_lock
 from glove_stream.service.status import current_status
-from glove_stream.snapshots.releases import Releases
+from glove_stream.snapshots.versions import Versions
 from glove_stream.training import checkpoint
 from tests.site import Site
 
@@ -135,7 +135,7 @@ class QuickSite(Site):
         settings = self.settings
         with (
             state_lock(settings),
-            closing(Pipeline(settings, Releases(self.snapshots), None)) as pipeline,
+            closing(Pipeline(settings, Versions(self.snapshots), None)) as pipeline,
         ):
             yield pipeline
 

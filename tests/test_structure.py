@@ -11,23 +11,27 @@ import glove_stream
 
 PACKAGE = Path(glove_stream.__file__).parent
 BASE = {"errors", "display", "machine", "config"}
-STAGES = {"text", "snapshots", "storage", "counts", "sources", "training", "analysis"}
+STAGES = {"text", "storage", "vocabulary", "counts", "sources", "training", "postprocess"}
+STAGES |= {"snapshots", "exports", "analysis"}
 MAY_IMPORT = {
     "errors": set(),
     "display": set(),
     "machine": {"errors"},
     "config": {"errors", "machine"},
     "text": BASE,
-    "snapshots": BASE | {"text.tokenizer", "text.values"},
-    "storage": BASE | {"text.tokenizer"},
-    "counts": BASE | {"storage", "text.piece"},
-    "sources": BASE | {"storage", "text", "counts.batch", "counts.cells", "counts.word_keys"},
-    "training": BASE | {"snapshots.similarity", "snapshots.grams", "counts.view", "counts.cells"},
+    "snapshots": BASE | {"text.tokens.tokenizer", "text.values"},
+    "exports": BASE | {"snapshots"},
+    "storage": BASE | {"text.tokens.tokenizer"},
+    "vocabulary": BASE | {"storage", "text.piece", "counts"},
+    "counts": BASE | {"storage", "vocabulary", "text.piece"},
+    "sources": BASE | {"storage", "text", "counts.batch", "vocabulary.keys"},
+    "training": BASE | {"counts.view", "storage.sparse.cells"},
+    "postprocess": BASE | {"snapshots", "training", "counts.editor", "vocabulary.keys"},
     "analysis": BASE
     | {"snapshots", "storage.transaction", "storage.days", "text.dates", "text.piece"}
     | {"counts.store", "counts.changelog", "counts.pairs"},
     "pipeline": BASE | STAGES,
-    "service": BASE | STAGES - {"counts", "training"} | {"pipeline"},
+    "service": BASE | {"text", "storage", "sources", "snapshots", "pipeline"},
     "api": BASE | {"service", "snapshots.reader", "text.dates", "text.values"},
     "sklearn": BASE | {"api"},
     "cli": BASE | STAGES | {"pipeline", "service"},
@@ -88,7 +92,7 @@ def test_only_storage_knows_lmdb():
 
 
 def test_only_a_batch_or_the_upgrade_changes_the_counts():
-    assert importers_of("glove_stream.counts.totals") == {"counts.batch", "pipeline.upgrade"}
+    assert importers_of("glove_stream.counts.bookkeeping") == {"counts.batch", "pipeline.upgrade"}
 
 
 def test_one_place_asks_for_the_next_step():

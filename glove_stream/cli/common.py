@@ -17,7 +17,7 @@ from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
 from glove_stream.snapshots.checking import open_checked
 from glove_stream.snapshots.reader import Snapshot, tokenizer_of
-from glove_stream.snapshots.releases import Releases
+from glove_stream.snapshots.versions import Versions
 from glove_stream.storage.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def snapshot_of(config: Path | None, version: int | None) -> Snapshot:
 @contextmanager
 def reading_store(config: Config) -> Iterator[Transaction]:
     with (
-        suggesting(lambda: Releases(config.snapshots_dir).open_released()),
+        suggesting(lambda: Versions(config.snapshots_dir).open_released()),
         open_for_reading(config) as database,
         database.reading() as txn,
     ):

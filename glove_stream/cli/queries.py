@@ -10,13 +10,13 @@ import typer
 from glove_stream.cli import common
 from glove_stream.cli.common import ConfigOption, JsonOption, TopOption, VersionOption
 from glove_stream.counts.probe import Probe
-from glove_stream.snapshots import export as exports
-from glove_stream.snapshots import synonyms
+from glove_stream.exports import synonyms
+from glove_stream.exports import vectors as exports
+from glove_stream.exports.vectors import Format, Part
 from glove_stream.snapshots.checking import open_checked
-from glove_stream.snapshots.export import Format, Part
 from glove_stream.snapshots.reader import Neighbours
-from glove_stream.snapshots.releases import Releases
 from glove_stream.snapshots.similarity import most_frequent
+from glove_stream.snapshots.versions import Versions
 from glove_stream.storage.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ def ratio(
 
     loaded = common.settings(config)
     root = loaded.snapshots_dir
-    snapshot = open_checked(root, version) if version else Releases(root).open_released()
+    snapshot = open_checked(root, version) if version else Versions(root).open_released()
     with common.reading_counts(loaded) as (store, txn):
         i, j, *probes = _spelled(store, txn, [i, j, *(k or [])])
         table = probe_ratios(store, txn, snapshot, (i, j), probes, top)

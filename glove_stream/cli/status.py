@@ -13,7 +13,7 @@ from glove_stream.errors import SnapshotError
 from glove_stream.pipeline.opening import find_store, open_for_reading
 from glove_stream.service.status import Status, current_status, describe_activity
 from glove_stream.snapshots.layout import read_manifest
-from glove_stream.snapshots.releases import Releases
+from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.ledger import Ledger
 from glove_stream.sources.source import Source
 from glove_stream.storage.header import read_header
@@ -80,7 +80,7 @@ def _status_rows(found: Status) -> list[tuple[str, str]]:
 
 def versions(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """List the snapshots that are kept."""
-    releases, kept = Releases(settings(config).snapshots_dir), []
+    releases, kept = Versions(settings(config).snapshots_dir), []
     for version in releases.versions:
         with suppress(
             OSError, KeyError, SnapshotError

@@ -8,19 +8,19 @@ from itertools import chain, compress, starmap
 import numpy as np
 
 from glove_stream.counts import pair_kernels
-from glove_stream.counts.cells import Cells, make_keys, pair_keys
+from glove_stream.counts.bookkeeping import Bookkeeping
 from glove_stream.counts.changelog import Addition, ChangeLog, in_batches, pack_some
 from glove_stream.counts.pairs import PairCounter, Passage
-from glove_stream.counts.phrases import MOST_WORDS, Phrases
-from glove_stream.counts.rows import NO_ROW, Rows
+from glove_stream.counts.phrases.known import MOST_WORDS, Phrases
 from glove_stream.counts.store import CountStore
-from glove_stream.counts.totals import Totals
-from glove_stream.counts.word_keys import Numbering, Spelled
 from glove_stream.machine.arrays import Array, Floats, Ids, Longs
 from glove_stream.storage.days import counted_days, note_expired
 from glove_stream.storage.header import write_header
+from glove_stream.storage.sparse.cells import Cells, make_keys, pair_keys
 from glove_stream.storage.transaction import Transaction
 from glove_stream.text.piece import BREAK, HOLE, Origin, Piece, WordList, count_tokens
+from glove_stream.vocabulary.keys import Numbering, Spelled
+from glove_stream.vocabulary.rows import NO_ROW, Rows
 
 # A piece's own objects and ledger records weigh about as much as this many tokens.
 _PIECE_OVERHEAD = 32
@@ -37,7 +37,7 @@ class Batch:
 
     def __init__(self, store: CountStore, rows: Rows, txn: Transaction, min_count: int) -> None:
         self.store, self.txn = store, txn
-        self.totals = Totals(store, rows, txn, min_count)
+        self.books = Bookkeeping(store, rows, txn, min_count)
         self._rows = rows
         self._log = ChangeLog(txn, store.header)
         self._empty()
@@ -160,32 +160,32 @@ class Batch:
             return
         for passages in in_batches((p for _, p in self._log.all_added()), store.batch_tokens):
             counter = PairCounter(passages, store.pairing, phrases, store.workers)
-            self.totals.add_frequencies(counter.census.phrase_frequencies, 1)
+            self.books.add_frequencies(counter.census.phrase_frequencies, 1)
             for cells in counter.phrase_slices():
-                self.totals.add_cells(cells, 1)
+                self.books.add_cells(cells, 1)
         store.set_phrases(txn, np.concatenate((store.phrases.records, phrases.records)))
-        self._admit(self.totals.frequent_words(), ids, spelled)
+        self._admit(self.books.frequent_words(), ids, spelled)
 
     def start_from(self, words: list[str], vectors: Floats) -> None:
         """Give distinct words rows and pretrained vectors, whether or not they have text."""
         self._merge()
         ids = self._intern(Spelled.of(words))
         is_new = (ids != HOLE) & (self._rows.row_of[ids.clip(0)] == NO_ROW)
-        self.totals.give_rows(ids[is_new], list(compress(words, is_new.tolist())))
+        self.books.give_rows(ids[is_new], list(compress(words, is_new.tolist())))
         self._rows.pretrained.replace(self.txn, ids[ids != HOLE], vectors[ids != HOLE])
 
     def finish(self) -> None:
         """Write everything, so that the transaction can commit."""
         self._merge()
-        self.totals.finish()
+        self.books.finish()
         write_header(self.txn, self.store.header)
 
     def _purge(self, word_id: int) -> None:
         store, txn, ids = self.store, self.txn, np.array([word_id])
         counts = store.counts_with(txn, word_id)
         others = np.flatnonzero(counts)
-        self.totals.add_cells(Cells(pair_keys(word_id, others), counts[others]), -1)
-        self.totals.add_frequencies(Cells(make_keys(ids, 0), store.frequencies_of(txn, ids)), -1)
+        self.books.add_cells(Cells(pair_keys(word_id, others), counts[others]), -1)
+        self.books.add_frequencies(Cells(make_keys(ids, 0), store.frequencies_of(txn, ids)), -1)
         store.vocabulary.purge(txn, word_id)
         self._rows.respell(txn, word_id, "")
         self._rows.pretrained.remove(txn, word_id)
@@ -209,14 +209,14 @@ class Batch:
         is_small_addition = list(counters) == [1] and self._size < store.batch_tokens // 64
         self._empty()
         for sign, counter in counters.items():
-            self.totals.add_frequencies(counter.census.frequencies, sign)
+            self.books.add_frequencies(counter.census.frequencies, sign)
             header.tokens += sign * counter.census.tokens
             header.token_churn += counter.census.tokens
             store.last_addition = None
-        self._admit(self.totals.frequent_words(), ids, words)
+        self._admit(self.books.frequent_words(), ids, words)
         del words
         for sign, counter in counters.items():
-            totals = self.totals.add_text(counter, sign, is_small_addition)
+            totals = self.books.add_text(counter, sign, is_small_addition)
             if is_small_addition:
                 store.last_addition = first_entry, totals
 
@@ -239,9 +239,9 @@ class Batch:
         places = np.flatnonzero(np.isin(ids, due))
         if len(places) == len(due):
             in_order = places[np.argsort(ids[places])][np.argsort(np.argsort(due))]
-            self.totals.give_rows(due, words.spell(in_order))
+            self.books.give_rows(due, words.spell(in_order))
         else:
-            self.totals.give_rows(due)
+            self.books.give_rows(due)
 
     def _log_additions(self) -> PairCounter:
         """Note the held pieces, each after the context that it needs."""

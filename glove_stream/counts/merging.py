@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from glove_stream.counts import pair_kernels
-from glove_stream.counts.cells import Cells, make_keys
 from glove_stream.counts.pairs import MOST_CELLS, Census, NumberedText
-from glove_stream.counts.shards import Folding, Rewrite, Shard
-from glove_stream.counts.table import Table
 from glove_stream.machine.arrays import Ids, Longs
+from glove_stream.storage.sparse.cells import Cells, make_keys
+from glove_stream.storage.sparse.shards import Folding, Rewrite, Shard
+from glove_stream.storage.sparse.table import Table
 from glove_stream.storage.transaction import Transaction
 
 _TASKS_A_WORKER = 8

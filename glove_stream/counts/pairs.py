@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 
 from glove_stream.counts import pair_kernels
-from glove_stream.counts.cells import Cells, concatenate, make_keys, pair_keys, summed
-from glove_stream.counts.phrases import Phrases
+from glove_stream.counts.phrases.known import Phrases
 from glove_stream.machine.arrays import Bools, Ids, Longs
 from glove_stream.machine.workers import Crew
+from glove_stream.storage.sparse.cells import Cells, concatenate, make_keys, pair_keys, summed
 from glove_stream.text.piece import BREAK, HOLE, count_tokens
 
 # Fixed, not tied to the threads: slices shape the store, and the store shapes what is replayed.

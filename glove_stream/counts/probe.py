@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from glove_stream.counts.cells import (
+from glove_stream.machine.arrays import Longs
+from glove_stream.storage.header import read_header
+from glove_stream.storage.sparse.cells import (
     BLOCK_CELLS,
     RUN_HEADER,
     RUN_NAME,
@@ -13,8 +15,6 @@ from glove_stream.counts.cells import (
     distance_weights,
     pair_keys,
 )
-from glove_stream.machine.arrays import Longs
-from glove_stream.storage.header import read_header
 from glove_stream.storage.transaction import Transaction
 
 

@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
-from glove_stream.counts.cells import Cells, distance_weights, make_keys, pair_keys
 from glove_stream.counts.pairs import PairCounter, Pairing, Passage
-from glove_stream.counts.phrases import NO_PHRASES, Phrases, load_phrases
-from glove_stream.counts.runs import overlay
-from glove_stream.counts.table import Table
-from glove_stream.counts.vocabulary import Vocabulary
+from glove_stream.counts.phrases.known import NO_PHRASES, Phrases, load_phrases
 from glove_stream.machine.arrays import Array, Longs
 from glove_stream.machine.workers import Crew, Workers
 from glove_stream.storage.header import read_header
+from glove_stream.storage.sparse.cells import Cells, distance_weights, make_keys, pair_keys
+from glove_stream.storage.sparse.runs import overlay
+from glove_stream.storage.sparse.table import Table
 from glove_stream.storage.transaction import Transaction
 from glove_stream.text.piece import MAX_FLAT_TOKENS
+from glove_stream.vocabulary.ids import Vocabulary
 
 _BYTES_PER_TOKEN = 64
 _MAX_BATCH_TOKENS = 1 << 25

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.counts.cells import Cells
 from glove_stream.counts.changelog import ChangeLog, in_batches
-from glove_stream.counts.rows import NO_ROW, Rows
-from glove_stream.counts.shards import Shard
 from glove_stream.counts.store import CountStore
 from glove_stream.machine.arrays import Floats, Ids, Longs
 from glove_stream.storage.header import Header
+from glove_stream.storage.sparse.cells import Cells
+from glove_stream.storage.sparse.shards import Shard
 from glove_stream.storage.transaction import Transaction
+from glove_stream.vocabulary.rows import NO_ROW, Rows
 
 
 class Position(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
-from glove_stream.machine.release import package_digest
+from glove_stream.machine.build import package_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

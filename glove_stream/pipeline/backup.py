@@ -13,7 +13,7 @@ from glove_stream.errors import GloveStreamError, StoreError
 from glove_stream.machine.durable import replacing, sha256_of
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import copy_store, open_for_reading
-from glove_stream.snapshots.releases import Releases
+from glove_stream.snapshots.versions import Versions
 from glove_stream.storage import generations
 from glove_stream.storage.database import DATA_FILE, Database
 from glove_stream.storage.header import Header, new_space, read_header, write_header
@@ -55,7 +55,7 @@ def back_up(config: Config, folder: Path) -> None:
                     shutil.copyfileobj(model, copy)
                 _drop_if_damaged(folder / _CHECKPOINT)
             checksums = {path.name: sha256_of(path) or "" for path in folder.iterdir()}
-            last_version = Releases(config.snapshots_dir).last_version
+            last_version = Versions(config.snapshots_dir).last_version
             with replacing(folder / _RECORD) as file:
                 record = _Record(BACKUP_FORMAT, time.time(), last_version, checksums)
                 file.write(msgspec.json.encode(record))
@@ -65,7 +65,7 @@ def back_up(config: Config, folder: Path) -> None:
             raise
 
 
-def restore(config: Config, folder: Path, releases: Releases, workers: Workers) -> None:
+def restore(config: Config, folder: Path, releases: Versions, workers: Workers) -> None:
     """Replace the store and the checkpoint. The caller holds the state lock."""
     record = _checked_record(folder)
     model = None
@@ -102,7 +102,7 @@ def _drop_if_damaged(path: Path) -> None:
         path.unlink()
 
 
-def _step_past_later_history(header: Header, record: _Record, releases: Releases) -> None:
+def _step_past_later_history(header: Header, record: _Record, releases: Versions) -> None:
     """Rows and versions given out after the backup are known only from the snapshots."""
     newest = releases.open_newest()
     header.last_version = max(header.last_version, record.last_version)

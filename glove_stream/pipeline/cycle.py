@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from glove_stream.config import Config
 from glove_stream.counts.batch import Batch
-from glove_stream.counts.writer import CountsWriter
+from glove_stream.counts.editor import CountsEditor
 from glove_stream.machine.durable import remove_drafts
 from glove_stream.machine.workers import Pulse, Workers
 from glove_stream.pipeline.learner import Learner, check_dim
@@ -20,7 +20,7 @@ from glove_stream.pipeline.starting import adopt_pretrained
 from glove_stream.pipeline.steps import Occasion, Owed, Step, next_step
 from glove_stream.pipeline.summary import CycleSummary
 from glove_stream.snapshots.reader import Snapshot
-from glove_stream.snapshots.releases import Releases
+from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.expiry import slide
 from glove_stream.sources.forgetting import discard, subtract_leaving
 from glove_stream.sources.intake import Intake
@@ -44,7 +44,7 @@ class Pipeline:
     """After any error but a refusal, close it and open another."""
 
     def __init__(
-        self, config: Config, releases: Releases, pulse: Pulse | None, *, retrain: bool = False
+        self, config: Config, releases: Versions, pulse: Pulse | None, *, retrain: bool = False
     ) -> None:
         """With `retrain`, a new model is begun in place of the one on disk."""
         self.config, self.releases = config, releases
@@ -62,7 +62,7 @@ class Pipeline:
             self.workers = stack.enter_context(closing(Workers(config.training.threads, pulse)))
             remove_drafts(config.state_dir)
             self.database = stack.enter_context(open_for_writing(config, self.workers))
-            self.counts = CountsWriter(self.database, self.workers, config.training.memory_mb)
+            self.counts = CountsEditor(self.database, self.workers, config.training.memory_mb)
             self.header = self.counts.header
             newest = self._meet_snapshots()
             if adopt_pretrained(config, self.counts, retrain=retrain):
@@ -158,7 +158,7 @@ class Pipeline:
             subtract_leaving(batch)
             self._expire(batch)
             if self._is_reading:  # half is kept for the words that prove most frequent in the end
-                batch.totals.most_rows = (most + 1) // 2
+                batch.books.most_rows = (most + 1) // 2
             self.workers.report("counting", self.intake.share_done)
         self._summary.tokens += self.header.tokens - tokens
 

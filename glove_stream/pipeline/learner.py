@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from glove_stream.config import Config, check_fixed
+from glove_stream.counts.editor import CountsEditor
 from glove_stream.counts.view import CountsView, Position
-from glove_stream.counts.writer import CountsWriter
 from glove_stream.errors import DivergedError
 from glove_stream.machine.durable import stamp_of
 from glove_stream.machine.memory import release_freed_memory
@@ -31,7 +31,7 @@ _PETTY_TOKENS = 1 << 16
 
 
 class Learner:
-    def __init__(self, config: Config, counts: CountsWriter) -> None:
+    def __init__(self, config: Config, counts: CountsEditor) -> None:
         self._config, self._counts = config, counts
         self._workers = counts.store.workers
         self._trainer = Trainer(config.training, self._workers, config.seen_file)
@@ -197,7 +197,7 @@ class Learner:
         self._unsaved_seconds += time.monotonic() - start
 
 
-def check_dim(config: Config, counts: CountsWriter, newest: Snapshot | None) -> None:
+def check_dim(config: Config, counts: CountsEditor, newest: Snapshot | None) -> None:
     """Refuse a `training.dim` that is not the model's, without loading the model."""
     dim = newest.vectors.shape[1] if newest else config.training.dim
     with suppress(FileNotFoundError, checkpoint.DamagedCheckpointError):
@@ -205,7 +205,7 @@ def check_dim(config: Config, counts: CountsWriter, newest: Snapshot | None) -> 
     check_fixed({"training.dim": dim}, config)
 
 
-def _fitting_head(config: Config, counts: CountsWriter) -> checkpoint.Head:
+def _fitting_head(config: Config, counts: CountsEditor) -> checkpoint.Head:
     head = checkpoint.peek(config.checkpoint_file)
     checkpoint.check_fits(head, counts.header.space, counts.position)
     return head

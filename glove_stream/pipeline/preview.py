@@ -17,11 +17,11 @@ from glove_stream.storage.header import Header, new_header, read_header
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.dates import day_of_file, iso_span
 from glove_stream.text.decoding import TextFile
-from glove_stream.text.inspection import Inspection
+from glove_stream.text.formats.inspection import Inspection
 from glove_stream.text.piece import Origin, count_tokens
 from glove_stream.text.recipes import Recipes
-from glove_stream.text.splitter import Splitter
-from glove_stream.text.tokenizer import UNSEGMENTED_ADVICE
+from glove_stream.text.tokens.splitter import Splitter
+from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE
 
 _MOST_TOKENS = 1_000_000
 _SHOWN = 10

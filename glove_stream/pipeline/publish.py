@@ -12,16 +12,16 @@ import numpy as np
 from glove_stream.analysis import datasets
 from glove_stream.analysis.evaluation import Evaluator, Result
 from glove_stream.config import Config
-from glove_stream.counts.writer import CountsWriter
+from glove_stream.counts.editor import CountsEditor
 from glove_stream.machine.arrays import Longs
 from glove_stream.machine.durable import writing_behind
-from glove_stream.pipeline.contents import ContentsMaker
+from glove_stream.postprocess.contents import ContentsMaker
 from glove_stream.snapshots import history
+from glove_stream.snapshots.files import Contents, SnapshotFiles
 from glove_stream.snapshots.layout import SNAPSHOT_FORMAT, Manifest
 from glove_stream.snapshots.reader import Snapshot
-from glove_stream.snapshots.releases import Releases
 from glove_stream.snapshots.similarity import best_rotation, most_frequent, row_cosines
-from glove_stream.snapshots.writer import Contents, SnapshotFiles
+from glove_stream.snapshots.versions import Versions
 from glove_stream.storage.days import counted_days
 from glove_stream.text.dates import iso_span
 from glove_stream.training.model import Model
@@ -42,7 +42,7 @@ def read_sets(config: Config) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 class Publisher:
-    def __init__(self, config: Config, counts: CountsWriter, releases: Releases) -> None:
+    def __init__(self, config: Config, counts: CountsEditor, releases: Versions) -> None:
         self._config, self._releases = config, releases
         self._counts, self._store = counts, counts.store
         self.maker = ContentsMaker(config, counts, releases)

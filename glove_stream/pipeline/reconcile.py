@@ -6,18 +6,18 @@ from itertools import compress
 
 import numpy as np
 
-from glove_stream.counts.word_keys import Spelled, stand_in, word_keys
-from glove_stream.counts.writer import CountsWriter
+from glove_stream.counts.editor import CountsEditor
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.storage.header import new_space
+from glove_stream.vocabulary.keys import Spelled, stand_in, word_keys
 
 log = logging.getLogger(__name__)
 
 _ADMIT_NOTHING = 1 << 62
 
 
-def adopt_published_rows(counts: CountsWriter, newest: Snapshot) -> None:
+def adopt_published_rows(counts: CountsEditor, newest: Snapshot) -> None:
     """Make sure that no published row can ever go to another word in the same space."""
     if counts.rows.text_at_start.startswith((newest.path / layout.WORDS).read_bytes()):
         return
@@ -41,7 +41,7 @@ def adopt_published_rows(counts: CountsWriter, newest: Snapshot) -> None:
         is_spelled, ids = np.array([*map(bool, later)], np.bool_), np.empty(len(later), np.int64)
         ids[is_spelled] = vocabulary.intern(txn, Spelled.of(words))
         ids[~is_spelled] = vocabulary.append(txn, [""] * (len(later) - len(words)))
-        batch.totals.give_rows(ids)
+        batch.books.give_rows(ids)
 
 
 def _words_with_absent(snapshot: Snapshot) -> list[str]:

@@ -3,7 +3,7 @@
 import logging
 
 from glove_stream.config import Config
-from glove_stream.counts.writer import CountsWriter
+from glove_stream.counts.editor import CountsEditor
 from glove_stream.errors import RefusedError
 from glove_stream.storage.header import Start, new_space
 from glove_stream.text.vector_files import read_vectors
@@ -11,7 +11,7 @@ from glove_stream.text.vector_files import read_vectors
 log = logging.getLogger(__name__)
 
 
-def adopt_pretrained(config: Config, counts: CountsWriter, *, retrain: bool) -> bool:
+def adopt_pretrained(config: Config, counts: CountsEditor, *, retrain: bool) -> bool:
     """Read the file, unless the store has one of its name already. Says whether it did."""
     header, dim, workers = counts.header, config.training.dim, counts.store.workers
     path = config.locate(config.training.pretrained)

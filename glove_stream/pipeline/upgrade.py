@@ -11,10 +11,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from glove_stream.counts.cells import RUN_HEADER, Cells
+from glove_stream.counts.bookkeeping import Bookkeeping
 from glove_stream.counts.changelog import Addition, ChangeLog, pack, unpack
-from glove_stream.counts.totals import Totals
-from glove_stream.counts.writer import CountsWriter
+from glove_stream.counts.editor import CountsEditor
 from glove_stream.machine.workers import Workers
 from glove_stream.sources.fingerprint import MILESTONE_BYTES, Fingerprint
 from glove_stream.sources.ledger import Ledger, Sighting
@@ -22,6 +21,7 @@ from glove_stream.sources.source import Source
 from glove_stream.storage.compression import ZstdError, decompress
 from glove_stream.storage.database import Database
 from glove_stream.storage.header import Expiry, Header, check_token_rule, write_header
+from glove_stream.storage.sparse.cells import RUN_HEADER, Cells
 from glove_stream.storage.transaction import Transaction, damaged, key_number, number_key
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.dates import day_of
@@ -55,7 +55,7 @@ class _Upgrade:
         check_token_rule(self._old, header)
         with self._new.writing() as txn:
             write_header(txn, header)
-        self._counts = counts = CountsWriter(self._new, self._workers, memory_mb=1)
+        self._counts = counts = CountsEditor(self._new, self._workers, memory_mb=1)
         for table in ("frequencies", "mirrors", "pairs"):
             self._copy(table, partial(_copy_run, table))
         self._copy("blocked", lambda txn, key, _: txn.put("blocked", key))
@@ -64,7 +64,7 @@ class _Upgrade:
         self._copy("source_entries", self._copy_passage)
         with self._new.writing() as txn:
             self._copy_words(txn)
-            totals = Totals(counts.store, counts.rows, txn, min_count=1)
+            totals = Bookkeeping(counts.store, counts.rows, txn, min_count=1)
             self._nonzeros = totals.take_in(self._cells(txn))
             totals.finish()
             write_header(txn, counts.header)

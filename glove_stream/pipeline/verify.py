@@ -7,21 +7,21 @@ import numpy as np
 
 from glove_stream.config import Config
 from glove_stream.counts import pair_kernels
-from glove_stream.counts.cells import Cells
 from glove_stream.counts.changelog import ChangeLog, in_batches
 from glove_stream.counts.pairs import Passage
-from glove_stream.counts.rows import Rows
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.view import position_of
 from glove_stream.errors import GloveStreamError, SnapshotError
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
 from glove_stream.snapshots.checking import open_checked
-from glove_stream.snapshots.releases import Releases
+from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.ledger import Ledger
+from glove_stream.storage.sparse.cells import Cells
 from glove_stream.storage.transaction import Transaction
 from glove_stream.text.piece import count_tokens
 from glove_stream.training import checkpoint
+from glove_stream.vocabulary.rows import Rows
 
 _REBUILT = "the next run rebuilds it from the counts"
 
@@ -50,12 +50,12 @@ def verify(config: Config, workers: Workers) -> dict[str, list[str]]:
         faults["checkpoint"].append(_checkpoint_fault(error))
     except GloveStreamError as error:
         faults["store"].append(str(error))
-    releases = Releases(config.snapshots_dir)
+    releases = Versions(config.snapshots_dir)
     faults["snapshots"] += [*releases.link_faults, *_snapshot_faults(releases, releases.versions)]
     return faults
 
 
-def checksum_faults(config: Config, releases: Releases, owes_checkpoint: bool) -> Iterator[str]:
+def checksum_faults(config: Config, releases: Versions, owes_checkpoint: bool) -> Iterator[str]:
     """The quick part of `verify` that needs no store: the checkpoint, and versions in use."""
     try:
         checkpoint.check(config.checkpoint_file)
@@ -129,7 +129,7 @@ def _linear_sum(cells: Cells) -> int:
     return int((mixed * cells.values.view(np.uint64)).sum())
 
 
-def _snapshot_faults(releases: Releases, versions: Iterable[int]) -> Iterator[str]:
+def _snapshot_faults(releases: Versions, versions: Iterable[int]) -> Iterator[str]:
     for version in versions:
         try:
             open_checked(releases.root, version)

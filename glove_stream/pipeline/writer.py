@@ -14,7 +14,7 @@ from glove_stream.machine.durable import make_public_folder
 from glove_stream.machine.workers import Pulse
 from glove_stream.pipeline import commands
 from glove_stream.pipeline.cycle import Pipeline
-from glove_stream.snapshots.releases import Releases
+from glove_stream.snapshots.versions import Versions
 from glove_stream.sources import expiry, forgetting
 from glove_stream.sources.ledger import Ledger
 from glove_stream.storage import generations
@@ -33,7 +33,7 @@ class Begun(NamedTuple):
 
 
 class Writer:
-    def __init__(self, config: Config, releases: Releases, pulse: Pulse) -> None:
+    def __init__(self, config: Config, releases: Versions, pulse: Pulse) -> None:
         self.config, self.releases = config, releases
         self.opened: Pipeline | None = None
         self._pulse = pulse
@@ -165,7 +165,7 @@ class Writer:
         space = newest.space if newest else self.pipeline.header.space
         if command.new_space:
             with self.pipeline.batch() as batch:
-                batch.totals.drop_retired_rows()
+                batch.books.drop_retired_rows()
                 self.pipeline.leave_space()
             self.pipeline.learner.start_afresh()
 

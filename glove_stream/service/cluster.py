@@ -20,7 +20,7 @@ import numpy as np
 
 from glove_stream.errors import GloveStreamError, import_extra
 from glove_stream.machine.arrays import Bytes
-from glove_stream.machine.release import release_name
+from glove_stream.machine.build import build_name
 from glove_stream.machine.workers import Result, Task, usable_cpus
 
 log = logging.getLogger(__name__)
@@ -67,11 +67,11 @@ def connect(address: str, threads: int, beat: Callable[[], None]) -> Iterator["C
 class Cluster:
     def __init__(self, dask: Any, client: Any, address: str, beat: Callable[[], None]) -> None:
         self._dask, self._client, self._address, self._beat = dask, client, address, beat
-        tell_release, self._run = _worker_calls(release_name())
+        tell_release, self._run = _worker_calls(build_name())
         with self._explaining():
             self.size = self._wait_for_workers()
             for worker, release in client.run(tell_release).items():
-                if release != release_name():
+                if release != build_name():
                     raise _wrong_release(worker, release)
         log.info("counting on %s, with %d worker threads", address, self.size)
 
@@ -152,9 +152,9 @@ def _worker_calls(wanted: str) -> tuple[Callable[[], str], Callable[..., Any]]:
 
     def release() -> str:
         try:
-            from glove_stream.machine.release import release_name
+            from glove_stream.machine.build import build_name
 
-            return release_name()
+            return build_name()
         except ImportError:
             return "an older glove-stream, or none"
 
@@ -170,7 +170,7 @@ def _worker_calls(wanted: str) -> tuple[Callable[[], str], Callable[..., Any]]:
 
 def _wrong_release(worker: str, release: str) -> GloveStreamError:
     return GloveStreamError(
-        f"{worker} runs {release}, and this is {release_name()}; "
+        f"{worker} runs {release}, and this is {build_name()}; "
         f"install the same on every worker; {_NOTHING_LOST}"
     )
 

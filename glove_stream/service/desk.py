@@ -15,7 +15,7 @@ from glove_stream.pipeline.steps import FINAL, Occasion, Step
 from glove_stream.pipeline.writer import Begun, Writer
 from glove_stream.service.reporter import Reporter
 from glove_stream.service.requests import Answer, Mailbox
-from glove_stream.snapshots.releases import Releases
+from glove_stream.snapshots.versions import Versions
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class Desk:
     """Its owner holds the state lock, and closes it."""
 
     def __init__(
-        self, config: Config, releases: Releases, pulse: Pulse, *, is_service: bool
+        self, config: Config, releases: Versions, pulse: Pulse, *, is_service: bool
     ) -> None:
         # A cycle of references would keep the newest snapshot's files open long after `close`.
         self.writer = Writer(config, releases, partial(Desk._beat, weakref.proxy(self)))

@@ -17,7 +17,7 @@ from glove_stream.pipeline.steps import FINAL
 from glove_stream.service.lock import Locks, StateBusyError, is_running, state_lock
 from glove_stream.service.requests import Request
 from glove_stream.service.status import why_nothing_is_published
-from glove_stream.snapshots.releases import Releases
+from glove_stream.snapshots.versions import Versions
 
 if TYPE_CHECKING:
     from glove_stream.service.desk import Desk
@@ -151,7 +151,7 @@ def _count_on(address: str, desk: "Desk") -> None:
 
 def open_desk(config: Config, pulse: Pulse, *, is_service: bool = False) -> "closing[Desk]":
     """The newest snapshot is hashed, once, while numba loads."""
-    releases, workers = Releases(config.snapshots_dir), Workers(config.training.threads)
+    releases, workers = Versions(config.snapshots_dir), Workers(config.training.threads)
     with closing(workers), workers.meanwhile(releases.open_newest):
         # Not at the top: a command that only talks to the daemon need not load numba.
         from glove_stream.service.desk import Desk

@@ -15,7 +15,7 @@ from glove_stream.machine.durable import replacing
 from glove_stream.pipeline.opening import find_store, open_for_reading
 from glove_stream.pipeline.summary import CycleSummary
 from glove_stream.service.lock import is_running
-from glove_stream.snapshots.releases import Releases
+from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.folder import list_files, look_at
 from glove_stream.sources.ledger import Ledger
 from glove_stream.sources.source import edit_advice
@@ -24,7 +24,7 @@ from glove_stream.storage.days import counted_days
 from glove_stream.storage.header import read_header
 from glove_stream.text.dates import iso_span
 from glove_stream.text.recipes import Recipes
-from glove_stream.text.tokenizer import UNSEGMENTED_ADVICE
+from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE
 
 _STATUS_FILE = "status.json"
 _TROUBLED_SHOWN = 20
@@ -125,7 +125,7 @@ def current_status(config: Config, *, reads_everything: bool = False) -> Status:
             _observe_backlog(status, config, reads_everything)
     except GloveStreamError as error:
         faults.append(str(error))
-    releases = Releases(config.snapshots_dir)
+    releases = Versions(config.snapshots_dir)
     observe_files(status, config, releases)
     if reads_everything:
         from glove_stream.pipeline.verify import checksum_faults  # not at the top: it loads numba
@@ -191,7 +191,7 @@ def observe_store(status: Status, database: Database) -> None:
     status.disk.store_reusable_bytes = max(0, status.disk.store_bytes - live_bytes)
 
 
-def observe_files(status: Status, config: Config, releases: Releases) -> None:
+def observe_files(status: Status, config: Config, releases: Versions) -> None:
     released, versions = None, releases.versions
     with suppress(SnapshotError):
         released = releases.open(releases.latest)

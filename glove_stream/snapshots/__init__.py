@@ -1,1 +1,1 @@
-"""Published vectors: their format, writer, readers and exports."""
+"""Published vectors: their format, their readers, and the versions that are kept."""

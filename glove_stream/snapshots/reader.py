@@ -20,7 +20,7 @@ from glove_stream.snapshots.words import Words, find_rows, join_phrases, named_r
 from glove_stream.text.values import as_document, as_token, refuse_single
 
 if TYPE_CHECKING:
-    from glove_stream.text.tokenizer import Tokenizer
+    from glove_stream.text.tokens.tokenizer import Tokenizer
 
 Neighbours = list[tuple[str, float]]
 Word = str | int
@@ -141,7 +141,7 @@ class Snapshot:
         """For each string or list of tokens, the mean vector of its known tokens, or with `guess`
         of all of them. It is zero if there are none, and for a gap such as None or NaN.
         """
-        from glove_stream.text.tokenizer import clean_ready_token  # it loads `regex`
+        from glove_stream.text.tokens.tokenizer import clean_ready_token  # it loads `regex`
 
         refuse_single(texts, "strings")
         tokenizer, means = tokenizer_of(self), []
@@ -272,7 +272,7 @@ class Snapshot:
 
 
 def tokenizer_of(snapshot: Snapshot) -> "Tokenizer":
-    from glove_stream.text.tokenizer import RULES, Tokenizer  # it loads `regex`
+    from glove_stream.text.tokens.tokenizer import RULES, Tokenizer  # it loads `regex`
 
     settings = snapshot.manifest["settings"]["tokens"]
     if (rule := settings.get("rule", 1)) not in RULES:

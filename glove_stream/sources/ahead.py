@@ -14,7 +14,6 @@ import numpy as np
 
 from glove_stream.config import Input
 from glove_stream.counts.batch import Batch
-from glove_stream.counts.word_keys import KeyedWords
 from glove_stream.errors import GloveStreamError, UnreadableInputError
 from glove_stream.sources.bundle import MAX_FILE_BYTES
 from glove_stream.sources.fingerprint import (
@@ -29,12 +28,13 @@ from glove_stream.sources.ledger import Ledger
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.dates import day_of_file
 from glove_stream.text.decoding import TextFile
-from glove_stream.text.formats import is_named_as_archive
-from glove_stream.text.inspection import Inspection
+from glove_stream.text.formats.detection import is_named_as_archive
+from glove_stream.text.formats.inspection import Inspection
+from glove_stream.text.formats.reader import Claim, Part, claim_all
 from glove_stream.text.piece import Origin, count_tokens
-from glove_stream.text.reader import Claim, Part, claim_all
 from glove_stream.text.recipes import Recipes
-from glove_stream.text.splitter import Splitter
+from glove_stream.text.tokens.splitter import Splitter
+from glove_stream.vocabulary.keys import KeyedWords
 
 _MOST_CHARS_HERE = 1 << 24  # a stop waits for the files that are being read
 _MOST_CHARS_ON_A_CLUSTER = 1 << 28

@@ -26,12 +26,12 @@ from glove_stream.sources.ledger import Ledger, Sighting
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.dates import day_of_file
 from glove_stream.text.decoding import read_small_utf8
-from glove_stream.text.formats import format_of, refuse_foreign_suffix
-from glove_stream.text.inspection import line_reader
+from glove_stream.text.formats.detection import format_of, refuse_foreign_suffix
+from glove_stream.text.formats.inspection import line_reader
+from glove_stream.text.formats.reader import Reader
 from glove_stream.text.piece import BREAK, Origin
-from glove_stream.text.reader import Reader
-from glove_stream.text.splitter import Splitter
-from glove_stream.text.tokenizer import looks_unsegmented
+from glove_stream.text.tokens.splitter import Splitter
+from glove_stream.text.tokens.tokenizer import looks_unsegmented
 
 BUNDLE_FILES = 1024
 MAX_FILE_BYTES = 4096

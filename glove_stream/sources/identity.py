@@ -21,7 +21,7 @@ from glove_stream.sources.source import Source
 from glove_stream.sources.survey import Survey
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.piece import Origin
-from glove_stream.text.splitter import Splitter
+from glove_stream.text.tokens.splitter import Splitter
 
 _SOURCES_TO_COMPARE = 16
 

@@ -27,7 +27,7 @@ from glove_stream.storage.database import Database
 from glove_stream.storage.header import Header
 from glove_stream.text.decoding import TextFile
 from glove_stream.text.recipes import Recipes
-from glove_stream.text.splitter import Splitter
+from glove_stream.text.tokens.splitter import Splitter
 
 log = logging.getLogger(__name__)
 

@@ -15,10 +15,10 @@ from glove_stream.sources.source import Source, edit_advice
 from glove_stream.sources.survey import Survey
 from glove_stream.storage.days import note_expired
 from glove_stream.text.dates import day_of_file
+from glove_stream.text.formats.reader import Part
 from glove_stream.text.piece import Origin, count_tokens
-from glove_stream.text.reader import Part
-from glove_stream.text.splitter import Splitter
-from glove_stream.text.tokenizer import UNSEGMENTED_ADVICE
+from glove_stream.text.tokens.splitter import Splitter
+from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE
 
 log = logging.getLogger(__name__)
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from glove_stream.counts.batch import Batch
-from glove_stream.counts.cells import Cells
-from glove_stream.counts.word_keys import hash_texts
 from glove_stream.machine.arrays import Longs
+from glove_stream.storage.sparse.cells import Cells
 from glove_stream.storage.transaction import number_key
+from glove_stream.vocabulary.keys import hash_texts
 
 
 def claim(

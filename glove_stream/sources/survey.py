@@ -5,7 +5,7 @@ from glove_stream.sources.fingerprint import Hasher, short_ends
 from glove_stream.sources.ledger import Ledger
 from glove_stream.sources.source import Source
 from glove_stream.text.decoding import TextFile
-from glove_stream.text.inspection import Inspection
+from glove_stream.text.formats.inspection import Inspection
 
 
 class Survey(Inspection):

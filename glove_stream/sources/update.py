@@ -14,9 +14,9 @@ from glove_stream.sources.reading import add_part, warn_of_trouble
 from glove_stream.sources.source import PYTHON, Source
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.dates import day_of
-from glove_stream.text.listed import ListReader
+from glove_stream.text.formats.listed import ListReader
 from glove_stream.text.piece import Origin
-from glove_stream.text.splitter import Splitter
+from glove_stream.text.tokens.splitter import Splitter
 
 _NAME = b"<python>"
 

@@ -7,7 +7,7 @@ import msgspec
 from glove_stream.config import Config
 from glove_stream.errors import StoreError
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.tokenizer import RULES, Tokenizer
+from glove_stream.text.tokens.tokenizer import RULES, Tokenizer
 
 _PLACE = ("state", b"header")
 

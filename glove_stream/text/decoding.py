@@ -13,7 +13,7 @@ from typing import BinaryIO
 from xopen import xopen
 
 from glove_stream.errors import UnreadableInputError
-from glove_stream.text.formats import is_parquet, refuse_known_binary
+from glove_stream.text.formats.detection import is_parquet, refuse_known_binary
 
 CHUNK_BYTES = 1 << 20
 MAX_COMPRESSION_RATIO = 500

@@ -12,7 +12,7 @@ import numpy as np
 from glove_stream.errors import RefusedError, describe
 from glove_stream.machine.arrays import Floats
 from glove_stream.text.decoding import decompressed
-from glove_stream.text.tokenizer import MAX_TOKEN_CHARS, Tokenizer, clean_ready_token
+from glove_stream.text.tokens.tokenizer import MAX_TOKEN_CHARS, Tokenizer, clean_ready_token
 
 _MAX_LINE_BYTES = 1 << 18
 _MAX_MAGNITUDE = 1e6

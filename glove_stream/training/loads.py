@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from glove_stream.config import Training
-from glove_stream.counts.cells import Cells
 from glove_stream.counts.view import CountsView
 from glove_stream.machine.arrays import Array, Longs
 from glove_stream.machine.workers import Workers
+from glove_stream.storage.sparse.cells import Cells
 from glove_stream.training import tile_kernels, tiles
 from glove_stream.training.model import Model
 from glove_stream.training.tiles import Portion, Tiles

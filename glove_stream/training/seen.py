@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
-from glove_stream.counts.cells import Cells
 from glove_stream.counts.view import CountsView, Position
 from glove_stream.machine.arrays import Array, Longs
 from glove_stream.machine.durable import replacing
 from glove_stream.machine.workers import Workers
+from glove_stream.storage.sparse.cells import Cells
 from glove_stream.training import kernels, tiles
 
 SEEN_FORMAT = 1

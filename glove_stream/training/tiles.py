@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from glove_stream.config import Training
-from glove_stream.counts.cells import Cells
 from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs
 from glove_stream.machine.jit import float32
 from glove_stream.machine.workers import Workers
+from glove_stream.storage.sparse.cells import Cells
 from glove_stream.training import kernels, tile_kernels
 from glove_stream.training.model import Model
 

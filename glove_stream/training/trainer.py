@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from glove_stream.config import Training
-from glove_stream.counts.cells import Cells
 from glove_stream.counts.view import CountsView, Position
 from glove_stream.errors import DivergedError
 from glove_stream.machine.arrays import Array
 from glove_stream.machine.workers import Workers
+from glove_stream.storage.sparse.cells import Cells
 from glove_stream.training import anchoring, tiles
 from glove_stream.training.loads import LEAST_EPOCHS, Loader, most_held_cells
 from glove_stream.training.model import Model, Progress

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from glove_stream.counts.phrase_search import LEAST_COUNT, LEAST_SCORE
+from glove_stream.counts.phrases.search import LEAST_COUNT, LEAST_SCORE
 from glove_stream.errors import GloveStreamError
 from glove_stream.pipeline.commands import Retrain
 from glove_stream.snapshots.similarity import unit_rows

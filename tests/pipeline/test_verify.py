@@ -1,8 +1,8 @@
 import pytest
 
-from glove_stream.counts.cells import Cells
 from glove_stream.pipeline.commands import Compact
 from glove_stream.storage.header import write_header
+from glove_stream.storage.sparse.cells import Cells
 
 
 def flip_a_bit(path, offset):

@@ -13,7 +13,7 @@ from glove_stream.counts import pair_kernels
 from glove_stream.errors import GloveStreamError
 from glove_stream.service import cluster as clusters
 from glove_stream.service.oneshot import run_once
-from glove_stream.text import scan_kernel
+from glove_stream.text.tokens import scan_kernel
 from tests.dask_cluster import DaskCluster
 from tests.support import filler, no_pulse, random_lines, slow_counts, topical_text
 

@@ -10,8 +10,8 @@ import re
 import pytest
 
 from glove_stream.sources import bundle
-from glove_stream.text import splitter
-from glove_stream.text.scan import scan_raw
+from glove_stream.text.tokens import splitter
+from glove_stream.text.tokens.scan import scan_raw
 from tests.support import random_lines, slow_counts
 
 

@@ -12,8 +12,9 @@ import pytest
 
 from glove_stream.errors import GloveStreamError
 from glove_stream.storage.compression import compress as zstd
-from glove_stream.text import json_records, prose, records, splitter
-from glove_stream.text.tokenizer import Tokenizer
+from glove_stream.text.formats import json_records, prose, records
+from glove_stream.text.tokens import splitter
+from glove_stream.text.tokens.tokenizer import Tokenizer
 from tests.support import random_lines, slow_counts
 
 LINES = ["le café est très bon", "naïve crème brûlée", "the end of it"]

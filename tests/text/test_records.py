@@ -15,8 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from glove_stream.text import decoding, tables
-from glove_stream.text import records as record_reading
+from glove_stream.text import decoding
+from glove_stream.text.formats import records as record_reading
+from glove_stream.text.formats import tables
 from tests.support import random_lines, slow_counts
 
 TEXTS = ['say "hi", then; go', "two\nlines here", "très | bon\tété", "", "the end"]

@@ -5,8 +5,8 @@ import pytest
 
 from glove_stream.errors import GloveStreamError
 from glove_stream.text.piece import BREAK
-from glove_stream.text.scan import scan, scan_raw
-from glove_stream.text.tokenizer import Tokenizer, looks_unsegmented
+from glove_stream.text.tokens.scan import scan, scan_raw
+from glove_stream.text.tokens.tokenizer import Tokenizer, looks_unsegmented
 from tests.support import slow_counts
 
 WORDS = Tokenizer("words", lowercase=True)

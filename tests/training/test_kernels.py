@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from glove_stream.config import Training
-from glove_stream.counts.cells import Cells, pair_keys
 from glove_stream.errors import DivergedError
 from glove_stream.machine.workers import Workers
+from glove_stream.storage.sparse.cells import Cells, pair_keys
 from glove_stream.training import kernels, tile_kernels, tiles
 from glove_stream.training.kernels import BIAS, BIAS_SUM, VECTOR_SUM
 from glove_stream.training.model import Model, Progress

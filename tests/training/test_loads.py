@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from glove_stream.config import Training
-from glove_stream.counts.cells import concatenate, pair_keys
 from glove_stream.machine.workers import Workers
+from glove_stream.storage.sparse.cells import concatenate, pair_keys
 from glove_stream.training import loads, tiles
 from glove_stream.training.model import Model, Progress
 from tests.support import filler

@@ -8,7 +8,7 @@ import glove_stream
 from glove_stream.errors import GloveStreamError
 from glove_stream.pipeline.commands import Retrain
 from glove_stream.snapshots.similarity import row_cosines
-from glove_stream.text.tokenizer import Tokenizer
+from glove_stream.text.tokens.tokenizer import Tokenizer
 from glove_stream.text.vector_files import read_vectors
 from tests.support import TOPICS, topical_text
 

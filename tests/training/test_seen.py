@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from glove_stream.counts.cells import concatenate
 from glove_stream.counts.view import Position
 from glove_stream.machine.workers import Workers
+from glove_stream.storage.sparse.cells import concatenate
 from glove_stream.training import kernels, tiles
 from glove_stream.training.seen import SeenTable
 from tests.support import filler

@@ -1,0 +1,1 @@
+"""Runs of words that are counted as words themselves."""

@@ -1,0 +1,57 @@
+"""The phrases that are counted beside their words. Each has an id, as a word does."""
+
+from functools import cached_property
+
+import numpy as np
+
+from glove_stream.counts.phrases import kernels
+from glove_stream.counts.phrases.kernels import NO_WORD
+from glove_stream.machine.arrays import Array, Ids, Longs
+from glove_stream.machine.workers import Mapper
+from glove_stream.storage.compression import compress, decompress
+from glove_stream.storage.transaction import Transaction
+
+MOST_WORDS = 3
+RECORD = np.dtype([("id", "<i4"), ("words", "<i4", (MOST_WORDS,)), ("score", "<f4")])
+_PLACE = ("state", b"phrases")
+_TOKENS_A_TASK = 1 << 18
+
+
+class Phrases:
+    """Immutable. A phrase's `words` are ids, after a NO_WORD if it has only two."""
+
+    def __init__(self, records: Array) -> None:
+        self.records = records
+        self.ids: Ids = records["id"]
+        self.words: Ids = np.ascontiguousarray(records["words"])
+        self.sizes = (self.words != NO_WORD).sum(axis=1)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def find(self, tokens: Ids, mapper: Mapper = map) -> Longs:
+        """For each use, the phrase's place here << 32 | the position of its last word."""
+        table = self.words, self._slots, np.isin([2, 3], self.sizes)
+
+        def find_some(start: int) -> Longs:
+            found, stop = np.empty(2 * _TOKENS_A_TASK + 1, np.int64), start + _TOKENS_A_TASK
+            size = kernels.find_phrases(tokens, start, min(stop, len(tokens)), *table, found)
+            return found[:size].copy()
+
+        return np.concatenate(list(mapper(find_some, range(0, len(tokens), _TOKENS_A_TASK))))
+
+    def save(self, txn: Transaction) -> None:
+        txn.put(*_PLACE, compress(self.records.tobytes()))
+
+    @cached_property
+    def _slots(self) -> Ids:
+        slots = np.zeros(4 << len(self).bit_length(), np.int32)
+        kernels.index_phrases(self.words, slots)
+        return slots
+
+
+NO_PHRASES = Phrases(np.empty(0, RECORD))
+
+
+def load_phrases(txn: Transaction) -> Phrases:
+    return Phrases(np.frombuffer(decompress(txn.require(*_PLACE)), RECORD))

@@ -1,0 +1,1 @@
+"""Snapshots in the formats that other tools read."""

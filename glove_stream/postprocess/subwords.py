@@ -1,0 +1,152 @@
+"""Turning rare words towards what their spelling predicts. `docs/design.md` gives the method."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glove_stream.machine.arrays import Array, Floats, Ids, Longs
+from glove_stream.machine.workers import Workers
+from glove_stream.postprocess import subword_kernels as kernels
+from glove_stream.postprocess.subword_kernels import Grams
+from glove_stream.snapshots.grams import hashed_grams
+from glove_stream.training.model import Model
+
+_GRAM_SIZES = range(4, 7)
+_HALVING_COUNT, _PHRASE_HALVING_COUNT = 1000, 50
+"""At this count, spelling has half of its strength. A phrase often means more than its words."""
+_MOST_SWEEPS = 12
+_SETTLED_STEP = 0.01
+_LEAST_MOVE = 0.06
+"""A row is fitted again once its direction is this far from the one that it was fitted to."""
+_REBUILDING_GROWTH = 1.1
+_ROWS_AT_ONCE = 16384
+
+
+class PhraseRows(NamedTuple):
+    """A phrase stays out of the regression, and leans on its words instead."""
+
+    rows: Ids = np.empty(0, np.int32)
+    parts: Ids = np.empty((0, 3), np.int32)
+    """The rows of its words, or -1."""
+
+
+class Subwords:
+    """The model holds the residuals. All else follows from them, and is kept here for speed."""
+
+    def __init__(
+        self, model: Model, words: list[str], phrases: PhraseRows, workers: Workers
+    ) -> None:
+        self.model, self._workers = model, workers
+        self._rebuild(words, phrases)
+
+    def refit(self, words: list[str], phrases: PhraseRows, vectors: Floats, counts: Longs) -> None:
+        """Follow the rows that have moved. A row of zeros drops out of the regression."""
+        if len(words) > _REBUILDING_GROWTH * self._rows_at_rebuild:
+            self._rebuild(words, phrases)
+        self._add_rows(_distinct_grams(words, phrases, len(self._fits)), len(words))
+        weights = _weights(vectors, counts, phrases)
+        state, steps = (vectors, weights, self.model.residuals, self._fits), np.empty_like(weights)
+        self._workers.map(
+            lambda some: kernels.measure_steps(*(a[some] for a in (*state, steps))),
+            _slices(len(words)),
+        )
+        steps[phrases.rows] = 0
+        moved = np.flatnonzero(steps > _LEAST_MOVE * weights / (1 + weights) + 1e-20)
+        random = np.random.default_rng(0)
+        for _ in range(_MOST_SWEEPS):
+            random.shuffle(moved)
+            stepped = 0.0
+            for some in _slices(len(moved)):
+                self._workers.beat()
+                stepped += kernels.refit(moved[some], self._grams, *state)
+            if stepped <= _SETTLED_STEP * len(moved):
+                break
+        kernels.compose(*phrases, vectors, self.model.residuals)
+        self.model.residuals[phrases.rows[weights[phrases.rows] == 0]] = 0
+
+    def mix_into(
+        self, phrases: PhraseRows, vectors: Floats, counts: Longs, strength: float
+    ) -> dict[str, Array]:
+        """Change the vectors in place. Returns the arrays by which a reader can undo that."""
+        halving = np.full(len(counts), _HALVING_COUNT)
+        halving[phrases.rows] = _PHRASE_HALVING_COUNT
+        lean = strength * halving / (halving + counts)
+        weights = _weights(vectors, counts, phrases)
+        # A row's fit is its direction less residual / weight.
+        pulls = np.divide(lean / (1 + lean), weights, np.zeros_like(weights), where=weights > 0)
+        shifts, scales = np.empty(vectors.shape, np.int8), np.empty((len(vectors), 2), np.float32)
+        arrays: tuple[Array, ...] = vectors, self.model.residuals, pulls, shifts, scales
+        self._workers.map(lambda some: kernels.mix(*(a[some] for a in arrays)), _slices(len(pulls)))
+        return {"spelling_shifts": shifts, "spelling_scales": scales}
+
+    def _rebuild(self, words: list[str], phrases: PhraseRows) -> None:
+        """Give a vector to each n-gram that two words share. Any other is a word's own."""
+        found, dim = _distinct_grams(words, phrases), self.model.dim
+        hashes = np.sort(found[1])
+        self._shared = _without_repeats(hashes[1:][hashes[1:] == hashes[:-1]])
+        self._rows_at_rebuild, self._fits = len(words), np.empty((0, dim), np.float32)
+        vectors = np.zeros((len(self._shared), dim), np.float32)
+        self._grams = Grams(np.zeros(1, np.int64), np.empty(0, np.int32), vectors[:0, 0], vectors)
+        self._add_rows(found, len(words))
+        self._workers.beat()
+        kernels.restore(self._grams, self.model.residuals, self._fits)
+
+    def _add_rows(self, found: tuple[Longs, Longs], rows: int) -> None:
+        (places, hashes), old, added = found, self._grams, rows - len(self._fits)
+        slots = _places_in(self._shared, hashes)
+        sizes = np.bincount(places[slots >= 0], minlength=added)
+        shares = np.maximum(1, np.bincount(places, minlength=added)) ** -0.5
+        self._grams = old._replace(
+            starts=np.concatenate((old.starts, old.starts[-1] + np.cumsum(sizes))),
+            slots=np.concatenate((old.slots, slots[slots >= 0]), dtype=np.int32),
+            shares=np.concatenate((old.shares, shares), dtype=np.float32),
+        )
+        self._fits = _lengthened(self._fits, rows)
+        self.model.residuals = _lengthened(self.model.residuals, rows)
+
+
+def _weights(vectors: Floats, counts: Longs, phrases: PhraseRows) -> Floats:
+    """Frequent words teach the n-grams more, since their vectors are surer."""
+    is_present = np.einsum("ij,ij->i", vectors, vectors) > 0
+    logs = np.log1p(np.maximum(counts, 1)) * is_present
+    logs[phrases.rows] = 0
+    weights = np.square(logs * np.count_nonzero(logs) / max(logs.sum(), 1e-30), dtype=np.float32)
+    weights[phrases.rows] = is_present[phrases.rows]
+    return weights
+
+
+def _distinct_grams(words: list[str], phrases: PhraseRows, first: int = 0) -> tuple[Longs, Longs]:
+    """For the rows from `first` on, the place among them and the n-gram's hash, in that order."""
+    # Its n-grams would make a possessive a double of its stem, and crowd out other neighbours.
+    some = ["" if word.endswith("'s") else word for word in words[first:]]
+    for row in phrases.rows[phrases.rows >= first].tolist():
+        some[row - first] = ""
+    places, hashes = hashed_grams(some, _GRAM_SIZES)
+    both = _without_repeats(np.sort(places << 32 | hashes))
+    return both >> 32, both & 0xFFFFFFFF
+
+
+def _without_repeats(rising: Longs) -> Longs:
+    return rising[np.diff(rising, prepend=-1) != 0]
+
+
+def _places_in(rising: Longs, hashes: Longs) -> Longs:
+    """-1 where it is not there. Searching in order is several times faster."""
+    order = np.sort(hashes << 31 | np.arange(len(hashes)))
+    wanted, places = order >> 31, np.empty_like(order)
+    found = np.searchsorted(rising, wanted)
+    places[order & 0x7FFFFFFF] = np.where(np.append(rising, -1)[found] == wanted, found, -1)
+    return places
+
+
+def _lengthened(array: Floats, rows: int) -> Floats:
+    """With rows of zeros added. It keeps room behind them, so that most calls copy nothing."""
+    room = array if array.base is None else array.base
+    if len(room) < rows:
+        room = np.zeros((rows + rows // 4, array.shape[1]), np.float32)
+        room[: len(array)] = array
+    return room[:rows]
+
+
+def _slices(size: int) -> list[slice]:
+    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, size, _ROWS_AT_ONCE)]

@@ -1,0 +1,257 @@
+"""Which versions exist, which one `latest` names, and which are retired."""
+
+import logging
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from glove_stream.config import Snapshots
+from glove_stream.errors import GloveStreamError, SnapshotError
+from glove_stream.machine.durable import (
+    point_link,
+    remove_drafts,
+    replacing,
+    stamp_of,
+    sync_path,
+    uncache,
+)
+from glove_stream.snapshots import layout
+from glove_stream.snapshots.checking import open_checked
+from glove_stream.snapshots.files import FOLDER_MODE
+from glove_stream.snapshots.reader import Snapshot, open_snapshot
+
+log = logging.getLogger(__name__)
+
+_CONTROL_FILE = "releases.json"
+_DRAFT = ".draft"
+_RETIRED = ".retired"
+_DAY, _MONTH = len("2000-01-31"), len("2000-01")
+
+
+class Hold(msgspec.Struct):
+    reason: str
+    is_rollback: bool
+    version: int | None = None
+    """The one that `latest` stays at."""
+
+
+class Control(msgspec.Struct):
+    format: int = 1
+    last_version: int = 0
+    pinned: list[int] = []
+    hold: Hold | None = None
+
+
+class Versions:
+    """Anyone may look. Only the holder of the state lock may change anything."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._times: dict[int, str] = {}
+        self._verdicts: dict[int, tuple[object, str | None]] = {}
+        """By version: the stamps of its files when they were checked, and the fault found."""
+        self._last_opened: tuple[object, Snapshot] | None = None
+        self.control_fault: str | None = None
+        self.control = self._read_control()
+
+    @property
+    def versions(self) -> list[int]:
+        return layout.list_versions(self.root)
+
+    @property
+    def latest(self) -> int | None:
+        return layout.latest_version(self.root)
+
+    @property
+    def last_version(self) -> int:
+        """The highest number ever given out here."""
+        return max([self.control.last_version, *self.versions])
+
+    def folder(self, version: int) -> Path:
+        return self.root / layout.folder_name(version)
+
+    @property
+    def faults(self) -> dict[int, str]:
+        """The kept versions that have been found damaged."""
+        kept = self.versions
+        return {n: fault for n, (_, fault) in self._verdicts.items() if fault and n in kept}
+
+    @property
+    def link_faults(self) -> list[str]:
+        """What is wrong with `latest` or with the record of pins, short of any checksum."""
+        faults = [self.control_fault] if self.control_fault else []
+        if self.versions or self.latest:
+            try:
+                open_snapshot(self.root)
+            except SnapshotError as error:
+                faults.append(f"{self.root / layout.LATEST} cannot be opened ({error})")
+        return faults
+
+    def open(self, version: int | None) -> Snapshot:
+        """Its files are not hashed. Every report asks for one, so the last one is kept open."""
+        if version is None:
+            return open_snapshot(self.root)
+        state = version, self._stamps(version)
+        if self._last_opened is None or self._last_opened[0] != state:
+            self._last_opened = None  # so that a removed version is let go of in any case
+            self._last_opened = state, open_snapshot(self.root, version)
+        return self._last_opened[1]
+
+    def open_sound(self, version: int | None) -> Snapshot | None:
+        """None if it is missing or damaged. Its files are hashed again only if they change."""
+        if version is None:
+            return None
+        stamps, (checked, fault) = self._stamps(version), self._verdicts.get(version, (None, None))
+        try:
+            if stamps != checked:
+                snapshot = open_checked(self.root, version)
+                self._verdicts[version] = stamps, None
+                return snapshot
+            return None if fault else self.open(version)
+        except SnapshotError as error:
+            log.warning("%s; it is passed over", error)
+            self._verdicts[version] = stamps, str(error)
+            return None
+
+    def open_released(self) -> Snapshot | None:
+        return self.open_sound(self.latest)
+
+    def open_newest(self) -> Snapshot | None:
+        return next(filter(None, map(self.open_sound, reversed(self.versions))), None)
+
+    def recover(self) -> Snapshot | None:
+        """Clear away what a killed process left, and remake what is missing or damaged.
+
+        Returns the newest sound snapshot.
+        """
+        for leftover in (_DRAFT, _RETIRED):
+            shutil.rmtree(self.root / leftover, ignore_errors=True)
+        remove_drafts(self.root)
+        if self.control_fault:
+            log.warning("%s; every kept version is now pinned, to be safe", self.control_fault)
+        if self._read_control() != self.control or self.control_fault:
+            self._save()
+        newest, hold = self.open_newest(), self.control.hold
+        wanted = hold.version if hold else newest.version if newest else None
+        if wanted is not None and wanted != self.latest:
+            self._point_latest(wanted)
+        return newest
+
+    def uncache_superseded(self) -> None:
+        """Give back the page cache of the version before the newest, for the next one to use.
+
+        Else every kept version would crowd out the store. Pages that a consumer maps stay.
+        """
+        for version in self.versions[-2:-1]:
+            for path in self.folder(version).glob("*"):
+                uncache(path)
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        folder = self.root / _DRAFT
+        folder.mkdir()
+        try:
+            folder.chmod(FOLDER_MODE)
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def publish(self, draft: Path, version: int, objection: str | None) -> None:
+        """Give a finished draft its name and, unless something holds it back, switch `latest`."""
+        hold = self.control.hold
+        if objection and not self._is_rolled_back:
+            reason = f"version {version} is held back: {objection}"
+            hold = Hold(reason, is_rollback=False, version=self.latest)
+        self._save(hold=hold, last_version=version)
+        sync_path(draft)
+        draft.rename(self.folder(version))
+        sync_path(self.root)
+        self._verdicts[version] = self._stamps(version), None
+        if not objection and not self._is_rolled_back:
+            self._point_latest(version)
+            if hold:
+                self._save(hold=None)
+
+    def rollback(self, version: int) -> None:
+        open_checked(self.root, version)
+        reason = f'rolled back to version {version}; "glove-stream resume" releases the newest'
+        self._save(hold=Hold(reason, is_rollback=True, version=version))
+        self._point_latest(version)
+
+    def resume(self) -> None:
+        self._save(hold=None)
+        if newest := self.open_newest():
+            self._point_latest(newest.version)
+
+    def set_pinned(self, version: int, pinned: bool) -> None:
+        if pinned or version not in self.control.pinned:
+            open_snapshot(self.root, version)
+        others = set(self.control.pinned) - {version}
+        self._save(pinned=sorted(others | {version} if pinned else others))
+
+    def allows_another(self, gb_per_day: float) -> bool:
+        """Whether another version like the last would keep to that rate."""
+        with suppress(OSError, ValueError):  # there is none
+            files = [path.stat() for path in self.folder(self.control.last_version).iterdir()]
+            # Either way round, or a clock that has been set back would stop all cycles.
+            seconds = abs(time.time() - max(each.st_mtime for each in files))
+            return seconds >= 86400 * sum(each.st_size for each in files) / (1e9 * gb_per_day)
+        return True
+
+    def retire(self, settings: Snapshots) -> None:
+        versions = self.versions
+        kept = {*versions[-settings.keep :], *self.control.pinned, self.latest}
+        for periods, width in ((settings.keep_daily, _DAY), (settings.keep_monthly, _MONTH)):
+            if periods:
+                last_in = {self._time_of(version)[:width]: version for version in versions}
+                kept.update(last_in[period] for period in sorted(last_in)[-periods:])
+        for version in set(versions) - kept:
+            # Renamed first, so that no reader finds half a version.
+            shutil.rmtree(self.folder(version).rename(self.root / _RETIRED))
+            self._times.pop(version, None)
+            self._verdicts.pop(version, None)
+
+    @property
+    def _is_rolled_back(self) -> bool:
+        return self.control.hold is not None and self.control.hold.is_rollback
+
+    def _point_latest(self, version: int) -> None:
+        link = self.root / layout.LATEST
+        if link.is_dir() and not link.is_symlink():  # a copy that followed links
+            aside = link.rename(f"{link}-{time.time_ns()}")
+            log.warning("%s was a folder, not a link; it is now %s", link, aside)
+        point_link(link, layout.folder_name(version))
+
+    def _stamps(self, version: int) -> object:
+        return {path.name: stamp_of(path) for path in self.folder(version).glob("*")}
+
+    def _read_control(self) -> Control:
+        """Without the file, any version may have been pinned, and `latest` may have been held."""
+        path, versions, latest = self.root / _CONTROL_FILE, self.versions, self.latest
+        try:
+            control = msgspec.json.decode(path.read_bytes(), type=Control)
+        except (FileNotFoundError, ValueError):
+            if versions:
+                self.control_fault = f"{path} is missing or damaged"
+            reason = f'{path.name} was lost; "glove-stream resume" releases the newest version'
+            is_held = latest in versions[:-1]
+            return Control(pinned=versions, hold=Hold(reason, True, latest) if is_held else None)
+        if control.format != Control().format:
+            raise GloveStreamError(f"{path} has format {control.format}; upgrade glove-stream")
+        return control
+
+    def _time_of(self, version: int) -> str:
+        if version not in self._times:
+            with suppress(OSError, KeyError, SnapshotError):
+                self._times[version] = layout.read_manifest(self.folder(version))["time"]
+        return self._times.get(version, "")
+
+    def _save(self, **changes: object) -> None:
+        control = msgspec.structs.replace(self.control, **changes)
+        with replacing(self.root / _CONTROL_FILE, public=True) as file:
+            file.write(msgspec.json.encode(control))
+        self.control, self.control_fault = control, None

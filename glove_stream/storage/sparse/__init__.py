@@ -1,0 +1,1 @@
+"""Large sparse tables of whole numbers, as sorted runs in LMDB."""

@@ -1,0 +1,1 @@
+"""The words of a store: their keys, ids and rows."""
