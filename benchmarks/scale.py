@@ -228,7 +228,7 @@ def _have_equal_counts(first, second):
     with first.store() as one, second.store() as other:
         words, cells = [], []
         for store, txn in (one, other):
-            words.append(store.vocabulary.spellings(txn, np.arange(store.header.word_ids)))
+            words.append(store.vocabulary.spellings(txn, np.arange(store.totals.word_ids)))
             cells.append(concatenate([shard.read() for shard in store.pairs.shards(txn)]))
         return words[0] == words[1] and all(map(np.array_equal, *cells))
 

@@ -3,6 +3,7 @@
 import datetime
 import os
 import tempfile
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +11,7 @@ from typing import Any, Self
 import msgspec
 
 from glove_stream.config import Settings, load_config, make_config
-from glove_stream.errors import GloveStreamError
+from glove_stream.errors import NoVectorsError
 from glove_stream.machine.durable import replacing
 from glove_stream.service import oneshot
 from glove_stream.service.lock import refuse_if_running
@@ -53,12 +54,12 @@ class Stream:
         """
         refuse_single(documents, "documents")
         day = None if date is None else read_day(date)
-        with progress_bars() as pulse:
-            self.last_id, why_not = oneshot.update(self._config, documents, day, pulse)
+        with progress_bars() as on_progress:
+            self.last_id, why_not, notes = oneshot.update(self._config, documents, day, on_progress)
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
         if why_not:
-            raise GloveStreamError(
-                f"the documents are counted, but there are no vectors: {why_not}"
-            )
+            raise NoVectorsError(f"the documents are counted, but there are no vectors: {why_not}")
         return open_snapshot(self._config.snapshots_dir)
 
 

@@ -2,7 +2,8 @@
 
 import unicodedata
 
-_DIRECTION_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+# The controls of direction, and the two characters that no XML file may hold.
+_ALSO_HARMFUL = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff")
 
 
 def printable(text: str) -> str:
@@ -13,7 +14,7 @@ def printable(text: str) -> str:
 
 
 def _is_harmful(char: str) -> bool:
-    return char in _DIRECTION_CONTROLS or unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp")
+    return char in _ALSO_HARMFUL or unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp")
 
 
 def byte_size(count: float) -> str:

@@ -5,6 +5,12 @@ import importlib
 from traceback import extract_tb
 from types import ModuleType
 
+_IF_FULL = "; nothing is lost, and work carries on once there is disk space"
+_ADVICE: dict[int | None, str] = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), _IF_FULL),
+    errno.EROFS: "; under systemd, name the folder in the unit's ReadWritePaths=",
+}
+
 
 class GloveStreamError(Exception):
     """A failure whose message is meant for the user."""
@@ -26,6 +32,10 @@ class UnknownWordError(RefusedError):
     def __init__(self, word: str, problem: str) -> None:
         super().__init__(f"{word!r} {problem}")
         self.word = word
+
+
+class NoVectorsError(GloveStreamError):
+    """An update was counted, but there is too little text to train on."""
 
 
 class UnreadableInputError(GloveStreamError):
@@ -54,9 +64,7 @@ def describe(error: BaseException) -> str:
         return "out of memory; lower training.memory_mb"
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        advice = "; nothing is lost, and work carries on once there is disk space" * is_full
-        return f"{place}{error.strerror or error}{advice}"
+        return f"{place}{error.strerror or error}{_ADVICE.get(error.errno, '')}"
     place = "".join(f" at {at.filename}:{at.lineno}" for at in extract_tb(error.__traceback__, -1))
     return f"unexpected {type(error).__name__}{place}: {str(error)[:200]}"
 

@@ -3,13 +3,14 @@
 import os
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from glove_stream.api import Stream
-from glove_stream.errors import import_extra
+from glove_stream.errors import GloveStreamError, NoVectorsError, import_extra
 from glove_stream.machine.arrays import Array, Floats
 
 if not TYPE_CHECKING:
@@ -26,8 +27,8 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Learns word vectors from documents, and turns a document into the mean of its words'.
 
     The parameters are keys of `config.toml`; `settings` may hold any others. Once fitted,
-    `snapshot_` has the vectors. The counts and the model are kept too, in memory and in a pickle,
-    so that `partial_fit` can carry on in the same space.
+    `snapshot_` has the vectors. The text is kept in memory, as tokens, so that `partial_fit` can
+    carry on in the same space. A pickle holds it only with `keep_text`.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         lowercase: bool = True,
         seed: int = 0,
         threads: int = 0,
+        keep_text: bool = False,
         settings: dict[str, Any] | None = None,
     ) -> None:
         self.dim = dim
@@ -49,13 +51,22 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.lowercase = lowercase
         self.seed = seed
         self.threads = threads
+        self.keep_text = keep_text
         self.settings = settings
 
     def fit(self, X: Iterable[Any], y: object = None) -> Self:
         return self._update(X, {})
 
     def partial_fit(self, X: Iterable[Any], y: object = None) -> Self:
-        return self._update(X, getattr(self, "_state", {}))
+        """Until there is enough text for vectors, the documents are counted and no more."""
+        if hasattr(self, "snapshot_") and not hasattr(self, "_state"):
+            raise GloveStreamError(
+                "this embedder was pickled without its text, so it can only be fitted anew; "
+                "set keep_text=True before pickling one that is to carry on"
+            )
+        with suppress(NoVectorsError):
+            self._update(X, getattr(self, "_state", {}))
+        return self
 
     def transform(self, X: Iterable[Any]) -> Floats:
         check_is_fitted(self)
@@ -71,6 +82,13 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             [f"textembedder{n}" for n in range(self.snapshot_.vectors.shape[1])], object
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if self.keep_text or name != "_state"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"keep_text": True} | state)  # as pickles did before they could choose
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
@@ -78,10 +96,16 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _update(self, documents: Iterable[Any], state: _Files) -> Self:
         settings = self.get_params()
+        del settings["keep_text"]
         settings |= {"keep": 1, **(settings.pop("settings") or {})}
         with tempfile.TemporaryDirectory(prefix="glove-stream-") as folder:
             _unpack(state, Path(folder))
-            self.snapshot_ = Stream(folder, **settings).update(documents)
+            try:
+                self.snapshot_ = Stream(folder, **settings).update(documents)
+            except NoVectorsError:
+                self.__dict__.pop("snapshot_", None)
+                self._state = _packed(Path(folder))
+                raise
             self._state = _packed(Path(folder))
         return self
 

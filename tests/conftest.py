@@ -1,8 +1,12 @@
+import time
+
 import pytest
 
 from glove_stream.counts import merging, store
 from glove_stream.storage.sparse import table
 from glove_stream.text import decoding
+from glove_stream.text.formats import prose
+from glove_stream.text.tokens import stretches
 from tests.support import QuickSite, topical_text
 
 
@@ -33,3 +37,19 @@ def small_parts(monkeypatch):
 @pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr(store, "_MAX_BATCH_TOKENS", 300)
+
+
+@pytest.fixture
+def short_stretches(monkeypatch):
+    for module in (stretches, prose):
+        monkeypatch.setattr(module, "STRETCH_CHARS", 125)
+
+
+@pytest.fixture
+def arrive_on(monkeypatch):
+    """Sets the clock to a number of days after 2020-01-01."""
+
+    def set_day(number):
+        monkeypatch.setattr(time, "time", lambda: 1577880000 + 86400 * number)
+
+    return set_day

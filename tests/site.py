@@ -21,8 +21,7 @@ from glove_stream.counts.view import CountsView
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
 from glove_stream.text.dates import iso_day
-from glove_stream.text.piece import count_tokens
-from glove_stream.vocabulary.rows import Rows
+from glove_stream.text.tokens.numbered import count_tokens
 
 
 class Usage(NamedTuple):
@@ -69,7 +68,7 @@ class Site:
     @contextmanager
     def view(self):
         with self.store() as (store, txn):
-            yield CountsView(store, Rows(store, txn), txn)
+            yield CountsView(store, store.load_rows(txn), txn)
 
     def counts(self):
         """Every count in whole units, by its two words in order."""
@@ -86,10 +85,12 @@ class Site:
     def tokens_by_day(self):
         days = Counter()
         with self.store() as (store, txn):
-            log = ChangeLog(txn, store.header)
-            for origin, passage in log.all_added():
+            log, indexed = ChangeLog(txn, store.totals), Counter()
+            for _, origin, passage in log.all_added():
                 days[origin.day] += count_tokens(passage.own_tokens)
-            assert days == log.indexed_tokens_by_day()
+            for day, _, tokens in log.between(0, sys.maxsize):
+                indexed[day] += tokens
+            assert days == indexed
         return {iso_day(day): tokens for day, tokens in days.items() if tokens}
 
     def command(self, *arguments):

@@ -8,6 +8,7 @@ from fractions import Fraction
 from math import lcm
 
 from glove_stream.errors import StopRequested
+from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.commands import Forget
 from glove_stream.pipeline.cycle import Pipeline
@@ -80,7 +81,7 @@ def slow_counts_with(phrases, lines, blocked=()):
     return dict(counts)
 
 
-def no_pulse(_stage, _done):
+def ignore_progress(_stage, _done):
     pass
 
 
@@ -106,28 +107,28 @@ class QuickSite(Site):
         )
 
     def once(self):
-        oneshot.run_once(self.settings, no_pulse)
+        oneshot.run_once(self.settings, ignore_progress)
         return self
 
     def stop_when(self, should_stop, command=None):
         """Run, or do a command, and stop as SIGTERM does once `should_stop(stage, done)`."""
 
-        def pulse(stage, done):
+        def on_progress(stage, done):
             if should_stop(stage, done):
                 raise StopRequested
 
         with suppress(StopRequested):
             if command:
-                oneshot.submit(self.settings, command, pulse)
+                oneshot.submit(self.settings, command, on_progress)
             else:
-                oneshot.run_once(self.settings, pulse)
+                oneshot.run_once(self.settings, on_progress)
         return self
 
     def submit(self, command):
-        return oneshot.submit(self.settings, command, no_pulse)
+        return oneshot.submit(self.settings, command, ignore_progress)
 
-    def forget(self, *names, ids=(), words=(), undo=False):
-        return self.submit(Forget([name.encode() for name in names], [*ids], [*words], undo))
+    def forget(self, *names, ids=(), words=(), key=(), undo=False):
+        return self.submit(Forget([name.encode() for name in names], [*ids], [*words], undo, [*key]))
 
     @contextmanager
     def pipeline(self):
@@ -135,7 +136,7 @@ class QuickSite(Site):
         settings = self.settings
         with (
             state_lock(settings),
-            closing(Pipeline(settings, Versions(self.snapshots), None)) as pipeline,
+            closing(Pipeline(settings, Versions(self.snapshots), Tracker())) as pipeline,
         ):
             yield pipeline
 
@@ -149,7 +150,7 @@ class QuickSite(Site):
 
     def faults(self):
         with closing(Workers(1)) as workers:
-            return {part: found for part, found in verify(self.settings, workers).items() if found}
+            return {part: found for part, found in verify(self.settings, workers, Tracker()).items() if found}
 
     def poison_model(self):
         """AdaGrad tames any learning rate, so divergence has to be planted."""

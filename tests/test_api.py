@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import glove_stream
 from glove_stream.counts.changelog import ChangeLog
+from glove_stream.pipeline.commands import Rollback
 from glove_stream.sklearn import TextEmbedder
 from glove_stream.text.formats import listed
 from tests.support import TOPICS, slow_counts, topical_text
@@ -51,7 +52,7 @@ def test_a_stream_shares_its_folder_with_the_commands(trained):
     assert (snapshot.version, snapshot.space) == (3, trained.snapshot(1).space)
     assert trained.counts() == slow_counts([*LINES, *["cat kitten", "101 102"] * 2])
     with trained.store() as (store, txn):
-        *_, (origin, _) = ChangeLog(txn, store.header).all_added()
+        *_, (_, origin, _) = ChangeLog(txn, store.totals).all_added()
     assert (origin.source, origin.day) == (stream.last_id, datetime.date(2026, 3, 1).toordinal())
     trained.run("forget", "--id", stream.last_id)
     assert trained.counts() == slow_counts([*LINES, "cat kitten", "101 102"])
@@ -142,7 +143,7 @@ def test_the_embedder_works_in_a_pipeline_and_carries_on_after_pickling():
     labels = [
         next(n for n, words in TOPICS.items() if set(words) & {*line.split()}) for line in LINES
     ]
-    pipeline = make_pipeline(TextEmbedder(12, min_count=1), LogisticRegression())
+    pipeline = make_pipeline(TextEmbedder(12, min_count=1, keep_text=True), LogisticRegression())
     assert cross_val_score(pipeline, pd.Series(LINES), labels, cv=2).min() > 0.95
     with pytest.raises(NotFittedError):
         pipeline[0].transform(LINES)
@@ -153,3 +154,25 @@ def test_the_embedder_works_in_a_pipeline_and_carries_on_after_pickling():
     grown = twin.partial_fit(["cat kitten"]).snapshot_
     assert "kitten" in grown and grown.space == embedder.snapshot_.space
     assert "cat" not in twin.fit(["other words"]).snapshot_
+
+
+def test_a_pickled_embedder_holds_no_text_unless_it_is_asked_to():
+    embedder = TextEmbedder(12, epochs=1).fit([*LINES, "patient roe has zebrapox"])
+    twin = pickle.loads(pickled := pickle.dumps(embedder))
+    assert len(pickled) < 20_000 and (twin.transform(LINES) == embedder.transform(LINES)).all()
+    with pytest.raises(glove_stream.GloveStreamError, match="keep_text"):
+        twin.partial_fit(["cat kitten"])
+    assert "zebrapox" in embedder.set_params(min_count=1).partial_fit(["a b"]).snapshot_
+
+
+def test_every_batch_of_partial_fit_counts_although_the_first_give_no_vectors():
+    embedder = TextEmbedder(4, epochs=1)
+    for batches in range(1, 7):
+        assert hasattr(embedder.partial_fit(["ice is cold"]), "snapshot_") == (batches >= 5)
+    assert embedder.snapshot_.counts.tolist() == [6, 6, 6]
+
+
+def test_an_update_under_a_rollback_says_that_its_snapshot_is_an_old_one(trained):
+    trained.submit(Rollback(1))
+    with pytest.warns(UserWarning, match="latest lacks them.*rolled back"):
+        assert glove_stream.Stream(trained.folder).update(["cat kitten"]).version == 1

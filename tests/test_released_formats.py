@@ -26,7 +26,7 @@ from glove_stream.errors import StoreError
 from glove_stream.pipeline.commands import Forget
 from glove_stream.service.oneshot import restore
 from glove_stream.storage.database import Database
-from tests.support import QuickSite, no_pulse, slow_counts, slow_counts_with
+from tests.support import QuickSite, ignore_progress, slow_counts, slow_counts_with
 
 CLOSED = "the cat sat on the secret mat " * 12
 CAT = [-0.0164094, -0.0141159, -0.0084314, -0.0709045]
@@ -74,7 +74,7 @@ def test_the_snapshot_opens(released):
 @pytest.mark.parametrize("from_backup", [False, True])
 def test_the_store_and_checkpoint_carry_on(released, from_backup):
     if from_backup:
-        restore(released.settings, released.folder / "backup", no_pulse)
+        restore(released.settings, released.folder / "backup", ignore_progress)
     assert released.once().counts() == slow_counts(COUNTED, blocked=["secret"])
     released.append("open.log", "ks a secret")
     assert released.once().status().last_cycle.kind == "update"
@@ -92,7 +92,7 @@ def test_reading_does_not_upgrade_and_upgrading_does_not_move_the_vectors(releas
     before = released.snapshot()
     assert released.json("cooccur", "dog", "bar") == {"count": 1}
     assert (released.status().tokens, store_format(released)) == (89, 1)
-    assert (released.once().snapshot().version, store_format(released)) == (before.version, 2)
+    assert (released.once().snapshot().version, store_format(released)) == (before.version, 3)
     assert_is_published_again_unmoved(released)
     assert len(list(released.state.glob("store-*"))) == 1 and not released.faults()
 
@@ -171,7 +171,7 @@ def test_format_2_carries_on(site, from_backup):
     unpack("format-2.tar.xz", site)
     site.configure(input={"unique_by": ["id"]}, training={"dim": 4})
     if from_backup:
-        restore(site.settings, site.folder / "backup", no_pulse)
+        restore(site.settings, site.folder / "backup", ignore_progress)
     site.write("older.txt", "".join(lines(1)[:25]))
     site.append("table.csv", "1,seen before\n3,kitten secret don’t\n")
     counted = ["the secret cat", "don't go", "kitten secret don't"]
@@ -183,7 +183,7 @@ def test_format_2_keeps_its_window_phrases_and_spelling(site):
     unpack("format-2-dated.tar.xz", site)
     site.configure(counts={"phrases": True, "keep_days": 2}, training={"dim": 4})
     assert_is_published_again_unmoved(site)
-    site.write("2020-01-05.txt", "".join(with_phrase(5)))
+    site.write("2020-01-05.txt", "".join(sorted(with_phrase(5))))
     held = [line for day in (3, 4, 5) for line in with_phrase(day)]
     assert site.once().counts() == slow_counts_with({"new york"}, held) and not site.faults()
     assert "new york" in site.snapshot() and site.status().last_cycle.kind == "update"

@@ -1,6 +1,7 @@
 """The boundaries between the folders of the package."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import glove_stream
+from glove_stream.storage import header
 
 PACKAGE = Path(glove_stream.__file__).parent
 BASE = {"errors", "display", "machine", "config"}
@@ -22,13 +24,13 @@ MAY_IMPORT = {
     "snapshots": BASE | {"text.tokens.tokenizer", "text.values"},
     "exports": BASE | {"snapshots"},
     "storage": BASE | {"text.tokens.tokenizer"},
-    "vocabulary": BASE | {"storage", "text.piece", "counts"},
-    "counts": BASE | {"storage", "vocabulary", "text.piece"},
+    "vocabulary": BASE | {"storage", "text.tokens.numbered"},
+    "counts": BASE | {"storage", "vocabulary", "text.tokens.numbered"},
     "sources": BASE | {"storage", "text", "counts.batch", "vocabulary.keys"},
     "training": BASE | {"counts.view", "storage.sparse.cells"},
-    "postprocess": BASE | {"snapshots", "training", "counts.editor", "vocabulary.keys"},
+    "postprocess": BASE | {"snapshots", "training", "storage.header", "counts.editor", "vocabulary.keys"},
     "analysis": BASE
-    | {"snapshots", "storage.transaction", "storage.days", "text.dates", "text.piece"}
+    | {"snapshots", "storage.transaction", "storage.indexes", "text.dates", "text.tokens.numbered"}
     | {"counts.store", "counts.changelog", "counts.pairs"},
     "pipeline": BASE | STAGES,
     "service": BASE | {"text", "storage", "sources", "snapshots", "pipeline"},
@@ -92,7 +94,49 @@ def test_only_storage_knows_lmdb():
 
 
 def test_only_a_batch_or_the_upgrade_changes_the_counts():
-    assert importers_of("glove_stream.counts.bookkeeping") == {"counts.batch", "pipeline.upgrade"}
+    outside = {m for m in importers_of("glove_stream.counts.bookkeeping") if "counts." not in m}
+    assert outside == {"pipeline.upgrade.format_1"}
+
+
+def attributes(context):
+    """Each use of an attribute, as its module, what it is taken from, and its name."""
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Attribute) and isinstance(node.ctx, context):
+                yield path.relative_to(PACKAGE).as_posix(), ast.unparse(node.value), node.attr
+
+
+@pytest.mark.parametrize(
+    ("part", "owners"),
+    [
+        (header.Totals, ("counts/", "vocabulary/")),
+        (header.SourceState, ("sources/",)),
+        (header.PublishState, ("pipeline/publish.py", "pipeline/backup.py")),
+    ],
+)
+def test_each_part_of_the_header_is_changed_only_by_its_owner(part, owners):
+    changers = {
+        module
+        for module, holder, name in attributes(ast.Store)
+        if name in part.__struct_fields__ and holder.endswith(("totals", "state", "sources", "publishing"))
+    }
+    assert changers and all(module.startswith(owners) for module in changers), changers
+
+
+def test_no_private_name_of_another_module_or_a_library_is_used():
+    users = {
+        module
+        for module, holder, name in attributes((ast.Load, ast.Store))
+        if re.fullmatch("_[a-z_]*[a-z]", name) and holder not in ("self", "cls")
+        if name not in ("_replace", "_make", "_fields", "_asdict")
+        if not re.search(rf"def {name}\b|self\.{name}\b[^=\n]*=", (PACKAGE / module).read_text())
+    }
+    assert users == {"machine/jit.py"}  # for which numba is pinned
+
+
+def test_one_place_decides_what_is_new_and_one_path_leads_there():
+    assert importers_of("glove_stream.sources.identity.Identifier") == {"sources.intake"}
+    assert importers_of("glove_stream.sources.counting.count") == {"sources.intake", "sources.update"}
 
 
 def test_one_place_asks_for_the_next_step():

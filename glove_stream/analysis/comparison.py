@@ -10,7 +10,7 @@ from glove_stream.display import span_text
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Array, Longs
 from glove_stream.snapshots.similarity import row_cosines
-from glove_stream.storage.days import counted_days
+from glove_stream.storage.indexes import counted_days
 from glove_stream.text.dates import iso_span
 
 LEAST_USES = 10
@@ -87,11 +87,10 @@ def _check(text: DatedText, old: Period, new: Period) -> None:
     if old.first <= new.last and new.first <= old.last:
         raise GloveStreamError(f"the periods {old.name} and {new.name} overlap")
     for period in (old, new):
-        if not any(text.log.tokens_of(*each) for each in text.log.between(*period[1:])):
+        if not any(tokens for _, _, tokens in text.log.between(*period[1:])):
             span = span_text(iso_span(counted_days(text.txn)))
-            raise GloveStreamError(
-                f"no counted text is dated {period.name}" + f"; it covers {span}" * bool(span)
-            )
+            hint = f"; it covers {span}" if span else ""
+            raise GloveStreamError(f"no counted text is dated {period.name}{hint}")
 
 
 def _directions(points: Array) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from glove_stream.machine.arrays import Array, Floats, Ids, Longs
 from glove_stream.machine.intrinsics import LANES, load, multiply_add, prefetch, spread, store
 from glove_stream.machine.jit import float32, helper, int64, kernel
-from glove_stream.text.piece import BREAK
+from glove_stream.text.tokens.numbered import BREAK
 
 
 @helper

@@ -9,15 +9,15 @@ import numpy as np
 
 from glove_stream.analysis import context_kernels
 from glove_stream.analysis.periods import Period
-from glove_stream.counts.changelog import ChangeLog, in_batches
-from glove_stream.counts.pairs import Passage, join
+from glove_stream.counts.changelog import ChangeLog
+from glove_stream.counts.passages import Passage, in_batches, join
 from glove_stream.counts.store import CountStore
 from glove_stream.machine.arrays import Array, Floats, Ids, Longs
 from glove_stream.machine.intrinsics import LANES
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.similarity import nearest_rows, unit_rows
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.piece import BREAK, HOLE, renumbering
+from glove_stream.text.tokens.numbered import BREAK, HOLE, renumbering
 
 NEIGHBOURS = 10
 ENOUGH_USES = 128
@@ -33,9 +33,9 @@ class DatedText:
 
     def __init__(self, store: CountStore, txn: Transaction, snapshot: Snapshot) -> None:
         self.store, self.txn, self.snapshot = store, txn, snapshot
-        self.log = ChangeLog(txn, store.header)
+        self.log = ChangeLog(txn, store.totals)
         ids = store.vocabulary.ids_of(txn, list(snapshot.words))
-        row_of = np.full(store.header.word_ids, HOLE, np.int32)
+        row_of = np.full(store.totals.word_ids, HOLE, np.int32)
         row_of[ids[ids >= 0]] = np.flatnonzero(ids >= 0)
         self.row_of: Ids = renumbering(row_of)
         self.weights = (store.weights / store.unit).astype(np.float32)
@@ -49,7 +49,8 @@ class DatedText:
 
     def passages(self, period: Period, subject: str = "") -> Iterable[Passage]:
         """If `subject` is a phrase, each use of it is one token."""
-        passages = (self.log.added(entry)[1] for _, entry in self.log.between(*period[1:]))
+        entries = (entry for _, entry, _ in self.log.between(*period[1:]))
+        passages = (self.log.stored(entry).without_gaps() for entry in entries)
         phrases, (subject_id,) = (
             self.store.phrases,
             self.store.vocabulary.ids_of(self.txn, [subject]),

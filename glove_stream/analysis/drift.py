@@ -53,7 +53,8 @@ def measure_drift(old: Snapshot, new: Snapshot, top: int, min_count: int = MIN_C
     added = new.changes_since(old).added
     shared = min(len(old.words), len(new.words))
     least_counts = np.minimum(old.counts[:shared], new.counts[:shared])
-    rows = np.flatnonzero((least_counts >= min_count) & named_rows(new.words)[:shared])
+    in_both = named_rows(old.words)[:shared] & named_rows(new.words)[:shared]
+    rows = np.flatnonzero((least_counts >= min_count) & in_both)
     cosines, distances = np.empty((2, len(rows)))
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         some = slice(start, start + _ROWS_AT_ONCE)

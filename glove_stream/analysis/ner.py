@@ -85,7 +85,7 @@ def _discrete_features(words: list[str]) -> list[Features]:
     features = []
     for place, word in enumerate(words):
         names = ["bias", f"prefix={word[:3]}", f"suffix={word[-3:]}", f"ending={word[-2:]}"]
-        names += ["first"] * (place == 0)
+        names += [] if place else ["first"]
         for other in _around(place, _WORD_REACH, len(words)):
             offset = other - place
             names += [

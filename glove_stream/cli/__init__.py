@@ -9,9 +9,8 @@ from typing import Annotated
 import typer
 
 from glove_stream.cli import analysis, common, periods, preview, queries, running, status, upkeep
-from glove_stream.display import printable
 from glove_stream.errors import describe
-from glove_stream.service.systemd import log_to_stderr
+from glove_stream.service.systemd import log_to_stderr, print_failure
 
 app = typer.Typer(
     help="Keep GloVe word vectors fresh, in one stable space, while text keeps arriving.",
@@ -56,5 +55,5 @@ def main() -> None:
     try:
         app(prog_name="glove-stream")
     except Exception as error:
-        print(f"glove-stream: {printable(describe(error))}", file=sys.stderr)
+        print_failure(f"glove-stream: {describe(error)}")
         sys.exit(1)

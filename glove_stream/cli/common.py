@@ -55,20 +55,15 @@ def snapshot_of(config: Path | None, version: int | None) -> Snapshot:
 
 
 @contextmanager
-def reading_store(config: Config) -> Iterator[Transaction]:
+def reading_counts(config: Config) -> Iterator[tuple["CountStore", Transaction]]:
+    from glove_stream.counts.store import CountStore
+
     with (
+        closing(Workers(config.training.threads)) as workers,
         suggesting(lambda: Versions(config.snapshots_dir).open_released()),
         open_for_reading(config) as database,
         database.reading() as txn,
     ):
-        yield txn
-
-
-@contextmanager
-def reading_counts(config: Config) -> Iterator[tuple["CountStore", Transaction]]:
-    from glove_stream.counts.store import CountStore
-
-    with closing(Workers(config.training.threads)) as workers, reading_store(config) as txn:
         yield CountStore(txn, workers, config.training.memory_mb), txn
 
 
@@ -95,7 +90,8 @@ def suggesting(opened: Callable[[], Snapshot | None]) -> Iterator[None]:
         snapshot = opened()
         found = snapshot.suggest(error.word, _SUGGESTIONS) if snapshot else []
         others = " or ".join(repr(word) for word, _ in found if word != error.word)
-        raise GloveStreamError(f"{error}" + f"; did you mean {others}?" * bool(others)) from error
+        hint = f"; did you mean {others}?" if others else ""
+        raise GloveStreamError(f"{error}{hint}") from error
 
 
 def print_json(value: Any) -> None:

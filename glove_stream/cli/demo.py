@@ -46,8 +46,8 @@ def _arrive(config: Config, name: str, package: Path) -> Snapshot:
     sys.stdout.flush()  # keeps our lines in order with the log's
     config.input_dir.mkdir(parents=True, exist_ok=True)
     (config.input_dir / name).write_text("\n".join(dict.fromkeys(_prose_in(package))), "utf-8")
-    with progress_bars() as pulse:
-        run_once(config, pulse)
+    with progress_bars() as on_progress:
+        run_once(config, on_progress)
     snapshot = open_snapshot(config.snapshots_dir)
     tokens = snapshot.manifest["totals"]["tokens"]
     print_lines(f"Version {snapshot.version}: {len(snapshot):,} words from {tokens:,} tokens.")

@@ -77,7 +77,7 @@ def compare(
             "half of each period's documents."
         )
     for title, differences in (("Rising", found.rising), ("Falling", found.falling)):
-        print(f"\n{title}:" + " none" * (not differences))
+        print(f"\n{title}:" if differences else f"\n{title}: none")
         _print_differences(differences)
 
 

@@ -25,7 +25,7 @@ def preview(file: Path, as_json: JsonOption = False, config: ConfigOption = None
     print_table(
         [
             ("format", f"{found.format}, {found.encoding}"),
-            ("tokens", f"{found.tokens:,}" + " in its start" * (not found.is_whole)),
+            ("tokens", f"{found.tokens:,}{'' if found.is_whole else ' in its start'}"),
             ("dates", span_text(found.dates)),
             *(("document", " | ".join(tokens)) for tokens in found.documents),
             ("words", ", ".join("{word} ({count:,})".format(**each) for each in found.words)),

@@ -1,7 +1,6 @@
 """The commands that get vectors, neighbours, counts and phrases out."""
 
 import logging
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +8,6 @@ import typer
 
 from glove_stream.cli import common
 from glove_stream.cli.common import ConfigOption, JsonOption, TopOption, VersionOption
-from glove_stream.counts.probe import Probe
 from glove_stream.exports import synonyms
 from glove_stream.exports import vectors as exports
 from glove_stream.exports.vectors import Format, Part
@@ -92,11 +90,8 @@ def _print_neighbours(neighbours: Neighbours, as_json: bool) -> None:
 
 def cooccur(a: str, b: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show X_ab, the weighted count of A near B. It is 0 for a word that was never seen."""
-    with common.reading_store(common.settings(config)) as txn:
-        probe = Probe(txn)
-        spell = partial(probe.header.tokenizer.spell, is_known=lambda w: probe.id_of(w) is not None)
-        first, second = probe.id_of(spell(a)), probe.id_of(spell(b))
-        count = 0.0 if first is None or second is None else probe.count(first, second)
+    with common.reading_counts(common.settings(config)) as (store, txn):
+        count = store.count_of(txn, *_spelled(store, txn, [a, b]))
     if as_json:
         common.print_json({"count": count})
     else:
@@ -175,4 +170,4 @@ def _spelled(store: "CountStore", txn: Transaction, words: list[str]) -> list[st
     def is_known(word: str) -> bool:
         return store.vocabulary.id_of(txn, word) is not None
 
-    return [store.header.tokenizer.spell(word, is_known) for word in words]
+    return [store.settings.tokenizer.spell(word, is_known) for word in words]

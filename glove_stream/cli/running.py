@@ -12,7 +12,6 @@ import typer
 from glove_stream.cli.common import ConfigOption, print_lines, settings
 from glove_stream.config import Config, load_config, template
 from glove_stream.errors import StopRequested
-from glove_stream.machine.durable import make_public_folder
 from glove_stream.machine.memory import keep_freed_memory, share_one_heap
 from glove_stream.service import oneshot
 from glove_stream.service.progress import progress_bars
@@ -46,7 +45,7 @@ def init(
         file.write_text(template(), "utf-8")
     loaded = load_config(file)
     for path in (loaded.state_dir, loaded.snapshots_dir, loaded.input_dir):
-        make_public_folder(path)
+        path.mkdir(parents=True, exist_ok=True)
     print_lines(f"{file} already exists and is unchanged" if was_there else f"wrote {file}")
     print_lines(f'put text in {loaded.input_dir} and start "glove-stream run --config {file}"')
 
@@ -78,11 +77,11 @@ def run(
         if once:
             with progress_bars() as show:
 
-                def pulse(stage: str, done: float) -> None:
+                def on_progress(stage: str, done: float) -> None:
                     signals.check_stop()
                     show(stage, done)
 
-                oneshot.run_once(loaded, pulse, cluster)
+                oneshot.run_once(loaded, on_progress, cluster)
         else:
             _serve(loaded, signals)
     except StopRequested:
@@ -90,14 +89,14 @@ def run(
 
 
 def _serve(config: Config, signals: Signals) -> None:
-    def pulse(_stage: str, _done: float) -> None:
+    def on_progress(_stage: str, _done: float) -> None:
         signals.check_stop()
 
     with (
-        oneshot.running(config, pulse) as locks,
-        oneshot.open_desk(config, pulse, is_service=True) as desk,
+        oneshot.running(config, on_progress) as locks,
+        oneshot.open_writer(config, on_progress, is_service=True) as writer,
     ):
         from glove_stream.service.daemon import Daemon
 
-        Daemon(desk, locks, signals).run()
+        Daemon(writer, locks, signals).run()
     log.info("stopped")

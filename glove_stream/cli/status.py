@@ -43,10 +43,11 @@ def _status_rows(found: Status) -> list[tuple[str, str]]:
     disk = found.disk
     latest = f"version {found.version}, {found.vocabulary:,} words, published {found.published}"
     waited = f"; text has waited {found.stale_seconds:.0f} s" if found.waiting_since else ""
-    dates = f", dated {span_text(found.dates)}" * bool(found.dates)
+    dates = f", dated {span_text(found.dates)}" if found.dates else ""
+    latest += "; catching up" if found.catching_up else ""
     rows = [
         ("daemon", f"running ({describe_activity(found)})" if found.running else "not running"),
-        ("latest", latest + "; catching up" * found.catching_up if found.version else "none yet"),
+        ("latest", latest if found.version else "none yet"),
         ("counted", f"{found.tokens:,} tokens in {found.files:,} files{dates}"),
         ("", f"{found.words_seen:,} distinct words, {found.nonzeros:,} nonzeros"),
         ("backlog", f"{found.pending_files:,} files pending{waited}"),
@@ -80,17 +81,17 @@ def _status_rows(found: Status) -> list[tuple[str, str]]:
 
 def versions(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """List the snapshots that are kept."""
-    releases, kept = Versions(settings(config).snapshots_dir), []
-    for version in releases.versions:
+    known, kept = Versions(settings(config).snapshots_dir), []
+    for version in known.kept:
         with suppress(
             OSError, KeyError, SnapshotError
         ):  # retired meanwhile, or a case for `verify`
-            manifest = read_manifest(releases.folder(version))
+            manifest = read_manifest(known.folder(version))
             fields = ("version", "time", "space", "totals", "movement", "scores")
             others = {
                 "dates": manifest.get("dates"),
-                "latest": version == releases.latest,
-                "pinned": version in releases.control.pinned,
+                "latest": version == known.latest,
+                "pinned": version in known.control.pinned,
             }
             kept.append({field: manifest[field] for field in fields} | others)
     if as_json:
@@ -116,8 +117,8 @@ def inputs(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     loaded, entries = settings(config), []
     if find_store(loaded):
         with open_for_reading(loaded) as database, database.reading() as txn:
-            ledger = Ledger(txn, read_header(txn))
-            entries = [_input_entry(source, ledger) for source in ledger.sources()]
+            ledger = Ledger(txn, read_header(txn).sources)
+            entries = [_input_entry(s, ledger) for s in ledger.sources() if not s.is_replaced]
     if as_json:
         print_json(entries)
         return
@@ -132,7 +133,7 @@ def inputs(as_json: JsonOption = False, config: ConfigOption = None) -> None:
 
 
 def _input_entry(source: Source, ledger: Ledger) -> dict[str, Any]:
-    tokens, expired = ledger.tokens_left(source), ledger.expired_tokens(source.id)
+    tokens, expired = ledger.tokens(source.id), ledger.expired_tokens(source.id)
     state = "expired" if expired and not tokens else "counted"
     problems = source.problems + source.open_problems
     return {

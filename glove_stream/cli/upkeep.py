@@ -11,6 +11,7 @@ from glove_stream.cli import common
 from glove_stream.cli.common import ConfigOption, JsonOption, VersionArgument, settings
 from glove_stream.config import Config
 from glove_stream.errors import StoreError
+from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline import commands
 from glove_stream.pipeline.opening import require_store
@@ -21,8 +22,8 @@ from glove_stream.sources.folder import name_within
 
 def _submit(config: Config, command: commands.Command) -> None:
     require_store(config)
-    with progress_bars() as pulse:
-        answer = oneshot.submit(config, command, pulse)
+    with progress_bars() as on_progress:
+        answer = oneshot.submit(config, command, on_progress)
     common.print_lines(answer)
 
 
@@ -54,16 +55,22 @@ def forget(
     ids: Annotated[
         list[int] | None, typer.Option("--id", min=1, max=2**62, help="An id from `inputs`.")
     ] = None,
+    key: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE...", help="One record: a value for each field of unique_by."),
+    ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Let these be counted again.")] = False,
     config: ConfigOption = None,
 ) -> None:
-    """Subtract exactly what files added, or remove words."""
-    if not (files or word or ids):
-        raise typer.BadParameter("name a file, an --id or a --word")
+    """Take files, a record or words out of the counts and the vectors, and keep them out."""
+    if not (files or word or ids or key):
+        raise typer.BadParameter("name a file, an --id, a --key or a --word")
+    if key:  # its later values arrive as arguments
+        key, files = key + (files or []), []
     loaded = settings(config)
     names = [os.fsencode(name_within(loaded.input_dir, file)) for file in files or []]
-    words = [each.encode(errors="replace").decode() for each in word or []]
-    _submit(loaded, commands.Forget(names, ids or [], words, undo))
+    words, values = ([s.encode(errors="replace").decode() for s in a or []] for a in (word, key))
+    _submit(loaded, commands.Forget(names, ids or [], words, undo, values))
 
 
 def expire(
@@ -98,8 +105,10 @@ def verify(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     loaded = settings(config)
     with suppress(StoreError):  # a store that is lost is one of the findings
         require_store(loaded)
-    with progress_bars() as pulse, closing(Workers(loaded.training.threads, pulse)) as pool:
-        faults = find_faults(loaded, pool)
+    with progress_bars() as on_progress:
+        tracker = Tracker(on_progress)
+        with closing(Workers(loaded.training.threads, tracker.beat)) as workers:
+            faults = find_faults(loaded, workers, tracker)
     is_sound = not any(faults.values())
     if as_json:
         common.print_json({"ok": is_sound, **faults})
@@ -120,6 +129,6 @@ def backup(folder: Path, config: ConfigOption = None) -> None:
 
 def restore(folder: Path, config: ConfigOption = None) -> None:
     """Replace the state with a backup. The daemon must be stopped."""
-    with progress_bars() as pulse:
-        answer = oneshot.restore(settings(config), folder, pulse)
+    with progress_bars() as on_progress:
+        answer = oneshot.restore(settings(config), folder, on_progress)
     common.print_lines(answer)

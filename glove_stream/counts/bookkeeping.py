@@ -1,4 +1,4 @@
-"""What must stay in step as counts change: frequencies, rows, partners, mirrors, the header."""
+"""What must stay in step as counts change: frequencies, rows, partners, mirrors, totals."""
 
 import sys
 from collections import deque
@@ -9,10 +9,10 @@ from itertools import pairwise
 import numpy as np
 
 from glove_stream.counts import merging
-from glove_stream.counts.pairs import PairCounter
+from glove_stream.counts.pairs import Census, PairCounter
 from glove_stream.counts.store import CountStore
 from glove_stream.machine.arrays import Array, Longs
-from glove_stream.storage.sparse.cells import NO_CELLS, Cells, concatenate, make_keys
+from glove_stream.storage.sparse.cells import NO_CELLS, Cells, make_keys
 from glove_stream.storage.transaction import Transaction
 from glove_stream.vocabulary.rows import NO_ROW, Rows
 
@@ -20,57 +20,58 @@ _HISTORIES_A_BATCH = 64
 
 
 class Bookkeeping:
-    def __init__(self, store: CountStore, rows: Rows, txn: Transaction, min_count: int) -> None:
-        self._store, self._rows, self._txn = store, rows, txn
-        self._header, self._min_count = store.header, min_count
+    def __init__(
+        self, store: CountStore, rows: Rows, txn: Transaction, min_count: int, most_rows: int = 0
+    ) -> None:
+        self._store, self.rows, self._txn = store, rows, txn
+        self._totals, self._min_count = store.totals, min_count
         self._stored_partners = rows.partners.copy()
         self._candidates = [np.empty(0, np.int64)]
         self._emptied = [np.empty(0, np.int64)]
         self._has_changed = False
-        self.most_rows = 0
+        self.most_rows = most_rows
         """0 is no limit."""
 
     @property
     def room(self) -> int:
         """How many more rows may be given out."""
-        return max(0, self.most_rows - len(self._rows)) if self.most_rows else sys.maxsize
+        return max(0, self.most_rows - len(self.rows)) if self.most_rows else sys.maxsize
 
     def add_frequencies(self, change: Cells, sign: int) -> None:
         cells = Cells(change.keys, sign * change.values).part(change.values != 0)
-        totals = self._store.frequencies.add(self._txn, cells, self._header.batch)
-        self._header.words_seen += int(np.sum(totals == cells.values) - np.sum(totals == 0))
-        rows = self._rows.row_of[cells.majors]
-        self._rows.frequencies[rows[rows != NO_ROW]] = totals[rows != NO_ROW]
-        self._candidates.append(cells.majors[(rows == NO_ROW) & (totals >= self._min_count)])
-        self._emptied.append(cells.majors[totals == 0])
+        sums = self._store.frequencies.add(self._txn, cells, self._totals.batch)
+        self._totals.words_seen += int(np.sum(sums == cells.values) - np.sum(sums == 0))
+        rows = self.rows.row_of[cells.majors]
+        self.rows.frequencies[rows[rows != NO_ROW]] = sums[rows != NO_ROW]
+        self._candidates.append(cells.majors[(rows == NO_ROW) & (sums >= self._min_count)])
+        self._emptied.append(cells.majors[sums == 0])
         self._has_changed = True
 
-    def add_text(self, counter: PairCounter, sign: int, keeps_totals: bool) -> list[Cells]:
-        """Add or subtract all of its cells. Returns their new totals, if those are asked for."""
-        store, txn, rows = self._store, self._txn, self._rows
-        folding = store.pairs.folding(txn, self._header.batch)
-        crew, settings = counter.crew, (sign, folding, rows.row_of, len(rows), keeps_totals)
-        job = crew.share(partial(merging.Job, *settings), counter.text)
-        tasks = merging.plan(counter.census, store.pairs, txn, crew.size)
-        merged, gains, kept = deque(crew.map_with(merging.merge, job, tasks)), [], []
+    def add_census(self, census: Census, sign: int) -> None:
+        self.add_frequencies(census.frequencies, sign)
+        self._totals.tokens += sign * census.tokens
+        self._totals.token_churn += census.tokens
+
+    def add_text(self, counter: PairCounter, sign: int) -> None:
+        """Add or subtract all of its cells."""
+        store, txn, rows, executor = self._store, self._txn, self.rows, counter.executor
+        folding = store.pairs.folding(txn, self._totals.batch)
+        make_job = partial(merging.Job, sign, folding, rows.row_of, len(rows))
+        job = executor.share(make_job, counter.text)
+        tasks = merging.plan(counter.census, store.pairs, txn, executor.size)
+        merged, gains = deque(executor.map_with(merging.merge, job, tasks)), []
         while merged:  # LMDB holds a copy of each run until the commit, so ours go as it takes them
             each = merged.popleft()
             store.pairs.write(txn, each.rewrites)
             gains.append(each.gains)
-            kept += each.totals
         self._note(gains, sign)
-        kept = [concatenate(kept)] if kept else []
         for cells in counter.phrase_slices():
-            totals = self.add_cells(cells, sign)
-            kept += [Cells(cells.keys, totals)] * keeps_totals
-        return kept
+            self.add_cells(cells, sign)
 
-    def add_cells(self, cells: Cells, sign: int) -> Longs:
-        """Returns the new totals."""
+    def add_cells(self, cells: Cells, sign: int) -> None:
         change = Cells(cells.keys, sign * cells.values)
-        totals = self._store.pairs.add(self._txn, change, self._header.batch)
-        self._note([self._tally().note(change, totals).gains()], sign)
-        return totals
+        sums = self._store.pairs.add(self._txn, change, self._totals.batch)
+        self._note([self._tally().note(change, sums).gains()], sign)
 
     def take_in(self, stored: Iterable[Cells]) -> int:
         """Count the partners in cells that were stored before their rows were. Returns how many."""
@@ -85,74 +86,73 @@ class Bookkeeping:
 
         The most frequent comes first.
         """
-        store, header, min_count = self._store, self._header, self._min_count
-        is_lowered = header.min_count is None or min_count < header.min_count
-        if is_lowered or (header.has_turned_away and self.room):
-            header.has_turned_away = False
+        store, totals, min_count = self._store, self._totals, self._min_count
+        is_lowered = totals.min_count is None or min_count < totals.min_count
+        if is_lowered or (totals.has_turned_away and self.room):
+            totals.has_turned_away = False
             for cells in (shard.read() for shard in store.frequencies.shards(self._txn)):
                 self._candidates.append(cells.majors[cells.values >= min_count])
         ids = np.unique(np.concatenate(self._candidates))
-        ids = ids[self._rows.row_of[ids] == NO_ROW]
+        ids = ids[self.rows.row_of[ids] == NO_ROW]
         frequencies = store.frequencies_of(self._txn, ids)
         due = np.argsort(-frequencies, kind="stable")[: np.count_nonzero(frequencies >= min_count)]
-        header.min_count, self._candidates = min_count, self._candidates[:1]
-        header.has_turned_away |= len(due) > self.room
+        totals.min_count, self._candidates = min_count, self._candidates[:1]
+        totals.has_turned_away |= len(due) > self.room
         return ids[due[: self.room]]
 
     def give_rows(self, ids: Array, words: list[str] | None = None) -> None:
         """Without their `words`, the spellings are read from all over the store."""
         store, txn = self._store, self._txn
-        self._rows.cover(self._header.word_ids)
+        self.rows.cover(self._totals.word_ids)
         words = words or store.vocabulary.spellings(txn, ids)
         frequencies = store.frequencies_of(txn, ids)
         # Group by group, so that a cell between two groups is tallied with the later one.
         for some in _groups(frequencies, store.batch_tokens // _HISTORIES_A_BATCH + 1):
-            self._rows.append(txn, ids[some], words[some], frequencies[some])
+            self.rows.append(txn, ids[some], words[some], frequencies[some])
             self.take_in([store.history(txn, ids[some])])
             self._has_changed = True
 
     def drop_retired_rows(self) -> None:
         """Close up the rows whose words have no text left. No model fits the store after this."""
-        is_kept = ~self._rows.is_retired
-        self._emptied.append(self._rows.ids[~is_kept].astype(np.int64))
-        self._rows.keep(self._txn, is_kept)
+        is_kept = ~self.rows.is_retired
+        self._emptied.append(self.rows.ids[~is_kept].astype(np.int64))
+        self.rows.keep(self._txn, is_kept)
         if phrases := self._store.phrases:
             ids = np.column_stack((phrases.ids, phrases.words))
-            is_whole = ((self._rows.row_of[ids] != NO_ROW) | (ids < 0)).all(axis=1)
+            is_whole = ((self.rows.row_of[ids] != NO_ROW) | (ids < 0)).all(axis=1)
             self._store.set_phrases(self._txn, phrases.records[is_whole])
-        self._header.checkpointed_rows, self._has_changed = 0, True
+        self._totals.checkpointed_rows, self._has_changed = 0, True
 
     def finish(self) -> None:
-        store, rows, header = self._store, self._rows, self._header
+        store, rows, totals = self._store, self.rows, self._totals
         size = max(len(rows), len(self._stored_partners))
         now, before = (
             np.pad(a, (0, size - len(a))) for a in (rows.partners, self._stored_partners)
         )
         changed = np.flatnonzero(now != before)
-        store.partners.put(self._txn, Cells(make_keys(changed, 0), now[changed]), header.batch)
+        store.partners.put(self._txn, Cells(make_keys(changed, 0), now[changed]), totals.batch)
         ids = np.unique(np.concatenate(self._emptied))
         is_unused = (rows.row_of[ids] == NO_ROW) & (store.frequencies_of(self._txn, ids) == 0)
         store.vocabulary.free(self._txn, ids[is_unused])
-        header.rows, header.retired_rows = len(rows), int(rows.is_retired.sum())
-        header.batch += self._has_changed
+        totals.rows, totals.retired_rows = len(rows), int(rows.is_retired.sum())
+        totals.batch += self._has_changed
 
     def _tally(self) -> merging.Tally:
-        return merging.Tally(self._rows.row_of, len(self._rows))
+        return merging.Tally(self.rows.row_of, len(self.rows))
 
     def _note(self, all_gains: list[merging.Gains], sign: int) -> None:
-        store, header = self._store, self._header
-        store.last_addition = None
+        store, totals = self._store, self._totals
         for gains in all_gains:
             self._note_partners(gains)
-            header.nonzeros += gains.nonzeros
-            header.cell_churn += gains.cells
+            totals.nonzeros += gains.nonzeros
+            totals.cell_churn += gains.cells
         keys = np.sort(np.concatenate([NO_CELLS.keys, *(gains.mirror_keys for gains in all_gains)]))
-        store.mirrors.put(self._txn, Cells(keys, np.full_like(keys, sign > 0)), header.batch)
+        store.mirrors.put(self._txn, Cells(keys, np.full_like(keys, sign > 0)), totals.batch)
 
     def _note_partners(self, gains: merging.Gains) -> None:
         rows, partners = gains.partners
-        self._rows.partners[rows] += partners
-        self._header.trainable += gains.trainable
+        self.rows.partners[rows] += partners
+        self._totals.trainable += gains.trainable
 
 
 def _groups(frequencies: Longs, tokens: int) -> list[slice]:

@@ -4,25 +4,25 @@ An added passage stays for as long as it is counted, which makes subtracting it 
 A subtracted one stays until a checkpoint has been trained on it.
 """
 
+import heapq
 import struct
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 import msgspec
 import numpy as np
 
-from glove_stream.counts.pairs import Passage
-from glove_stream.storage.compression import ZSTD_MAGIC, compress, decompress
-from glove_stream.storage.header import Header
+from glove_stream.counts.passages import GAP, Passage, erased, pack, unpack
+from glove_stream.machine.arrays import Array
+from glove_stream.storage.header import Totals, Window
+from glove_stream.storage.indexes import BY_DAY, TOKENS
 from glove_stream.storage.transaction import Transaction, key_number, number_key
-from glove_stream.text.piece import Origin
+from glove_stream.text.tokens.numbered import Origin, count_tokens
 
 _ORIGIN = struct.Struct("<QI")
+_DATED = 1 << 31
 _TWO_NUMBERS = struct.Struct(">QQ")
-_TOKENS = struct.Struct("<I")
-_TOKENS_WORTH_COMPRESSING = 64
 
 
 class Addition(msgspec.Struct, gc=False):
@@ -33,115 +33,117 @@ class Addition(msgspec.Struct, gc=False):
 
 
 class ChangeLog:
-    def __init__(self, txn: Transaction, header: Header) -> None:
-        self._txn, self._header = txn, header
+    def __init__(self, txn: Transaction, totals: Totals) -> None:
+        self._txn, self._totals = txn, totals
 
     def reserve_entry(self) -> int:
-        self._header.next_entry += 1
-        return self._header.next_entry - 1
+        self._totals.next_entry += 1
+        return self._totals.next_entry - 1
 
     def note_additions(self, additions: list[Addition], packed: Iterable[bytes]) -> None:
-        added = (
-            (number_key(each.entry), _ORIGIN.pack(each.origin.source, each.origin.day) + passage)
-            for each, passage in zip(additions, packed, strict=True)
-        )
-        by_source = ((_TWO_NUMBERS.pack(each.origin.source, each.entry), b"") for each in additions)
-        by_day = (
-            (_TWO_NUMBERS.pack(each.origin.day, each.entry), _TOKENS.pack(each.count))
-            for each in additions
-        )
-        for table, items in (("added", added), ("by_source", by_source), ("by_day", by_day)):
-            self._txn.put_many(table, items)
+        txn, two = self._txn, _TWO_NUMBERS.pack
+        added = zip(additions, packed, strict=True)
+        txn.put_many("added", ((number_key(a.entry), _packed(a.origin) + p) for a, p in added))
+        by_source = ((two(a.origin.source, a.entry), TOKENS.pack(a.count)) for a in additions)
+        txn.put_many("by_source", by_source)
+        for is_dated, table in enumerate(BY_DAY):
+            own = (each for each in additions if each.origin.is_dated == is_dated)
+            txn.put_many(table, ((two(a.origin.day, a.entry), TOKENS.pack(a.count)) for a in own))
 
-    def note_subtraction(self, entry: int) -> tuple[Origin, Passage]:
+    def remove(self, entry: int) -> tuple[Origin, Passage]:
         """Move an added passage to the end of the log, as a subtracted one."""
-        key = number_key(entry)
-        stored = bytes(self._txn.require("added", key))
-        source, day = _ORIGIN.unpack_from(stored)
-        self._txn.delete("added", key)
-        self._txn.delete("by_source", _TWO_NUMBERS.pack(source, entry))
-        self._txn.delete("by_day", _TWO_NUMBERS.pack(day, entry))
+        stored = bytes(self._txn.require("added", number_key(entry)))
+        origin, passage = _unpacked(stored)
+        self._delete(entry, origin)
         self._txn.put("removed", number_key(self.reserve_entry()), stored)
-        return Origin(source, day), unpack(stored[_ORIGIN.size :])
+        return origin, passage.without_gaps()
+
+    def erase(self, entry: int, spans: Array) -> tuple[Passage, Passage]:
+        """Take tokens out of an added passage. Returns their documents, before and after."""
+        origin, stored = _unpacked(self._txn.require("added", number_key(entry)))
+        left, before, after = erased(stored, spans)
+        if count := count_tokens(left.own_tokens[left.own_tokens != GAP]):
+            self.note_additions([Addition(entry, origin, count)], [pack(left)])
+        else:
+            self._delete(entry, origin)
+        for changed in (before, after):
+            value = _packed(origin) + pack(changed)
+            self._txn.put("removed", number_key(self.reserve_entry()), value)
+        return before, after
 
     def drop_subtractions(self, before_entry: int) -> None:
         keys = self._txn.keys("removed")
         for key in list(takewhile(number_key(before_entry).__gt__, keys)):
             self._txn.delete("removed", key)
 
-    def entries_of(self, source: int, first: int = 0) -> list[int]:
-        keys = self._txn.keys("by_source", number_key(source), number_key(first))
-        return list(map(key_number, keys))
+    def has(self, entry: int) -> bool:
+        return self._txn.get("added", number_key(entry)) is not None
 
-    def last_of(self, source: int) -> Passage:
-        key = next(self._txn.keys_backwards("by_source", number_key(source + 1)))
-        return self.added(key_number(key))[1]
+    def entries_of(self, source: int) -> Iterator[int]:
+        return map(key_number, self._txn.keys("by_source", number_key(source)))
 
-    def added(self, entry: int) -> tuple[Origin, Passage]:
-        return _with_origin(self._txn.require("added", number_key(entry)))
+    def stored(self, entry: int) -> Passage:
+        """With its gaps, so that each document is at its place."""
+        return _unpacked(self._txn.require("added", number_key(entry)))[1]
 
-    def all_added(self) -> Iterator[tuple[Origin, Passage]]:
-        return (_with_origin(stored) for _, stored in self._txn.items("added"))
+    def all_added(self) -> Iterator[tuple[int, Origin, Passage]]:
+        for key, stored in self._txn.items("added"):
+            origin, passage = _unpacked(stored)
+            yield key_number(key), origin, passage.without_gaps()
 
-    def between(self, first_day: int, last_day: int) -> Iterator[tuple[int, int]]:
-        """The day and the entry of the added passages of some days, in that order."""
-        for key in self._txn.keys("by_day", start=number_key(first_day)):
-            day, entry = _TWO_NUMBERS.unpack(key)
-            if day > last_day:
+    def passages(self) -> Iterator[Passage]:
+        return (passage for _, _, passage in self.all_added())
+
+    def between(self, first_day: int, last_day: int) -> Iterator[tuple[int, int, int]]:
+        """The day, the entry and the tokens of the added passages of some days, in that order."""
+        return heapq.merge(*(self._indexed(table, first_day, last_day) for table in BY_DAY))
+
+    def before(self, window: Window) -> Iterator[tuple[int, int, int]]:
+        for table, first_day in zip(BY_DAY, window, strict=True):
+            yield from self._indexed(table, 0, first_day - 1)
+
+    def by_source(self) -> Iterator[tuple[int, int, int]]:
+        """The source, the entry and the tokens of every added passage."""
+        return self._indexed("by_source", 0, sys.maxsize)
+
+    def changed_since(self, entry: int, table: str) -> Iterator[Passage]:
+        """The passages that were "added" or "removed"."""
+        for _, stored in self._txn.items(table, number_key(entry)):
+            yield _unpacked(stored)[1].without_gaps()
+
+    def note_leaving(self, entry: int, spans: Array) -> None:
+        """Some spans of a passage are to be erased, or with none all of it."""
+        earlier = self._txn.get("leaving", key := number_key(entry))
+        if earlier is None or (len(earlier) and len(spans)):
+            self._txn.put("leaving", key, bytes(earlier or b"") + spans.astype("<i4").tobytes())
+        else:
+            self._txn.put("leaving", key)
+
+    def leaving(self) -> Iterator[int]:
+        return map(key_number, self._txn.keys("leaving"))
+
+    def take_leaving(self, entry: int) -> Array:
+        spans = bytes(self._txn.require("leaving", number_key(entry)))
+        self._txn.delete("leaving", number_key(entry))
+        return np.frombuffer(spans, "<i4").reshape(-1, 2)
+
+    def _indexed(self, table: str, first: int, last: int) -> Iterator[tuple[int, int, int]]:
+        for key, value in self._txn.items(table, number_key(first)):
+            number, entry = _TWO_NUMBERS.unpack(key)
+            if number > last:
                 return
-            yield day, entry
+            yield number, entry, TOKENS.unpack(value)[0]
 
-    def tokens_of(self, day: int, entry: int) -> int:
-        return _TOKENS.unpack(self._txn.require("by_day", _TWO_NUMBERS.pack(day, entry)))[0]
-
-    def indexed_tokens_by_day(self) -> Counter[int]:
-        days: Counter[int] = Counter()
-        for day, entry in self.between(0, sys.maxsize):
-            days[day] += self.tokens_of(day, entry)
-        return days
-
-    def indexed_passages_by_source(self) -> Counter[int]:
-        return Counter(_TWO_NUMBERS.unpack(key)[0] for key in self._txn.keys("by_source"))
-
-    def changed_since(self, entry: int) -> Iterator[Passage]:
-        for table in ("added", "removed"):
-            for _, stored in self._txn.items(table, number_key(entry)):
-                yield _with_origin(stored)[1]
+    def _delete(self, entry: int, origin: Origin) -> None:
+        self._txn.delete("added", number_key(entry))
+        self._txn.delete("by_source", _TWO_NUMBERS.pack(origin.source, entry))
+        self._txn.delete(BY_DAY[origin.is_dated], _TWO_NUMBERS.pack(origin.day, entry))
 
 
-def in_batches(passages: Iterable[Passage], tokens: int) -> Iterator[list[Passage]]:
-    batch: list[Passage] = []
-    size = 0
-    for passage in passages:
-        batch.append(passage)
-        size += len(passage.tokens)
-        if size >= tokens:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def _packed(origin: Origin) -> bytes:
+    return _ORIGIN.pack(origin.source, origin.day | _DATED if origin.is_dated else origin.day)
 
 
-def unpack(packed: bytes | memoryview) -> Passage:
-    if packed[: len(ZSTD_MAGIC)] == ZSTD_MAGIC:  # no count of carried tokens looks like it
-        planes = np.frombuffer(decompress(packed), np.uint8).reshape(4, -1).astype(np.int32)
-        numbers = planes[0] | planes[1] << 8 | planes[2] << 16 | planes[3] << 24
-    else:
-        numbers = np.frombuffer(bytes(packed), np.int32)
-    return Passage(numbers[1:], int(numbers[0]))
-
-
-def pack_some(passages: list[Passage], span: slice) -> list[bytes]:
-    return list(map(pack, passages[span]))
-
-
-def pack(passage: Passage) -> bytes:
-    numbers = passage.carried.to_bytes(4, "little") + passage.tokens.tobytes()
-    if len(passage.tokens) < _TOKENS_WORTH_COMPRESSING:
-        return numbers
-    # Like bytes side by side: the high ones are nearly all zero.
-    return compress(np.frombuffer(numbers, np.uint8).reshape(-1, 4).T.tobytes())
-
-
-def _with_origin(stored: memoryview) -> tuple[Origin, Passage]:
-    return Origin(*_ORIGIN.unpack_from(stored)), unpack(stored[_ORIGIN.size :])
+def _unpacked(stored: bytes | memoryview) -> tuple[Origin, Passage]:
+    source, day = _ORIGIN.unpack_from(stored)
+    return Origin(source, day & ~_DATED, day >= _DATED), unpack(stored[_ORIGIN.size :])

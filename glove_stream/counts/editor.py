@@ -5,15 +5,16 @@ from contextlib import contextmanager
 from functools import partial
 
 from glove_stream.counts.batch import Batch
+from glove_stream.counts.bookkeeping import Bookkeeping
 from glove_stream.counts.changelog import ChangeLog
-from glove_stream.counts.phrases.known import MOST_WORDS
-from glove_stream.counts.phrases.search import PhraseSearch
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.view import CountsView, Position, position_of
 from glove_stream.machine.arrays import Bools, Longs
-from glove_stream.machine.workers import Workers
+from glove_stream.machine.tracking import Tracker
+from glove_stream.machine.workers import Executor, Workers
 from glove_stream.storage.database import Database
-from glove_stream.storage.header import Header, write_header
+from glove_stream.storage.header import Totals, write_header
+from glove_stream.storage.transaction import Transaction
 from glove_stream.vocabulary.rows import NO_ROW, Rows
 
 _SHARDS_PER_TRANSACTION = 16
@@ -26,62 +27,58 @@ class CountsEditor:
         self.database = database
         with database.reading() as txn:
             self.store = CountStore(txn, workers, memory_mb)
-            self.rows = Rows(self.store, txn)
-        self.header = self.store.header
+            self.rows = self.store.load_rows(txn)
+        self.header, self.totals = self.store.header, self.store.totals
         # Not a method, whose cycle of references would keep the rows in memory after a run.
-        self.store.mirrors.is_obsolete = partial(_is_checkpointed, self.rows, self.header)
+        self.store.mirrors.is_obsolete = partial(_is_checkpointed, self.rows, self.totals)
 
     @property
     def position(self) -> Position:
-        return position_of(self.header, len(self.rows))
+        return position_of(self.totals, len(self.rows))
 
     @contextmanager
-    def batch(self, min_count: int, most_rows: int = 0) -> Iterator[Batch]:
-        """Counts, words, the change log and the ledger commit together or not at all."""
+    def writing(self) -> Iterator[Transaction]:
+        """The header commits with all else that has changed, or not at all."""
         with self.database.writing() as txn:
-            batch = Batch(self.store, self.rows, txn, min_count)
-            batch.books.most_rows = most_rows
-            yield batch
-            batch.finish()
+            yield txn
+            write_header(txn, self.header)
+
+    @contextmanager
+    def batch(
+        self, txn: Transaction, min_count: int, most_rows: int = 0, executor: Executor | None = None
+    ) -> Iterator[Batch]:
+        """`executor` counts and merges the pairs that are added."""
+        books = Bookkeeping(self.store, self.rows, txn, min_count, most_rows)
+        batch = Batch(self.store, books, txn, executor or self.store.workers)
+        yield batch
+        batch.finish()
 
     @contextmanager
     def view(self) -> Iterator[CountsView]:
         with self.database.reading() as txn:
             yield CountsView(self.store, self.rows, txn)
 
-    def find_phrases(self, min_count: int, most_rows: int) -> None:
-        """Search all of the stored text, and count what is found."""
-        for size in range(2, MOST_WORDS + 1):
-            self.store.workers.report("finding phrases", (size - 2) / (MOST_WORDS - 1))
-            with self.batch(min_count, most_rows) as batch:
-                if room := batch.books.room:
-                    search = PhraseSearch(self.store, self.rows, batch.txn, size, min_count)
-                    batch.add_phrases(search.run()[:room])
-                if size == MOST_WORDS:
-                    self.header.searched_churn = self.header.token_churn
-
     def save_header(self) -> None:
-        with self.database.writing() as txn:
-            write_header(txn, self.header)
+        with self.writing():
+            pass
 
     def note_checkpoint(self, seen: Position) -> None:
         """Let go of what was kept only so that training could be repeated after a crash."""
-        self.header.checkpointed_rows = seen.rows
-        with self.database.writing() as txn:
-            ChangeLog(txn, self.header).drop_subtractions(seen.next_entry)
-            write_header(txn, self.header)
+        self.totals.checkpointed_rows = seen.rows
+        with self.writing() as txn:
+            ChangeLog(txn, self.totals).drop_subtractions(seen.next_entry)
 
-    def fold_fully(self) -> None:
+    def fold_fully(self, tracker: Tracker) -> None:
         """Leave each shard with one run."""
         for table in self.store.tables:
             with self.database.reading() as txn:
                 shards = table.stacks(txn)
             for first in range(0, len(shards), _SHARDS_PER_TRANSACTION):
-                self.store.workers.report("compacting", first / len(shards))
+                tracker.report("compacting", first / len(shards))
                 with self.database.writing() as txn:
                     table.fold_fully(txn, shards[first : first + _SHARDS_PER_TRANSACTION])
 
 
-def _is_checkpointed(rows: Rows, header: Header, ids: Longs) -> Bools:
+def _is_checkpointed(rows: Rows, totals: Totals, ids: Longs) -> Bools:
     own = rows.row_of[ids]
-    return (own != NO_ROW) & (own < header.checkpointed_rows)
+    return (own != NO_ROW) & (own < totals.checkpointed_rows)

@@ -31,7 +31,6 @@ class Job(NamedTuple):
     folding: Folding
     row_of: Ids
     rows: int
-    keeps_totals: bool
     text: NumberedText
 
 
@@ -73,8 +72,6 @@ class Gains(NamedTuple):
 class Merged(NamedTuple):
     rewrites: list[Rewrite]
     gains: Gains
-    totals: list[Cells]
-    """Of the changed cells, if the job keeps them."""
 
 
 def plan(census: Census, pairs: Table, txn: Transaction, workers: int) -> Iterator[Task]:
@@ -95,13 +92,11 @@ def plan(census: Census, pairs: Table, txn: Transaction, workers: int) -> Iterat
 
 
 def merge(job: Job, task: Task) -> Merged:
-    tally, rewrites, kept = Tally(job.row_of, job.rows), [], []
+    tally, rewrites = Tally(job.row_of, job.rows), []
     counted = job.text.cells_of([span for _, span in task])
     for (shard, _), cells in zip(task, counted, strict=True):
         change = cells if job.sign > 0 else Cells(cells.keys, -cells.values)
         totals, rewrite = job.folding.add(shard, change)
         tally.note(change, totals)
         rewrites.append(rewrite)
-        if job.keeps_totals:
-            kept.append(Cells(cells.keys.copy(), totals))
-    return Merged(rewrites, tally.gains(), kept)
+    return Merged(rewrites, tally.gains())

@@ -5,7 +5,7 @@ import numpy as np
 from glove_stream.machine.arrays import Array, Bools, Ids, Longs
 from glove_stream.machine.intrinsics import lowest_bit, prefetch
 from glove_stream.machine.jit import helper, int64, kernel
-from glove_stream.text.piece import BREAK, HOLE
+from glove_stream.text.tokens.numbered import BREAK, HOLE
 
 
 @kernel

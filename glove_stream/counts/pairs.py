@@ -5,31 +5,20 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from glove_stream.counts import pair_kernels
+from glove_stream.counts.passages import Passage, join
 from glove_stream.counts.phrases.known import Phrases
 from glove_stream.machine.arrays import Bools, Ids, Longs
-from glove_stream.machine.workers import Crew
+from glove_stream.machine.workers import Executor
 from glove_stream.storage.sparse.cells import Cells, concatenate, make_keys, pair_keys, summed
-from glove_stream.text.piece import BREAK, HOLE, count_tokens
+from glove_stream.text.tokens.numbered import HOLE, count_tokens
 
 # Fixed, not tied to the threads: slices shape the store, and the store shapes what is replayed.
 _TASKS_PER_SLICE = 4
 MOST_CELLS = 1 << 21
 """That one thread counts at once."""
-
-
-class Passage(msgspec.Struct, frozen=True, gc=False):
-    """A piece in the store's word ids. Its first `carried` tokens are only context."""
-
-    tokens: Ids
-    carried: int = 0
-
-    @property
-    def own_tokens(self) -> Ids:
-        return self.tokens[self.carried :]
 
 
 class Pairing(NamedTuple):
@@ -42,18 +31,6 @@ class Pairing(NamedTuple):
     """All ids are below it."""
     purged: Longs
     """These form no pairs."""
-
-
-def join(passages: Sequence[Passage]) -> tuple[Ids, Bools]:
-    """Their tokens with a BREAK on both sides of each, and which of those are only context."""
-    gap = np.array([BREAK], np.int32)
-    joined = np.concatenate([gap, *(part for each in passages for part in (each.tokens, gap))])
-    is_carried, start = np.zeros(len(joined), np.bool_), 1
-    for each in passages:
-        if each.carried:
-            is_carried[start : start + each.carried] = True
-        start += len(each.tokens) + 1
-    return joined, is_carried
 
 
 class Census(NamedTuple):
@@ -71,18 +48,23 @@ class Census(NamedTuple):
         """Spans of numbers with room for about so many cells each."""
         low, high = self.room[span.start], self.room[span.stop]
         if high - low <= most_cells:
-            return [span] * (span.start < span.stop)
+            return [span] if span.start < span.stop else []
         cuts = self.room.searchsorted(np.arange(low + most_cells, high, most_cells)).tolist()
         return [slice(*ends) for ends in pairwise(sorted({span.start, *cuts, span.stop}))]
 
 
 class PairCounter:
-    """Text that a crew holds, ready to count."""
+    """Text that an executor holds, ready to count."""
 
-    def __init__(self, passages: Any, pairing: Pairing, phrases: Phrases, crew: Crew) -> None:
-        """`passages` is a list that the crew has shared."""
-        self.crew, self.text = crew, crew.share(partial(NumberedText, pairing, phrases), passages)
-        self.census: Census = crew.map_with(getattr, self.text, ["census"])[0]
+    def __init__(
+        self, passages: Any, pairing: Pairing, phrases: Phrases, executor: Executor
+    ) -> None:
+        """`passages` is a list that the executor has shared."""
+        self.executor, self.text = (
+            executor,
+            executor.share(partial(NumberedText, pairing, phrases), passages),
+        )
+        self.census: Census = executor.map_with(getattr, self.text, ["census"])[0]
 
     def slices(self) -> Iterator[Cells]:
         """Every cell of the passages. Each slice is in key order, and so are those of the words."""
@@ -98,7 +80,7 @@ class PairCounter:
         tasks = self.census.cut(span, min(MOST_CELLS, max(1 << 16, room // _TASKS_PER_SLICE + 1)))
         for first in range(0, len(tasks), _TASKS_PER_SLICE):
             some = tasks[first : first + _TASKS_PER_SLICE]
-            yield concatenate(self.crew.map_with(_count, self.text, some))
+            yield concatenate(self.executor.map_with(_count, self.text, some))
 
 
 class NumberedText:

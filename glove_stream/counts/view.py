@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.counts.changelog import ChangeLog, in_batches
+from glove_stream.counts.changelog import ChangeLog
+from glove_stream.counts.passages import in_batches
 from glove_stream.counts.store import CountStore
-from glove_stream.machine.arrays import Floats, Ids, Longs
-from glove_stream.storage.header import Header
+from glove_stream.machine.arrays import Bools, Floats, Ids, Longs
+from glove_stream.storage.header import Totals
 from glove_stream.storage.sparse.cells import Cells
 from glove_stream.storage.sparse.shards import Shard
 from glove_stream.storage.transaction import Transaction
@@ -36,9 +38,9 @@ class Anchors(NamedTuple):
     """0 for a word that has no pairs to train on."""
 
 
-def position_of(header: Header, rows: int) -> Position:
-    churn = header.token_churn, header.cell_churn
-    return Position(header.batch, header.next_entry, header.tokens, *churn, rows)
+def position_of(totals: Totals, rows: int) -> Position:
+    churn = totals.token_churn, totals.cell_churn
+    return Position(totals.batch, totals.next_entry, totals.tokens, *churn, rows)
 
 
 class CountsView:
@@ -46,13 +48,16 @@ class CountsView:
 
     def __init__(self, store: CountStore, rows: Rows, txn: Transaction) -> None:
         self._store, self._rows, self._txn = store, rows, txn
-        self.position = position_of(store.header, len(rows))
-        self.nonzeros, self.unit = store.header.nonzeros, store.unit
+        self.position = position_of(store.totals, len(rows))
+        self.nonzeros, self.unit = store.totals.nonzeros, store.unit
         self.row_of: Ids = rows.row_of
         """By word id; negative for a word that has no row."""
         purged = rows.row_of[store.vocabulary.purged]
         self.purged_rows: Ids = purged[purged != NO_ROW]
-        self.trainable = store.header.trainable
+        self.forgotten_entry = store.totals.forgotten_entry
+        self.partners = rows.partners
+        """By row, how many cells it has."""
+        self.trainable = store.totals.trainable
         self.is_phrase = rows.are_among(store.phrases.ids)
         """By row."""
         held = rows.row_of[rows.pretrained.ids].astype(np.int64)
@@ -90,13 +95,25 @@ class CountsView:
         """The cells of words that have just got these rows."""
         return self._store.history(self._txn, self._rows.ids[rows])
 
+    def lost_since(self, entry: int) -> Iterator[tuple[Cells, Longs]]:
+        """What has been subtracted from cells since an entry, and what is left in each."""
+        store = self._store
+        removed = ChangeLog(self._txn, store.totals).changed_since(entry, "removed")
+        for batch in in_batches(removed, store.batch_tokens):
+            for cells in store.counter(batch).slices():
+                yield cells, store.pairs.values_at(self._txn, cells.keys)
+
+    def cells_of(self, is_wanted: Bools) -> Iterator[Cells]:
+        """All the cells of some rows, a shard at a time. It reads the whole store."""
+        by_id = np.append(is_wanted, False)[self.row_of]
+        for cells in self.cells_from(0):
+            yield cells.part(by_id[cells.majors] | by_id[cells.minors])
+
     def changed_since(self, entry: int) -> Iterator[Cells]:
         """The present totals of the cells that were added to or subtracted from since an entry."""
         store = self._store
-        if store.last_addition and store.last_addition[0] == entry:  # it spares the recount
-            yield from store.last_addition[1]
-            return
-        passages = ChangeLog(self._txn, store.header).changed_since(entry)
+        log = ChangeLog(self._txn, store.totals)
+        passages = chain(log.changed_since(entry, "added"), log.changed_since(entry, "removed"))
         for batch in in_batches(passages, store.batch_tokens):
             for cells in store.counter(batch).slices():
                 yield Cells(cells.keys, store.pairs.values_at(self._txn, cells.keys))

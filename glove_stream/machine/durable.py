@@ -4,18 +4,15 @@ import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from glove_stream.errors import GloveStreamError
 
 _BYTES_HASHED_AT_ONCE = 1 << 22
-_BYTES_FLUSHED_AT_ONCE = 1 << 23
-
-Write = Callable[[BinaryIO, Iterable[Any]], None]
+PRIVATE = 0o600
 
 
 def sync_path(path: Path) -> None:
@@ -28,47 +25,16 @@ def sync_path(path: Path) -> None:
 
 
 @contextmanager
-def writing_behind() -> Iterator[Write]:
-    """Gives a call that writes parts to a file. They are on disk when the block ends.
-
-    Most of a sync is the flush of the disk's own cache, so another thread syncs as parts come.
-    """
-    flushes: list[Future[None]] = []
-
-    def write(file: BinaryIO, parts: Iterable[Any]) -> None:
-        path, start = Path(file.name), file.tell()
-        for part in parts:
-            file.write(part)
-            if file.tell() - start >= _BYTES_FLUSHED_AT_ONCE:
-                # This starts the write-back, even while an earlier sync is under way.
-                os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
-                flushes.append(flusher.submit(sync_path, path))
-                start = file.tell()
-        file.flush()
-        flushes.append(flusher.submit(sync_path, path))
-
-    with ThreadPoolExecutor(1, "flusher") as flusher:
-        yield write
-    for flush in flushes:
-        flush.result()
-
-
-def uncache(path: Path) -> None:
-    with suppress(OSError), open(path, "rb") as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-@contextmanager
-def replacing(path: Path, *, sync: bool = True, public: bool = False) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, sync: bool = True, mode: int | None = None) -> Iterator[BinaryIO]:
     """Write a file that takes the place of `path` only once it is whole.
 
-    A public file is readable by every account, whatever the umask.
+    With no `mode`, the umask decides who may read it.
     """
     draft = path.with_name(f".{path.name[:50]}.{os.getpid()}.tmp")
     try:
         with open(draft, "wb") as file:
-            if public:
-                os.fchmod(file.fileno(), 0o644)
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)
             yield file
         if sync:
             sync_path(draft)
@@ -99,12 +65,9 @@ def remove_drafts(folder: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
-def make_public_folder(folder: Path) -> None:
-    """Other accounts read the snapshots and the status, whatever our umask is."""
-    if not folder.is_dir():
-        make_public_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        folder.chmod(0o755)
+def shared_mode(folder: Path) -> int:
+    """For a file that whoever may list its folder may read."""
+    return folder.stat().st_mode & 0o044 | PRIVATE
 
 
 def sha256_of(path: Path) -> str | None:

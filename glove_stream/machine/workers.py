@@ -1,11 +1,11 @@
-"""Threads for the kernels, and the pulse by which long work stays visible and stoppable."""
+"""Threads for the kernels, and what a cluster must do to stand in for them."""
 
 import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -14,13 +14,10 @@ from typing import Any, Protocol, TypeVar
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-Pulse = Callable[[str, float], None]
-"""Told the stage and the share of it that is done, between short steps. May raise to stop."""
-
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
-class Crew(Protocol):
+class Executor(Protocol):
     """Threads or a cluster. Its work needs only its arguments, which nothing changes meanwhile."""
 
     @property
@@ -31,7 +28,7 @@ class Crew(Protocol):
         """Returns a call that waits for the result."""
 
     def share(self, make: Callable[..., Any], *shared: Any) -> Any:
-        """What `make(*shared)` gives, or a stand-in for it that only this crew can use."""
+        """What `make(*shared)` gives, or a stand-in for it that only this executor can use."""
 
     def map_with(
         self, work: Callable[[Any, Task], Result], shared: Any, tasks: Iterable[Task]
@@ -42,27 +39,18 @@ class Crew(Protocol):
 class Workers:
     """The caller's thread is one of them, and works instead of waiting."""
 
-    def __init__(self, threads: int = 0, pulse: Pulse | None = None) -> None:
-        self.size = threads or usable_cpus()
-        self._pulse = pulse
-        self._stage, self._done = "starting", 0.0
+    def __init__(self, threads: int = 0, beat: Callable[[], None] = lambda: None) -> None:
+        """`beat` is called in the caller's thread between two tasks. It may raise to stop."""
+        self.size, self._beat = threads or usable_cpus(), beat
         self._pool = ThreadPoolExecutor(max(1, self.size - 1), "worker")
         self._not_begun: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
-
-    def report(self, stage: str, done: float = 0.0) -> None:
-        self._stage, self._done = stage, done
-        self.beat()
-
-    def beat(self) -> None:
-        if self._pulse:
-            self._pulse(self._stage, self._done)
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
         """Run every task. None outlives the call, since tasks read buffers that LMDB lends us."""
         todo = list(tasks)
         turns, results = iter(range(len(todo))), dict[int, Result]()
 
-        def take_tasks(between: Callable[[], None]) -> None:
+        def take_tasks(between: Callable[[], None] = lambda: None) -> None:
             try:
                 for place in turns:
                     results[place] = work(todo[place])
@@ -70,9 +58,13 @@ class Workers:
             finally:
                 deque(turns, 0)  # after an error, no more are begun
 
-        helpers = min(self.size, len(todo)) - 1
-        with self.meanwhile(*[partial(take_tasks, lambda: None)] * helpers):
-            take_tasks(self.beat)
+        helpers = [self._pool.submit(take_tasks) for _ in range(min(self.size, len(todo)) - 1)]
+        try:
+            take_tasks(self._beat)
+        finally:
+            wait(begun := [helper for helper in helpers if not helper.cancel()])
+        for helper in begun:
+            helper.result()
         return [results[place] for place in range(len(todo))]
 
     def share(self, make: Callable[..., Any], *shared: Any) -> Any:
@@ -85,22 +77,11 @@ class Workers:
 
     def start(self, work: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
         """The task may outlive the caller, so it must not touch the store."""
-        return partial(self._result, self._queue(partial(work, task), is_first=False))
-
-    @contextmanager
-    def meanwhile(self, *calls: Callable[[], object]) -> Iterator[None]:
-        """Run calls beside a block, which ends only when all have."""
-        # They go before the work that was started ahead, which is there to fill the gaps.
-        futures = [self._queue(call, is_first=True) for call in calls]
-        try:
-            yield
-        finally:
-            wait([future for future in futures if not future.cancel()])
-        for call, future in zip(calls, futures, strict=True):
-            if future.cancelled():
-                call()
-            else:
-                future.result()
+        future = Future[Result]()
+        self._not_begun.append((partial(work, task), future))
+        if self.size > 1:
+            self._pool.submit(self._run_next)
+        return partial(self._result, future)
 
     def map_ahead(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """`start` the next few tasks while the caller uses each result."""
@@ -120,16 +101,9 @@ class Workers:
         self._not_begun.clear()
         self._pool.shutdown()
 
-    def _queue(self, call: Callable[[], Result], *, is_first: bool) -> Future[Result]:
-        future = Future[Result]()
-        (self._not_begun.appendleft if is_first else self._not_begun.append)((call, future))
-        if self.size > 1:
-            self._pool.submit(self._run_next)
-        return future
-
     def _result(self, future: Future[Result]) -> Result:
         while not future.done() and self._run_next():
-            self.beat()
+            self._beat()
         return future.result()
 
     def _run_next(self) -> bool:
@@ -139,8 +113,7 @@ class Workers:
         except IndexError:
             return False
         try:
-            if future.set_running_or_notify_cancel():
-                future.set_result(call())
+            future.set_result(call())
         except Exception as error:
             future.set_exception(error)
         return True

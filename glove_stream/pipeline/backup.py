@@ -3,20 +3,26 @@
 import logging
 import shutil
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import msgspec
 
 from glove_stream.config import Config, check_fixed
+from glove_stream.counts.editor import CountsEditor
+from glove_stream.display import printable
 from glove_stream.errors import GloveStreamError, StoreError
 from glove_stream.machine.durable import replacing, sha256_of
+from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import copy_store, open_for_reading
+from glove_stream.pipeline.reconcile import ADMIT_NOTHING
 from glove_stream.snapshots.versions import Versions
+from glove_stream.sources.carrying import Carrier
+from glove_stream.sources.change import Change
 from glove_stream.storage import generations
 from glove_stream.storage.database import DATA_FILE, Database
-from glove_stream.storage.header import Header, new_space, read_header, write_header
+from glove_stream.storage.header import PublishState, new_space, read_header, write_header
 from glove_stream.training import checkpoint
 
 log = logging.getLogger(__name__)
@@ -65,8 +71,8 @@ def back_up(config: Config, folder: Path) -> None:
             raise
 
 
-def restore(config: Config, folder: Path, releases: Versions, workers: Workers) -> None:
-    """Replace the store and the checkpoint. The caller holds the state lock."""
+def restore(config: Config, folder: Path, versions: Versions, tracker: Tracker) -> list[str]:
+    """Replace the store and the checkpoint, under the state lock. Returns what else to say."""
     record = _checked_record(folder)
     model = None
     if _CHECKPOINT in record.checksums:
@@ -74,24 +80,53 @@ def restore(config: Config, folder: Path, releases: Versions, workers: Workers) 
             model = checkpoint.load(folder / _CHECKPOINT)
     with suppress(StoreError):  # a store that cannot be found is left as it lies
         generations.recover(config.state_dir)
-    with generations.new_generation(config.state_dir) as generation:
+    with (
+        closing(Workers(config.training.threads, tracker.beat)) as workers,
+        generations.new_generation(config.state_dir) as generation,
+    ):
         try:
             with Database(folder, writable=False, is_backup=True) as saved:
-                copy_store(saved, generation, workers)
+                copy_store(saved, generation, workers, tracker)
         except StoreError as error:
             cause = str(error).removesuffix("; restore a backup")
             raise StoreError(f"{cause}; nothing was changed") from error
-        with Database(generation, writable=True) as database, database.writing() as txn:
-            header = read_header(txn)
-            check_fixed(header.fixed_settings, config)
-            space = header.space
-            _step_past_later_history(header, record, releases)
-            write_header(txn, header)
+        with Database(generation, writable=True) as database:
+            with database.writing() as txn:
+                header = read_header(txn)
+                check_fixed(header.settings.by_key, config)
+                space, publishing = header.publishing.space, header.publishing
+                _step_past_later_history(publishing, record, versions)
+                write_header(txn, header)
+            notes = _keep_forgotten_out(config, database, workers)
         config.checkpoint_file.unlink(missing_ok=True)
     if model is not None and model.progress.space == space:
-        model.progress.space = header.space
+        model.progress.space = publishing.space
         model.progress.revision = new_space()  # so that it is published
         checkpoint.save(model, config.checkpoint_file, lambda: None)
+    return notes
+
+
+def _keep_forgotten_out(config: Config, restored: Database, workers: Workers) -> list[str]:
+    """Forget again what the store that is being replaced has forgotten."""
+    counts = CountsEditor(restored, workers, config.training.memory_mb)
+    try:
+        with (
+            open_for_reading(config) as database,
+            database.reading() as old,
+            counts.writing() as txn,
+            counts.batch(txn, ADMIT_NOTHING) as batch,
+        ):
+            change = Change(batch, txn, counts.header.sources, workers)
+            unplaced = Carrier(old, read_header(old).sources, change, workers).carry_all()
+            change.finish()
+            batch.words.purge_by_digest(digest for digest, _ in old.items("blocked"))
+    except GloveStreamError as error:
+        cause = str(error).partition(";")[0]
+        return [f"repeat any forget made since the backup, as no earlier store says which: {cause}"]
+    return [
+        f"forget {printable(name)}: it holds a record that was forgotten by key"
+        for name in unplaced
+    ]
 
 
 def _drop_if_damaged(path: Path) -> None:
@@ -102,16 +137,16 @@ def _drop_if_damaged(path: Path) -> None:
         path.unlink()
 
 
-def _step_past_later_history(header: Header, record: _Record, releases: Versions) -> None:
+def _step_past_later_history(state: PublishState, record: _Record, versions: Versions) -> None:
     """Rows and versions given out after the backup are known only from the snapshots."""
-    newest = releases.open_newest()
-    header.last_version = max(header.last_version, record.last_version)
-    if releases.last_version < max(1, header.last_version):
+    newest = versions.open_newest()
+    state.last_version = max(state.last_version, record.last_version)
+    if versions.last_version < max(1, state.last_version):
         elapsed = max(0, time.time() - record.time)
-        header.last_version += 1000 + int(elapsed * _MOST_VERSIONS_A_SECOND)
-    header.last_version = max([header.last_version, *releases.versions])
-    if newest is None or newest.space != header.space or newest.version < header.last_version:
-        header.space = new_space()
+        state.last_version += 1000 + int(elapsed * _MOST_VERSIONS_A_SECOND)
+    state.last_version = max([state.last_version, *versions.kept])
+    if newest is None or newest.space != state.space or newest.version < state.last_version:
+        state.space = new_space()
 
 
 def _checked_record(folder: Path) -> _Record:

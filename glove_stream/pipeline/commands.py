@@ -14,6 +14,8 @@ class Forget(_Command):
     ids: list[int]
     words: list[str]
     undo: bool
+    key: list[str] = []
+    """Of one record: a value for each field of `input.unique_by`."""
 
 
 class Retrain(_Command):

@@ -13,6 +13,7 @@ from glove_stream.counts.view import CountsView, Position
 from glove_stream.errors import DivergedError
 from glove_stream.machine.durable import stamp_of
 from glove_stream.machine.memory import release_freed_memory
+from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Mapper
 from glove_stream.snapshots.reader import Snapshot, has_model_parts, summed_vectors
 from glove_stream.training import checkpoint
@@ -31,45 +32,47 @@ _PETTY_TOKENS = 1 << 16
 
 
 class Learner:
-    def __init__(self, config: Config, counts: CountsEditor) -> None:
-        self._config, self._counts = config, counts
+    def __init__(self, config: Config, counts: CountsEditor, tracker: Tracker) -> None:
+        self._config, self._counts, self._tracker = config, counts, tracker
         self._workers = counts.store.workers
-        self._trainer = Trainer(config.training, self._workers, config.seen_file)
+        self._trainer = Trainer(config.training, self._workers, tracker, config.seen_file)
         self.model = self._load()
         self._saving_seconds = 0.0
         self._saved_stamp: object = None
         self._note_saved()
 
     @property
-    def is_founded(self) -> bool:
-        return self.model is not None and not self.model.progress.is_founding
+    def is_trained(self) -> bool:
+        return self.model is not None and not self.model.progress.is_initial
 
     @property
     def owes_epochs(self) -> bool:
-        if self.model is None or not self._counts.header.has_vectors:
+        if self.model is None or not self._counts.totals.has_vectors:
             return False
-        return self.model.progress.is_founding or bool(self.model.progress.epochs_due)
+        return self.model.progress.is_initial or bool(self.model.progress.epochs_due)
 
     @property
     def is_behind(self) -> bool:
-        if self.model is None or not self._counts.header.has_vectors:
-            return self.model is not None or self._counts.header.has_vectors
+        if self.model is None or not self._counts.totals.has_vectors:
+            return self.model is not None or self._counts.totals.has_vectors
         seen, counted = self.model.progress.position, self._counts.position
         return (seen.batch, seen.rows) != (counted.batch, counted.rows)
 
     @property
-    def debt(self) -> float:
-        """The whole-store epochs that idle time still has to pay."""
-        return self.model.progress.debt if self.model else 0.0
+    def pending_epochs(self) -> float:
+        """The whole-store epochs that idle time still has to run."""
+        return self.model.progress.pending_epochs if self.model else 0.0
 
     @property
-    def revision(self) -> str:
+    def _revision(self) -> str:
         """With no model it follows the counts, so that `save` still trims the change log."""
-        return self.model.progress.revision if self.model else str(self._counts.header.batch)
+        if self.model is None:
+            return str(self._counts.totals.batch)
+        return f"{self.model.progress.revision} {self.model.progress.spelled_revision}"
 
     @property
     def owes_checkpoint(self) -> bool:
-        return self.revision != self._saved_revision
+        return self._revision != self._saved_revision
 
     @property
     def is_checkpoint_overdue(self) -> bool:
@@ -88,7 +91,7 @@ class Learner:
     def resume(self, newest: Snapshot | None) -> None:
         """`newest` is the last snapshot in the store's space, if there is one."""
         model = self.model
-        if model and self.is_founded and newest and model.rows < len(newest.vectors):
+        if model and self.is_trained and newest and model.rows < len(newest.vectors):
             # These rows were published after the checkpoint, so they carry on from there.
             rows = model.rows + np.flatnonzero(newest.norms[model.rows :])
             model.grow(len(newest.vectors), self._config.training.seed)
@@ -106,14 +109,14 @@ class Learner:
     def start_afresh(self) -> None:
         release_freed_memory()  # what counting has left would add to the peak
         with self._counts.view() as counts:
-            self.model = self._trainer.new_model(counts, self._counts.header.space)
+            self.model = self._trainer.new_model(counts, self._counts.header.publishing.space)
 
     def update(self) -> Effort:
-        header = self._counts.header
-        if not header.has_vectors:
+        totals = self._counts.totals
+        if not totals.has_vectors:
             self.model = None  # all that it had learned from is gone
         # A model whose text is mostly forgotten would take longer to mend than to replace.
-        elif self.model is None or 2 * header.tokens < self.model.progress.position.tokens:
+        elif self.model is None or 2 * totals.tokens < self.model.progress.position.tokens:
             self.start_afresh()
         else:
             self._unsaved_steps += 1
@@ -126,7 +129,7 @@ class Learner:
         with self._training() as (model, counts):
             effort, was_last = self._trainer.run_epoch(model, counts)
         if was_last:
-            if model.progress.is_founding:
+            if model.progress.is_initial:
                 place(model)
                 self._unsaved_steps = _MOST_UNSAVED_STEPS
             model.progress.end_epochs()
@@ -142,7 +145,7 @@ class Learner:
             self._saved_revision, self._unsaved_steps = "lost", _MOST_UNSAVED_STEPS
 
     def save(self) -> None:
-        self._write(lambda: self._workers.report("checkpointing"), self._workers.map_ahead)
+        self._write(lambda: self._tracker.report("checkpointing"), self._workers.map_ahead)
         self._counts.note_checkpoint(self._seen)
 
     def save_in_haste(self) -> None:
@@ -163,13 +166,13 @@ class Learner:
         elif self.owes_epochs and not self.model.has_sane_parameters():
             raise DivergedError("its parameters ran away")
         else:
-            with self._workers.meanwhile(self._trainer.seen.save):
-                checkpoint.save(self.model, self._config.checkpoint_file, beat, mapper)
+            checkpoint.save(self.model, self._config.checkpoint_file, beat, mapper)
+            self._trainer.seen.save()
         self._saving_seconds = time.monotonic() - start
         self._note_saved()
 
     def _note_saved(self) -> None:
-        self._saved_revision, self._saved_seen = self.revision, self._seen
+        self._saved_revision, self._saved_seen = self._revision, self._seen
         self._saved_stamp = stamp_of(self._config.checkpoint_file)
         self._unsaved_seconds, self._unsaved_steps = 0.0, 0
 
@@ -207,5 +210,5 @@ def check_dim(config: Config, counts: CountsEditor, newest: Snapshot | None) -> 
 
 def _fitting_head(config: Config, counts: CountsEditor) -> checkpoint.Head:
     head = checkpoint.peek(config.checkpoint_file)
-    checkpoint.check_fits(head, counts.header.space, counts.position)
+    checkpoint.check_fits(head, counts.header.publishing.space, counts.position)
     return head

@@ -7,7 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from glove_stream.config import Config, check_fixed
-from glove_stream.errors import GloveStreamError, StoreError
+from glove_stream.errors import GloveStreamError, StoreError, describe
+from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
 from glove_stream.storage import generations
 from glove_stream.storage.database import STORE_FORMAT, Database
@@ -35,7 +36,7 @@ def require_store(config: Config) -> Path:
     return folder
 
 
-def open_for_writing(config: Config, workers: Workers) -> Database:
+def open_for_writing(config: Config, workers: Workers, tracker: Tracker) -> Database:
     """Make, upgrade and check the store as needed. The caller holds the state lock."""
     generations.recover(config.state_dir)
     if find_store(config) is None:
@@ -49,13 +50,13 @@ def open_for_writing(config: Config, workers: Workers) -> Database:
     if database.format < STORE_FORMAT:
         log.info("upgrading the store from format %d to %d", database.format, STORE_FORMAT)
         with generations.new_generation(config.state_dir) as folder, database:
-            copy_store(database, folder, workers)
+            copy_store(database, folder, workers, tracker)
         database = Database(require_store(config), writable=True)
     try:
         with database.reading() as txn:
-            check_fixed(read_header(txn).fixed_settings, config)
+            check_fixed(read_header(txn).settings.by_key, config)
         for done in () if database.is_as_left else database.check_through():
-            workers.report("checking", done)
+            tracker.report("checking", done)
     except BaseException:
         database.close()
         raise
@@ -78,16 +79,29 @@ def open_for_reading(config: Config) -> Iterator[Database]:
             tempfile.TemporaryDirectory(".tmp", ".upgrade-", config.state_dir) as folder,
             closing(Workers(config.training.threads)) as workers,
         ):
-            copy_store(database, Path(folder), workers)
+            copy_store(database, Path(folder), workers, Tracker())
             with Database(Path(folder), writable=False) as copy:
                 yield copy
 
 
-def copy_store(database: Database, folder: Path, workers: Workers) -> None:
+def rescue(database: Database, state_dir: Path) -> None:
+    """A store that was removed while we had it open can still be copied."""
+    if database.path.exists() or generations.leads_to_a_store(state_dir):
+        return
+    log.warning("%s has been removed; writing it again from the open file", database.path)
+    try:
+        state_dir.mkdir(parents=True, exist_ok=True)
+        with generations.new_generation(state_dir) as folder:
+            database.copy_to(folder)
+    except (OSError, StoreError) as error:
+        log.error("that failed: %s", describe(error))
+
+
+def copy_store(database: Database, folder: Path, workers: Workers, tracker: Tracker) -> None:
     """Write a checked copy in the present format into an empty folder."""
     if database.format == STORE_FORMAT:
         database.copy_to(folder)
     else:
         from glove_stream.pipeline.upgrade import upgrade  # not at the top: it loads numba
 
-        upgrade(database, folder, workers)
+        upgrade(database, folder, workers, tracker)

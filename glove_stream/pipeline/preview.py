@@ -2,8 +2,10 @@
 
 import time
 from collections import Counter
-from contextlib import closing, suppress
-from itertools import chain, count, groupby, islice
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, groupby, islice
+from operator import itemgetter
 from pathlib import Path
 
 import msgspec
@@ -11,20 +13,24 @@ import msgspec
 from glove_stream.config import Config
 from glove_stream.errors import GloveStreamError, UnreadableInputError
 from glove_stream.pipeline.opening import find_store, open_for_reading
+from glove_stream.sources.counting import TOO_MANY
 from glove_stream.sources.folder import is_temporary
-from glove_stream.sources.likeness import DOCUMENT_END, words_of
-from glove_stream.storage.header import Header, new_header, read_header
-from glove_stream.text.cursor import Cursor
-from glove_stream.text.dates import day_of_file, iso_span
+from glove_stream.sources.reading import manner_of
+from glove_stream.sources.wording import DOCUMENT_END, spelled
+from glove_stream.storage.header import StoreSettings, new_header, read_header
+from glove_stream.text.cursor import Cursor, Problem
+from glove_stream.text.dates import date_in_path, day_of, iso_span
 from glove_stream.text.decoding import TextFile
-from glove_stream.text.formats.inspection import Inspection
-from glove_stream.text.piece import Origin, count_tokens
+from glove_stream.text.file_text import FileText
+from glove_stream.text.listing import Listing
 from glove_stream.text.recipes import Recipes
-from glove_stream.text.tokens.splitter import Splitter
-from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE
+from glove_stream.text.tokens.numbered import MAX_FLAT_TOKENS
+from glove_stream.text.tokens.splitter import TOO_LONG, split
+from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE, looks_unsegmented
 
 _MOST_TOKENS = 1_000_000
 _SHOWN = 10
+_WORDS_TO_JUDGE = 1000
 _TOKENS_SHOWN = 100
 
 
@@ -44,13 +50,10 @@ class Preview(msgspec.Struct):
 
 def preview(config: Config, path: Path, name: str) -> Preview:
     """`name` is the file's path within the input folder, which the rules are matched against."""
-    header, recipes = _header(config), Recipes(config.input)
-    recipe = recipes.of(name)
+    settings, recipes = _settings(config), Recipes(config.input)
+    manner = manner_of(settings, recipes.of(name))
     try:
-        with closing(TextFile(str(path), recipe.encoding, lambda: None)) as file:
-            inspection = Inspection(name, file, recipe)
-            inspection.inspect(header.is_from_format_1, lambda _: None)
-            found = _read(inspection, Splitter(header.tokenizer, header.weighting == "flat"))
+        found = _read(FileText(TextFile(str(path), manner.recipe.encoding), name, manner))
     except UnreadableInputError as error:
         raise GloveStreamError(f"{path} would be set aside: {error}") from error
     if recipes.ignores(name) or is_temporary(name):
@@ -58,40 +61,54 @@ def preview(config: Config, path: Path, name: str) -> Preview:
     return found
 
 
-def _header(config: Config) -> Header:
+def _settings(config: Config) -> StoreSettings:
     with suppress(PermissionError):  # another account gets a preview by the config alone
         if find_store(config):
             with open_for_reading(config) as database, database.reading() as txn:
-                return read_header(txn)
-    return new_header(config)
+                return read_header(txn).settings
+    return new_header(config).settings
 
 
-def _read(inspection: Inspection, splitter: Splitter) -> Preview:
-    found = Preview(inspection.format, inspection.recipe.encoding)
-    first_sight: dict[str, int] = {}
-    sights = count()
-
-    def claim(keys: list[str]) -> list[bool]:
-        return [first_sight.setdefault(key, n) == n for key, n in zip(keys, sights, strict=False)]
-
-    parts, origin = [], Origin(day=day_of_file(inspection.name, time.time()))
-    for part in inspection.read(inspection.format, splitter, Cursor(), origin, claim):
+def _read(text: FileText) -> Preview:
+    found, problems = Preview(text.format, text.manner.recipe.encoding), list[Problem]()
+    documents, days = list[list[str]](), set[int]()
+    for day, words in _documents(text, problems):
         if found.tokens >= _MOST_TOKENS:
             found.is_whole = False
             break
-        found.tokens += count_tokens(part.piece.tokens)
-        parts.append(part)
-    problems = list(chain.from_iterable(part.problems for part in parts))
-    inspection.refuse_if_useless(problems, bool(found.tokens))
-    days = [part.piece.origin.day for part in parts if count_tokens(part.piece.tokens)]
+        found.tokens += len(words)
+        documents.append(list(filter(None, words)))
+        days.add(day)
+    if not found.tokens:
+        Listing(text, text.format, Cursor(), 0).refuse_if_useless()
+    if text.manner.tokenizer.mode != "icu":
+        start = " ".join(islice(chain.from_iterable(documents), _WORDS_TO_JUDGE))
+        found.warnings = [UNSEGMENTED_ADVICE] if looks_unsegmented(start) else []
     found.dates = iso_span((min(days), max(days)) if days else None)
     found.skipped_records = len(problems)
-    found.skipped = [{"line": line, "reason": reason} for line, reason in problems[:_SHOWN]]
-    found.warnings = [UNSEGMENTED_ADVICE] * any(part.looks_unsegmented for part in parts)
-
-    words = list(filter(None, words_of(part.piece for part in parts)))
-    documents = (each for is_end, each in groupby(words, DOCUMENT_END.__eq__) if not is_end)
-    found.documents = [list(islice(each, _TOKENS_SHOWN)) for each in islice(documents, _SHOWN)]
-    commonest = Counter(filter(DOCUMENT_END.__ne__, words)).most_common(2 * _SHOWN)
+    found.skipped = [{"line": line, "reason": why} for line, why in sorted(problems)[:_SHOWN]]
+    found.documents = [each[:_TOKENS_SHOWN] for each in islice(filter(None, documents), _SHOWN)]
+    commonest = Counter(chain.from_iterable(documents)).most_common(2 * _SHOWN)
     found.words = [{"word": word, "count": times} for word, times in commonest]
     return found
+
+
+def _documents(text: FileText, problems: list[Problem]) -> Iterator[tuple[int, list[str]]]:
+    """The day and the words of each, as a new store would count them."""
+    seen_keys, file_day = set[str](), date_in_path(text.name) or day_of(time.time())
+    for block in text.blocks(text.format, Cursor()):
+        found, bad, kept = split(block.documents, text.manner.tokenizer), set(block.bad), []
+        problems += block.problems + [(block.lines[place], TOO_LONG) for place in found.overlong]
+        all_words = iter(spelled(found))
+        for place in range(len(block.lines)):
+            words = list(iter(all_words.__next__, DOCUMENT_END))
+            if place not in bad and not (block.keys and block.keys[place] in seen_keys):
+                seen_keys.update(block.keys[place : place + 1])
+                kept.append((block.groups[place] if block.groups else place, place, words))
+        for _, basket in groupby(kept, itemgetter(0)):
+            _, (first, *_), parts = zip(*basket, strict=True)
+            words = list(chain.from_iterable(parts))
+            if text.manner.is_flat and len(words) > MAX_FLAT_TOKENS:
+                problems.append((block.lines[first], TOO_MANY))
+            elif words:
+                yield block.days[first] if block.days else file_day, words

@@ -3,7 +3,6 @@
 import logging
 from datetime import UTC, datetime
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,24 +10,27 @@ import numpy as np
 
 from glove_stream.analysis import datasets
 from glove_stream.analysis.evaluation import Evaluator, Result
-from glove_stream.config import Config
+from glove_stream.config import Config, Training
 from glove_stream.counts.editor import CountsEditor
 from glove_stream.machine.arrays import Longs
-from glove_stream.machine.durable import writing_behind
+from glove_stream.machine.tracking import Tracker
 from glove_stream.postprocess.contents import ContentsMaker
+from glove_stream.postprocess.settings import resolved
 from glove_stream.snapshots import history
-from glove_stream.snapshots.files import Contents, SnapshotFiles
+from glove_stream.snapshots.files import Contents, write_snapshot
 from glove_stream.snapshots.layout import SNAPSHOT_FORMAT, Manifest
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.similarity import best_rotation, most_frequent, row_cosines
 from glove_stream.snapshots.versions import Versions
-from glove_stream.storage.days import counted_days
+from glove_stream.storage.header import new_space
+from glove_stream.storage.indexes import counted_days
 from glove_stream.text.dates import iso_span
 from glove_stream.training.model import Model
 
 log = logging.getLogger(__name__)
 
 MOVEMENT_WORDS = 10_000
+_NO_MODEL = "none"
 _ROWS_AT_ONCE = 1024  # copies of all of them would double a small cycle's working memory
 
 
@@ -42,89 +44,128 @@ def read_sets(config: Config) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 class Publisher:
-    def __init__(self, config: Config, counts: CountsEditor, releases: Versions) -> None:
-        self._config, self._releases = config, releases
-        self._counts, self._store = counts, counts.store
-        self.maker = ContentsMaker(config, counts, releases)
+    def __init__(
+        self, config: Config, counts: CountsEditor, versions: Versions, tracker: Tracker
+    ) -> None:
+        self._config, self._counts, self._versions, self._tracker = (
+            config,
+            counts,
+            versions,
+            tracker,
+        )
+        self._header, self._state = counts.header, counts.header.publishing
+        self._maker = ContentsMaker(counts, tracker, config.snapshots.model_parts)
         self._analogies, self._similarities = read_sets(config)
         self._writer = f"glove-stream {metadata.version('glove-stream')}"
+        self._shown: tuple[str, str, float | None] | None = None
+        """The space, the revision and the spelling's strength of the newest version."""
 
-    def publish(self, model: Model, training: dict[str, Any]) -> int:
-        store, releases, header = self._store, self._releases, self._store.header
-        store.workers.report("publishing")
-        if header.spelling is None:
-            header.spelling = self.maker.settings.spelling
+    @property
+    def _settings(self) -> Training:
+        return resolved(self._config.training, self._header)
+
+    def check_files(self) -> Snapshot | None:
+        """Owe again whatever has been lost from disk. Returns the newest sound snapshot."""
+        self._shown = None
+        if newest := self._versions.recover():
+            spelling = newest.manifest["settings"]["training"].get("spelling", 0.0)
+            self._shown = newest.space, newest.manifest["revision"], spelling
+        return newest
+
+    def is_behind(self, model: Model | None) -> bool:
+        """With no model, a version with no words has to take the place of one that has some."""
+        if model is None:
+            shown = self._shown
+            return shown is not None and shown[1] != _NO_MODEL and self._state.has_published
+        return self._shown != (self._state.space, model.progress.revision, self._settings.spelling)
+
+    def publish(self, model: Model | None, training: dict[str, Any]) -> int:
+        versions, state, totals, settings = (
+            self._versions,
+            self._state,
+            self._header.totals,
+            self._settings,
+        )
+        self._tracker.report("publishing")
+        if not state.has_published:
+            state.spelling, state.has_published = settings.spelling, True
             self._counts.save_header()
-        version = max(releases.last_version, header.last_version) + 1
-        with releases.draft() as folder:
-            manifest, objection = self._write(folder, version, model, training)
-            releases.publish(folder, version, objection)
-        header.last_version, expiry = version, header.expiry
-        expiry.published_entry, expiry.published_tokens = header.next_entry, header.tokens
-        if expiry.keep_days:  # else it can wait for the next write
+        version = max(versions.last_version, state.last_version) + 1
+        revision = model.progress.revision if model else _NO_MODEL
+        contents = self._maker.finished(model, settings)
+        manifest = self._manifest(version, revision, contents, training)
+        # The limits are there to keep out bad text, not to keep in what has been forgotten.
+        shows_forgetting = state.next_entry <= totals.forgotten_entry and not versions.control.hold
+        objection = None if shows_forgetting else self._objection(manifest, contents)
+        with versions.draft() as folder:
+            write_snapshot(folder, contents, manifest, self._counts.store.workers)
+            versions.publish(folder, version, objection)
+        self._shown = state.space, revision, settings.spelling
+        state.last_version, state.next_entry, state.tokens = (
+            version,
+            totals.next_entry,
+            totals.tokens,
+        )
+        if self._header.sources.keep_days:  # else it can wait for the next write
             self._counts.save_header()
         if objection:
             log.warning("version %d is held back: %s", version, objection)
-        history.record(releases.root, manifest)
-        releases.retire(self._config.snapshots)
+        history.record(versions.root, manifest)
+        versions.retire(self._config.snapshots)
         return version
 
-    def align(self, model: Model) -> None:
+    def warm_up(self, model: Model) -> None:
+        self._maker.warm_up(model, self._settings)
+
+    def leave_space(self) -> None:
+        self._state.space, self._state.last_version = new_space(), self._versions.last_version
+
+    def place(self, model: Model) -> None:
         """Rotate a model that was trained from nothing onto what consumers hold now."""
-        for anchor in (self._releases.open_released(), self._releases.open_newest()):
-            if anchor is not None and anchor.space == model.progress.space:
-                contents = self.maker.plain(model)
-                rows = _landmarks(anchor, contents.counts)
-                if len(rows):
+        versions, space = self._versions, self._state.space
+        newest = versions.open_newest()
+        if newest and newest.space == space and newest.vectors.shape[1] != model.dim:
+            self.leave_space()
+            self._counts.save_header()
+            model.progress.space = self._state.space
+        elif not self._header.totals.start:  # which fixes the space by itself
+            kept = map(versions.open_sound, [versions.latest, *reversed(versions.kept)])
+            if anchor := next((s for s in kept if s and s.space == space and len(s)), None):
+                contents = self._maker.whitened(model, self._settings)
+                if len(rows := _landmarks(anchor, contents.counts)):
                     model.rotate(best_rotation(contents.vectors[rows], anchor.vectors[rows]))
-                return
-
-    def _write(
-        self, folder: Path, version: int, model: Model, training: dict[str, Any]
-    ) -> tuple[Manifest, str | None]:
-        """Returns the manifest, and any objection. Both are worked out while the disk is busy."""
-        with writing_behind() as write:
-            files = SnapshotFiles(folder, write, self._store.workers)
-
-            def start_writing() -> None:
-                self._releases.uncache_superseded()
-                files.add_arrays(self.maker.model_parts(model))
-
-            with self._store.workers.meanwhile(start_writing):
-                contents = self.maker.finished(model)
-                files.add_contents(contents)
-            manifest = self._manifest(version, model, contents, training)
-            files.finish(manifest)
-            return manifest, self._objection(manifest, contents)
 
     def _manifest(
-        self, version: int, model: Model, contents: Contents, training: dict[str, Any]
+        self, version: int, revision: str, contents: Contents, training: dict[str, Any]
     ) -> Manifest:
-        header = self._store.header
+        header, totals = self._header, self._header.totals
         return {
             "format": SNAPSHOT_FORMAT,
             "version": version,
-            "space": header.space,
+            "space": self._state.space,
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "writer": self._writer,
-            "revision": model.progress.revision,
+            "revision": revision,
             "settings": {
-                "tokens": {**msgspec.to_builtins(self._config.tokens), "rule": header.token_rule},
+                "tokens": {
+                    **msgspec.to_builtins(self._config.tokens),
+                    "rule": header.settings.token_rule,
+                },
                 "counts": msgspec.to_builtins(self._config.counts),
-                "training": msgspec.to_builtins(self.maker.settings),
+                "training": msgspec.to_builtins(self._settings),
             },
             "totals": {
-                "tokens": header.tokens,
-                "files": header.files,
-                "words_seen": header.words_seen,
+                "tokens": totals.tokens,
+                "files": header.sources.files,
+                "words_seen": totals.words_seen,
                 "vocabulary": len(contents.words) - contents.words.count(""),
                 "rows": len(contents.words),
-                "phrases": header.phrases,
-                "nonzeros": header.nonzeros,
+                "phrases": totals.phrases,
+                "nonzeros": totals.nonzeros,
             },
             "dates": self._dates(),
             "training": training,
-            "movement": self._movement(self._releases.open_newest(), contents),
+            "movement": self._movement(self._versions.open_newest(), contents),
             "scores": self._scores(contents),
         }
 
@@ -133,7 +174,7 @@ class Publisher:
             return iso_span(counted_days(txn))
 
     def _movement(self, before: Snapshot | None, contents: Contents) -> dict[str, Any] | None:
-        if before is None or before.space != self._store.header.space:
+        if before is None or before.space != self._state.space:
             return None
         rows = _landmarks(before, contents.counts)
         if not len(rows):
@@ -151,13 +192,13 @@ class Publisher:
     def _scores(self, contents: Contents) -> dict[str, Result]:
         if not self._analogies and not self._similarities:
             return {}
-        beat = self._store.workers.beat
+        beat = self._tracker.beat
         evaluator = Evaluator(
             contents.words,
             contents.vectors,
             contents.counts,
             beat,
-            has_phrases=bool(self._store.header.phrases),
+            has_phrases=bool(self._header.totals.phrases),
         )
         scores = {name: evaluator.analogy(each) for name, each in self._analogies.items()}
         for result in scores.values():
@@ -166,7 +207,7 @@ class Publisher:
 
     def _objection(self, manifest: Manifest, contents: Contents) -> str | None:
         """Limits are measured from the released version, so held versions cannot creep past."""
-        limits, released = self._config.evaluation, self._releases.open_released()
+        limits, released = self._config.evaluation, self._versions.open_released()
         if released is None:
             return None
         if limits.max_movement is not None and (movement := self._movement(released, contents)):

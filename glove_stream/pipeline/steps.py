@@ -28,8 +28,9 @@ class Owed(NamedTuple):
     """The counts have changed since the model saw them."""
     epochs: bool = False
     """Whole-store epochs are under way."""
-    debt: bool = False
-    is_debt_petty: bool = False
+    pending_epochs: bool = False
+    """Epochs that can wait for idle time."""
+    are_pending_epochs_petty: bool = False
     cycle_end: bool = False
     """A cycle has done work that it has yet to publish and log."""
     snapshot: bool = False
@@ -57,8 +58,10 @@ def next_step(owed: Owed, occasion: Occasion) -> Step | None:
     """The first step that applies, or None if nothing does."""
     may_train, is_final = occasion.may_train, occasion.is_final
     overdue = owed.checkpoint and owed.is_checkpoint_overdue
-    pays_now = may_train and owed.debt and (is_final or owed.is_debt_petty)
-    republishes = is_final or occasion.is_awaited or (occasion.may_republish and not owed.debt)
+    pays_now = may_train and owed.pending_epochs and (is_final or owed.are_pending_epochs_petty)
+    republishes = (
+        is_final or occasion.is_awaited or (occasion.may_republish and not owed.pending_epochs)
+    )
     is_leisure = occasion.is_idle and occasion.may_republish and owed.may_search_when_idle
     searches = is_final or owed.are_phrases_pressing or is_leisure
     in_order = (
@@ -71,6 +74,6 @@ def next_step(owed: Owed, occasion: Occasion) -> Step | None:
         (Step.CATCH_UP, pays_now),
         (Step.PUBLISH, owed.cycle_end or (owed.snapshot and republishes)),
         (Step.CHECKPOINT, overdue or (owed.checkpoint and (is_final or occasion.is_awaited))),
-        (Step.CATCH_UP, may_train and owed.debt and occasion.is_idle),
+        (Step.CATCH_UP, may_train and owed.pending_epochs and occasion.is_idle),
     )
     return next((step for step, applies in in_order if applies), None)

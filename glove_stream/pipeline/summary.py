@@ -34,7 +34,7 @@ class CycleSummary(msgspec.Struct):
     def describe(self) -> str:
         stages = " ".join(f"{stage}={seconds:.2f}s" for stage, seconds in self.seconds.items())
         cost = "none" if self.cost is None else f"{self.cost:.4f}"
-        expired = f" expired={self.expired_tokens}" * bool(self.expired_tokens)
+        expired = f" expired={self.expired_tokens}" if self.expired_tokens else ""
         return (
             f"cycle ({self.kind}): version={self.version or 'none'} files={self.files} "
             f"tokens={self.tokens:+}{expired} cells={self.cells_trained} cost={cost} {stages}"

@@ -1,5 +1,6 @@
 """Checking the store, the checkpoint and the snapshots. It only reads, so the daemon may run."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -7,26 +8,28 @@ import numpy as np
 
 from glove_stream.config import Config
 from glove_stream.counts import pair_kernels
-from glove_stream.counts.changelog import ChangeLog, in_batches
-from glove_stream.counts.pairs import Passage
+from glove_stream.counts.changelog import ChangeLog
+from glove_stream.counts.passages import Passage, in_batches
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.view import position_of
 from glove_stream.errors import GloveStreamError, SnapshotError
+from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
 from glove_stream.snapshots.checking import open_checked
 from glove_stream.snapshots.versions import Versions
+from glove_stream.sources.documents import Documents, State
 from glove_stream.sources.ledger import Ledger
 from glove_stream.storage.sparse.cells import Cells
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.piece import count_tokens
+from glove_stream.text.tokens.numbered import Origin, count_tokens
 from glove_stream.training import checkpoint
 from glove_stream.vocabulary.rows import Rows
 
 _REBUILT = "the next run rebuilds it from the counts"
 
 
-def verify(config: Config, workers: Workers) -> dict[str, list[str]]:
+def verify(config: Config, workers: Workers, tracker: Tracker) -> dict[str, list[str]]:
     """The faults found in each part."""
     faults: dict[str, list[str]] = {"store": [], "checkpoint": [], "snapshots": []}
     head = None
@@ -39,23 +42,25 @@ def verify(config: Config, workers: Workers) -> dict[str, list[str]]:
     try:
         with open_for_reading(config) as database:
             for done in database.check_through():
-                workers.report("checking", done)
+                tracker.report("checking", done)
             with database.reading() as txn:
                 store = CountStore(txn, workers, config.training.memory_mb)
-                rows = Rows(store, txn)
-                faults["store"] += _recount(store, rows, txn)
+                rows = store.load_rows(txn)
+                faults["store"] += _recount(store, rows, txn, tracker)
         if head:
-            checkpoint.check_fits(head, store.header.space, position_of(store.header, len(rows)))
+            checkpoint.check_fits(
+                head, store.header.publishing.space, position_of(store.totals, len(rows))
+            )
     except checkpoint.DamagedCheckpointError as error:
         faults["checkpoint"].append(_checkpoint_fault(error))
     except GloveStreamError as error:
         faults["store"].append(str(error))
-    releases = Versions(config.snapshots_dir)
-    faults["snapshots"] += [*releases.link_faults, *_snapshot_faults(releases, releases.versions)]
+    versions = Versions(config.snapshots_dir)
+    faults["snapshots"] += [*versions.link_faults, *_snapshot_faults(versions, versions.kept)]
     return faults
 
 
-def checksum_faults(config: Config, releases: Versions, owes_checkpoint: bool) -> Iterator[str]:
+def checksum_faults(config: Config, versions: Versions, owes_checkpoint: bool) -> Iterator[str]:
     """The quick part of `verify` that needs no store: the checkpoint, and versions in use."""
     try:
         checkpoint.check(config.checkpoint_file)
@@ -66,8 +71,8 @@ def checksum_faults(config: Config, releases: Versions, owes_checkpoint: bool) -
         pass  # it is its owner's alone
     except GloveStreamError as error:
         yield _checkpoint_fault(error)
-    in_use = {releases.latest, *releases.control.pinned}.intersection(releases.versions)
-    yield from _snapshot_faults(releases, sorted(filter(None, in_use)))
+    in_use = {versions.latest, *versions.control.pinned}.intersection(versions.kept)
+    yield from _snapshot_faults(versions, sorted(filter(None, in_use)))
 
 
 def _checkpoint_fault(error: GloveStreamError) -> str:
@@ -75,9 +80,9 @@ def _checkpoint_fault(error: GloveStreamError) -> str:
     return f"{error}; {_REBUILT}" if is_damaged else str(error)
 
 
-def _recount(store: CountStore, rows: Rows, txn: Transaction) -> Iterator[str]:
+def _recount(store: CountStore, rows: Rows, txn: Transaction, tracker: Tracker) -> Iterator[str]:
     """Count the change log again and compare. The sums are linear, so batches just add up."""
-    header, stored, nonzeros = store.header, 0, 0
+    totals, stored, nonzeros = store.totals, 0, 0
     partners = np.zeros_like(rows.partners)
     for shard in store.pairs.shards(txn):
         cells = shard.read()
@@ -87,40 +92,53 @@ def _recount(store: CountStore, rows: Rows, txn: Transaction) -> Iterator[str]:
             *cells, cells.values, rows.row_of, partners, scratch
         )[0]
 
-    log = ChangeLog(txn, header)
-    by_source, by_day, passages_by_source = Counter[int](), Counter[int](), Counter[int]()
+    log, found = ChangeLog(txn, totals), dict[int, tuple[Origin, int]]()
 
     def passages() -> Iterator[Passage]:
-        for origin, passage in log.all_added():
-            tokens = count_tokens(passage.own_tokens)
-            by_source[origin.source] += tokens
-            by_day[origin.day] += tokens
-            passages_by_source[origin.source] += 1
+        done = 0
+        for entry, origin, passage in log.all_added():
+            found[entry] = origin, count_tokens(passage.own_tokens)
+            tracker.report("verifying", (done := done + found[entry][1]) / max(1, totals.tokens))
             yield passage
 
-    recounted, frequencies = 0, np.zeros(header.word_ids, np.int64)
+    recounted, frequencies = 0, np.zeros(totals.word_ids, np.int64)
     for batch in in_batches(passages(), store.batch_tokens):
-        store.workers.report("verifying", by_source.total() / max(1, header.tokens))
         counter = store.counter(batch)
         recounted += sum(map(_linear_sum, counter.slices()))
         counted = counter.census.frequencies
         frequencies[counted.majors] += counted.values
 
-    ledger = Ledger(txn, header)
-    in_ledger = Counter({source.id: ledger.tokens_left(source) for source in ledger.sources()})
-    leaving = Counter({source: by_source[source] for source in header.leaving})
-    stored_frequencies = store.frequencies_of(txn, np.arange(header.word_ids))
+    by_source = sorted((origin.source, entry, size) for entry, (origin, size) in found.items())
+    by_day = sorted((origin.day, entry, size) for entry, (origin, size) in found.items())
+    stored_frequencies = store.frequencies_of(txn, np.arange(totals.word_ids))
     checks = {
         "the counts differ from a recount of the text": (stored - recounted) % 2**64 == 0,
         "the word frequencies differ from a recount": (frequencies == stored_frequencies).all(),
-        "the token totals disagree": header.tokens == by_source.total(),
-        "the inputs disagree with the text": by_source == in_ledger + leaving,
-        "the index of inputs is wrong": passages_by_source == log.indexed_passages_by_source(),
-        "the index of dates is wrong": by_day == log.indexed_tokens_by_day(),
-        "the number of nonzeros is wrong": header.nonzeros == nonzeros,
+        "the token totals disagree": totals.tokens == sum(size for _, _, size in by_day),
+        "the inputs disagree with the text": _do_documents_agree(store, txn, by_source),
+        "the index of inputs is wrong": by_source == list(log.by_source()),
+        "the index of dates is wrong": by_day == list(log.between(0, sys.maxsize)),
+        "the number of nonzeros is wrong": totals.nonzeros == nonzeros,
         "the words' partners are miscounted": (partners == rows.partners).all(),
     }
     yield from (f"{fault}; restore a backup" for fault, holds in checks.items() if not holds)
+
+
+def _do_documents_agree(
+    store: CountStore, txn: Transaction, entries: list[tuple[int, int, int]]
+) -> bool:
+    """Whether each entry of the change log has just the tokens that the ledger places there."""
+    state, placed = store.header.sources, Counter[int]()
+    for _, rows in Documents(txn, state).pages():
+        rows = rows[rows["state"] == State.COUNTED]
+        distinct, places = np.unique(rows["entry"], return_inverse=True)
+        placed.update(dict(zip(distinct.tolist(), np.bincount(places, rows["size"]), strict=True)))
+    leaving, sources = {*ChangeLog(txn, store.totals).leaving()}, {*Ledger(txn, state).source_ids()}
+    return all(
+        source in sources if entry < state.first_listed_entry else placed[entry] == tokens
+        for source, entry, tokens in entries
+        if entry not in leaving
+    )
 
 
 def _linear_sum(cells: Cells) -> int:
@@ -129,10 +147,10 @@ def _linear_sum(cells: Cells) -> int:
     return int((mixed * cells.values.view(np.uint64)).sum())
 
 
-def _snapshot_faults(releases: Versions, versions: Iterable[int]) -> Iterator[str]:
-    for version in versions:
+def _snapshot_faults(versions: Versions, numbers: Iterable[int]) -> Iterator[str]:
+    for version in numbers:
         try:
-            open_checked(releases.root, version)
+            open_checked(versions.root, version)
         except SnapshotError as error:
-            if releases.folder(version).exists():  # else retention removed it meanwhile
+            if versions.folder(version).exists():  # else retention removed it meanwhile
                 yield str(error)

@@ -1,13 +1,18 @@
 """Turning rare words towards what their spelling predicts. `docs/design.md` gives the method."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from glove_stream.config import Training
+from glove_stream.counts.editor import CountsEditor
 from glove_stream.machine.arrays import Array, Floats, Ids, Longs
+from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
 from glove_stream.postprocess import subword_kernels as kernels
 from glove_stream.postprocess.subword_kernels import Grams
+from glove_stream.snapshots.files import Contents
 from glove_stream.snapshots.grams import hashed_grams
 from glove_stream.training.model import Model
 
@@ -30,13 +35,52 @@ class PhraseRows(NamedTuple):
     """The rows of its words, or -1."""
 
 
+class SubwordTransform:
+    """Its saved state is the model's `residuals` and `spelled_revision`."""
+
+    def __init__(self, counts: CountsEditor, tracker: Tracker) -> None:
+        self._rows, self._store, self._tracker = counts.rows, counts.store, tracker
+        self._fit: Subwords | None = None
+
+    def apply(self, contents: Contents, model: Model, settings: Training) -> Contents:
+        progress = model.progress
+        if not settings.spelling:
+            self._fit, progress.spelled_revision = None, ""
+            model.residuals = np.zeros((0, model.dim), np.float32)
+            return contents
+        fit, given = (
+            self.fit_of(model),
+            (self._phrase_rows(model), contents.vectors, contents.counts),
+        )
+        if progress.spelled_revision != progress.revision:
+            fit.refit(self._rows.words, *given)
+            progress.spelled_revision = progress.revision
+        return contents._replace(model_parts=fit.mix_into(*given, settings.spelling))
+
+    def fit_of(self, model: Model) -> "Subwords":
+        if self._fit is None or self._fit.model is not model:
+            words, phrases = self._rows.words[: model.rows], self._phrase_rows(model)
+            self._fit = Subwords(model, words, phrases, self._store.workers, self._tracker.beat)
+        return self._fit
+
+    def _phrase_rows(self, model: Model) -> PhraseRows:
+        phrases = self._store.phrases
+        rows, parts = self._rows.row_of[phrases.ids], self._rows.of_phrase_words(phrases.words)
+        return PhraseRows(rows[rows < model.rows], parts[rows < model.rows])
+
+
 class Subwords:
     """The model holds the residuals. All else follows from them, and is kept here for speed."""
 
     def __init__(
-        self, model: Model, words: list[str], phrases: PhraseRows, workers: Workers
+        self,
+        model: Model,
+        words: list[str],
+        phrases: PhraseRows,
+        workers: Workers,
+        beat: Callable[[], None] = lambda: None,
     ) -> None:
-        self.model, self._workers = model, workers
+        self.model, self._workers, self._beat = model, workers, beat
         self._rebuild(words, phrases)
 
     def refit(self, words: list[str], phrases: PhraseRows, vectors: Floats, counts: Longs) -> None:
@@ -57,7 +101,7 @@ class Subwords:
             random.shuffle(moved)
             stepped = 0.0
             for some in _slices(len(moved)):
-                self._workers.beat()
+                self._beat()
                 stepped += kernels.refit(moved[some], self._grams, *state)
             if stepped <= _SETTLED_STEP * len(moved):
                 break
@@ -88,7 +132,7 @@ class Subwords:
         vectors = np.zeros((len(self._shared), dim), np.float32)
         self._grams = Grams(np.zeros(1, np.int64), np.empty(0, np.int32), vectors[:0, 0], vectors)
         self._add_rows(found, len(words))
-        self._workers.beat()
+        self._beat()
         kernels.restore(self._grams, self.model.residuals, self._fits)
 
     def _add_rows(self, found: tuple[Longs, Longs], rows: int) -> None:

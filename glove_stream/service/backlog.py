@@ -33,7 +33,7 @@ class Backlog:
 
     def refresh(self, intake: Intake) -> None:
         hints = self._watcher.take_hints()
-        if hints is not None and time.monotonic() < self._next_scan and not intake.is_scan_due:
+        if hints is not None and time.monotonic() < self._next_scan and intake.has_scanned:
             for name in hints:
                 self._look(name, intake)
             return

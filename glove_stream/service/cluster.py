@@ -1,4 +1,4 @@
-"""A Dask cluster as the crew that reads and counts a backlog.
+"""A Dask cluster as the executor that reads and counts a backlog.
 
 Every task carries all that it needs, so the scheduler can run it again if its worker is lost.
 """

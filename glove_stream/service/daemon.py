@@ -12,10 +12,10 @@ from glove_stream.pipeline.cycle import Pipeline
 from glove_stream.pipeline.publish import read_sets
 from glove_stream.pipeline.steps import Occasion
 from glove_stream.service.backlog import Backlog
-from glove_stream.service.desk import Desk
 from glove_stream.service.lock import Locks
 from glove_stream.service.signals import Signals
 from glove_stream.service.watcher import Watcher
+from glove_stream.service.writer import Writer
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +36,13 @@ _NOT_RELOADED = (
 
 
 class Daemon:
-    def __init__(self, desk: Desk, locks: Locks, signals: Signals) -> None:
-        self._desk, self._locks, self._signals = desk, locks, signals
-        self._writer, self._reporter = desk.writer, desk.reporter
-        self._status, config = desk.reporter.status, desk.writer.config
+    def __init__(self, writer: Writer, locks: Locks, signals: Signals) -> None:
+        self._writer, self._locks, self._signals = writer, locks, signals
+        self._reporter, self._status, config = (
+            writer.reporter,
+            writer.reporter.status,
+            writer.config,
+        )
         self._watcher = Watcher(config.input_dir, signals.wake.set)
         self._backlog = Backlog(config, self._watcher)
         self._cycle_start = self._cycle_end = self._house_kept = float("-inf")
@@ -67,8 +70,8 @@ class Daemon:
             self._watcher.stop()
 
     def _start(self) -> None:
-        self._writer.reopen(self._writer.config)  # a wrong setting or a damaged store ends it here
-        self._reporter.observe()
+        self._writer.open(self._writer.config)  # a wrong setting or a damaged store ends it here
+        self._writer.report()
         self._reporter.notifier.announce_ready()
         log.info("watching %s", self._writer.config.input_dir)
 
@@ -79,7 +82,7 @@ class Daemon:
             if self._signals.reload.is_set():
                 self._reload()
             if time.monotonic() < self._retry_at:
-                self._desk.take_requests()
+                self._writer.take_requests()
             elif self._step():
                 return
         except Exception as error:
@@ -98,18 +101,18 @@ class Daemon:
             self._house_kept = time.monotonic()
         self._feed(self._writer.pipeline)
         is_idle = time.monotonic() - self._cycle_end >= _QUIET_SECONDS
-        may_train = self._writer.pipeline.header.batch != self._diverged_at
+        may_train = self._writer.pipeline.header.totals.batch != self._diverged_at
         occasion = Occasion(
             is_idle=is_idle, may_republish=is_idle and self._is_cycle_due, may_train=may_train
         )
-        if self._desk.step(occasion):
+        if self._writer.step(occasion):
             self._has_worked = True
             return True
         if is_idle and self._has_worked:
             self._has_worked = False
             self._writer.pipeline.warm_up()
             release_freed_memory()
-            self._reporter.observe()
+            self._writer.report()
         owed = self._writer.pipeline.owed
         is_waiting = self._status.pending_files or owed.training or owed.epochs or owed.snapshot
         if self._status.error and not is_waiting:
@@ -119,11 +122,11 @@ class Daemon:
     def _feed(self, pipeline: Pipeline) -> None:
         """Keep the backlog up to date, and hand over its settled files between two cycles."""
         owed, intake = pipeline.owed, pipeline.intake
-        is_stalled = pipeline.header.batch == self._diverged_at
+        is_stalled = pipeline.header.totals.batch == self._diverged_at
         is_busy = owed.reading or owed.cycle_end or (owed.training and not is_stalled)
         if self._begun_cycle and not is_busy:
             start, batch = self._begun_cycle
-            if pipeline.header.batch != batch:
+            if pipeline.header.totals.batch != batch:
                 self._cycle_start, self._cycle_end = start, time.monotonic()
                 self._note_recovery()
             self._begun_cycle = self._status.waiting_since = None
@@ -131,9 +134,9 @@ class Daemon:
             self._backlog.refresh(intake)
         if not is_busy and self._is_cycle_due:
             intake.enqueue(self._backlog.take_ready(intake))
-        if intake.queue and not self._begun_cycle:
-            self._begun_cycle = time.monotonic(), pipeline.header.batch
-        pending = len(self._backlog) + len(intake.queue)
+        if intake.waiting and not self._begun_cycle:
+            self._begun_cycle = time.monotonic(), pipeline.header.totals.batch
+        pending = len(self._backlog) + intake.waiting
         self._report_backlog(pending, is_busy or owed.training, intake.rejections)
 
     @property
@@ -142,7 +145,7 @@ class Daemon:
         if time.monotonic() - self._cycle_start < config.training.interval_seconds:
             return False
         limit = config.snapshots.max_gb_per_day
-        return not limit or self._writer.releases.allows_another(limit)
+        return not limit or self._writer.versions.allows_another(limit)
 
     def _report_backlog(self, pending: int, is_behind: bool, rejections: dict[str, str]) -> None:
         status = self._status
@@ -155,18 +158,18 @@ class Daemon:
 
     def _note_failure(self, error: Exception) -> None:
         if isinstance(error, DivergedError) and self._writer.opened:
-            self._diverged_at = self._writer.opened.header.batch
+            self._diverged_at = self._writer.opened.header.totals.batch
         self._retry_seconds = min(_MAX_RETRY_SECONDS, 2 * self._retry_seconds + 0.5)
         self._retry_at = time.monotonic() + self._retry_seconds
         self._status.error = printable(f"while {self._status.activity}: {describe(error)}")
         log.error("%s", self._status.error)
-        self._reporter.observe()
-        self._writer.close()
+        self._writer.report()
+        self._writer.close_pipeline()
         self._begun_cycle, self._house_kept = None, float("-inf")
 
     def _note_recovery(self) -> None:
         self._status.error, self._retry_seconds, self._diverged_at = None, 0.0, None
-        self._reporter.observe()
+        self._writer.report()
 
     def _reload(self) -> None:
         self._signals.reload.clear()
@@ -184,6 +187,6 @@ class Daemon:
         changed = changed_keys(old, new)
         log.info("reloaded %s: %s changed", old.file, ", ".join(changed) or "nothing")
         if changed:
-            self._writer.close()
-            self._writer.config = self._backlog.config = new
+            self._writer.configure(new)
+            self._backlog.config = new
         self._retry_at, self._diverged_at = 0.0, None

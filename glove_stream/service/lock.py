@@ -9,7 +9,7 @@ from pathlib import Path
 
 from glove_stream.config import Config
 from glove_stream.errors import GloveStreamError
-from glove_stream.machine.durable import make_public_folder
+from glove_stream.machine.durable import PRIVATE, shared_mode
 
 _WRITER_LOCK = "writer.lock"
 _RUNNING_SIGN = "running.lock"
@@ -34,7 +34,7 @@ class Locks:
         """Take the locks or, where their files or folders have been removed, take them again."""
         state_dir, snapshots_dir = self._config.state_dir, self._config.snapshots_dir
         for folder in (state_dir, snapshots_dir):
-            make_public_folder(folder)
+            folder.mkdir(parents=True, exist_ok=True)
         lock = state_dir / _WRITER_LOCK
         if (lock.exists() or _is_ours(state_dir)) and not self._hold(lock):
             raise StateBusyError(state_dir)
@@ -54,7 +54,9 @@ class Locks:
         """A lock apart from the writer's, so that anyone can test it without getting in the way."""
         self._shows_running = True
         for _ in range(100):  # someone may be testing it this instant
-            if self._hold(self._config.state_dir / _RUNNING_SIGN, 0o644):
+            if self._hold(
+                self._config.state_dir / _RUNNING_SIGN, shared_mode(self._config.state_dir)
+            ):
                 break
             time.sleep(0.01)
 
@@ -62,7 +64,7 @@ class Locks:
         while self._held:
             os.close(self._held.popitem()[1])
 
-    def _hold(self, lock: Path, mode: int = 0o600) -> bool:
+    def _hold(self, lock: Path, mode: int = PRIVATE) -> bool:
         if lock in self._held:
             with suppress(FileNotFoundError):
                 if os.path.samestat(os.fstat(self._held[lock]), lock.stat()):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from glove_stream.machine.durable import replacing
+from glove_stream.machine.durable import replacing, shared_mode
 from glove_stream.service.status import Status
 
 
@@ -35,5 +35,5 @@ def write_metrics(path: Path, status: Status) -> None:
     registry = CollectorRegistry()
     for name, (value, meaning) in gauges.items():
         Gauge(f"glove_stream_{name}", meaning, registry=registry).set(value)
-    with replacing(path, sync=False, public=True) as file:
+    with replacing(path, sync=False, mode=shared_mode(path.parent)) as file:
         file.write(generate_latest(registry))

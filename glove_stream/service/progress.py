@@ -4,11 +4,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from glove_stream.machine.workers import Pulse
+from glove_stream.machine.tracking import OnProgress
 
 
 @contextmanager
-def progress_bars() -> Iterator[Pulse]:
+def progress_bars() -> Iterator[OnProgress]:
     """A bar for each stage, on a terminal or in a notebook."""
     if not sys.stderr.isatty() and "ipykernel" not in sys.modules:
         yield lambda _stage, _done: None

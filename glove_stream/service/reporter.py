@@ -6,12 +6,14 @@ import sys
 import time
 from contextlib import suppress
 
+from glove_stream.config import Config
 from glove_stream.display import printable
 from glove_stream.errors import GloveStreamError, StoreError
-from glove_stream.pipeline.writer import Writer
+from glove_stream.pipeline.cycle import Pipeline
 from glove_stream.service import status as reports
 from glove_stream.service.metrics import write_metrics
 from glove_stream.service.systemd import Notifier
+from glove_stream.snapshots.versions import Versions
 
 log = logging.getLogger(__name__)
 
@@ -21,9 +23,9 @@ _LEAST_LOG_SECONDS = 5
 
 
 class Reporter:
-    def __init__(self, writer: Writer, is_service: bool) -> None:
-        self._writer = writer
-        self.status = reports.load_report(writer.config)
+    def __init__(self, config: Config, versions: Versions, is_service: bool) -> None:
+        self.config, self._versions = config, versions
+        self.status = reports.load_report(config)
         self.notifier = Notifier(is_service)
         self._written = float("-inf")
         self._busy_since = self._logged = time.monotonic()
@@ -47,17 +49,16 @@ class Reporter:
             if not sys.stderr.isatty():  # a terminal has bars
                 log.info("%s", reports.describe_activity(status))
 
-    def observe(self) -> None:
+    def observe(self, pipeline: Pipeline | None) -> None:
         """Report in full. No transaction may be open."""
-        status, pipeline = self.status, self._writer.opened
+        status, versions = self.status, self._versions
         if pipeline is not None:
-            releases = pipeline.releases
-            faults = {str(releases.folder(n)): fault for n, fault in releases.faults.items()}
+            faults = {str(versions.folder(n)): fault for n, fault in versions.faults.items()}
             status.warnings = _notices(pipeline.warnings | faults)
             if learner := pipeline.loaded_learner:
                 status.fixed_settings = {"training.dim": learner.model.dim} if learner.model else {}
                 owed = pipeline.owed
-                status.catching_up = owed.debt or owed.snapshot or owed.epochs
+                status.catching_up = owed.pending_epochs or owed.snapshot or owed.epochs
             with suppress(OSError, StoreError):
                 reports.observe_store(status, pipeline.database)
             status.last_cycle = pipeline.last_cycle or status.last_cycle
@@ -71,12 +72,12 @@ class Reporter:
         return True
 
     def write(self) -> None:
-        status, config, releases = self.status, self._writer.config, self._writer.releases
+        status, config, versions = self.status, self.config, self._versions
         status.updated, self._written = time.time(), time.monotonic()
         hours, hour, total = status.disk.written_by_hour, reports.this_hour(), _bytes_written()
         hours[hour], self._bytes_noted = hours.get(hour, 0) + total - self._bytes_noted, total
         try:
-            reports.observe_files(status, config, releases)
+            reports.observe_files(status, config, versions)
             reports.judge(status, config, [])
             reports.save_report(config, status)
             write_metrics(config.metrics_file, status)

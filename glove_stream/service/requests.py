@@ -20,6 +20,8 @@ from glove_stream.pipeline.commands import Command
 from glove_stream.service.lock import is_locked
 
 _UNCLAIMED_SECONDS = 3600
+_READABLE = 0o644
+"""The two sides may be root and the service's account. The folder keeps all others out."""
 
 
 class Answer(msgspec.Struct):
@@ -48,7 +50,7 @@ class Request:
         if any(self._path.with_suffix(each).exists() for each in (".request", *_ANSWER_SUFFIXES)):
             return
         self.close()
-        with suppress(FileNotFoundError), replacing(self._path, sync=False, public=True) as file:
+        with suppress(FileNotFoundError), replacing(self._path, sync=False, mode=_READABLE) as file:
             self._lock = os.dup(file.fileno())
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             file.write(msgspec.json.encode(self._command))
@@ -99,7 +101,7 @@ class Mailbox:
         """It may spell a purged word, so it is not left for a caller that has gone."""
         if is_locked(request):
             try:
-                with replacing(request.with_suffix(".answer"), sync=False, public=True) as file:
+                with replacing(request.with_suffix(".answer"), sync=False, mode=_READABLE) as file:
                     file.write(msgspec.json.encode(answer))
             except OSError:
                 with suppress(OSError):

@@ -1,5 +1,6 @@
-"""SIGTERM and Ctrl-C stop us at the next pulse, and within five seconds. SIGHUP reloads."""
+"""SIGTERM and Ctrl-C stop us at the next report of progress. SIGHUP reloads."""
 
+import logging
 import os
 import signal
 import threading
@@ -7,7 +8,10 @@ import time
 
 from glove_stream.errors import StopRequested
 
-_GRACE_SECONDS = 4.0
+log = logging.getLogger(__name__)
+
+_STEP_SECONDS = 4.0
+_SAVING_SECONDS = 280.0  # within the unit's TimeoutStopSec
 _STOPS = (signal.SIGTERM, signal.SIGINT)
 _IGNORED = (signal.SIGUSR1, signal.SIGUSR2)  # as log rotation often sends
 
@@ -17,7 +21,7 @@ class Signals:
         self.wake = threading.Event()
         """Set by anything that should end an idle wait."""
         self.reload = threading.Event()
-        self._is_stopping = False
+        self._is_stopping = self._is_saving = False
         readable, writable = os.pipe()
         os.set_blocking(writable, False)
         # The pipe hears a signal even while the main thread is deep in a library call.
@@ -28,6 +32,7 @@ class Signals:
 
     def check_stop(self) -> None:
         if self._is_stopping:
+            self._is_saving = True
             raise StopRequested
 
     def _listen(self, readable: int) -> None:
@@ -37,5 +42,12 @@ class Signals:
                 self.wake.set()
         self._is_stopping = True
         self.wake.set()
-        time.sleep(_GRACE_SECONDS)
+        time.sleep(_STEP_SECONDS)
+        if self._is_saving:
+            log.info("still saving the model")
+            time.sleep(_SAVING_SECONDS)
+        log.warning(
+            "stopped before the model was saved; no text is lost, and the next run repeats the "
+            "training since the last checkpoint"
+        )
         os._exit(0)  # safe: the state on disk survives a kill at any moment

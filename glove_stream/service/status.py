@@ -7,26 +7,28 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from glove_stream.config import Config, check_fixed
 from glove_stream.display import byte_size, printable
 from glove_stream.errors import GloveStreamError, SnapshotError
-from glove_stream.machine.durable import replacing
+from glove_stream.machine.durable import PRIVATE, replacing, shared_mode
 from glove_stream.pipeline.opening import find_store, open_for_reading
 from glove_stream.pipeline.summary import CycleSummary
 from glove_stream.service.lock import is_running
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.folder import list_files, look_at
 from glove_stream.sources.ledger import Ledger
-from glove_stream.sources.source import edit_advice
 from glove_stream.storage.database import Database
-from glove_stream.storage.days import counted_days
 from glove_stream.storage.header import read_header
+from glove_stream.storage.indexes import counted_days
 from glove_stream.text.dates import iso_span
 from glove_stream.text.recipes import Recipes
 from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE
 
-_STATUS_FILE = "status.json"
+_PUBLIC_FILE = "status.json"
+_PRIVATE_FILE = "status-private.json"
+_WITHHELD = "the account that owns the store can see why"
 _TROUBLED_SHOWN = 20
 _SILENT_SECONDS = 600
 _NEW_SPACE_ADVICE = '"glove-stream retrain --new-space" starts a space without them'
@@ -103,15 +105,28 @@ class Status(msgspec.Struct):
 
 
 def load_report(config: Config) -> Status:
-    """What the writer last reported."""
-    with suppress(FileNotFoundError, ValueError):
-        return msgspec.json.decode((config.state_dir / _STATUS_FILE).read_bytes(), type=Status)
+    """What the writer last reported, in full if this account may read that."""
+    for name in (_PRIVATE_FILE, _PUBLIC_FILE):
+        with suppress(FileNotFoundError, PermissionError, ValueError):
+            return msgspec.json.decode((config.state_dir / name).read_bytes(), type=Status)
     return Status()
 
 
 def save_report(config: Config, status: Status) -> None:
-    with replacing(config.state_dir / _STATUS_FILE, sync=False, public=True) as file:
-        file.write(msgspec.json.encode(status))
+    """Why a record was skipped or a file set aside may quote it, so others are not told why."""
+    public = replace(
+        status,
+        rejected=[replace(each, reason=_WITHHELD) for each in status.rejected],
+        skipped=[replace(each, reason=_WITHHELD) for each in status.skipped],
+    )
+    folder = config.state_dir
+    if public == status:
+        (folder / _PRIVATE_FILE).unlink(missing_ok=True)
+    else:
+        with replacing(folder / _PRIVATE_FILE, sync=False, mode=PRIVATE) as file:
+            file.write(msgspec.json.encode(status))
+    with replacing(folder / _PUBLIC_FILE, sync=False, mode=shared_mode(folder)) as file:
+        file.write(msgspec.json.encode(public))
 
 
 def current_status(config: Config, *, reads_everything: bool = False) -> Status:
@@ -125,14 +140,14 @@ def current_status(config: Config, *, reads_everything: bool = False) -> Status:
             _observe_backlog(status, config, reads_everything)
     except GloveStreamError as error:
         faults.append(str(error))
-    releases = Versions(config.snapshots_dir)
-    observe_files(status, config, releases)
+    versions = Versions(config.snapshots_dir)
+    observe_files(status, config, versions)
     if reads_everything:
         from glove_stream.pipeline.verify import checksum_faults  # not at the top: it loads numba
 
         is_owed = bool(status.version and status.trainable_pairs) and not status.running
-        faults += checksum_faults(config, releases, is_owed)
-    judge(status, config, releases.link_faults + faults)
+        faults += checksum_faults(config, versions, is_owed)
+    judge(status, config, versions.link_faults + faults)
     return status
 
 
@@ -142,7 +157,8 @@ def _observe_backlog(status: Status, config: Config, reads_everything: bool) -> 
         with open_for_reading(config) as database:
             observe_store(status, database)
             with database.reading() as txn:
-                read = Ledger(txn, read_header(txn)).sightings()
+                records = Ledger(txn, read_header(txn).sources).paths()
+                read = {os.fsdecode(record.name): record.signature for record in records}
             for _ in database.check_through() if reads_everything else ():
                 pass
     rejected = {notice.path for notice in status.rejected}
@@ -150,7 +166,7 @@ def _observe_backlog(status: Status, config: Config, reads_everything: bool) -> 
         signature.changed_ns / 1e9
         for name in list_files(config.input_dir, Recipes(config.input).ignores).files
         if (signature := look_at(config.input_dir, name))
-        and (name not in read or read[name].signature != signature)
+        and read.get(name) != signature
         and printable(name) not in rejected
     ]
     status.pending_files = len(arrivals)
@@ -161,52 +177,54 @@ def _observe_backlog(status: Status, config: Config, reads_everything: bool) -> 
 def observe_store(status: Status, database: Database) -> None:
     with database.reading() as txn:
         header, live_bytes = read_header(txn), txn.live_bytes()
-        ledger, status.dates = Ledger(txn, header), iso_span(counted_days(txn))
+        ledger, status.dates = Ledger(txn, header.sources), iso_span(counted_days(txn))
         troubled = ledger.troubled_sources(_TROUBLED_SHOWN)
-        edits = [(source, ledger.source(source.edit_of)) for source in troubled]
-    status.tokens, status.files, status.nonzeros = header.tokens, header.files, header.nonzeros
-    status.words_seen, status.skipped_records = header.words_seen, header.skipped_records
-    status.trainable_pairs = header.trainable
-    status.pretrained = header.start.name if header.start else None
-    status.rows, status.retired_rows = header.rows, header.retired_rows
-    status.turns_words_away = header.has_turned_away
-    status.expiry_waiting = header.expiry.waiting
-    status.fixed_settings |= header.fixed_settings
+    totals, state = header.totals, header.sources
+    status.tokens, status.files, status.nonzeros = totals.tokens, state.files, totals.nonzeros
+    status.words_seen, status.skipped_records = totals.words_seen, state.skipped_records
+    status.trainable_pairs = totals.trainable
+    status.pretrained = totals.start.name if totals.start else None
+    status.rows, status.retired_rows = totals.rows, totals.retired_rows
+    status.turns_words_away = totals.has_turned_away
+    status.expiry_waiting = state.expiry_waiting
+    status.fixed_settings |= header.settings.by_key
     status.skipped = [
         SkippedRecord(printable(source.name), *problem)
         for source in troubled
         for problem in source.problems + source.open_problems
     ]
-    warnings = [(each, UNSEGMENTED_ADVICE) for each in troubled if each.looks_unsegmented]
-    warnings += [(new, edit_advice(old.id)) for new, old in edits if old and not old.is_forgotten]
     # The writer's warnings are about our own folders, and name them in full.
     status.warnings = [notice for notice in status.warnings if os.path.isabs(notice.path)]
-    status.warnings += [Notice(printable(source.name), reason) for source, reason in warnings]
-    if 2 * header.retired_rows > header.rows:
-        reason = f"{header.retired_rows:,} of {header.rows:,} are retired; {_NEW_SPACE_ADVICE}"
+    status.warnings += [
+        Notice(printable(each.name), UNSEGMENTED_ADVICE)
+        for each in troubled
+        if each.looks_unsegmented
+    ]
+    if 2 * totals.retired_rows > totals.rows:
+        reason = f"{totals.retired_rows:,} of {totals.rows:,} are retired; {_NEW_SPACE_ADVICE}"
         status.warnings.append(Notice("rows", reason))
-    if header.has_turned_away:
+    if totals.has_turned_away:
         status.warnings.append(Notice("rows", "counts.max_words leaves some words without one"))
     status.disk.store_bytes = database.file_bytes()
     status.disk.store_reusable_bytes = max(0, status.disk.store_bytes - live_bytes)
 
 
-def observe_files(status: Status, config: Config, releases: Versions) -> None:
-    released, versions = None, releases.versions
+def observe_files(status: Status, config: Config, versions: Versions) -> None:
+    released, kept = None, versions.kept
     with suppress(SnapshotError):
-        released = releases.open(releases.latest)
+        released = versions.open(versions.latest)
     status.version = status.space = status.published = None
     status.vocabulary = 0
     if released is not None:
         status.version, status.space = released.version, released.space
         status.vocabulary, status.published = len(released), released.manifest.get("time")
-    status.newest_version = max(versions, default=None)
-    status.held = releases.control.hold.reason if releases.control.hold else None
+    status.newest_version = max(kept, default=None)
+    status.held = versions.control.hold.reason if versions.control.hold else None
 
     disk = status.disk
     disk.checkpoint_bytes = _bytes_in(config.state_dir, "checkpoint")
-    disk.snapshots_bytes = sum(_bytes_in(releases.folder(version), "") for version in versions)
-    disk.snapshots_kept = len(versions)
+    disk.snapshots_bytes = sum(_bytes_in(versions.folder(version), "") for version in kept)
+    disk.snapshots_kept = len(kept)
     hours = {hour: n for hour, n in disk.written_by_hour.items() if hour > this_hour() - 24}
     disk.written_by_hour, disk.written_bytes_per_day = hours, sum(hours.values())
     folders = [folder for folder in (config.state_dir, config.snapshots_dir) if folder.is_dir()]

@@ -19,7 +19,7 @@ class Notifier:
 
     def __init__(self, is_service: bool = True) -> None:
         """In another program's process, the socket is that program's."""
-        address = os.environ.get("NOTIFY_SOCKET", "") * is_service
+        address = os.environ.get("NOTIFY_SOCKET", "") if is_service else ""
         self._address = "\0" + address[1:] if address.startswith("@") else address
         self._ping_seconds = min(
             _PING_SECONDS, float(os.environ.get("WATCHDOG_USEC") or "inf") / 4e6
@@ -60,6 +60,12 @@ class _LineHandler(logging.Handler):
             prefix = f"{time.strftime('%F %T')} {level}"
         with suppress(OSError):  # a full disk under the log must not stop the work
             print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def print_failure(line: str) -> None:
+    """The journal takes a line with no level for information."""
+    prefix = f"<{_SYSLOG_LEVELS[logging.ERROR]}>" if _is_stderr_the_journal() else ""
+    print(prefix + printable(line), file=sys.stderr)
 
 
 def _is_stderr_the_journal() -> bool:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from glove_stream.errors import SnapshotError
-from glove_stream.machine.durable import replacing
+from glove_stream.machine.durable import replacing, shared_mode
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.layout import Manifest
 
@@ -19,7 +19,7 @@ def record(root: Path, manifest: Manifest) -> None:
     if not path.exists() or path.stat().st_size > _MAX_BYTES:
         entries = _recorded(path)
         older = len(entries) // 2
-        with replacing(path, public=True) as file:
+        with replacing(path, mode=shared_mode(root)) as file:
             file.writelines(map(_line, entries[:older:2] + entries[older:]))
     with open(path, "ab") as file:
         file.write(_line(manifest))

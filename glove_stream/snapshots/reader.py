@@ -135,7 +135,7 @@ class Snapshot:
 
     def tokenize(self, text: str) -> list[str]:
         """Split text as it was split for counting. The words of a known phrase are one token."""
-        return self._with_phrases(tokenizer_of(self).tokenize(text))
+        return self._with_phrases(tokenizer_of(self).with_holes(text))
 
     def embed(self, texts: Iterable[Any], *, guess: bool = False) -> Floats:
         """For each string or list of tokens, the mean vector of its known tokens, or with `guess`
@@ -147,12 +147,12 @@ class Snapshot:
         tokenizer, means = tokenizer_of(self), []
         for document in map(as_document, texts):
             if isinstance(document, str):
-                tokens = tokenizer.tokenize(document)
+                tokens = tokenizer.with_holes(document)
             else:
                 tokens = [tokenizer.normalize_ready(clean_ready_token(each)) for each in document]
             tokens = self._with_phrases(tokens)
             if guess:
-                vectors = self.guess(each for each in tokens if each and not tokenizer.drops(each))
+                vectors = self.guess(each for each in tokens if not tokenizer.drops(each))
             else:
                 rows = self.rows(tokens)
                 vectors = np.asarray(self.vectors)[rows[rows >= 0]]
@@ -247,7 +247,8 @@ class Snapshot:
         return Speller(self.words, np.asarray(self.counts), np.asarray(sketches))
 
     def _with_phrases(self, tokens: list[str]) -> list[str]:
-        return join_phrases(self.words, tokens) if has_phrases(self) else tokens
+        """No phrase spans an empty token, which is then left out."""
+        return list(filter(None, join_phrases(self.words, tokens) if has_phrases(self) else tokens))
 
     def _in_known_case(self, word: str) -> str:
         is_lowered = self.manifest["settings"]["tokens"]["lowercase"] and word not in self

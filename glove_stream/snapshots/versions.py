@@ -15,13 +15,12 @@ from glove_stream.machine.durable import (
     point_link,
     remove_drafts,
     replacing,
+    shared_mode,
     stamp_of,
     sync_path,
-    uncache,
 )
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.checking import open_checked
-from glove_stream.snapshots.files import FOLDER_MODE
 from glove_stream.snapshots.reader import Snapshot, open_snapshot
 
 log = logging.getLogger(__name__)
@@ -59,7 +58,7 @@ class Versions:
         self.control = self._read_control()
 
     @property
-    def versions(self) -> list[int]:
+    def kept(self) -> list[int]:
         return layout.list_versions(self.root)
 
     @property
@@ -69,7 +68,7 @@ class Versions:
     @property
     def last_version(self) -> int:
         """The highest number ever given out here."""
-        return max([self.control.last_version, *self.versions])
+        return max([self.control.last_version, *self.kept])
 
     def folder(self, version: int) -> Path:
         return self.root / layout.folder_name(version)
@@ -77,14 +76,14 @@ class Versions:
     @property
     def faults(self) -> dict[int, str]:
         """The kept versions that have been found damaged."""
-        kept = self.versions
+        kept = self.kept
         return {n: fault for n, (_, fault) in self._verdicts.items() if fault and n in kept}
 
     @property
     def link_faults(self) -> list[str]:
         """What is wrong with `latest` or with the record of pins, short of any checksum."""
         faults = [self.control_fault] if self.control_fault else []
-        if self.versions or self.latest:
+        if self.kept or self.latest:
             try:
                 open_snapshot(self.root)
             except SnapshotError as error:
@@ -121,7 +120,7 @@ class Versions:
         return self.open_sound(self.latest)
 
     def open_newest(self) -> Snapshot | None:
-        return next(filter(None, map(self.open_sound, reversed(self.versions))), None)
+        return next(filter(None, map(self.open_sound, reversed(self.kept))), None)
 
     def recover(self) -> Snapshot | None:
         """Clear away what a killed process left, and remake what is missing or damaged.
@@ -141,21 +140,12 @@ class Versions:
             self._point_latest(wanted)
         return newest
 
-    def uncache_superseded(self) -> None:
-        """Give back the page cache of the version before the newest, for the next one to use.
-
-        Else every kept version would crowd out the store. Pages that a consumer maps stay.
-        """
-        for version in self.versions[-2:-1]:
-            for path in self.folder(version).glob("*"):
-                uncache(path)
-
     @contextmanager
     def draft(self) -> Iterator[Path]:
         folder = self.root / _DRAFT
         folder.mkdir()
         try:
-            folder.chmod(FOLDER_MODE)
+            folder.chmod(self.root.stat().st_mode & 0o2755)  # as readable as the folder of versions
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
@@ -203,7 +193,7 @@ class Versions:
         return True
 
     def retire(self, settings: Snapshots) -> None:
-        versions = self.versions
+        versions = self.kept
         kept = {*versions[-settings.keep :], *self.control.pinned, self.latest}
         for periods, width in ((settings.keep_daily, _DAY), (settings.keep_monthly, _MONTH)):
             if periods:
@@ -231,7 +221,7 @@ class Versions:
 
     def _read_control(self) -> Control:
         """Without the file, any version may have been pinned, and `latest` may have been held."""
-        path, versions, latest = self.root / _CONTROL_FILE, self.versions, self.latest
+        path, versions, latest = self.root / _CONTROL_FILE, self.kept, self.latest
         try:
             control = msgspec.json.decode(path.read_bytes(), type=Control)
         except (FileNotFoundError, ValueError):
@@ -252,6 +242,6 @@ class Versions:
 
     def _save(self, **changes: object) -> None:
         control = msgspec.structs.replace(self.control, **changes)
-        with replacing(self.root / _CONTROL_FILE, public=True) as file:
+        with replacing(self.root / _CONTROL_FILE, mode=shared_mode(self.root)) as file:
             file.write(msgspec.json.encode(control))
         self.control, self.control_fault = control, None

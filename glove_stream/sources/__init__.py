@@ -1,1 +1,1 @@
-"""Text identity: which text is new, and which must go."""
+"""Which documents are new, and which must go. `docs/identity.md` gives the rule."""

@@ -59,12 +59,12 @@ def list_files(root: Path, ignores: Callable[[str], bool]) -> Listing:
             os.stat(f"{path}/.")  # a folder may show its names, and yet bar the way to them
             with os.scandir(path) as entries:
                 for entry in entries:
-                    name = folder + entry.name
                     is_folder = entry.is_dir(follow_symlinks=False)
-                    if _TEMPORARY.fullmatch(entry.name) or ignores(name + "/" * is_folder):
+                    name = f"{folder}{entry.name}/" if is_folder else folder + entry.name
+                    if _TEMPORARY.fullmatch(entry.name) or ignores(name):
                         continue
                     if is_folder:
-                        folders.append(name + "/")
+                        folders.append(name)
                     else:
                         listing.files.add(name)
         except OSError as error:

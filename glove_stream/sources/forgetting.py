@@ -1,107 +1,174 @@
-"""Taking texts out of the counts, and letting them back in."""
+"""Taking documents out of the counts for good, and letting them back in."""
 
 import os
 
-from glove_stream.counts.batch import Batch
+import numpy as np
+
+from glove_stream.display import printable
 from glove_stream.errors import RefusedError
-from glove_stream.sources import likeness, record_keys
-from glove_stream.sources.ledger import Ledger
+from glove_stream.machine.arrays import Longs
+from glove_stream.sources.change import Change
+from glove_stream.sources.documents import State, is_in
+from glove_stream.sources.ledger import Ledger, Unsettled
+from glove_stream.sources.settling import Holders
 from glove_stream.sources.source import PYTHON, Source
+from glove_stream.sources.spans import NO_IDS, to_ids, to_spans
+from glove_stream.text.formats.records import key_of
+from glove_stream.vocabulary.keys import hash_texts
+
+_MAY_COUNT = State.WAITING, State.COUNTED, State.BAD, State.SPARE
+_NAMES_SHOWN = 20
+_WITHHELD = "the reason is withheld, since it may have quoted what was forgotten"
 
 
 def find_sources(ledger: Ledger, names: list[bytes], ids: list[int], undo: bool) -> list[Source]:
-    found = [source for name in names for source in _sources_named(ledger, name, undo)]
+    """All that was ever read at some paths or under them, and the sources with some ids."""
+    known = [source for source in ledger.sources() if source.format != PYTHON] if names else []
+    found = []
+    for name in names:
+        record = ledger.path(name)
+        held = record.source if record and record.form.ids else None
+        own = [source for source in known if _name_under(source, [name]) or source.id == held]
+        if not own:
+            raise RefusedError(f'{_shown(name)} has not been counted; see "glove-stream inputs"')
+        found += [each for each in own if each.has_forgotten or not undo] or own[-1:]
     for source_id in ids:
         if (source := ledger.source(source_id)) is None:
             raise RefusedError(f'no input has the id {source_id}; see "glove-stream inputs"')
         found.append(source)
+    for source in found:
+        if undo and not source.has_forgotten:
+            raise RefusedError(f"{_shown(source.names[-1])} has not been forgotten")
     return list({source.id: source for source in found}.values())
 
 
-def _sources_named(ledger: Ledger, name: bytes, undo: bool) -> list[Source]:
-    """What the path holds now or last held. For a folder, all that was ever read in it."""
-    sighting, shown = ledger.sighting(name), os.fsdecode(name)
-    if sighting and (source := ledger.source(sighting.source)):
-        return [source]
-    sources = list(ledger.sources())
-    matches = [source for source in sources if name in source.names]
-    if not matches and (inside := [s for s in sources if _name_under(s, [name])]):
-        wanted = [s for s in inside if (s.is_forgotten or s.start if undo else not s.is_forgotten)]
-        return wanted or inside
-    matches = [source for source in matches if not source.is_forgotten] or matches
-    followed = {earlier for source in matches for earlier in source.follows}
-    matches = [source for source in matches if source.id not in followed]
-    if not matches:
-        raise RefusedError(f'{shown} has not been counted; see "glove-stream inputs"')
-    if len(matches) > 1:
-        ids = ", ".join(str(source.id) for source in matches[-20:])
-        raise RefusedError(f"{shown} has held several texts ({ids}); choose with --id")
-    return matches
+def forget(change: Change, sources: list[Source], named: list[bytes]) -> list[str]:
+    """The hashes stay, so that neither a scan nor a copy brings the documents back."""
+    ledger, documents, lines = change.ledger, change.documents, []
+    records = list(ledger.paths(with_absent=True)) if sources else []
+    going = {source.id for source in sources}
+    others = Holders(record for record in records if record.source not in going)
+    for source in sources:
+        name = _name_under(source, named) or source.names[-1]
+        ids = _with_same_winners(change, to_ids(source.pool))
+        rows = documents.get(ids)
+        is_taken = np.isin(rows["source"], list(going)) | ~others.hold(ids)
+        taken = ids[is_taken & is_in(rows, *_MAY_COUNT)]
+        if source.is_forgotten and not len(taken):
+            lines.append(f"{_shown(name)} was already forgotten")
+            continue
+        lines.append(f"forgot {_shown(name)} ({ledger.tokens(source.id):,} tokens)")
+        if also := {*source.names, *(each.name for each in others.of(taken))} - {name}:
+            lines.append(f"some or all of that text was also read from {_listed(also)}")
+        if stay := others.of(ids[~is_taken & (rows["state"] == State.COUNTED)]):
+            lines.append(f"the part that came from {_listed({e.name for e in stay})} stays counted")
+        keep_out(change, taken, State.FORGOTTEN)
+        mark_forgotten(change, source.id)
+    return lines
+
+
+def keep_out(change: Change, ids: Longs, state: State) -> None:
+    rows = change.documents.get(ids)
+    change.take_out(ids, state)
+    change.batch.note_forgetting()
+    if rows["key"].any():
+        change.ledger.note_unsettled(Unsettled(changed=to_spans(ids[rows["key"] != 0])))
+    for source in filter(None, map(change.ledger.source, set(rows["source"].tolist()))):
+        source.has_forgotten = True
+        change.ledger.put(source)
+
+
+def mark_forgotten(change: Change, source_id: int) -> None:
+    if source := change.ledger.source(source_id):
+        source.has_forgotten = source.is_forgotten = True
+        source.drop_problems()
+        change.ledger.put(source)
+
+
+def readmit(change: Change, sources: list[Source]) -> list[str]:
+    """Forgotten documents wait again, and count once a file that holds them is read."""
+    ledger, documents = change.ledger, change.documents
+    pools = _with_same_winners(change, np.concatenate([NO_IDS, *(to_ids(s.pool) for s in sources)]))
+    ids = pools[documents.column(pools, "state") == State.FORGOTTEN]
+    documents.set(ids, state=State.WAITING)
+    ledger.note_unsettled(Unsettled(changed=to_spans(ids), sources=[s.id for s in sources]))
+    for source_id in {
+        *(source.id for source in sources),
+        *documents.column(ids, "source").tolist(),
+    }:
+        if source := ledger.source(source_id):
+            if change.unlisted.get(source_id):  # which of its documents those are is not known
+                change.take_out(to_ids(source.pool), State.WAITING)
+                change.unlisted.remove(source_id)
+                ledger.note_unsettled(Unsettled(changed=source.pool))
+            states = documents.column(to_ids(source.pool), "state")
+            source.is_forgotten, source.has_forgotten = (
+                False,
+                bool((states >= State.FORGOTTEN).any()),
+            )
+            ledger.put(source)
+    names = dict.fromkeys(_shown(source.names[-1]) for source in sources)
+    return [f"{name} will be counted again once it is in the input folder" for name in names]
+
+
+def find_record(change: Change, values: list[str], undo: bool) -> int:
+    """The document that stands for a key."""
+    (winner,) = winners = change.winners.of(hash_texts([key_of(values)]))
+    (row,) = rows = change.documents.get(winners)
+    if row["state"] == State.GONE or (undo and row["state"] != State.ERASED):
+        state = "been forgotten by" if undo else "been counted under"
+        raise RefusedError(
+            f"no record has {state} that key; give a value for each field of input.unique_by"
+        )
+    is_listed = winner >= change.state.first_listed_source
+    if not (is_listed and change.can_take_out(rows).all()):
+        source = change.ledger.source(int(row["source"]))
+        name = _shown(source.names[-1]) if source else "its file"
+        raise RefusedError(
+            f"an earlier release counted that record from {name}, without noting which tokens are "
+            f'its own; put the file back and "glove-stream run --once", or forget all of {name}'
+        )
+    return int(winner)
+
+
+def forget_record(change: Change, document: int, undo: bool) -> str:
+    ids = np.array([document])
+    if undo:
+        change.documents.set(ids, state=State.WAITING)
+        change.ledger.note_unsettled(Unsettled(changed=to_spans(ids)))
+        return "the record will be counted again once a file in the input folder holds it"
+    tokens = change.documents.column(ids, "size")[0]
+    keep_out(change, ids, State.ERASED)
+    return f"forgot the record{f' ({tokens:,} tokens)' if tokens else ''} and blocked its key"
+
+
+def withhold_reasons(ledger: Ledger) -> None:
+    """Why a record was skipped may be said in its own words."""
+    for source in ledger.troubled_sources():
+        source.problems = [(line, _WITHHELD) for line, _ in source.problems]
+        source.open_problems = [(line, _WITHHELD) for line, _ in source.open_problems]
+        ledger.put(source)
+
+
+def _with_same_winners(change: Change, ids: Longs) -> Longs:
+    """A record that two files hold alike has its tokens under the first one's document."""
+    rows = change.documents.get(ids)
+    keyed = rows[rows["key"] != 0]
+    keys, places = np.unique(keyed["key"], return_inverse=True)
+    winners = change.winners.of(keys)[places]
+    return np.union1d(ids, winners[change.documents.column(winners, "hash") == keyed["hash"]])
 
 
 def _name_under(source: Source, paths: list[bytes]) -> bytes | None:
     """The source's latest name that is one of these paths or lies under one."""
-    if source.format == PYTHON:
-        return None
     folders = tuple(b"" if path == b"." else path + b"/" for path in paths)
     return next((n for n in reversed(source.names) if n in paths or n.startswith(folders)), None)
 
 
-def forget(sources: list[Source], named: list[bytes], batch: Batch, ledger: Ledger) -> list[str]:
-    """The records stay, so that neither a scan nor a copy brings the text back."""
-    lines = []
-    for source in sources:
-        name = _name_under(source, named) or source.names[-1]
-        if source.is_forgotten:
-            lines.append(f"{os.fsdecode(name)} was already forgotten")
-            continue
-        lines.append(f"forgot {os.fsdecode(name)} ({ledger.tokens_left(source):,} tokens)")
-        if others := ", ".join(os.fsdecode(other) for other in source.names if other != name):
-            lines.append(f"that is also the text, or the start of it, that was read from {others}")
-        pieces = [] if source.fingerprint.is_short else batch.pieces_of(source.id)
-        ledger.put_checks(source.id, likeness.make_checks(likeness.words_of(pieces)))
-        source.is_forgotten, source.tokens, source.open_entry = True, 0, None
-        source.problems, source.open_problems, source.problem_count = [], [], 0
-        source.looks_unsegmented, source.edit_of = False, None
-        ledger.put(source)
-        batch.store.header.leaving.append(source.id)
-    return lines
+def _shown(name: bytes) -> str:
+    return printable(os.fsdecode(name))
 
 
-def readmit(sources: list[Source], batch: Batch, ledger: Ledger) -> list[str]:
-    """Make forgotten texts unknown, along with what was counted after their end."""
-    for source in sources:
-        if not (source.is_forgotten or source.start):
-            raise RefusedError(f"{source.name} has not been forgotten")
-    ids = {each for source in sources for each in (source.id, *source.follows)}
-    going = [
-        source
-        for source in ledger.sources()
-        if source.id in ids or (not source.is_forgotten and ids.intersection(source.follows))
-    ]
-    for source in going:
-        discard(source, batch, ledger)
-    ids.update(source.id for source in going)
-    for sighting in ledger.sightings().values():
-        if sighting.source in ids:
-            ledger.remove_sighting(sighting.name)
-    names = dict.fromkeys(source.name for source in sources + going)
-    return [f"{name} will be counted again once it is in the input folder" for name in names]
-
-
-def discard(source: Source, batch: Batch, ledger: Ledger) -> None:
-    """Make a text unknown. `subtract_leaving` then takes it out of the counts."""
-    ledger.remove(source.id)
-    record_keys.release(batch, source.id)
-    batch.store.header.leaving.append(source.id)
-
-
-def subtract_leaving(batch: Batch) -> None:
-    """Subtract as much as fits in the batch. The rest waits in the header, even across a kill."""
-    leaving = batch.store.header.leaving
-    while leaving:
-        for entry in batch.entries_of(leaving[-1]):
-            if batch.is_full:
-                return
-            batch.subtract(leaving[-1], entry)
-        leaving.pop()
+def _listed(names: set[bytes]) -> str:
+    shown, more = sorted(names)[:_NAMES_SHOWN], len(names) - _NAMES_SHOWN
+    return ", ".join(map(_shown, shown)) + (f" and {more:,} more" if more > 0 else "")

@@ -4,35 +4,34 @@ import logging
 import os
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from glove_stream.config import Config
-from glove_stream.counts.batch import Batch
 from glove_stream.errors import GloveStreamError, UnreadableInputError, describe
-from glove_stream.machine.workers import Workers
-from glove_stream.sources import likeness
-from glove_stream.sources.ahead import ReadAhead
-from glove_stream.sources.bundle import BUNDLE_FILES, take_bundle
-from glove_stream.sources.folder import Signature, list_files, look_at, signature_of
-from glove_stream.sources.forgetting import discard
-from glove_stream.sources.identity import Identifier, Verdict, replaced_by
-from glove_stream.sources.ledger import Ledger, Sighting
-from glove_stream.sources.reading import Reading
-from glove_stream.sources.source import Source
-from glove_stream.sources.survey import Survey
-from glove_stream.sources.sweep import Sweep
+from glove_stream.machine.tracking import Tracker
+from glove_stream.machine.workers import Executor, Workers
+from glove_stream.sources.adopting import adopt
+from glove_stream.sources.change import Change
+from glove_stream.sources.counting import Part, count
+from glove_stream.sources.enrolling import Enrolment
+from glove_stream.sources.folder import Signature, list_files, look_at
+from glove_stream.sources.identity import Identifier
+from glove_stream.sources.jobs import Job, parts_of_jobs
+from glove_stream.sources.ledger import Ledger
+from glove_stream.sources.reading import Reader, Reading
+from glove_stream.sources.source import UNREAD, PathRecord, Source
 from glove_stream.storage.database import Database
 from glove_stream.storage.header import Header
-from glove_stream.text.decoding import TextFile
 from glove_stream.text.recipes import Recipes
-from glove_stream.text.tokens.splitter import Splitter
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 600
 _FILES_AHEAD = 256
+_BYTES_TOGETHER = 1 << 19
+"""Small files are counted together until they come to this."""
 
 
 class Rejection(NamedTuple):
@@ -43,34 +42,28 @@ class Rejection(NamedTuple):
 
 class Intake:
     def __init__(
-        self, config: Config, database: Database, header: Header, workers: Workers
+        self, config: Config, database: Database, header: Header, workers: Workers, tracker: Tracker
     ) -> None:
         self._root, self._recipes = config.input_dir, Recipes(config.input)
-        self._database, self._header = database, header
-        self.splitter = Splitter(header.tokenizer, header.weighting == "flat", workers.map_ahead)
-        self._ahead = ReadAhead(self._root, self._recipes)
-        self.queue: deque[str] = deque()
-        """The files that this cycle has yet to read. The first may be partly counted."""
-        self._queued = self._left_by_bundle = 0
-        self._file: TextFile | None = None
-        self._reading: Reading | None = None
+        self._database, self._settings, self._state = database, header.settings, header.sources
+        self._workers, self._tracker = workers, tracker
+        self._tokenizer = header.settings.tokenizer
+        self._reader = Reader(str(self._root), header.settings, self._recipes, tracker.beat)
+        self._queue: deque[str] = deque()
+        self._queued = 0
+        self.has_scanned = False
+        self._next: Reading | None = None
+        """The first file of the queue, if it has been read and has to wait for the jobs."""
+        self._jobs: list[Job] = []
+        self._parts: Iterator[Part] | None = None
+        self._counts_singly = 0
+        """For so many files, since one of them caused an error."""
         self._rejected: dict[str, Rejection] = {}
         """Not stored: each start tries these again, as a setting may have changed."""
         self._unreadable_folders: dict[str, str] = {}
-        self.reload()
-
-    def reload(self) -> None:
-        """After a change to the ledger from outside. A partly counted file is identified anew."""
-        self.close()
-        with self._database.reading() as txn:
-            self._read = Ledger(txn, self._header).sightings()
-        self.sweep = Sweep()
-        self.is_scan_due = True
-
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
-        self._file = self._reading = None
+        with database.reading() as txn:
+            records = Ledger(txn, self._state).paths()
+            self._read = {os.fsdecode(each.name): _signature(each) for each in records}
 
     @property
     def rejections(self) -> dict[str, str]:
@@ -79,29 +72,29 @@ class Intake:
 
     @property
     def unread(self) -> list[str]:
-        return list({*self.queue, *self._rejected})
+        return list({*self._queue, *(job.name for job in self._jobs), *self._rejected})
+
+    @property
+    def waiting(self) -> int:
+        """The files that this cycle has yet to read or to finish."""
+        return len(self._queue) + len(self._jobs)
 
     @property
     def share_done(self) -> float:
         """Of this cycle's files."""
-        source = self._reading.source if self._reading else None
-        within = source.cursor.offset / source.length if source else 0
-        return 1 - (len(self.queue) - within) / self._queued if self.queue else 0.0
+        within = self._jobs[0].share_done if self._jobs else 0
+        return 1 - (self.waiting - within) / self._queued if self.waiting else 0.0
 
     @property
     def has_usable_file(self) -> bool:
         return bool(self._read.keys() - self._rejected.keys())
-
-    @property
-    def held_sources(self) -> set[int | None]:
-        return {sighting.source for sighting in self._read.values()}
 
     def is_pending(self, name: str, signature: Signature) -> bool:
         if self._recipes.ignores(name):
             return False
         if rejection := self._rejected.get(name):
             return rejection.signature != signature or time.monotonic() > rejection.retry_at
-        return name not in self._read or self._read[name].signature != signature
+        return self._read.get(name) != signature
 
     def dismiss(self, name: str) -> None:
         """A file that is gone is no longer a rejected one."""
@@ -110,7 +103,7 @@ class Intake:
     def scan(self) -> set[str]:
         """Look through the whole input folder and return the files that need reading."""
         files, unreadable = list_files(self._root, self._recipes.ignores)
-        self.is_scan_due = False
+        self.has_scanned = True
         for name in unreadable.keys() - self._unreadable_folders.keys():
             log.warning("%s: %s", self._root / name, unreadable[name])
         self._unreadable_folders = unreadable
@@ -118,123 +111,132 @@ class Intake:
             self.dismiss(name)
         if "." not in unreadable and (gone := self._read.keys() - files):
             with self._database.writing() as txn:
-                for name in gone:
-                    Ledger(txn, self._header).remove_sighting(os.fsencode(name))
-                    del self._read[name]
+                ledger = Ledger(txn, self._state)
+                for record in filter(None, map(ledger.path, map(os.fsencode, gone))):
+                    ledger.put_absent(record)
+            self._read = {name: each for name, each in self._read.items() if name in files}
         pending, root = set(self._unknown(files)), str(self._root)
         for name in files - pending:
             if (signature := look_at(root, name)) and self.is_pending(name, signature):
                 pending.add(name)
-        if self._header.expiry.first_day and not unreadable:
-            with self._database.reading() as txn:
-                self.sweep.plan(Ledger(txn, self._header), self.held_sources, pending.copy())
         return pending
 
     def enqueue(self, names: Iterable[str]) -> None:
-        self.queue += sorted(set(filterfalse(self._recipes.ignores, names)).difference(self.queue))
-        self._queued = len(self.queue)
+        wanted = set(filterfalse(self._recipes.ignores, names))
+        self._queue += sorted(wanted.difference(self._queue, (job.name for job in self._jobs)))
+        self._queued = max(self._queued, self.waiting) if self._jobs else self.waiting
 
-    def read(self, batch: Batch) -> int:
+    def follow(self, ledger: Ledger) -> None:
+        """Take note of a transaction's changes to the paths, and queue those that it wants read."""
+        unread = []
+        for raw, record in ledger.changed_paths.items():
+            name = os.fsdecode(raw)
+            if record is None:
+                self._read.pop(name, None)
+            else:
+                self._read[name] = _signature(record)
+                if record.signature == UNREAD and name not in self._rejected:
+                    unread.append(name)
+        if unread:
+            self.enqueue(unread)
+
+    def start_over(self) -> None:
+        """Before a command changes the ledger. A partly counted file is identified anew."""
+        self._queue.extendleft(job.name for job in reversed(self._jobs))
+        self._jobs, self._parts, self._next = [], None, None
+
+    def read(self, change: Change, executor: Executor) -> int:
         """Fill a batch from the queue. Returns how many files were read to their end."""
-        if self._header.expiry.first_day and not self._read:
-            self.is_scan_due = True  # a sweep waits for a scan that finds some file
-        ledger, files = Ledger(batch.txn, self._header), 0
-        identifier = Identifier(self._root, self.splitter, batch, ledger)
-        while self.queue and not batch.is_full:
-            batch.store.workers.report("reading", self.share_done)
-            if not self._left_by_bundle:
-                files += self._bundle(batch, ledger)
-                continue
-            name = self.queue[0]
-            try:
-                if not self._take(name, batch, ledger, identifier):
-                    break
-                files += 1
-            except Exception as error:
-                if isinstance(error, GloveStreamError) != isinstance(error, UnreadableInputError):
-                    raise  # the store's fault or a setting's, not the file's
-                if self._reading:
-                    self._reading.abandon(ledger)
-                self._reject(name, error)
-            self.close()
-            self._ahead.drop([name])
-            self.sweep.note_read([self.queue.popleft()])
-            self._left_by_bundle -= 1
-        return files
+        files = self.waiting
+        while self.waiting and not change.batch.is_full:
+            if self._parts is None:
+                self._gather(change, executor)
+                settings = self._tokenizer, self._settings.is_flat, self._workers.map_ahead
+                self._parts = parts_of_jobs(self._jobs, change.batch, *settings)
+            self._count_next(change, self._parts)
+        return files - self.waiting
 
-    def _bundle(self, batch: Batch, ledger: Ledger) -> int:
-        """Take what can be taken together from the front of the queue, and leave the rest there."""
-        names = [self.queue.popleft() for _ in range(min(BUNDLE_FILES, len(self.queue)))]
-        recipes = {name: self._recipes.of(name) for name in self._unknown(names)}
-        taken = take_bundle(str(self._root), recipes, self.splitter, batch, ledger)
-        self._read |= taken
-        self._ahead.drop(taken)
-        self.sweep.note_read(taken)
-        self.queue.extendleft(name for name in reversed(names) if name not in taken)
-        self._left_by_bundle = len(names) - len(taken)
-        return len(taken)
+    def _gather(self, change: Change, executor: Executor) -> None:
+        """Identify the next file and, while they are small and plainly new, those after it."""
+        size = 0
+        while self._queue and size < _BYTES_TOGETHER:
+            self._tracker.report("reading", self.share_done)
+            if self._queue[0] not in self._read and self._reader.is_short_of(self._queue):
+                ahead = self._unknown(islice(self._queue, _FILES_AHEAD))
+                self._reader.start_ahead(ahead, executor, change.batch.capacity)
+            try:
+                if not self._identify(self._queue[0], change):
+                    return
+            except Exception as error:
+                self._reject(self._queue[0], error)
+            self._queue.popleft()
+            self._next, self._counts_singly = None, max(0, self._counts_singly - 1)
+            size += self._jobs[-1].size if self._jobs else 0
+            if self._jobs and (self._counts_singly or not self._jobs[-1].is_small):
+                return
+
+    def _identify(self, name: str, change: Change) -> bool:
+        """False if it has to wait until the earlier files are counted."""
+        raw = os.fsencode(name)
+        record = change.ledger.path(raw)
+        known_length = record.form.length if record else 0
+        reading = self._next = self._next or self._reader.read(
+            name, known_length, change.batch.capacity
+        )
+        if self._jobs and (record or not reading.is_small):
+            return False
+        older_copy = None
+        if change.unlisted:
+            older_copy, record = adopt(change, reading, record), change.ledger.path(raw)
+        identifier = Identifier(change, reading, record, lambda text: self._has_left(text, change))
+        enrolment = Enrolment(change, reading, record, self._is_missing)
+        if known := older_copy or identifier.same_text():
+            enrolment.as_copy(known)
+        elif identifier.parse() and self._jobs:
+            return False
+        else:
+            verdict = identifier.verdict()
+            self._jobs.append(Job(reading, verdict, *enrolment.as_read(verdict)))
+        self._rejected.pop(name, None)
+        return True
+
+    def _count_next(self, change: Change, parts: Iterator[Part]) -> None:
+        self._tracker.report("reading", self.share_done)
+        try:
+            part = next(parts, None)
+        except Exception as error:
+            if len(self._jobs) == 1:
+                self._reject(self._jobs.pop().name, error)
+            self._counts_singly = len(self._jobs) + 1
+            self.start_over()
+            return
+        if part:
+            count(change, part)
+        for job in self._jobs if part is None else self._jobs[:1]:
+            job.note_problems(change.ledger)
+        if part is None:
+            for job in self._jobs:
+                job.finish(change.ledger)
+            self._jobs, self._parts = [], None
 
     def _unknown(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name not in self._read and name not in self._rejected]
 
-    def _take(self, name: str, batch: Batch, ledger: Ledger, identifier: Identifier) -> bool:
-        """False if the batch filled before the file's end."""
-        file = self._file or self._begin(name, batch, ledger, identifier)
-        sighting = Sighting(os.fsencode(name), signature_of(file.status), None)
-        if reading := self._reading:
-            sighting.source, sighting.length = reading.source.id, reading.survey.length
-            if not reading.go_on(batch, ledger):
-                # So that `forget` finds this text by its path, and yet a start reads on.
-                sighting.signature = Signature(0, 0, 0, 0)
-                ledger.put_sightings([sighting])
-                return False
-            self._take_out(ledger.source(reading.source.replaces), name, batch, ledger)
-            reading.source.replaces = None
-            ledger.put(reading.source)
-        ledger.put_sightings([sighting])
-        self._read[name] = sighting
-        self._rejected.pop(name, None)
-        return True
+    def _is_missing(self, name: bytes) -> bool:
+        return look_at(self._root, os.fsdecode(name)) is None
 
-    def _begin(self, name: str, batch: Batch, ledger: Ledger, identifier: Identifier) -> TextFile:
-        self._ahead.start(self._unknown(islice(self.queue, _FILES_AHEAD)), batch)
-        recipe = self._recipes.of(name)
-        self._file = TextFile(f"{self._root}/{name}", recipe.encoding, batch.store.workers.beat)
-        if read := self._ahead.take(name, self._file, ledger):
-            source = ledger.new_source(read.format, read.fingerprint)
-            source.time = time.time()
-            self._reading = Reading(read, Verdict(source, True, []), self.splitter, batch)
-            return self._file
-        sighting = self._read.get(name)
-        previous = ledger.source(sighting.source) if sighting else None
-        survey = Survey(name, self._file, recipe, previous, ledger)
-        replaced = replaced_by(survey, sighting.length if sighting else None)
-        if not survey.length:
-            self._take_out(replaced, name, batch, ledger)
-            return self._file
-        verdict = identifier.identify(survey, replaced)
-        if replaced:
-            verdict.source.replaces = replaced.id
-        if verdict.source.is_forgotten:
-            _meet_forgotten(verdict.source, survey, ledger, identifier)
-        self._reading = Reading(survey, verdict, self.splitter, batch)
-        return self._file
-
-    def _take_out(self, old: Source | None, name: str, batch: Batch, ledger: Ledger) -> None:
-        """Discard a text that a rewrite has replaced. Other paths that hold it are read again."""
-        if old is None or old.is_forgotten:
-            return
-        discard(old, batch, ledger)
-        self._take_out(ledger.source(old.replaces), name, batch, ledger)
-        for other in map(os.fsdecode, old.names):
-            if other != name and other in self._read:
-                del self._read[other]
-                ledger.remove_sighting(os.fsencode(other))
-                self.queue.append(other)
-                self._queued += 1
+    def _has_left(self, source: Source, change: Change) -> bool:
+        return not any(
+            record.source == source.id
+            and (found := look_at(self._root, os.fsdecode(record.name)))
+            and record.signature in (found, UNREAD)
+            for record in filter(None, map(change.ledger.path, source.names))
+        )
 
     def _reject(self, name: str, error: Exception) -> None:
-        signature = signature_of(self._file.status) if self._file else look_at(self._root, name)
+        if isinstance(error, GloveStreamError) and not isinstance(error, UnreadableInputError):
+            raise error  # the store's fault or a setting's, not the file's
+        signature = self._reader.signature_of(name)
         if signature is None:  # it has gone
             return
         reason = describe(error)
@@ -246,14 +248,5 @@ class Intake:
         self._rejected[name] = Rejection(signature, reason, retry_at)
 
 
-def _meet_forgotten(source: Source, survey: Survey, ledger: Ledger, identifier: Identifier) -> None:
-    if survey.fingerprint.length < source.length:
-        log.warning(
-            '%s is the start of forgotten text and is not counted; "glove-stream forget --undo" '
-            "lets it in",
-            survey.name,
-        )
-    elif not (source.is_finished and ledger.checks(source.id) is not None):
-        # It was forgotten before it had been read to its end, or under store format 1.
-        ledger.put_checks(source.id, likeness.make_checks(identifier.words_in(survey, source)))
-        source.fingerprint, source.is_finished = survey.fingerprint, True
+def _signature(record: PathRecord) -> Signature:
+    return record.signature if record.is_listed else UNREAD

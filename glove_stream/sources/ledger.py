@@ -1,169 +1,204 @@
-"""The record of what was read: sources by their content, and what each path last held."""
+"""The record of what was read: the sources, the paths, and the index that finds a text."""
 
 import hashlib
-import os
-from collections import defaultdict
-from collections.abc import Container, Iterator
+import struct
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import msgspec
 
-from glove_stream.sources.fingerprint import DIGEST_BYTES, Fingerprint
-from glove_stream.sources.folder import Signature
-from glove_stream.sources.source import Source
-from glove_stream.storage.days import expired_tokens
-from glove_stream.storage.header import Header
+from glove_stream.sources.source import PathRecord, Source
+from glove_stream.sources.spans import Spans
+from glove_stream.storage.header import SourceState
+from glove_stream.storage.indexes import tokens_of_source
 from glove_stream.storage.transaction import Transaction, key_number, number_key
 
-_KEYS_TO_SEARCH = 256
+SAMPLE_BYTES = 8
+_SOURCES_A_SAMPLE = 16
+_ID = struct.Struct("<Q")
 
-_IndexEntry = tuple[str, bytes, bytes]
-"""A table, a key and a value."""
 
+class Unsettled(msgspec.Struct):
+    """What can be decided only by looking at all paths, and so waits until the files are read."""
 
-class Sighting(msgspec.Struct, array_like=True, gc=False):
-    """What a path held when it was last read."""
-
-    name: bytes
-    signature: Signature
-    source: int | None
-    length: int | None = None
-    """Less than the source's, if the path held only its start."""
+    dropped: Spans = []
+    """A path has stopped holding these, and they go unless another holds them."""
+    changed: Spans = []
+    """These have left their keys free, or wait to be counted again."""
+    sources: list[int] = []
+    """These may have nothing left."""
 
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_source = msgspec.msgpack.Decoder(Source).decode
-_decode_sighting = msgspec.msgpack.Decoder(Sighting).decode
+_decode_path = msgspec.msgpack.Decoder(PathRecord).decode
 
 
 class Ledger:
-    def __init__(self, txn: Transaction, header: Header) -> None:
-        self._txn, self.header = txn, header
+    """Changes are kept in memory until `finish`, as one by one they cost more than a tiny file."""
 
-    def new_source(self, format: str, fingerprint: Fingerprint) -> Source:
-        self.header.next_source += 1
-        return Source(self.header.next_source - 1, format, fingerprint)
+    def __init__(self, txn: Transaction, state: SourceState) -> None:
+        self._txn, self.state = txn, state
+        self._sources: dict[int, Source] = {}
+        self._tallies: dict[int, tuple[int, int]] = {}
+        """Of the changed sources, as they were stored."""
+        self._samples: dict[bytes, bytes] = {}
+        self.changed_paths: dict[bytes, PathRecord | None] = {}
+
+    def new_source(self, format: str) -> Source:
+        source = Source(self.state.next_source, format)
+        self.state.next_source += 1
+        self._sources[source.id], self._tallies[source.id] = source, (0, 0)
+        return source
 
     def source(self, source_id: int | None) -> Source | None:
-        packed = self._txn.get("sources", number_key(source_id)) if source_id else None
+        """Pass it to `put` once it is changed."""
+        if source_id is None or source_id in self._sources:
+            return self._sources.get(source_id or 0)
+        packed = self._txn.get("sources", number_key(source_id))
         return None if packed is None else _decode_source(packed)
 
-    def sources(self) -> Iterator[Source]:
-        return (_decode_source(packed) for _, packed in self._txn.items("sources"))
+    def source_ids(self) -> list[int]:
+        return sorted({*map(key_number, self._txn.keys("sources")), *self._sources})
 
-    def troubled_sources(self, limit: int) -> list[Source]:
+    def sources(self) -> Iterator[Source]:
+        return filter(None, map(self.source, self.source_ids()))
+
+    def troubled_sources(self, limit: int | None = None) -> list[Source]:
         """The latest sources with skipped records or a warning."""
         keys = islice(self._txn.keys_backwards("troubled"), limit)
         return [source for key in keys if (source := self.source(key_number(key)))]
 
     def put(self, source: Source) -> None:
-        old = self.source(source.id)
-        kept = self._unindex(old, keep=set(_index_entries(source))) if old else set()
-        self.put_new([source], indexed=kept)
+        if source.id not in self._tallies:
+            self._tallies[source.id] = _tally(self.source(source.id))
+        self._sources[source.id] = source
 
-    def put_new(self, sources: list[Source], indexed: Container[_IndexEntry] = ()) -> None:
-        tables: dict[str, list[tuple[bytes, bytes]]] = defaultdict(list)
-        for source in sources:
-            tables["sources"].append((number_key(source.id), _encode(source)))
-            for entry in _index_entries(source):
-                if entry not in indexed:
-                    tables[entry[0]].append(entry[1:])
-            self._tally(source, 1)
-        for table, items in tables.items():
-            self._txn.put_many(table, items)
+    def remove(self, source: Source) -> None:
+        self.put(source)
+        self.unindex(source, _each_sample(source.samples))
+        del self._sources[source.id]
+        for table in ("sources", "expired", "troubled", "unlisted"):
+            self._txn.delete(table, number_key(source.id))
 
-    def remove(self, source_id: int) -> None:
-        if old := self.source(source_id):
-            self._unindex(old, keep=set())
-        for table in ("sources", "checks", "expired", "repeats"):
-            self._txn.delete(table, number_key(source_id))
-
-    def tokens_left(self, source: Source) -> int:
-        return max(0, source.tokens - self.expired_tokens(source.id))
+    def tokens(self, source_id: int) -> int:
+        return tokens_of_source(self._txn, source_id)
 
     def expired_tokens(self, source_id: int) -> int:
-        return expired_tokens(self._txn, source_id)
+        return key_number(self._txn.get("expired", number_key(source_id)) or b"")
 
-    def expired_sources(self) -> list[int]:
-        """Those that have lost text to the window, or never had any."""
-        return list(map(key_number, self._txn.keys("expired")))
+    def note_expired(self, source_id: int, tokens: int) -> None:
+        total = self.expired_tokens(source_id) + tokens
+        self._txn.put("expired", number_key(source_id), number_key(total))
 
-    def has_passages(self, source_id: int) -> bool:
-        return any(self._txn.keys("by_source", number_key(source_id)))
+    def found_by(self, samples: Iterable[bytes]) -> list[int]:
+        """The ids of the sources that have any of these, the newest first."""
+        found = b"".join(map(self._with_sample, samples))
+        return sorted({each for (each,) in _ID.iter_unpack(found)}, reverse=True) if found else []
 
-    def last_to_repeat(self, source_id: int) -> int | None:
-        """The latest source that skipped a record because this one holds its key."""
-        found = self._txn.get("repeats", number_key(source_id))
-        return None if found is None else key_number(found)
+    def index(self, source: Source, samples: Iterable[bytes]) -> None:
+        """A sample that many texts share keeps only the newest, so that a search stays short."""
+        new, own = sorted({*samples}.difference(_each_sample(source.samples))), _ID.pack(source.id)
+        source.samples += b"".join(new)
+        for sample in new:
+            listed = self._with_sample(sample) + own
+            self._samples[sample] = listed[-_SOURCES_A_SAMPLE * _ID.size :]
 
-    def with_digest(self, digest: bytes) -> Source | None:
-        found = self._txn.get("digests", digest)
-        return None if found is None else self.source(key_number(found))
+    def unindex(self, source: Source, samples: Iterable[bytes]) -> None:
+        gone = set(samples)
+        source.samples = b"".join(each for each in _each_sample(source.samples) if each not in gone)
+        for sample in gone:
+            listed = _ID.iter_unpack(self._with_sample(sample))
+            self._samples[sample] = b"".join(_ID.pack(n) for (n,) in listed if n != source.id)
 
-    def knows_start(self, level: bytes) -> bool:
-        return any(self._txn.keys("starts", level))
+    def samples_of(self, source: Source) -> list[bytes]:
+        return _each_sample(source.samples)
 
-    def lengths_after(self, milestone: bytes) -> Iterator[int]:
-        """The distinct lengths of the sources whose last milestone this is."""
-        length = 0
-        while key := next(self._txn.keys("ends", milestone, number_key(length + 1)), None):
-            yield (length := key_number(key[:-8]))
+    def path(self, name: bytes) -> PathRecord | None:
+        """Whether or not the last scan found it."""
+        if name in self.changed_paths:
+            return self.changed_paths[name]
+        key = _path_key(name)
+        packed = self._txn.get("paths", key) or self._txn.get("absent", key)
+        return None if packed is None else _decode_path(packed)
 
-    def longer_sources(self, fingerprint: Fingerprint) -> Iterator[Source]:
-        """Sources of which a text may be the start."""
-        level = fingerprint.levels[-1]
-        # Format 1 kept no milestones within a level, so there a length follows the digest.
-        for prefix in (level, level[:DIGEST_BYTES] + bytes(3)):
-            keys = islice(self._txn.keys("starts", prefix), _KEYS_TO_SEARCH)
-            longer = [key for key in keys if key_number(key[:-8]) > fingerprint.length]
-            yield from filter(None, (self.source(key_number(key)) for key in longer))
+    def is_absent(self, name: bytes) -> bool:
+        return self._txn.get("absent", _path_key(name)) is not None
 
-    def checks(self, source_id: int) -> bytes | None:
-        """What is left of a forgotten source's words; see `likeness.py`."""
-        stored = self._txn.get("checks", number_key(source_id))
-        return None if stored is None else bytes(stored)
+    def paths(self, *, with_absent: bool = False) -> Iterator[PathRecord]:
+        for table in ("paths", "absent") if with_absent else ("paths",):
+            stored = (_decode_path(packed) for _, packed in self._txn.items(table))
+            yield from (each for each in stored if each.name not in self.changed_paths)
+        yield from filter(None, self.changed_paths.values())
 
-    def put_checks(self, source_id: int, checks: bytes) -> None:
-        self._txn.put("checks", number_key(source_id), checks)
+    def put_path(self, record: PathRecord) -> None:
+        """The path is taken to be present."""
+        self.changed_paths[record.name] = record
 
-    def sighting(self, name: bytes) -> Sighting | None:
-        packed = self._txn.get("paths", _path_key(name))
-        return None if packed is None else _decode_sighting(packed)
+    def put_absent(self, record: PathRecord) -> None:
+        """Its file may only be out of sight, so what it held still counts as held."""
+        self._txn.delete("paths", key := _path_key(record.name))
+        self._txn.put("absent", key, _encode(record))
 
-    def sightings(self) -> dict[str, Sighting]:
-        found = (_decode_sighting(packed) for _, packed in self._txn.items("paths"))
-        return {os.fsdecode(sighting.name): sighting for sighting in found}
+    def remove_path(self, name: bytes) -> None:
+        self.changed_paths[name] = None
 
-    def put_sightings(self, sightings: list[Sighting]) -> None:
-        self._txn.put_many("paths", [(_path_key(each.name), _encode(each)) for each in sightings])
+    def note_unsettled(self, work: Unsettled) -> None:
+        self._txn.put("unsettled", number_key(self._txn.size("unsettled")), _encode(work))
+        self.state.is_unsettled = True
 
-    def remove_sighting(self, name: bytes) -> None:
-        self._txn.delete("paths", _path_key(name))
+    def take_unsettled(self) -> Unsettled:
+        whole = Unsettled()
+        for _, packed in self._txn.items("unsettled"):
+            work = msgspec.msgpack.decode(packed, type=Unsettled)
+            whole.dropped += work.dropped
+            whole.changed += work.changed
+            whole.sources += work.sources
+        self._txn.clear("unsettled")
+        self.state.is_unsettled = False
+        return whole
 
-    def _unindex(self, source: Source, keep: set[_IndexEntry]) -> set[_IndexEntry]:
-        """Returns the entries that were kept."""
-        entries = set(_index_entries(source))
-        for table, key, _ in entries - keep:
+    def finish(self) -> None:
+        self._write_sources()
+        paths = {_path_key(name): record for name, record in self.changed_paths.items()}
+        for key in paths if self._txn.size("absent") else ():
+            self._txn.delete("absent", key)
+        self._write("paths", {key: _encode(each) if each else b"" for key, each in paths.items()})
+        self._write("samples", self._samples)
+
+    def _write_sources(self) -> None:
+        for source_id, (files, skipped) in self._tallies.items():
+            source = self._sources.get(source_id)
+            now_files, now_skipped = _tally(source)
+            self.state.files += now_files - files
+            self.state.skipped_records += now_skipped - skipped
+            if source and (now_skipped or source.looks_unsegmented):
+                self._txn.put("troubled", number_key(source_id))
+            elif self._txn.size("troubled"):
+                self._txn.delete("troubled", number_key(source_id))
+        self._write("sources", {number_key(n): _encode(s) for n, s in self._sources.items()})
+
+    def _write(self, table: str, values: dict[bytes, bytes]) -> None:
+        """An empty value deletes its key."""
+        self._txn.put_many(table, sorted(item for item in values.items() if item[1]))
+        for key in (key for key, value in values.items() if not value):
             self._txn.delete(table, key)
-        self._tally(source, -1)
-        return entries & keep
 
-    def _tally(self, source: Source, sign: int) -> None:
-        self.header.files += sign * (not source.is_forgotten)
-        self.header.skipped_records += sign * source.skipped_records
+    def _with_sample(self, sample: bytes) -> bytes:
+        if sample in self._samples:
+            return self._samples[sample]
+        return bytes(self._txn.get("samples", sample) or b"")
 
 
-def _index_entries(source: Source) -> Iterator[_IndexEntry]:
-    key, fingerprint = number_key(source.id), source.fingerprint
-    for digest in (fingerprint.digest, *source.short_digests):
-        yield "digests", digest, key
-    if fingerprint.levels:
-        tail = number_key(fingerprint.length) + key
-        yield "ends", fingerprint.last_milestone + tail, b""
-        for level in fingerprint.levels:
-            yield "starts", level + tail, b""
-    if source.is_troubled:
-        yield "troubled", key, b""
+def _tally(source: Source | None) -> tuple[int, int]:
+    """What it adds to the numbers of files and of skipped records."""
+    if source is None:
+        return 0, 0
+    return int(not (source.is_forgotten or source.is_replaced)), source.skipped_records
+
+
+def _each_sample(joined: bytes) -> list[bytes]:
+    return [joined[start : start + SAMPLE_BYTES] for start in range(0, len(joined), SAMPLE_BYTES)]
 
 
 def _path_key(name: bytes) -> bytes:

@@ -1,128 +1,171 @@
-"""Counting what is new in one file. A large one takes several batches."""
+"""Reading a file, which needs no store. New files are read ahead, by threads or on a cluster."""
 
-import logging
-import os
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import filterfalse
+from typing import NamedTuple
 
-from msgspec.structs import replace
+import numpy as np
 
-from glove_stream.counts.batch import Batch
-from glove_stream.sources import likeness, record_keys
-from glove_stream.sources.ahead import ReadFile
-from glove_stream.sources.forgetting import discard
-from glove_stream.sources.identity import Verdict
-from glove_stream.sources.ledger import Ledger
-from glove_stream.sources.source import Source, edit_advice
-from glove_stream.sources.survey import Survey
-from glove_stream.storage.days import note_expired
-from glove_stream.text.dates import day_of_file
-from glove_stream.text.formats.reader import Part
-from glove_stream.text.piece import Origin, count_tokens
-from glove_stream.text.tokens.splitter import Splitter
-from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE
+from glove_stream.config import Input
+from glove_stream.errors import GloveStreamError
+from glove_stream.machine.workers import Executor, Workers
+from glove_stream.sources.folder import Signature, look_at, signature_of
+from glove_stream.storage.header import StoreSettings
+from glove_stream.text.cursor import Cursor
+from glove_stream.text.decoding import TextFile
+from glove_stream.text.file_text import FileText, Manner
+from glove_stream.text.formats.detection import is_named_as_archive
+from glove_stream.text.formats.reader import Block
+from glove_stream.text.listing import Listing
+from glove_stream.text.recipes import Recipes
+from glove_stream.text.tokens.splitter import split
+from glove_stream.text.tokens.tokenizer import Tokenizer
+from glove_stream.vocabulary.keys import KeyedWords
 
-log = logging.getLogger(__name__)
+_LEAST_BYTES_AHEAD = 4096
+"""Smaller files are tokenized together, since one by one each costs far more than its text."""
+_SMALL_CHARS = 1 << 16
+_MOST_CHARS_HERE = 1 << 24  # a stop waits for the files that are being read
+_MOST_CHARS_ON_A_CLUSTER = 1 << 28
+_CHARS_A_TOKEN = 6
+_MOST_EXPANSION = 16
+"""An archive that grows more is read in its turn, so that files on the way stay bounded."""
 
 
 class Reading:
+    """A file that has been read through. It is parsed when that is asked for, and only once."""
+
+    def __init__(self, text: FileText, most_bytes: int) -> None:
+        assert text.file.status
+        self.text, self.signature = text, signature_of(text.file.status)
+        self._most_bytes = most_bytes
+        self._listing: Listing | None = None
+
+    @property
+    def is_small(self) -> bool:
+        return self.signature.size <= _LEAST_BYTES_AHEAD and self.text.length <= _SMALL_CHARS
+
+    def listing(self, format: str, start: Cursor) -> Listing:
+        known = self._listing
+        if known is None or known.format != format or known.start != start:
+            self._listing = known = Listing(self.text, format, start, self._most_bytes)
+        return known
+
+
+def manner_of(settings: StoreSettings, recipe: Input) -> Manner:
+    habits = settings.is_flat, settings.unasked_formats, settings.text_suffixes
+    return Manner(recipe, settings.tokenizer, *habits)
+
+
+def tokenized(block: Block, tokenizer: Tokenizer) -> Block:
+    """It also spares the writer the hashing of the words, and half of the bytes of the tokens."""
+    if block.tokenized is None:
+        found = split(block.documents, tokenizer)
+        words = KeyedWords(found.words)
+        tokens = found.tokens.astype(np.min_scalar_type(-2 - len(words.keys)))
+        block.tokenized, block.documents = found._replace(words=words, tokens=tokens), []
+    return block
+
+
+class _Order(NamedTuple):
+    path: str
+    name: str
+    signature: Signature
+    manner: Manner
+    likely_chars: int
+    most_chars: int
+
+
+class Reader:
     def __init__(
-        self, survey: Survey | ReadFile, verdict: Verdict, splitter: Splitter, batch: Batch
+        self, root: str, settings: StoreSettings, recipes: Recipes, beat: Callable[[], None]
     ) -> None:
-        self.survey, self._verdict, self._batch = survey, verdict, batch
-        self.source = source = verdict.source
-        source.seen_at(os.fsencode(survey.name))
-        self._skipped_before = source.skipped_records
-        self._was_unsegmented = source.looks_unsegmented
-        self._has_met_keys = False
-        has_more = not source.is_finished and survey.length >= source.cursor.offset
-        self._parts = None
-        if has_more and not source.is_forgotten:
-            self._subtract_open_end()
-            for start in verdict.superseded:
-                record_keys.release(batch, start.id)
-            origin = Origin(source.id, day_of_file(survey.name, source.time))
-            self._parts = survey.read(source.format, splitter, source.cursor, origin, self._claim)
+        self._root, self._settings, self._recipes, self._beat = root, settings, recipes, beat
+        self._last: tuple[str, TextFile] | None = None
+        self._started: dict[str, tuple[_Order, Callable[[], Reading | str | None]]] = {}
+        self._looked_at: set[str] = set()
+        self.chars_ahead = 0
+        self._expansions = {False: 1.0, True: 4.0}
+        """Characters for each byte, in the last plain file and in the last archive."""
 
-    def go_on(self, batch: Batch, ledger: Ledger) -> bool:
-        """Count until the file ends or the batch is full, and say whether the file has ended."""
-        source, self._batch = self.source, batch
-        if self._parts is not None:
-            for part in self._parts:
-                add_part(source, part, batch)
-                if batch.is_full:
-                    ledger.put(source)
-                    return False
-            self._finish()
-        for start in self._verdict.superseded:
-            source.take_over(start)
-            discard(start, batch, ledger)
-        return True
+    def read(self, name: str, known_length: int, batch_tokens: int) -> Reading:
+        """`known_length` is that of the text that the file may start with."""
+        self._looked_at.discard(name)
+        if name in self._started and (reading := self._collect(name)):
+            return reading
+        manner = manner_of(self._settings, self._recipes.of(name))
+        file = TextFile(f"{self._root}/{name}", manner.recipe.encoding, self._beat)
+        self._last = name, file
+        return Reading(FileText(file, name, manner, known_length), _CHARS_A_TOKEN * batch_tokens)
 
-    def abandon(self, ledger: Ledger) -> None:
-        """A new text adds nothing. Of one that has grown, all that has settled stays."""
-        if self._verdict.is_new:
-            discard(self.source, self._batch, ledger)
-        elif self._parts is not None:
-            self._subtract_open_end()
-            ledger.put(self.source)
+    def signature_of(self, name: str) -> Signature | None:
+        """As the file was when it was read, so that a change since has it tried again."""
+        now = look_at(self._root, name)
+        if now and self._last and self._last[0] == name and (status := self._last[1].status):
+            return signature_of(status)
+        return now
 
-    def _claim(self, keys: list[str]) -> list[bool]:
-        source, entry = self.source, self._batch.reserve_entry()
-        self._has_met_keys |= bool(keys)
-        if source.open_entry is None:
-            source.open_entry = entry
-        return record_keys.claim(self._batch, source.id, entry, keys, source.replaces)
+    def is_short_of(self, names: deque[str]) -> bool:
+        """Whether it is time to look further ahead among the files that wait."""
+        return bool(self._started) or names[0] not in self._looked_at
 
-    def _subtract_open_end(self) -> None:
-        source, batch = self.source, self._batch
-        if source.open_entry is not None:
-            for entry in batch.entries_of(source.id, source.open_entry):
-                source.tokens -= batch.subtract(source.id, entry)
-            record_keys.release(batch, source.id, source.open_entry)
-        source.open_entry, source.open_problems = None, []
+    def start_ahead(self, names: Iterable[str], executor: Executor, batch_tokens: int) -> None:
+        """Keep up to a batch of these on the way, so that others read while the writer stores."""
+        budget, most_chars = _CHARS_A_TOKEN * batch_tokens, _MOST_CHARS_ON_A_CLUSTER
+        if isinstance(executor, Workers):
+            most_chars = min(_MOST_CHARS_HERE, budget // 8)
+        for name in filterfalse(self._looked_at.__contains__, names):
+            signature = look_at(self._root, name)
+            if signature and _LEAST_BYTES_AHEAD < signature.size <= most_chars:
+                chars = round(signature.size * self._expansions[is_named_as_archive(name)])
+                if self._started and self.chars_ahead + chars > budget:
+                    return
+                most = min(most_chars, _MOST_EXPANSION * signature.size)
+                path, manner = (
+                    f"{self._root}/{name}",
+                    manner_of(self._settings, self._recipes.of(name)),
+                )
+                order = _Order(path, name, signature, manner, chars, most)
+                self._started[name] = order, executor.start(_read_ahead, order)
+                self.chars_ahead += chars
+            self._looked_at.add(name)
 
-    def _finish(self) -> None:
-        source, survey, is_new = self.source, self.survey, self._verdict.is_new
-        if survey.file.ends_inside_character:
-            reason = "the file ends inside a character; if it is complete, check input.encoding"
-            source.open_problems.append((source.cursor.line, reason))
-        source.is_finished = survey.length == source.length
-        if is_new:
-            has_text = bool(source.tokens or source.start or self._has_met_keys)
-            survey.refuse_if_useless(source.problems + source.open_problems, has_text)
-        if not source.tokens:  # such as an export with no new record, which must be swept too
-            note_expired(self._batch.txn, source.id, 0)
-
-        warn_of_trouble(source, survey.name, self._skipped_before, self._was_unsegmented)
-        old = survey.previous
-        stays = old and old.id != source.replaces and old not in self._verdict.superseded
-        if is_new and old and stays and _is_edit(old, source, self._batch):
-            source.edit_of = old.id
-            log.warning("%s: %s", survey.name, edit_advice(old.id))
+    def _collect(self, name: str) -> Reading | None:
+        """The file as it was read, unless it has changed since."""
+        order, result = self._started.pop(name)
+        self.chars_ahead -= order.likely_chars
+        reading = result()
+        if reading is None or order.signature != look_at(self._root, name):
+            return None
+        if isinstance(reading, str):
+            raise GloveStreamError(
+                f"a worker cannot see {order.path} ({reading}); "
+                "every worker needs the input folder at the same path"
+            )
+        reading.signature, reading.text.file.on_beat = order.signature, self._beat
+        expansion = reading.text.length / order.signature.size
+        self._expansions[is_named_as_archive(name)] = max(1.0, expansion)
+        return reading
 
 
-def add_part(source: Source, part: Part, batch: Batch) -> None:
-    tokens = count_tokens(part.piece.tokens)
-    if tokens or part.piece.continues:
-        entry = batch.add(part.piece)
-        source.tokens += tokens
-        if source.open_entry is None:
-            source.open_entry = entry
-        if part.cursor is None and not source.cursor.day:
-            source.cursor = replace(source.cursor, day=part.piece.origin.day)
-    source.open_problems += part.problems
-    source.looks_unsegmented |= part.looks_unsegmented
-    if part.cursor is not None:
-        source.settle(part.cursor)
+def _read_ahead(order: _Order) -> Reading | str | None:
+    """A string says why the file is not to be seen from here."""
+    if (found := look_at("", order.path)) is None:
+        return "it is not there"
+    if _size_and_second(found) != _size_and_second(order.signature):
+        return "its file there has another size or time"
+    file = TextFile(order.path, order.manner.recipe.encoding, most_bytes=order.most_chars)
+    with suppress(Exception):  # the writer will meet it too, and set the file aside with the reason
+        reading = Reading(FileText(file, order.name, order.manner), 64 * order.most_chars)
+        for block in reading.listing(reading.text.format, Cursor()).kept or ():
+            tokenized(block, order.manner.tokenizer)
+        reading.text.let_go()
+        return reading
+    return None
 
 
-def warn_of_trouble(source: Source, name: str, skipped_before: int, was_unsegmented: bool) -> None:
-    if source.skipped_records > skipped_before:
-        problems = source.problems + source.open_problems
-        line, reason = problems[min(skipped_before, len(problems) - 1)]
-        log.warning("%s: %d skipped; line %d: %s", name, source.skipped_records, line, reason)
-    if source.looks_unsegmented and not was_unsegmented:
-        log.warning("%s: %s", name, UNSEGMENTED_ADVICE)
-
-
-def _is_edit(old: Source, new: Source, batch: Batch) -> bool:
-    return likeness.looks_edited(*(likeness.words_of(batch.pieces_of(s.id)) for s in (old, new)))
+def _size_and_second(signature: Signature) -> tuple[int, int]:
+    """What a faithful copy on another host keeps."""
+    return signature.size, signature.modified_ns // 10**9

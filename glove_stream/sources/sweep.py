@@ -1,53 +1,57 @@
-"""Dropping the records of texts that have expired, once no file in the folder needs them."""
+"""Dropping the records of texts that have expired or been replaced, once no file needs them."""
 
-from collections.abc import Iterable
+import time
 
-from glove_stream.counts.batch import Batch
-from glove_stream.sources import record_keys
-from glove_stream.sources.ledger import Ledger
-from glove_stream.sources.source import PYTHON
+import numpy as np
 
-_SOURCES_AT_ONCE = 4096
-
-
-class Sweep:
-    """It waits for the files that a scan found unread: one may be such a text, renamed."""
-
-    def __init__(self) -> None:
-        self._sources: list[int] = []
-        self._unread: set[str] = set()
-
-    @property
-    def is_due(self) -> bool:
-        return bool(self._sources) and not self._unread
-
-    def plan(self, ledger: Ledger, held: set[int | None], pending: set[str]) -> None:
-        """`held` is the sources that some path holds. An earlier plan stands while it can."""
-        if self._sources and self._unread and self._unread <= pending:
-            return
-        expired = ledger.expired_sources()
-        if not held and not pending:  # an empty folder may be a mount that has yet to come
-            expired = [n for n in expired if (each := ledger.source(n)) and each.format == PYTHON]
-        self._sources, self._unread = _unneeded(expired, ledger, held), pending
-
-    def note_read(self, names: Iterable[str]) -> None:
-        self._unread.difference_update(names)
-
-    def carry_out(self, batch: Batch, ledger: Ledger, held: set[int | None]) -> None:
-        some, self._sources = self._sources[:_SOURCES_AT_ONCE], self._sources[_SOURCES_AT_ONCE:]
-        for source in _unneeded(some, ledger, held):
-            ledger.remove(source)
-            record_keys.release(batch, source)
+from glove_stream.sources import keys
+from glove_stream.sources.change import Change
+from glove_stream.sources.source import PYTHON, Source
+from glove_stream.sources.spans import NO_IDS, to_ids
+from glove_stream.text.dates import day_of
 
 
-def _unneeded(sources: Iterable[int], ledger: Ledger, held: set[int | None]) -> list[int]:
-    def is_live(source: int | None) -> bool:
-        return source is not None and (source in held or ledger.has_passages(source))
+def sweep(change: Change) -> None:
+    """Once a day. A file may only be out of sight, so its text is known for `keep_days` more."""
+    ledger, state, today = change.ledger, change.state, day_of(time.time())
+    if state.swept_day == today:
+        return
+    state.swept_day, going = today, []
+    held = {record.source for record in ledger.paths()}
+    if unheld := [each for each in ledger.source_ids() if each not in held]:
+        held.update(lender for n in [*held] if (s := ledger.source(n)) for lender in s.lenders)
+    for source in (ledger.source(each) for each in unheld if each not in held):
+        if source and _is_spent(change, source):
+            source.unheld_since = source.unheld_since or today
+            ledger.put(source)
+            if today - source.unheld_since > state.keep_days:
+                going.append(source)
+    remove(change, going)
 
-    return [
-        each
-        for each in sources
-        if not is_live(each)
-        and not is_live(ledger.last_to_repeat(each))
-        and not ((source := ledger.source(each)) and source.is_forgotten)
-    ]
+
+def note_expired(change: Change, source_id: int, tokens: int) -> None:
+    """No file can bring an update from Python back, so it needs no record once it has expired."""
+    if source := change.ledger.source(source_id):
+        change.ledger.note_expired(source_id, tokens)
+        is_ended = source.format == PYTHON and source_id != change.state.unfinished_update
+        if is_ended and _is_spent(change, source):
+            remove(change, [source])
+
+
+def remove(change: Change, sources: list[Source]) -> None:
+    ledger, freed = change.ledger, [NO_IDS]
+    for source in sources:
+        rows = change.documents.get(ids := to_ids(source.pool))
+        change.documents.blank(ids[rows["source"] == source.id])
+        freed.append(rows["key"][(rows["source"] == source.id) & (rows["key"] != 0)])
+        for record in filter(None, map(ledger.path, source.names)):
+            if record.source == source.id:
+                ledger.remove_path(record.name)
+        ledger.remove(source)
+    freed.append(change.unlisted_keys(np.array([source.id for source in sources], np.int64)))
+    keys.hand_on(change, np.concatenate(freed))
+
+
+def _is_spent(change: Change, source: Source) -> bool:
+    may_go = source.is_replaced or any(change.state.window)
+    return may_go and not source.has_forgotten and not change.ledger.tokens(source.id)

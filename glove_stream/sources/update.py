@@ -1,58 +1,81 @@
 """Counting documents that come from Python. They count whole or not at all."""
 
-import os
 import time
-from collections.abc import Iterable
+from array import array
+from collections.abc import Iterable, Iterator
 from operator import length_hint
 from typing import Any
 
+import numpy as np
+
 from glove_stream.config import Input
-from glove_stream.counts.batch import Batch
-from glove_stream.sources.fingerprint import DIGEST_BYTES, Fingerprint
-from glove_stream.sources.ledger import Ledger
-from glove_stream.sources.reading import add_part, warn_of_trouble
+from glove_stream.machine.tracking import Tracker
+from glove_stream.machine.workers import Mapper
+from glove_stream.sources import sweep
+from glove_stream.sources.change import Change
+from glove_stream.sources.counting import Part, Setting, Share, count, parts_of
+from glove_stream.sources.documents import State
+from glove_stream.sources.jobs import note_problems, warn_of_skipped
+from glove_stream.sources.reading import tokenized
 from glove_stream.sources.source import PYTHON, Source
+from glove_stream.sources.spans import to_ids
+from glove_stream.storage.header import StoreSettings
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.dates import day_of
 from glove_stream.text.formats.listed import ListReader
-from glove_stream.text.piece import Origin
-from glove_stream.text.tokens.splitter import Splitter
+from glove_stream.text.formats.reader import Block
 
 _NAME = b"<python>"
 
 
 class Update:
     def __init__(
-        self, documents: Iterable[Any], day: int | None, splitter: Splitter, recipe: Input
+        self,
+        documents: Iterable[Any],
+        day: int | None,
+        settings: StoreSettings,
+        recipe: Input,
+        mapper: Mapper,
     ) -> None:
-        self._reader = ListReader(splitter, recipe, documents)
-        self._day, self._expected = day, length_hint(documents)
-        self.source: Source | None = None
+        tokenizer, self._is_flat = settings.tokenizer, settings.is_flat
+        blocks = ListReader(tokenizer, recipe, documents).blocks([], Cursor())
+        self._blocks = iter(mapper(lambda block: tokenized(block, tokenizer), blocks))
+        self._parts: Iterator[Part] = iter(())
+        self._setting = Setting(day or day_of(time.time()), bool(day), replaces=False)
+        self._done, self._expected = 0, length_hint(documents)
+        self.source_id: int | None = None
 
-    @property
-    def share_done(self) -> float:
-        return (
-            min(1, self.source.cursor.line / self._expected)
-            if self.source and self._expected
-            else 0
-        )
-
-    def go_on(self, batch: Batch, ledger: Ledger) -> bool:
+    def go_on(self, change: Change, tracker: Tracker) -> bool:
         """Count until the documents end or the batch is full, and say whether they have ended."""
-        if (source := self.source) is None:
-            # A random digest, since each update counts, whatever it holds.
-            source = ledger.new_source(PYTHON, Fingerprint(digest=os.urandom(DIGEST_BYTES)))
-            source.names, source.time, self.source = [_NAME], time.time(), source
-            origin = Origin(source.id, self._day or day_of(source.time))
-            self._parts = self._reader.read([], Cursor(), origin)
-        for part in self._parts:
-            add_part(source, part, batch)
-            batch.store.workers.report("reading", self.share_done)
-            if batch.is_full:
-                break
-        else:
-            source.is_finished = True
-            warn_of_trouble(source, f"update {source.id}", 0, False)
-        ledger.header.unfinished_update = None if source.is_finished else source.id
-        ledger.put(source)
-        return source.is_finished
+        source = change.ledger.source(self.source_id) or change.ledger.new_source(PYTHON)
+        source.names, source.time = [_NAME], time.time()
+        self.source_id = change.state.unfinished_update = source.id
+        while change.state.unfinished_update and not change.batch.is_full:
+            tracker.report("reading", min(1, self._done / self._expected) if self._expected else 0)
+            if part := next(self._parts, None):
+                count(change, part)
+            elif block := next(self._blocks, None):
+                self._parts = self._enrol(change, source, block)
+            else:
+                change.state.unfinished_update = None
+        note_problems(source, self._setting.problems)
+        change.ledger.put(source)
+        if source.problems and not change.state.unfinished_update:
+            warn_of_skipped(f"update {source.id}", source, source.problems[0])
+        return not change.state.unfinished_update
+
+    def _enrol(self, change: Change, source: Source, block: Block) -> Iterator[Part]:
+        assert block.tokenized
+        source.pool = [*source.pool, change.documents.add(array("Q", block.hashes), source.id)]
+        self._setting.problems += block.problems
+        self._done += len(block.lines)
+        share, batch = Share(self._setting, block, np.arange(*source.pool[-1])), change.batch
+        return parts_of([share], block.tokenized, self._is_flat, batch.weights_of, batch.capacity)
+
+
+def drop_unfinished(change: Change) -> None:
+    """Its documents went with the process that had them, so it cannot be carried on."""
+    if source := change.ledger.source(change.state.unfinished_update):
+        change.take_out(to_ids(source.pool), State.WAITING)
+        sweep.remove(change, [source])
+    change.state.unfinished_update = None

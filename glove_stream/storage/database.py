@@ -16,7 +16,7 @@ from glove_stream.errors import StoreError
 from glove_stream.machine.durable import replacing, sync_path
 from glove_stream.storage.transaction import Transaction, damaged, explained
 
-STORE_FORMAT = 2
+STORE_FORMAT = 3
 DATA_FILE = "data.mdb"
 
 _TABLES = {
@@ -24,6 +24,9 @@ _TABLES = {
     2: "words word_index rows blocked purged frequencies partners pairs mirrors "
     "added removed by_source by_day sources digests starts ends checks troubled paths "
     "records source_records repeats expired free_ids pretrained state",
+    3: "words word_index rows blocked purged frequencies partners pairs mirrors free_ids "
+    "pretrained added removed leaving by_source by_arrival by_date sources documents records "
+    "samples paths absent troubled expired unsettled unlisted tags answers state",
 }
 _MOST_TABLES = 64
 _LOCK_FILE = "lock.mdb"

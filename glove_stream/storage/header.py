@@ -1,6 +1,7 @@
-"""The store's header: what its counts mean, and their totals."""
+"""The store's header, in four parts that each have one owner."""
 
 import uuid
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,43 +13,60 @@ from glove_stream.text.tokens.tokenizer import RULES, Tokenizer
 _PLACE = ("state", b"header")
 
 
-class Expiry(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """Where the sliding window stands; see `sources/expiry.py`."""
-
-    keep_days: int = 0
-    """The setting in force, which a lower one replaces only once that is confirmed."""
-    first_day: int = 0
-    """No earlier text stays counted. It never moves back."""
-    is_under_way: bool = False
-    leap_day: int = 0
-    """A first day that would have expired most of the published text, until it is confirmed."""
-    waiting: str | None = None
-    """What would expire if it were confirmed."""
-    published_entry: int = 0
-    published_tokens: int = 0
-
-
-class Start(msgspec.Struct, forbid_unknown_fields=True):
-    """The file of pretrained vectors that the store holds."""
-
-    name: str
-    dim: int
-
-
-class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+class _Part(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """A field that is in use makes releases that do not know it refuse the store."""
+
+
+class StoreSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What the counts mean. They are fixed when the store is made."""
 
     window: int
     mode: str
     lowercase: bool
     token_rule: int
-    space: str
-    min_count: int | None = None
-    """Every word that is at least this frequent has a row, unless `has_turned_away`."""
     drop: str = ""
     weighting: str = "distance"
-    is_from_format_1: bool = False
-    """Such a store reads only the formats that it always did, unless the config asks for more."""
+    unasked_formats: tuple[str, ...] = ()
+    """Files in these formats are set aside unless the config asks for them."""
+    text_suffixes: tuple[str, ...] = ()
+    """Files that end so are read as text, where a new store would set them aside."""
+
+    @property
+    def is_flat(self) -> bool:
+        return self.weighting == "flat"
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.mode, self.lowercase, self.token_rule, self.drop)
+
+    @property
+    def by_key(self) -> dict[str, object]:
+        """What a config has to agree with."""
+        return {
+            "counts.window": self.window,
+            "tokens.mode": self.mode,
+            "tokens.lowercase": self.lowercase,
+            "tokens.rule": self.token_rule,
+            "tokens.drop": self.drop,
+            "counts.weighting": self.weighting,
+        }
+
+
+class Start(_Part):
+    """The file of pretrained vectors that the store holds."""
+
+    name: str
+    dim: int
+    digest: str = ""
+    stamp: tuple[int, ...] = ()
+    """While the file has this one, it need not be hashed again."""
+
+
+class Totals(_Part):
+    """Changed by `counts/` and `vocabulary/`."""
+
+    min_count: int | None = None
+    """Every word that is at least this frequent has a row, unless `has_turned_away`."""
     batch: int = 0
     tokens: int = 0
     ready_tokens: int = 0
@@ -67,23 +85,16 @@ class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     nonzeros: int = 0
     trainable: int = 0
     """The nonzeros whose words both have rows."""
-    files: int = 0
-    skipped_records: int = 0
-    next_source: int = 1
     next_entry: int = 0
+    forgotten_entry: int = -1
+    """Where the change log stood at the last `forget`."""
     token_churn: int = 0
     """Tokens ever added or taken out."""
     cell_churn: int = 0
     """Cells ever written."""
-    leaving: list[int] = []
-    """The sources whose text has yet to be subtracted."""
-    unfinished_update: int | None = None
-    """A source whose documents came from Python, until the last of them is counted."""
+    is_subtracting: bool = False
+    """Whether erased or expired text is still in the counts."""
     checkpointed_rows: int = 0
-    last_version: int = 0
-    spelling: float | None = None
-    """The strength at the first publish. It holds while `training.spelling` is unset."""
-    expiry: Expiry = msgspec.field(default_factory=Expiry)
     start: Start | None = None
 
     @property
@@ -91,24 +102,66 @@ class Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
         """Whether there is anything to make a model of."""
         return bool(self.trainable or self.start)
 
-    @property
-    def has_published(self) -> bool:
-        return self.spelling is not None
 
-    @property
-    def fixed_settings(self) -> dict[str, object]:
-        return {
-            "counts.window": self.window,
-            "tokens.mode": self.mode,
-            "tokens.lowercase": self.lowercase,
-            "tokens.rule": self.token_rule,
-            "tokens.drop": self.drop,
-            "counts.weighting": self.weighting,
-        }
+class Window(NamedTuple):
+    """No earlier text stays counted."""
 
-    @property
-    def tokenizer(self) -> Tokenizer:
-        return Tokenizer(self.mode, self.lowercase, self.token_rule, self.drop)
+    first_arrival: int = 0
+    """For text whose day is that of its arrival."""
+    first_date: int = 0
+    """For text that has a date of its own."""
+
+
+class SourceState(_Part):
+    """Changed by `sources/`."""
+
+    files: int = 0
+    skipped_records: int = 0
+    next_source: int = 1
+    next_document: int = 1
+    next_arrival: int = 1
+    is_unsettled: bool = False
+    unfinished_update: int | None = None
+    """A source whose documents came from Python, until the last of them is counted."""
+    first_listed_source: int = 0
+    first_listed_entry: int = 0
+    """Earlier sources and entries are from a format that had no list of documents."""
+    swept_day: int = 0
+
+    window: Window = Window()
+    """It never moves back."""
+    keep_days: int = 0
+    """The setting in force, which a lower one replaces only once that is confirmed."""
+    leap: Window | None = None
+    """A window that would have expired most of the published text, until it is confirmed."""
+    expiry_waiting: str | None = None
+    """What would expire if it were confirmed."""
+
+
+class PublishState(_Part):
+    """Changed by `pipeline/`."""
+
+    space: str
+    last_version: int = 0
+    next_entry: int = 0
+    tokens: int = 0
+    """With `next_entry`, how far the counts had come at the last publish."""
+    spelling: float | None = None
+    """The strength at the first publish, which holds while `training.spelling` is unset."""
+    whitening: float = 0.2
+    """The strength while `training.whitening` is unset."""
+    has_published: bool = False
+
+    def begin_anew(self) -> None:
+        """A new space, in which unset settings are decided afresh."""
+        self.space, self.spelling, self.has_published = new_space(), None, False
+
+
+class Header(_Part):
+    settings: StoreSettings
+    publishing: PublishState
+    totals: Totals = msgspec.field(default_factory=Totals)
+    sources: SourceState = msgspec.field(default_factory=SourceState)
 
 
 def new_space() -> str:
@@ -117,10 +170,9 @@ def new_space() -> str:
 
 def new_header(config: Config) -> Header:
     tokens, counts = config.tokens, config.counts
-    rule = tokens.mode, tokens.lowercase, tokens.rule or max(RULES)
-    return Header(
-        counts.window, *rule, new_space(), counts.min_count, tokens.drop, counts.weighting
-    )
+    rule = tokens.mode, tokens.lowercase, tokens.rule or max(RULES), tokens.drop
+    settings = StoreSettings(counts.window, *rule, counts.weighting)
+    return Header(settings, PublishState(new_space()), Totals(counts.min_count))
 
 
 def read_header(txn: Transaction) -> Header:
@@ -128,7 +180,7 @@ def read_header(txn: Transaction) -> Header:
         header = msgspec.json.decode(txn.require(*_PLACE), type=Header)
     except msgspec.ValidationError as error:
         raise _too_new(txn, f"a feature that is unknown here ({error})") from error
-    check_token_rule(txn, header)
+    check_token_rule(txn, header.settings)
     return header
 
 
@@ -136,9 +188,9 @@ def write_header(txn: Transaction, header: Header) -> None:
     txn.put(*_PLACE, msgspec.json.encode(header))
 
 
-def check_token_rule(txn: Transaction, header: Header) -> None:
-    if header.token_rule not in RULES:
-        raise _too_new(txn, f"token rule {header.token_rule}, which is unknown here")
+def check_token_rule(txn: Transaction, settings: StoreSettings) -> None:
+    if settings.token_rule not in RULES:
+        raise _too_new(txn, f"token rule {settings.token_rule}, which is unknown here")
 
 
 def _too_new(txn: Transaction, what: str) -> StoreError:

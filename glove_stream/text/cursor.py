@@ -6,14 +6,13 @@ Problem = tuple[int, str]
 """A line number and what was wrong there."""
 
 
-class Cursor(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
-    """Where reading resumes. Outside the readers, only `offset` has a meaning."""
+class Cursor(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """Where reading resumes. Nothing that is appended can change the documents before it."""
 
     offset: int = 0
     """In characters, after decompression and decoding."""
     line: int = 1
-    in_document: bool = False
     from_line: int = 0
-    """The records before this line are counted, though they lie past `offset`."""
-    day: int = 0
-    """Of the document at `offset`, if it has been begun. It keeps that day however it goes on."""
+    """The records before this line have been given, though they lie past `offset`."""
+    chain: int = 0
+    """Inside a long document, the hash of the stretch that ends here."""

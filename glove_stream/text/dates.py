@@ -29,12 +29,12 @@ def iso_span(days: tuple[int, int] | None) -> dict[str, str] | None:
     return {"first": iso_day(days[0]), "last": iso_day(days[1])} if days else None
 
 
-def day_of_file(name: str, arrival: float) -> int:
-    """The last date in its path that exists and has come, or else the day of its arrival."""
+def date_in_path(name: str) -> int | None:
+    """The last one that exists and has come."""
     for year, _, month, day in reversed(_IN_PATH.findall(name)):
         with suppress(ValueError):
             return read_day(f"{year}-{month}-{day}")
-    return day_of(arrival)
+    return None
 
 
 def read_day(value: Any, format: str = "") -> int:

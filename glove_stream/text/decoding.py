@@ -7,18 +7,25 @@ import lzma
 import os
 import re
 import stat
+import sys
 from collections.abc import Callable, Iterator
-from typing import BinaryIO
+from functools import partial
+from typing import Any, BinaryIO, cast
 
-from xopen import xopen
+from zlib_ng import gzip_ng
 
 from glove_stream.errors import UnreadableInputError
+from glove_stream.machine.compression import zstd
 from glove_stream.text.formats.detection import is_parquet, refuse_known_binary
 
 CHUNK_BYTES = 1 << 20
 MAX_COMPRESSION_RATIO = 500
 _RATIO_APPLIES_FROM = 64 << 20
-_SKIPPABLE_FRAME = re.compile(rb"[P-_]\*M\x18")
+_PACKED_BYTES = 1 << 16
+_SIGNATURE_BYTES = 10
+_GZIP, _XZ = b"\x1f\x8b", b"\xfd7zXZ\0"
+_BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
+_ZSTD = re.compile(rb"\(\xb5/\xfd|[P-_]\*M\x18")  # pzstd starts with a frame that is skipped
 
 BAD_BYTE = "\udfff"
 """Stands in the text for bytes that do not decode. No real character is a lone surrogate."""
@@ -27,43 +34,52 @@ ENCODING_ADVICE = (
     "([[input.rules]]), or in input.encoding if all do"
 )
 UNDECODABLE = f"it does not decode, and is skipped; {ENCODING_ADVICE}"
+CHANGED = "it changed while it was being read; it will be read again"
 
 codecs.register_error(__name__, lambda error: (BAD_BYTE, error.end))
 
 
 class TextFile:
-    """Holds the file open, so that a rename cannot swap it between two readings."""
+    """It is open only while it is being read, so it can pass between threads and hosts."""
 
-    def __init__(self, path: str, encoding: str, beat: Callable[[], None]) -> None:
-        self._encoding, self.beat = encoding, beat
+    def __init__(
+        self,
+        path: str,
+        encoding: str,
+        beat: Callable[[], None] | None = None,
+        most_bytes: int = sys.maxsize,
+    ) -> None:
+        """Past `most_bytes`, once decompressed, reading fails."""
+        self._path, self._encoding, self.on_beat = path, encoding, beat
+        self._most_bytes = most_bytes
+        self.status: os.stat_result | None = None
+        """As it was when it was first opened."""
+        self.ends_inside_character = False
+
+    def beat(self) -> None:
+        if self.on_beat:
+            self.on_beat()
+
+    def open_bytes(self) -> BinaryIO:
         try:
-            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not block
+            descriptor = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not block
         except OSError as error:
             raise UnreadableInputError(f"it cannot be opened: {error.strerror}") from error
-        self.status = status = os.fstat(self._descriptor)
-        self.ends_inside_character = False
+        status = os.fstat(descriptor)
+        self.status = self.status or status
         if not stat.S_ISREG(status.st_mode):
-            os.close(self._descriptor)
+            os.close(descriptor)
             raise UnreadableInputError(
                 "it is a link to a folder, and those are not followed"
                 if stat.S_ISDIR(status.st_mode)
                 else "it is not a regular file"
             )
+        return open(descriptor, "rb", io.DEFAULT_BUFFER_SIZE)
 
-    def close(self) -> None:
-        os.close(self._descriptor)
-
-    def open_bytes(self) -> BinaryIO:
-        os.lseek(self._descriptor, 0, os.SEEK_SET)
-        return open(self._descriptor, "rb", closefd=False)
-
-    def check_unchanged(self) -> None:
-        now = os.fstat(self._descriptor)
-        if (now.st_size, now.st_mtime_ns) != (self.status.st_size, self.status.st_mtime_ns):
-            raise self.changed_error()
-
-    def changed_error(self) -> UnreadableInputError:
-        return UnreadableInputError("it changed while it was being read; it will be read again")
+    def check_unchanged(self, raw: BinaryIO) -> None:
+        now, then = os.fstat(raw.fileno()), self.status
+        if then and (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+            raise UnreadableInputError(CHANGED)
 
     def chunks(self) -> Iterator[str]:
         """The text from its start. Parquet has a character for each byte, to be known by."""
@@ -99,6 +115,8 @@ class TextFile:
                             f"it expands more than {MAX_COMPRESSION_RATIO} times, which is the "
                             "limit on the compression ratio; if it is real text, unpack it first"
                         )
+                    if expanded > self._most_bytes:
+                        raise UnreadableInputError(f"it has over {self._most_bytes:,} bytes")
                     yield data
         except UnreadableInputError:
             raise
@@ -124,30 +142,37 @@ class TextFile:
 
 
 def decompressed(raw: BinaryIO) -> BinaryIO:
-    """Given an open file, xopen goes by content, not by name."""
-    # pzstd starts an archive with a frame that xopen does not know.
-    is_zstd = _SKIPPABLE_FRAME.match(os.pread(raw.fileno(), 4, 0))
-    # With threads it would run outside programs, which can end a truncated archive with no error.
-    stream = xopen(raw, "rb", threads=0, format="zst" if is_zstd else None)
-    if isinstance(stream, bz2.BZ2File | lzma.LZMAFile):
-        # Else CPython takes a damaged later stream for the end of the archive.
-        stream._buffer.raw._trailing_error = ()  # type: ignore[union-attr]
-    return stream
+    """It goes by content, not by name."""
+    head = os.pread(raw.fileno(), _SIGNATURE_BYTES, 0)
+    if _BZIP2.match(head):
+        return io.BufferedReader(_Streams(raw, bz2.BZ2Decompressor))
+    if head.startswith(_XZ):
+        return io.BufferedReader(_Streams(raw, partial(lzma.LZMADecompressor, lzma.FORMAT_XZ)))
+    if _ZSTD.match(head):
+        return cast(BinaryIO, zstd.ZstdFile(raw))
+    if head.startswith(_GZIP):
+        return gzip_ng.open(raw)  # type: ignore[no-untyped-call]
+    return raw
 
 
-def read_small_utf8(path: str, max_bytes: int) -> tuple[str, os.stat_result] | None:
-    """What `TextFile` would give for a small file of plain UTF-8, at less cost. Else None."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            status = os.fstat(descriptor)
-            is_small = stat.S_ISREG(status.st_mode) and status.st_size <= max_bytes
-            data = os.read(descriptor, max_bytes) if is_small else b""
-        finally:
-            os.close(descriptor)
-        refuse_known_binary(data)
-        text = data.decode().lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    except (OSError, ValueError, UnreadableInputError):
-        return None
-    # No archive passes: each has a zero byte or a byte that is not UTF-8.
-    return (text, status) if text and len(data) == status.st_size and "\0" not in text else None
+class _Streams(io.RawIOBase):
+    """`bz2.open` and `lzma.open` would take a damaged later stream for the end of the archive."""
+
+    def __init__(self, raw: BinaryIO, new_decompressor: Callable[[], Any]) -> None:
+        self._raw, self._new, self._decompressor = raw, new_decompressor, new_decompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            data = b""
+            if self._decompressor.eof:
+                if not (data := self._decompressor.unused_data or self._raw.read(_PACKED_BYTES)):
+                    return 0
+                self._decompressor = self._new()
+            elif self._decompressor.needs_input and not (data := self._raw.read(_PACKED_BYTES)):
+                raise EOFError("the archive breaks off")
+            if unpacked := self._decompressor.decompress(data, len(buffer)):
+                buffer[: len(unpacked)] = unpacked
+                return len(unpacked)

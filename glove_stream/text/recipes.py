@@ -1,5 +1,7 @@
 """Which settings a file is read with, and which files are left out."""
 
+import re
+
 import msgspec
 from pathspec import GitIgnoreSpec
 
@@ -26,7 +28,7 @@ class Recipes:
 
 def _globs(*globs: str) -> GitIgnoreSpec:
     # In a config, "#" starts no comment.
-    return GitIgnoreSpec.from_lines("\\" * glob.startswith("#") + glob.lower() for glob in globs)
+    return GitIgnoreSpec.from_lines(re.sub("^#", r"\\#", glob.lower()) for glob in globs)
 
 
 def _with(settings: Input, rule: Rule) -> Input:

@@ -1,6 +1,7 @@
 """Files of pretrained vectors: GloVe's text, and word2vec's text or binary."""
 
 import codecs
+import logging
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -13,6 +14,8 @@ from glove_stream.errors import RefusedError, describe
 from glove_stream.machine.arrays import Floats
 from glove_stream.text.decoding import decompressed
 from glove_stream.text.tokens.tokenizer import MAX_TOKEN_CHARS, Tokenizer, clean_ready_token
+
+log = logging.getLogger(__name__)
 
 _MAX_LINE_BYTES = 1 << 18
 _MAX_MAGNITUDE = 1e6
@@ -34,7 +37,8 @@ def read_vectors(
                     raise ValueError(f"it is damaged: word {place:,} has an impossible number")
                 # word2vec cuts long words in the middle of a character.
                 word = clean_ready_token(tokenizer.normalize(spelling.decode(errors="replace")))
-                if 0 < len(word) <= MAX_TOKEN_CHARS and word not in words:
+                is_token = 0 < len(word) <= MAX_TOKEN_CHARS and not tokenizer.drops(word)
+                if is_token and word not in words:
                     words[word] = None
                     numbers += vector.data
                 if place % _WORDS_A_BEAT == 0:
@@ -74,6 +78,8 @@ def _entries(file: BinaryIO, dim: int) -> Entries:
 def _text_entries(lines: Iterator[bytes], dim: int) -> Entries:
     for place, line in enumerate(lines, 1):
         word, *fields = line.rsplit(None, dim)  # a word may hold spaces
+        if not line[-1:].isspace():
+            _check_last_number(fields, place)
         last = word.split()[1:][-1:]
         try:
             if len(fields) != dim or (b"." in b"".join(last) and _are_numbers(last)):
@@ -81,6 +87,15 @@ def _text_entries(lines: Iterator[bytes], dim: int) -> Entries:
             yield word, np.array([*map(float, fields)], np.float32)
         except ValueError:
             raise ValueError(f"it is damaged: word {place:,} lacks its {dim} numbers") from None
+
+
+def _check_last_number(numbers: list[bytes], place: int) -> None:
+    """With no line break after it, only its length can tell whether it is whole."""
+    *others, last = [len(number.partition(b".")[2]) for number in numbers] or [0]
+    if others and last < max(others) == min(others):
+        raise ValueError(f"it is damaged: it breaks off in a number of word {place:,}")
+    if last < max(others, default=0):
+        log.warning("the pretrained vectors end with no line break; is word %d the last?", place)
 
 
 def _binary(buffered: bytes, file: BinaryIO, dim: int) -> Entries:

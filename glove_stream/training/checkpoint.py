@@ -12,7 +12,7 @@ from zlib_ng.zlib_ng import crc32
 from glove_stream.counts.view import Position
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Floats
-from glove_stream.machine.durable import replacing, writing_behind
+from glove_stream.machine.durable import PRIVATE, replacing
 from glove_stream.machine.workers import Mapper
 from glove_stream.training.model import Model, Progress
 
@@ -48,8 +48,8 @@ def save(model: Model, path: Path, beat: Callable[[], None], mapper: Mapper = ma
         yield checksum.to_bytes(4, "little")
 
     head = Head(CHECKPOINT_FORMAT, model.dim, model.rows, model.progress, len(model.residuals))
-    with replacing(path) as file, writing_behind() as write:
-        write(file, parts(head))
+    with replacing(path, mode=PRIVATE) as file:
+        file.writelines(parts(head))
 
 
 def load(path: Path, mapper: Mapper = map) -> Model:

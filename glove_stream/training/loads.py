@@ -102,7 +102,7 @@ class Loader:
     def _draw(self, epochs: int, turn: int) -> _Draw:
         """Each light cell that is drawn gets about two visits. From turn to turn, they rotate."""
         counts, settings = self._counts, self._settings
-        floor = tiles.sample_floor(settings, counts.trainable) * bool(settings.alpha)
+        floor = tiles.sample_floor(settings, counts.trainable) if settings.alpha else 0.0
         weight = floor * LEAST_EPOCHS / epochs
         chances = np.roll(np.arange(_BARS) + 0.5, turn * _BARS_A_TURN) / _BARS
         least_counts = settings.x_max * (weight * chances) ** (1 / (settings.alpha or 1))

@@ -14,6 +14,7 @@ from glove_stream.training import kernels
 from glove_stream.training.kernels import (
     BIAS,
     BIAS_SUM,
+    BLENDED_SUM,
     LINE_FLOATS,
     SANE_MAGNITUDE,
     SCALARS,
@@ -31,12 +32,12 @@ class Progress(msgspec.Struct):
 
     space: str
     position: Position = Position()
-    founding_tokens: int = 0
+    initial_tokens: int = msgspec.field(default=0, name="founding_tokens")
     """The tokens that there were when it was trained from nothing; 0 until that has ended."""
     epochs_due: int = 0
     """Whole-store epochs that have to run before it may be published."""
     epochs_done: int = 0
-    debt: float = 0.0
+    pending_epochs: float = msgspec.field(default=0.0, name="debt")
     """Whole-store epochs that can wait for idle time."""
     passes: int = 0
     stripe: int = 0
@@ -48,11 +49,11 @@ class Progress(msgspec.Struct):
     """The revision that the spelling was last fitted to."""
 
     @property
-    def is_founding(self) -> bool:
-        return not self.founding_tokens
+    def is_initial(self) -> bool:
+        return not self.initial_tokens
 
     def end_epochs(self) -> None:
-        self.founding_tokens = self.founding_tokens or max(1, self.position.tokens)
+        self.initial_tokens = self.initial_tokens or max(1, self.position.tokens)
         self.epochs_due = self.epochs_done = 0
 
 
@@ -172,6 +173,13 @@ class Model:
             sums = side[:, self.layout.width + VECTOR_SUM : self.layout.width + BIAS_SUM + 1]
             sums += (1 - share) * (1 - sums)
         self.blend(workers, 0.0, 0.0)  # so that the next blend takes none of this for training
+
+    def loosen(self, rows: Array) -> None:
+        """Have rows learn as fast as new ones."""
+        slots, width = self.slots(rows), self.layout.width
+        for side in (self.words, self.contexts):
+            side[slots, width + VECTOR_SUM] = side[slots, width + BIAS_SUM] = 1
+        self.words[slots, width + BLENDED_SUM] = 0
 
     def has_sane_parameters(self) -> bool:
         """For a model in the middle of training, whose means do not show it yet."""

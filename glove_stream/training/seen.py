@@ -12,7 +12,7 @@ from zlib_ng.zlib_ng import crc32
 
 from glove_stream.counts.view import CountsView, Position
 from glove_stream.machine.arrays import Array, Longs
-from glove_stream.machine.durable import replacing
+from glove_stream.machine.durable import PRIVATE, replacing
 from glove_stream.machine.workers import Workers
 from glove_stream.storage.sparse.cells import Cells
 from glove_stream.training import kernels, tiles
@@ -92,7 +92,7 @@ class SeenTable:
             return
         head = _Head(SEEN_FORMAT, self._state, len(self.bits), self._filter.set_bits)
         line = msgspec.json.encode(head) + b"\n"
-        with suppress(OSError), replacing(self._file, sync=False) as file:
+        with suppress(OSError), replacing(self._file, sync=False, mode=PRIVATE) as file:
             file.writelines((line, self.bits.data, _checksum(line, self.bits)))
         self._saved_state = self._state
 

@@ -16,6 +16,7 @@ from glove_stream.config import Training
 from glove_stream.counts.view import CountsView, Position
 from glove_stream.errors import DivergedError
 from glove_stream.machine.arrays import Array
+from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
 from glove_stream.storage.sparse.cells import Cells
 from glove_stream.training import anchoring, tiles
@@ -23,12 +24,13 @@ from glove_stream.training.loads import LEAST_EPOCHS, Loader, most_held_cells
 from glove_stream.training.model import Model, Progress
 from glove_stream.training.seen import SeenTable
 from glove_stream.training.tiles import Effort, Portion, Tiles
+from glove_stream.training.unlearning import RELEARNING_PASSES, pulled_rows
 
 EPOCH_BLEND = 0.3
 # Each pair is for a mature model, then for one that its text has outgrown; see `_eased`.
 PACES = (0.4, 1.0)
 BLEND_GAINS = (6.0, 12.0)
-DEBT_FACTORS = (1.0, 2.0)
+PENDING_FACTORS = (1.0, 2.0)
 SLICE_CELLS = 1 << 22
 _PHRASE_EPOCHS = 2
 """From nothing, phrases join this late. Among words that have settled, they learn fast."""
@@ -52,14 +54,16 @@ class _Kept(NamedTuple):
 
 
 class Trainer:
-    def __init__(self, settings: Training, workers: Workers, seen_file: Path) -> None:
-        self._settings, self._workers = settings, workers
+    def __init__(
+        self, settings: Training, workers: Workers, tracker: Tracker, seen_file: Path
+    ) -> None:
+        self._settings, self._workers, self._tracker = settings, workers, tracker
         self.seen = SeenTable(seen_file, settings.memory_mb, workers)
         self._random = np.random.default_rng(settings.seed)
         self._kept: _Kept | None = None
 
     def new_model(self, counts: CountsView, space: str) -> Model:
-        """An untrained model, which `run_epoch` has to found."""
+        """An untrained model, whose initial training `run_epoch` has to do."""
         self._kept = None
         self.seen.invalidate()
         return Model(self._settings.dim, Progress(space, counts.position))
@@ -67,12 +71,12 @@ class Trainer:
     def run_epoch(self, model: Model, counts: CountsView) -> tuple[Effort, bool]:
         """Train on the whole store. Also says whether it is time for `Progress.end_epochs`."""
         progress = model.progress
-        due = self._settings.epochs if progress.is_founding else progress.epochs_due
+        due = self._settings.epochs if progress.is_initial else progress.epochs_due
         left = max(1, min(due, self._settings.epochs) - progress.epochs_done)
-        self._workers.report("training", progress.epochs_done / (progress.epochs_done + left))
+        self._tracker.report("training", progress.epochs_done / (progress.epochs_done + left))
         passes, effort = self._train_on_everything(model, counts, left)
         effort = effort._replace(cells=passes * counts.trainable)  # drawn cells stand for all
-        if progress.is_founding:
+        if progress.is_initial:
             least = 1 - (1 - EPOCH_BLEND) ** passes if progress.epochs_done else 1.0
             model.blend(self._workers, least, 0.0)
         progress.epochs_done += passes
@@ -89,48 +93,65 @@ class Trainer:
         churn = now.token_churn - then.token_churn
         self._fade(model, turnover=(churn - (now.tokens - then.tokens)) / max(1, now.tokens))
         doublings = math.log2(1 + churn / max(1, now.tokens - churn))
-        earned = settings.catch_up_epochs * doublings * _eased(model, counts, DEBT_FACTORS)
+        earned = settings.catch_up_epochs * doublings * _eased(model, counts, PENDING_FACTORS)
         changed = now.cell_churn - then.cell_churn
         share = min(1, changed / max(1, counts.nonzeros)) * (1 + settings.replay)
         fresh = self._histories(counts, then.rows, changed)
         epochs = min(settings.epochs, math.ceil(share)) if share >= 1 else 0
-        if epochs:
+        has_forgotten = then.next_entry <= counts.forgotten_entry and not progress.is_initial
+        if epochs or has_forgotten:  # a pair that is still marked as seen is never pushed apart
             self.seen.invalidate()
-        else:
+        if not epochs:
             fresh = chain(fresh, map(_Fresh, counts.changed_since(then.next_entry)))
-        self._workers.report("training")
+        self._tracker.report("training")
         loader = self._prepare(model, counts, then, 2 * changed)
         effort = self._train_with_replay(model, counts, loader, fresh)
         self.seen.reach(now)
+        if has_forgotten:
+            effort = effort.plus(self._relearn(model, counts, then.next_entry))
         if not epochs:
             self._finish(model, counts, effort)
-        progress.debt = min(settings.epochs - epochs, progress.debt + earned)  # as afresh, at most
+        progress.pending_epochs = min(
+            settings.epochs - epochs, progress.pending_epochs + earned
+        )  # as afresh, at most
         progress.position, progress.epochs_due = now, epochs
         return effort
 
     def catch_up(self, model: Model, counts: CountsView) -> Effort:
-        """Pay one short slice of the debt."""
+        """Run one short slice of the pending epochs."""
         progress = model.progress
-        self._workers.report("catching up")
-        effort, share = self._train_slice(model, counts, progress.debt * counts.nonzeros)
+        self._tracker.report("catching up")
+        effort, share = self._train_slice(model, counts, progress.pending_epochs * counts.nonzeros)
         self._finish(model, counts, effort)
-        is_paid = progress.debt < 1.5 * share or not counts.nonzeros
-        progress.debt = 0.0 if is_paid else progress.debt - share
+        is_done = progress.pending_epochs < 1.5 * share or not counts.nonzeros
+        progress.pending_epochs = 0.0 if is_done else progress.pending_epochs - share
         return effort
 
     def ready_seen_table(self, counts: CountsView, since: Position, budget: int = 0) -> None:
         if self._settings.unseen_weight:
             self.seen.maintain(counts, since, budget)
 
+    def _relearn(self, model: Model, counts: CountsView, since_entry: int) -> Effort:
+        """Have the words that forgotten text has pulled learn from all their cells, as new ones."""
+        is_pulled = pulled_rows(counts, since_entry, self._settings.x_max)
+        model.loosen(np.flatnonzero(is_pulled))
+        loader, effort = self._prepare(model, counts), Effort()
+        portions = map(loader.pairs, counts.cells_of(is_pulled) if is_pulled.any() else ())
+        for load in _in_loads(portions, most_held_cells(self._settings)):
+            loaded = loader.arrange(load)
+            for _ in range(RELEARNING_PASSES):
+                effort = effort.plus(self._pass(model, counts, loaded, 0.0))
+        return effort
+
     def _fade(self, model: Model, turnover: float) -> None:
         """Make a model younger as its text is replaced, or a window would leave it ever more rigid.
 
         `turnover` is twice the tokens taken out, over those held.
         """
-        if turnover > 0 and not model.progress.is_founding:
+        if turnover > 0 and not model.progress.is_initial:
             model.fade(self._workers, math.exp(-2 * turnover))
-            left = model.progress.founding_tokens * math.exp(-turnover / 2)
-            model.progress.founding_tokens = max(1, round(left))
+            left = model.progress.initial_tokens * math.exp(-turnover / 2)
+            model.progress.initial_tokens = max(1, round(left))
 
     def _prepare(
         self, model: Model, counts: CountsView, since: Position | None = None, budget: int = 0
@@ -147,7 +168,7 @@ class Trainer:
         return Loader(model, counts, self._settings, self._random, self._workers, taken)
 
     def _finish(self, model: Model, counts: CountsView, effort: Effort) -> None:
-        if not model.progress.is_founding:
+        if not model.progress.is_initial:
             model.blend(self._workers, 0.0, _eased(model, counts, BLEND_GAINS))
         is_held = bool(len(counts.anchors.rows))  # which may rightly fit a little text badly
         if not (effort.is_plausible or is_held):  # perhaps only these cells, as after spam has gone
@@ -208,13 +229,10 @@ class Trainer:
         effort, size, replayed, replay = Effort(), 0, 0.0, self._settings.replay
         most = most_held_cells(self._settings)
 
-        def mark_as_seen() -> None:
+        def train_load() -> Effort:
             while unmarked:
                 self.seen.add(unmarked.pop())
-
-        def train_load() -> Effort:
-            with self._workers.meanwhile(mark_as_seen):
-                sample = loader.next_sample(replayed)[0] if replayed >= 1 else []
+            sample = loader.next_sample(replayed)[0] if replayed >= 1 else []
             share = (size + replayed) / max(1, counts.trainable)
             return self._pass(model, counts, loader.arrange(load + sample), share)
 
@@ -234,11 +252,23 @@ class Trainer:
 
     def _pass(self, model: Model, counts: CountsView, loaded: Tiles, epochs: float) -> Effort:
         progress = model.progress
-        pace = 1.0 if progress.is_founding else _eased(model, counts, PACES)
+        pace = 1.0 if progress.is_initial else _eased(model, counts, PACES)
         step = tiles.make_step(self._settings, model.dim, pace, counts.trainable)
         is_early = self._settings.epochs - progress.epochs_done > _PHRASE_EPOCHS
         anchoring.pull(model, counts.anchors, epochs)
-        return loaded.train(model, self.seen.bits, step, not (progress.is_founding and is_early))
+        return loaded.train(model, self.seen.bits, step, not (progress.is_initial and is_early))
+
+
+def _in_loads(all_pairs: Iterable[Array], most: int) -> Iterator[list[Portion]]:
+    load, size = list[Portion](), 0
+    for pairs in all_pairs:
+        if load and size + len(pairs) > most:
+            yield load
+            load, size = [], 0
+        load.append(pairs.view)
+        size += len(pairs)
+    if size:
+        yield load
 
 
 def _eased(model: Model, counts: CountsView, values: tuple[float, float]) -> float:
@@ -248,5 +278,5 @@ def _eased(model: Model, counts: CountsView, values: tuple[float, float]) -> flo
     The first kind of model needs only fine-tuning, which keeps its space still. The second
     has to unlearn what too little text taught it.
     """
-    growth = counts.position.tokens / max(1, model.progress.founding_tokens)
+    growth = counts.position.tokens / max(1, model.progress.initial_tokens)
     return float(np.interp(growth, (2.0, 4.0), values))

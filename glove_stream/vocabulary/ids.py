@@ -1,17 +1,18 @@
 """The ids of the words that have text or a row. They are looked up in place, never loaded."""
 
 import hashlib
+from collections.abc import Iterable
 from itertools import compress
 
 import numpy as np
 
 from glove_stream.machine.arrays import Array, Ids, Longs
 from glove_stream.machine.workers import Workers
-from glove_stream.storage.header import Header
+from glove_stream.storage.header import Totals
 from glove_stream.storage.sparse.cells import Cells, distance_weights, make_keys
 from glove_stream.storage.sparse.table import Table
 from glove_stream.storage.transaction import Transaction, key_number, number_key
-from glove_stream.text.piece import HOLE
+from glove_stream.text.tokens.numbered import HOLE
 from glove_stream.vocabulary.keys import Spelled, word_keys
 from glove_stream.vocabulary.lines import Lines
 
@@ -19,8 +20,8 @@ UNKNOWN = -1
 
 
 class Vocabulary:
-    def __init__(self, txn: Transaction, header: Header, workers: Workers) -> None:
-        self._header = header
+    def __init__(self, txn: Transaction, totals: Totals, workers: Workers) -> None:
+        self._totals = totals
         self._spellings = Lines("words")
         self.index = Table("word_index", distance_weights(1), workers)
         """From a word's key to its id plus 1."""
@@ -86,29 +87,41 @@ class Vocabulary:
         self._blocked.add(_digest(word))
         txn.put("blocked", _digest(word))
 
+    def block_digests(self, txn: Transaction, digests: Iterable[bytes]) -> bool:
+        """Says whether any of them is new."""
+        new = set(digests) - self._blocked
+        self._blocked |= new
+        txn.put_many("blocked", [(digest, b"") for digest in new])
+        return bool(new)
+
+    def blocked_words(self, txn: Transaction) -> list[str]:
+        """Those that are blocked and yet have a spelling."""
+        words = (word for block in self._spellings.blocks(txn) for word in block)
+        return list(filter(self.is_blocked, words))
+
     def unblock(self, txn: Transaction, word: str) -> None:
         self._blocked.discard(_digest(word))
         txn.delete("blocked", _digest(word))
 
     def _new_ids(self, txn: Transaction, words: list[str]) -> Longs:
-        self._spellings.write(txn, self._header.word_ids, words)
-        self._header.word_ids += len(words)
-        return np.arange(self._header.word_ids - len(words), self._header.word_ids)
+        self._spellings.write(txn, self._totals.word_ids, words)
+        self._totals.word_ids += len(words)
+        return np.arange(self._totals.word_ids - len(words), self._totals.word_ids)
 
     def _take_free_ids(self, txn: Transaction, wanted: int) -> Longs:
         ids, shards = np.empty(0, np.int64), self.free_ids.shards(txn)
-        while len(ids) < min(wanted, self._header.free_ids):
+        while len(ids) < min(wanted, self._totals.free_ids):
             ids = np.concatenate((ids, next(shards).read().majors))[:wanted]
         self._mark_free(txn, ids, False)
         return ids
 
     def _mark_free(self, txn: Transaction, ids: Longs, is_free: bool) -> None:
         cells = Cells(make_keys(ids, 0), np.full_like(ids, is_free))
-        self.free_ids.put(txn, cells, self._header.batch)
-        self._header.free_ids += len(ids) if is_free else -len(ids)
+        self.free_ids.put(txn, cells, self._totals.batch)
+        self._totals.free_ids += len(ids) if is_free else -len(ids)
 
     def _index(self, txn: Transaction, keys: Longs, values: Longs) -> None:
-        self.index.put(txn, Cells(keys, values).part(np.argsort(keys)), self._header.batch)
+        self.index.put(txn, Cells(keys, values).part(np.argsort(keys)), self._totals.batch)
 
     def _note_purged(self, txn: Transaction, ids: Longs) -> None:
         for word_id in ids.tolist():

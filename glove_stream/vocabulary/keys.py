@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glove_stream.machine.arrays import Array, Bytes, Ids, Longs
-from glove_stream.text.piece import WordList
+from glove_stream.text.tokens.numbered import WordList
 from glove_stream.vocabulary import key_kernels
 
 STAND_IN = "\0"

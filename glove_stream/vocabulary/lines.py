@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from glove_stream.storage.compression import compress, decompress
+from glove_stream.machine.compression import compress, decompress
 from glove_stream.storage.transaction import Transaction, number_key
 
 BLOCK_LINES = 1024
@@ -13,9 +13,8 @@ class Lines:
     def __init__(self, table: str) -> None:
         self._table = table
 
-    def blocks(self, txn: Transaction) -> Iterator[bytes]:
-        """Each is some lines in UTF-8, with line breaks between them."""
-        return (self._text(txn, block) for block in range(txn.size(self._table)))
+    def blocks(self, txn: Transaction) -> Iterator[list[str]]:
+        return (self._block(txn, block) for block in range(txn.size(self._table)))
 
     def read(self, txn: Transaction, places: list[int]) -> list[str]:
         """The lines at rising places."""
@@ -57,7 +56,4 @@ class Lines:
         txn.put(self._table, number_key(block), compress("\n".join(lines).encode()))
 
     def _block(self, txn: Transaction, block: int) -> list[str]:
-        return self._text(txn, block).decode().split("\n")
-
-    def _text(self, txn: Transaction, block: int) -> bytes:
-        return decompress(txn.require(self._table, number_key(block)))
+        return decompress(txn.require(self._table, number_key(block))).decode().split("\n")

@@ -1,14 +1,13 @@
 """The words that have rows in the model and the snapshots. The writer keeps these in memory."""
 
-from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 
-from glove_stream.counts.phrases.kernels import NO_WORD
-from glove_stream.counts.store import CountStore
 from glove_stream.machine.arrays import Array, Bools, Ids, Longs
+from glove_stream.storage.header import Totals
 from glove_stream.storage.sparse.cells import make_keys
+from glove_stream.storage.sparse.table import Table
 from glove_stream.storage.transaction import Transaction
 from glove_stream.vocabulary.keys import STAND_IN
 from glove_stream.vocabulary.lines import Lines
@@ -22,27 +21,25 @@ _LINES = Lines("rows")
 class Rows:
     """It writes through, and is void once a transaction has been aborted."""
 
-    def __init__(self, store: CountStore, txn: Transaction) -> None:
-        columns = [_columns(block) for block in _LINES.blocks(txn)]
-        self.ids: Ids = np.concatenate([np.empty(0, np.int32), *(ids for ids, _ in columns)])
-        self.text_at_start = text = b"".join(words for _, words in columns)
-        """The words that were read from the store, each with a line break after it."""
-        self.stand_ins = _stand_ins(self.ids, self.words) if STAND_IN.encode() in text else []
-        self.row_of: Ids = np.full(store.header.word_ids, NO_ROW, np.int32)
+    def __init__(
+        self, txn: Transaction, totals: Totals, frequencies: Table, partners: Table
+    ) -> None:
+        # Each line is an id, a tab and a word.
+        fields = "\t".join(chain.from_iterable(_LINES.blocks(txn))).split("\t")
+        self.words = fields[1::2]
+        """A purged word is the empty string."""
+        self.ids: Ids = np.array(fields[: 2 * len(self.words) : 2], np.int32)
+        self.stand_ins = _stand_ins(self.ids, self.words)
+        self.row_of: Ids = np.full(totals.word_ids, NO_ROW, np.int32)
         """By word id, with room to spare."""
         self.row_of[self.ids] = np.arange(len(self))
-        self.frequencies = store.frequencies.look_up(txn, make_keys(self.ids, 0))
-        self.partners = store.partners.values_at(txn, make_keys(np.arange(len(self)), 0))
+        self.frequencies = frequencies.look_up(txn, make_keys(self.ids, 0))
+        self.partners = partners.values_at(txn, make_keys(np.arange(len(self)), 0))
         """How many cells a word shares with words that have rows; its own cell counts twice."""
-        self.pretrained = Pretrained(txn, store.header.start.dim if store.header.start else 1)
+        self.pretrained = Pretrained(txn, totals.start.dim if totals.start else 1)
 
     def __len__(self) -> int:
         return len(self.ids)
-
-    @cached_property
-    def words(self) -> list[str]:
-        """A purged word is the empty string."""
-        return self.text_at_start.decode().split("\n")[:-1]
 
     @property
     def is_present(self) -> Bools:
@@ -61,7 +58,7 @@ class Rows:
 
     def of_phrase_words(self, words: Ids) -> Ids:
         """NO_ROW in the place that a phrase of two words leaves empty."""
-        return np.where(words == NO_WORD, NO_ROW, self.row_of[words])
+        return np.where(words < 0, NO_ROW, self.row_of[words])
 
     def cover(self, word_ids: int) -> None:
         if word_ids > len(self.row_of):
@@ -93,14 +90,6 @@ class Rows:
             self.words[row] = word
             self.stand_ins = [other for other in self.stand_ins if other != word_id]
             _LINES.write(txn, row, [f"{word_id}\t{word}"])
-
-
-def _columns(lines: bytes) -> tuple[Ids, bytes]:
-    """Each line is an id, a tab and a word. Every start reads them, so none becomes a string."""
-    text = np.frombuffer(lines, np.uint8)
-    is_word = np.logical_xor.accumulate((text == ord("\t")) | (text == ord("\n")))
-    ids = np.fromstring(text[~is_word].tobytes(), np.int32, sep="\n")
-    return ids, text[is_word][1:].tobytes().replace(b"\t", b"\n") + b"\n"
 
 
 def _stand_ins(ids: Array, words: list[str]) -> list[int]:

@@ -38,7 +38,7 @@ def test_a_line_larger_than_the_budget_is_counted_in_pieces(site, small_parts):
     site.configure(training={"memory_mb": 1, "epochs": 1})
     site.write("one-line.txt", line)
     with site.count_only().store() as (store, _):
-        assert store.header.batch > 2
+        assert store.totals.batch > 2
     assert site.counts() == slow_counts([line])
 
 
@@ -57,7 +57,7 @@ def test_a_late_word_has_its_whole_history_wherever_its_cells_are_filed(site, sm
         if number < 2:
             assert "late" not in site.once().snapshot()
     with site.count_only().store() as (store, txn):
-        words = store.vocabulary.spellings(txn, np.arange(store.header.word_ids))
+        words = store.vocabulary.spellings(txn, np.arange(store.totals.word_ids))
         cells = store.history(txn, np.array([words.index("late")]))
     found = zip(cells.majors, cells.minors, cells.values, strict=True)
     assert {tuple(sorted((words[a], words[b]))): value for a, b, value in found} == {

@@ -48,24 +48,3 @@ def test_results_ahead_come_out_before_an_error_in_making_a_later_task(size):
     with closing(Workers(size)) as workers, pytest.raises(ZeroDivisionError):
         results.extend(workers.map_ahead(abs, (60 // n for n in range(-5, 5))))
     assert results == [12, 15, 20, 30, 60]
-
-
-@pytest.mark.parametrize("size", [1, 2])
-def test_a_call_beside_a_block_ends_with_it_and_the_error_of_either_comes_out(size):
-    begun, ended = [], []
-
-    def work():
-        begun.append(1)
-        time.sleep(0.05)
-        ended.append(1)
-
-    with closing(Workers(size)) as workers:
-        with workers.meanwhile(work):
-            assert workers.map(abs, [-1, -2]) == [1, 2]
-        assert begun == ended == [1]
-        with pytest.raises(KeyError), workers.meanwhile(work):
-            time.sleep(0.01)
-            raise KeyError
-        assert begun == ended
-        with pytest.raises(ZeroDivisionError), workers.meanwhile(lambda: 1 / 0):
-            pass

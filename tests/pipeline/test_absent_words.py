@@ -3,7 +3,7 @@ import pytest
 
 from glove_stream.pipeline.backup import back_up
 from glove_stream.service.oneshot import restore
-from tests.support import no_pulse
+from tests.support import ignore_progress
 
 
 def row_of(site, word):
@@ -43,9 +43,13 @@ def test_a_word_with_no_text_left_is_absent_and_returns_to_its_row(trained):
     assert row_of(trained.once(), "kitten") == row
 
 
-def test_forgetting_all_text_publishes_nothing_and_says_so(trained):
-    assert "no pairs are left" in trained.forget("first.txt")
-    assert trained.snapshot().version == 1 and "no text is left" in trained.status().problems[0]
+def test_forgetting_all_text_publishes_a_version_with_no_words(trained):
+    trained.forget("first.txt")
+    empty = trained.once().snapshot()
+    assert (empty.version, len(empty), empty.vectors.any()) == (2, 0, False)
+    assert not empty.embed(["cat"], guess=True).any() and empty.suggest("cat") == []
+    assert "no text is left" in trained.status().problems[0] and not trained.faults()
+    trained.run("export", "-")
     trained.write("more.txt", "cat kitten")
     assert list(trained.once().snapshot()) == ["cat", "kitten"]
     assert trained.snapshot().space == trained.snapshot(1).space
@@ -58,9 +62,9 @@ def test_restore_tells_absent_words_from_purged_ones(trained, tmp_path):
     rows = trained.once().snapshot().rows(["kitten", "puppy", "gold"])
     trained.forget("early.txt", "late.txt", words=["gold"])
     (trained.input / "late.txt").unlink()
-    restore(trained.settings, tmp_path / "backup", no_pulse)
-    assert "kitten" in trained.snapshot()  # the backup has its text
-    restore(trained.settings, tmp_path / "backup", no_pulse)
-    trained.write("again.txt", "puppy gold hen")
+    restore(trained.settings, tmp_path / "backup", ignore_progress)
+    assert "kitten" not in trained.snapshot()
+    restore(trained.settings, tmp_path / "backup", ignore_progress)
+    trained.write("again.txt", "kitten puppy gold hen")
     found = trained.once().snapshot().rows(["kitten", "puppy", "gold"])
     assert np.array_equal(found, [*rows[:2], -1]) and not trained.faults()

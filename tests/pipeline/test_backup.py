@@ -7,7 +7,7 @@ from glove_stream.pipeline.backup import back_up
 from glove_stream.pipeline.commands import Forget
 from glove_stream.service.oneshot import restore
 from glove_stream.snapshots.similarity import row_cosines
-from tests.support import no_pulse, no_room_to_write, topical_text
+from tests.support import ignore_progress, no_room_to_write, topical_text
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def test_a_restored_backup_carries_on_to_the_same_counts(trained, backup):
     trained.write("later.txt", topical_text(1) + "cat kitten")
     counts, newest = trained.once().counts(), trained.snapshot()
     shutil.rmtree(trained.state)
-    restore(trained.settings, backup, no_pulse)
+    restore(trained.settings, backup, ignore_progress)
     assert trained.counts() != counts
     assert trained.snapshot().version == newest.version + 1
     assert trained.once().counts() == counts
@@ -33,7 +33,7 @@ def test_a_restore_keeps_published_rows_and_forgotten_words(trained, backup):
     published = trained.snapshot()
     later.unlink()
     trained.write("other.txt", "iron rust gold")
-    restore(trained.settings, backup, no_pulse)
+    restore(trained.settings, backup, ignore_progress)
     assert "kitten" not in trained.snapshot()  # it has no text for now
     trained.write("return.txt", "cat kitten")
     snapshot = trained.once().snapshot()
@@ -49,7 +49,7 @@ def test_without_the_snapshots_a_restore_starts_a_new_space_and_skips_versions(
 ):
     trained.write("later.txt", "cat kitten")
     lost = trained.once().snapshot()
-    restore(other_site.settings, backup, no_pulse)
+    restore(other_site.settings, backup, ignore_progress)
     snapshot = other_site.snapshot()
     assert snapshot.space != lost.space and snapshot.version > lost.version
     assert (snapshot.vectors == trained.snapshot(1).vectors).all()
@@ -66,7 +66,7 @@ def test_a_copied_state_keeps_the_space_only_if_its_rows_are_the_published_ones(
     shutil.rmtree(trained.state)
     other_site.once().state.rename(trained.state)
     with trained.pipeline() as pipeline:
-        assert (pipeline.header.space == published.space) == (word == "kitten")
+        assert (pipeline.header.publishing.space == published.space) == (word == "kitten")
 
 
 def test_a_damaged_backup_is_refused_and_nothing_changes(trained, backup):
@@ -74,7 +74,7 @@ def test_a_damaged_backup_is_refused_and_nothing_changes(trained, backup):
     counts = trained.once().counts()
     (backup / "data.mdb").write_bytes((backup / "data.mdb").read_bytes()[:-1] + b"x")
     with pytest.raises(GloveStreamError, match="damaged"):
-        restore(trained.settings, backup, no_pulse)
+        restore(trained.settings, backup, ignore_progress)
     with pytest.raises(GloveStreamError, match="not an empty folder"):
         back_up(trained.settings, backup)
     assert trained.counts() == counts
@@ -84,4 +84,4 @@ def test_a_backup_with_no_room_names_its_folder_and_can_be_tried_again(trained, 
     with pytest.raises(GloveStreamError, match=r"copied to .*monday"), no_room_to_write():
         back_up(trained.settings, tmp_path / "monday")
     back_up(trained.settings, tmp_path / "monday")
-    assert "3,600 tokens" in restore(trained.settings, tmp_path / "monday", no_pulse)
+    assert "3,600 tokens" in restore(trained.settings, tmp_path / "monday", ignore_progress)

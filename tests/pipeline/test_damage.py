@@ -14,7 +14,7 @@ from glove_stream.pipeline.commands import Pin, Retrain, Rollback
 from glove_stream.service.oneshot import restore
 from tests.damage import Trials
 from tests.site import wait_until
-from tests.support import no_pulse, random_lines, slow_counts, topical_text
+from tests.support import ignore_progress, random_lines, slow_counts, topical_text
 
 
 def overwrite(path, offset, data):
@@ -49,7 +49,7 @@ def test_no_bad_page_is_trained_on_backed_up_or_restored(site, small_parts, tmp_
     record["checksums"]["data.mdb"] = hashlib.sha256(damaged).hexdigest()
     (saved / "backup.json").write_text(json.dumps(record))
     with pytest.raises(StoreError, match=r"damaged.*nothing was changed"):
-        restore(site.settings, saved, no_pulse)
+        restore(site.settings, saved, ignore_progress)
     assert site.once().counts() == counts and not site.status(check=True).problems
 
 

@@ -14,7 +14,7 @@ EVERY_CASE = [Owed(*flags) for flags in itertools.product([False, True], repeat=
 
 def test_a_final_run_stops_only_when_nothing_is_owed():
     for owed in EVERY_CASE:
-        work = owed._replace(is_debt_petty=False, is_checkpoint_overdue=False)
+        work = owed._replace(are_pending_epochs_petty=False, is_checkpoint_overdue=False)
         work = work._replace(are_phrases_pressing=False, may_search_when_idle=False)
         assert (next_step(owed, FINAL) is None) == (not any(work))
 
@@ -23,8 +23,8 @@ def test_nothing_is_trained_or_published_while_text_is_leaving():
     assert {next_step(owed, FINAL) for owed in EVERY_CASE if owed.subtraction} == {Step.SUBTRACT}
 
 
-def test_a_waiting_command_does_not_wait_for_the_backlog_or_a_large_debt():
-    owed = Owed(reading=True, debt=True, snapshot=True)
+def test_a_waiting_command_does_not_wait_for_the_backlog_or_many_pending_epochs():
+    owed = Owed(reading=True, pending_epochs=True, snapshot=True)
     assert next_step(owed, Occasion(is_awaited=True)) is Step.PUBLISH
     assert next_step(owed._replace(snapshot=False), Occasion(is_awaited=True)) is None
 
@@ -83,6 +83,6 @@ def test_a_stop_keeps_the_catching_up_that_was_done(site):
         while pipeline.step(FINAL) is not Step.CATCH_UP:
             pass
         pipeline.learner.save()
-    debt, pulses = progress_of(site).debt, itertools.count()
-    site.stop_when(lambda stage, _: stage == "catching up" and next(pulses) > 150)
-    assert 0 < progress_of(site).debt < debt
+    pending, calls = progress_of(site).pending_epochs, itertools.count()
+    site.stop_when(lambda stage, _: stage == "catching up" and next(calls) > 150)
+    assert 0 < progress_of(site).pending_epochs < pending

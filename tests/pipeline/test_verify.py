@@ -29,14 +29,14 @@ def test_verify_finds_one_flipped_bit(trained, part):
 def add_to_a_cell(table):
     def miscount(store, txn):
         first = next(getattr(store, table).shards(txn)).read()
-        getattr(store, table).add(txn, Cells(first.keys[:1], first.values[:1]), store.header.batch)
+        getattr(store, table).add(txn, Cells(first.keys[:1], first.values[:1]), store.totals.batch)
 
     return miscount
 
 
 def add_to_the_header(field):
     def miscount(store, txn):
-        setattr(store.header, field, getattr(store.header, field) + 1)
+        setattr(store.totals, field, getattr(store.totals, field) + 1)
         write_header(txn, store.header)
 
     return miscount
@@ -54,9 +54,9 @@ def lose_a_record(table):
         (add_to_a_cell("partners"), "the words' partners"),
         (add_to_the_header("tokens"), "the token totals"),
         (add_to_the_header("nonzeros"), "the number of nonzeros"),
-        (lose_a_record("sources"), "the inputs disagree"),
+        (lose_a_record("documents"), "the inputs disagree"),
         (lose_a_record("by_source"), "the index of inputs"),
-        (lose_a_record("by_day"), "the index of dates"),
+        (lose_a_record("by_arrival"), "the index of dates"),
     ],
 )
 def test_verify_finds_a_miscount_that_no_checksum_shows(trained, miscount, fault):

@@ -48,7 +48,7 @@ def planted():
 def test_the_mix_is_that_of_the_exact_regression_and_can_be_undone(planted):
     words, vectors, counts = planted
     fitted, mixed = (
-        subwords.Spelling(Model(7, Progress("")), words, NONE, Workers(2)),
+        subwords.Subwords(Model(7, Progress("")), words, NONE, Workers(2)),
         vectors.copy(),
     )
     fitted.refit(words, NONE, vectors, counts)
@@ -65,7 +65,7 @@ def test_the_mix_is_that_of_the_exact_regression_and_can_be_undone(planted):
 def test_an_update_fits_only_the_rows_that_moved_came_or_went(planted):
     words, vectors, counts = planted
     model = Model(7, Progress(""))
-    fitted = subwords.Spelling(model, words[:-1], NONE, Workers(2))
+    fitted = subwords.Subwords(model, words[:-1], NONE, Workers(2))
     fitted.refit(words[:-1], NONE, vectors[:-1], counts[:-1])
     before = model.residuals.copy()
     vectors += 0.001
@@ -80,7 +80,7 @@ def test_a_possessive_neither_leans_on_its_stem_nor_moves_it(planted):
     words[0], results = f"{max(words[1:-1], key=len)}'s", []
     for sign in (1, -1):
         vectors[0] *= sign
-        fitted = subwords.Spelling(Model(7, Progress("")), words, NONE, Workers(1))
+        fitted = subwords.Subwords(Model(7, Progress("")), words, NONE, Workers(1))
         fitted.refit(words, NONE, mixed := vectors.copy(), counts)
         fitted.mix_into(NONE, mixed, counts, 3.0)
         assert row_cosines(mixed[:1], vectors[:1]) > 0.999

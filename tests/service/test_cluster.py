@@ -15,7 +15,7 @@ from glove_stream.service import cluster as clusters
 from glove_stream.service.oneshot import run_once
 from glove_stream.text.tokens import scan_kernel
 from tests.dask_cluster import DaskCluster
-from tests.support import filler, no_pulse, random_lines, slow_counts, topical_text
+from tests.support import filler, ignore_progress, random_lines, slow_counts, topical_text
 
 
 @pytest.fixture
@@ -41,15 +41,15 @@ def fill(site):
 
 
 def killing(process):
-    """A pulse that kills a process in the middle of a batch, once an earlier one is stored."""
+    """A on_progress that kills a process in the middle of a batch, once an earlier one is stored."""
     counted = []
 
-    def pulse(stage, done):
+    def on_progress(stage, done):
         counted.append(stage == "counting" and done > 0.4)
         if sum(counted) == 3:
             process.kill()
 
-    return pulse
+    return on_progress
 
 
 def test_a_cluster_that_loses_a_worker_makes_an_ordinary_store(
@@ -68,7 +68,7 @@ def test_a_cluster_that_loses_a_worker_makes_an_ordinary_store(
     assert (site.snapshot().vectors == other_site.snapshot().vectors).all()
 
     shutil.copyfile(site.input / "1.jsonl", site.input / "copy.jsonl")
-    run_once(site.settings, no_pulse, cluster.address)
+    run_once(site.settings, ignore_progress, cluster.address)
     site.forget("3.jsonl")
     site.write("later.txt", "one more line")
     kept = [line for name, lines in texts.items() if name != "3.jsonl" for line in lines]
@@ -78,9 +78,9 @@ def test_a_cluster_that_loses_a_worker_makes_an_ordinary_store(
 def test_each_fault_of_a_cluster_is_named_and_loses_nothing(site, cluster, tmp_path, monkeypatch):
     lines = [line for lines in fill(site).values() for line in lines]
 
-    def refusal(pulse=no_pulse):
+    def refusal(on_progress=ignore_progress):
         with pytest.raises(GloveStreamError) as raised:
-            run_once(site.settings, pulse, cluster.address)
+            run_once(site.settings, on_progress, cluster.address)
         assert not site.rejections()
         return str(raised.value)
 
@@ -140,4 +140,4 @@ def test_an_address_with_no_scheduler_is_refused(site, monkeypatch, address):
     site.write("a.txt", "some text")
     with socket.socket() as reserved, pytest.raises(GloveStreamError, match="no Dask scheduler"):
         reserved.bind(("127.0.0.1", 0))
-        run_once(site.settings, no_pulse, address.format(reserved.getsockname()[1]))
+        run_once(site.settings, ignore_progress, address.format(reserved.getsockname()[1]))

@@ -38,7 +38,7 @@ def test_the_daemon_takes_up_old_and_new_files_and_then_goes_quiet(trained):
     assert trained.once().snapshot().version == 3  # the checkpoint was up to date
 
 
-def test_idle_time_pays_the_debt_and_publishes_once_more(site):
+def test_idle_time_runs_the_pending_epochs_and_publishes_once_more(site):
     site.configure(training={"epochs": 8})
     site.write("a.txt", "\n".join(random_lines(random.Random(0), 3000, 3000)))
     with site.once().daemon():

@@ -13,7 +13,7 @@ from glove_stream.service.lock import state_lock
 from glove_stream.service.oneshot import open_desk
 from glove_stream.service.requests import Answer, Mailbox, Request
 from tests.site import wait_until
-from tests.support import no_pulse, no_room_to_write
+from tests.support import ignore_progress, no_room_to_write
 
 
 def test_a_request_dies_with_its_caller(trained):
@@ -46,7 +46,7 @@ def test_commands_are_answered_and_progress_is_told_during_long_training(trained
 
 
 def test_a_refused_command_leaves_the_pipeline_open(trained):
-    with state_lock(trained.settings), open_desk(trained.settings, no_pulse) as desk:
+    with state_lock(trained.settings), open_desk(trained.settings, ignore_progress) as desk:
         pipeline, request = (
             desk.writer.pipeline,
             Request(trained.settings, Forget([b"x"], [], [], False)),

@@ -2,15 +2,13 @@ import pickle
 import random
 import subprocess
 import sys
-import zlib
 from functools import cache
 
 import numpy as np
 import pytest
 
-from glove_stream.snapshots.grams import hashed_grams, sketch
+from glove_stream.snapshots.grams import hashed_grams
 from glove_stream.snapshots.guessing import edit_distances
-from glove_stream.snapshots.word_hashes import WordHashes
 from tests.support import TOPICS
 
 ODD = ["", " ", "\n", "a\nb", "\0", "\ud800", "北京", "x" * 1_000_000, 7]
@@ -48,15 +46,6 @@ def test_equal_grams_and_only_they_have_equal_hashes():
     grams = [gram for _, gram in expected]
     assert places.tolist() == [place for place, _ in expected]
     assert len({*zip(grams, hashes.tolist(), strict=True)}) == len({*grams}) == len({*hashes})
-
-
-def test_kept_hashes_follow_words_that_come_go_and_return():
-    kept = WordHashes(["ab"], sketch(["ab"]))
-    for words in (["ab", "é"], ["", "é", "ef"], ["ab", "é", "ef"], ["ef"]):
-        arrays = kept.arrays(words)
-        index = [zlib.crc32(word.encode()) << 32 | row for row, word in enumerate(words) if word]
-        assert (arrays["sketches"] == sketch(words)).all()
-        assert arrays["word_index"].tolist() == sorted(index)
 
 
 def test_a_misspelling_leads_to_its_word(trained):

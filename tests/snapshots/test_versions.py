@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from glove_stream.errors import DivergedError, SnapshotError
-from glove_stream.machine.durable import writing_behind
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.commands import Compact, Forget, Pin, Resume, Rollback
 from glove_stream.snapshots import files, history
@@ -56,12 +55,12 @@ def test_a_publish_frees_the_cache_of_the_version_that_was_superseded(trained, m
 
 
 def test_a_version_is_opened_again_only_once_its_files_have_changed(trained):
-    releases = Versions(trained.snapshots)
-    first = releases.open(1)
-    assert releases.open(1) is first
+    versions = Versions(trained.snapshots)
+    first = versions.open(1)
+    assert versions.open(1) is first
     (first.path / "norms.npy").unlink()
     with pytest.raises(SnapshotError, match="norms"):
-        releases.open(1)
+        versions.open(1)
 
 
 def test_a_rollback_holds_across_runs_until_resume(trained):
@@ -103,25 +102,23 @@ def test_a_fall_in_score_holds_the_release_until_a_version_passes(site):
     assert site.status().held is None and site.snapshot().version == 3
 
 
-def test_other_accounts_can_read_whatever_the_umask(site):
-    site.write("a.txt", topical_text(0))
-    site.run("run", "--once", umask=0o077)
+@pytest.mark.parametrize(("first_umask", "later_umask"), [(0o022, 0o077), (0o077, 0o022)])
+def test_new_folders_follow_the_umask_and_what_they_hold_follows_them(site, first_umask, later_umask):
+    for number, umask in enumerate((first_umask, later_umask)):
+        site.write(f"{number}.txt", topical_text(number))
+        site.run("run", "--once", umask=umask)
     paths = [site.state, site.state / "status.json", site.snapshots, *site.snapshots.glob("[!.]*")]
     for path in [*paths, *site.snapshot().path.iterdir()]:
-        assert path.stat().st_mode & stat.S_IROTH, path
-    assert not (site.state / "store").stat().st_mode & stat.S_IRWXO
+        assert bool(path.stat().st_mode & stat.S_IROTH) == (first_umask == 0o022), path
+    for name in ("store", "checkpoint"):
+        assert not (site.state / name).stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
 
 
 def test_a_non_finite_value_is_never_published(tmp_path):
     vectors = np.array([[1, np.nan]], np.float32)
-    with (
-        pytest.raises(DivergedError),
-        Versions(tmp_path).draft() as folder,
-        writing_behind() as write,
-    ):
-        files.SnapshotFiles(folder, write, Workers(1)).add_contents(
-            files.Contents(["a"], np.ones(1), vectors, vectors)
-        )
+    contents = files.Contents(["a"], np.ones(1), vectors, vectors)
+    with pytest.raises(DivergedError), Versions(tmp_path).draft() as folder:
+        files.write_snapshot(folder, contents, {}, Workers(1))
     assert not list(tmp_path.iterdir())
 
 

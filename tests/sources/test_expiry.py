@@ -3,13 +3,14 @@
 import itertools
 import json
 import random
-import time
 from datetime import date, timedelta
 
+import numpy as np
 import pytest
 
 import glove_stream
 from glove_stream.pipeline.commands import Expire, Retrain
+from glove_stream.sources.winners import Winners
 from glove_stream.training import checkpoint
 from tests.site import wait_until
 from tests.support import TOPICS, random_lines, slow_counts, topical_text
@@ -35,14 +36,6 @@ def feed(site, days, text="a b c"):
 
 def days_of(site):
     return sorted(site.tokens_by_day())
-
-
-@pytest.fixture
-def arrive_on(monkeypatch):
-    def set_day(number):
-        monkeypatch.setattr(time, "time", lambda: 1577880000 + 86400 * number)
-
-    return set_day
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -71,8 +64,8 @@ def test_the_counts_are_those_of_the_documents_in_the_window(site, small_parts, 
             case 0:
                 site.count_only(batches=rng.randint(1, 4))
             case 1:
-                pulses, last = itertools.count(), rng.randrange(150)
-                site.stop_when(lambda *_, pulses=pulses, last=last: next(pulses) >= last)
+                calls, last = itertools.count(), rng.randrange(150)
+                site.stop_when(lambda *_, calls=calls, last=last: next(calls) >= last)
             case 2 if logs:
                 whole = rng.choice([*logs.values()]).splitlines(keepends=True)
                 site.once().write(f"older-{step}", "".join(whole[: rng.randint(10, len(whole))]))
@@ -172,31 +165,54 @@ def test_expired_text_stays_out_for_as_long_as_a_file_holds_it(site, arrive_on):
     assert [each["state"] for each in site.json("inputs")] == ["expired", "counted"]
     old.unlink()
     (site.input / "older copy").unlink()
-    assert [each["path"] for each in site.once().json("inputs")] == ["new"]
+    for number, known in ((6, True), (7, True), (8, False)):
+        arrive_on(number)
+        site.write("new", f"new {number}")
+        assert ("older copy" in [each["path"] for each in site.once().json("inputs")]) == known
 
 
-def test_expired_text_stays_out_when_its_mount_comes_late(site, arrive_on):
+@pytest.mark.parametrize("mount", [".", "nfs"])
+def test_expired_text_stays_out_when_its_mount_comes_late(site, arrive_on, mount):
     site.configure(counts={"keep_days": 1})
     arrive_on(0)
-    site.write("old", topical_text(0, 20))
+    site.write("nfs/old", topical_text(0, 20))
     site.once().write("new", "new new")
     arrive_on(5)
     confirm(site.once())
-    unmounted = site.input.rename(site.folder / "unmounted")
-    assert not any(site.once().once().input.iterdir())
-    unmounted.replace(site.input)
+    unmounted = (site.input / mount).rename(site.folder / "unmounted")
+    arrive_on(6)
+    site.once().once()
+    unmounted.replace(site.input / mount)
     assert site.once().counts() == slow_counts(["new new"])
 
 
-def test_a_daemon_drops_expired_entries_although_its_scans_find_an_empty_folder(site):
-    site.configure(input={"scan_seconds": 3600}, counts={"keep_days": 3})
-    for file in feed(site, range(5)).input.iterdir():
-        file.unlink()
-    with site.daemon():
-        wait_until(lambda: site.report()["activity"] == "idle")
-        assert site.json("inputs")[0]["state"] == "expired"
-        site.write(f"{day(4)} again.txt", "a b late")
-        wait_until(lambda: site.json("inputs")[0]["state"] == "counted")
+def test_a_rotation_under_replace_does_not_redate_its_text(site, arrive_on):
+    site.configure(input={"on_edit": "replace"}, counts={"keep_days": 3})
+    arrive_on(0)
+    log = site.write("app.log", old := topical_text(0, 20))
+    site.once().write("other", "new new")
+    arrive_on(5)
+    confirm(site.once())
+    log.write_text("fresh start\n")
+    site.once().write("app.log.1", old)  # it comes a cycle late, as from a slow copy
+    assert site.once().counts() == slow_counts(["new new", "fresh start"])
+
+
+@pytest.mark.parametrize("is_stray", [False, True])
+def test_a_day_of_arrival_never_expires_dated_text_unasked(site, is_stray):
+    site.configure(counts={"keep_days": 5})
+    site.write("README", "about this archive")
+    assert "text with no date has come" in feed(site, range(8)).status().expiry_waiting
+    assert days_of(site)[:-1] == [*map(day, range(2, 8))]
+    site.forget("README") if is_stray else confirm(site)
+    assert len(days_of(site)) == (6 if is_stray else 1) and not site.status().problems
+
+
+def test_an_update_from_before_the_window_says_so(site):
+    site.configure(counts={"keep_days": 2})
+    stream = glove_stream.Stream(feed(site, range(9)).folder)
+    with pytest.warns(UserWarning, match=f"not counted.*{day(6)}"):
+        assert "late" not in stream.update(["late text"], day(5))
 
 
 def test_forgotten_text_stays_out_after_it_would_have_expired(site):
@@ -209,25 +225,27 @@ def test_forgotten_text_stays_out_after_it_would_have_expired(site):
     assert site.once().counts() == {}
 
 
-def test_keys_stay_while_an_export_repeats_them(site):
+def test_keys_stay_while_an_export_repeats_them(site, arrive_on):
     site.configure(input={"unique_by": ["text"]}, counts={"keep_days": 4})
-    for number in range(16):
-        texts = [f"day {number}"] + ["standing record"] * (number < 8)
+    for number in range(30):
+        arrive_on(number)
+        texts = [f"day {number}"] + ["standing record"] * (number < 16)
         export = site.write(f"{day(number)}.json", json.dumps(texts))
         site.once()
         export.unlink()
         assert (("record", "standing") in site.counts()) == (number <= 4)
-    site.write("keeps the folder from being empty", "")
-    with site.once().store() as (store, txn):
-        assert sum(shard.read().size for shard in store.records.shards(txn)) == 5
-        assert txn.size("source_records") == txn.size("sources") == 5 and not txn.size("repeats")
+    with site.store() as (store, txn):
+        winners = Winners(txn, store.header.sources, store.workers)
+        keys = winners.keys_won_by(np.arange(store.header.sources.next_document))
+        assert len(keys) == txn.size("sources") <= 11
 
 
 @pytest.mark.parametrize("from_python", [False, True])
-def test_a_steady_stream_reaches_a_steady_state(site, from_python):
+def test_a_steady_stream_reaches_a_steady_state(site, arrive_on, from_python):
     site.configure(counts={"keep_days": 4, "min_count": 2}, training={"epochs": 1})
     sizes = []
     for number in range(30):
+        arrive_on(number)
         text = " ".join(f"a b once{number}x{n} c" for n in range(20))
         if from_python:
             glove_stream.Stream(site.folder).update([text], day(number))
@@ -236,11 +254,11 @@ def test_a_steady_stream_reaches_a_steady_state(site, from_python):
             site.once()
             file.unlink()
         with site.store() as (store, txn):
-            tables = ("added", "removed", "by_day", "sources", "digests", "starts", "expired")
+            tables = ("added", "removed", "by_date", "sources", "samples", "absent", "expired")
             cells = [sum(s.read().size for s in table.shards(txn)) for table in store.tables]
-            sizes.append([store.header.word_ids, *map(txn.size, tables), *cells])
+            sizes.append([store.totals.word_ids, *map(txn.size, tables), *cells])
             assert (store.vocabulary.id_of(txn, "once0x0") is None) == (number > 4)
-    assert sizes[-1] == pytest.approx(sizes[10], rel=0.05) and not site.faults()
+    assert sizes[-1] == pytest.approx(sizes[15], rel=0.05) and not site.faults()
 
 
 def test_a_word_in_a_reused_id_gets_its_whole_history(site):

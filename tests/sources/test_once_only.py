@@ -1,15 +1,16 @@
-"""The table of "Each piece of text counts once" in docs/operating.md, row by row."""
+"""The table of "What counts" in docs/identity.md, row by row."""
 
 import bz2
 import gzip
 import json
 import os
 import random
-import re
 
 import pytest
 
-from glove_stream.sources import bundle
+from glove_stream.sources import reading
+from glove_stream.text.formats import prose
+from glove_stream.text.formats.reader import hash_of
 from glove_stream.text.tokens import splitter
 from glove_stream.text.tokens.scan import scan_raw
 from tests.support import random_lines, slow_counts
@@ -52,15 +53,50 @@ def test_new_text_counts_whatever_its_time_size_or_path(site):
     path.write_text(same_size)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     os.utime(site.write("old.txt", B), (0, 0))
-    assert site.once().counts() == counts_of(A, same_size, B)
+    assert site.once().counts() == counts_of(A, same_size.splitlines()[-1], B)
 
 
-def test_files_that_only_start_alike_count_whole(site):
-    texts = [A + B, A + C, A + "w1 w2\n", "ice cold\n", "ice cold\nsteam hot\n"]
+def test_unrelated_files_that_share_lines_count_them_all(site):
+    lines = A.splitlines(keepends=True)
+    texts = [A, "".join(lines[::-1]), "".join(lines[:12]) + B, "ice cold\n", "ice cold\nsteam hot\n"]
     for number, text in enumerate(texts):
         site.write(f"{number}.txt", text)
         site.once()
     assert site.counts() == counts_of(*texts)
+
+
+def test_a_file_made_of_known_ones_adds_only_the_rest(site):
+    site.write("a.txt", A)
+    site.write("b.txt", B)
+    site.once().write("all.txt", "a title\n" + B + A + "the end\n")
+    assert site.once().counts() == counts_of(A, B, "a title\nthe end")
+
+
+def test_an_append_parses_only_what_it_adds(site, monkeypatch):
+    site.write("app.log", A)
+    site.once().append("app.log", "one more\n")
+    parsed = []
+    monkeypatch.setattr(prose, "hash_of", lambda *given: parsed.append(given[0]) or hash_of(*given))
+    assert site.once().counts() == counts_of(A, "one more") and parsed == ["one more"]
+
+
+def test_a_trimmed_log_counts_each_line_that_it_gains_however_often_it_has_had_it(site):
+    site.write("app.log", "ping pong\n" * 5 + A)
+    site.once().write("app.log", A)
+    site.once().append("app.log", "ping pong\n" * 2)
+    assert site.once().counts() == counts_of(A, "ping pong\n" * 7)
+
+
+def test_no_record_is_taken_for_known_on_a_near_match(site):
+    def export(texts):
+        records = [{"d": "n/a", "text": "bad"}] + [{"d": "2020-01-01", "text": t} for t in texts]
+        return "".join(json.dumps(record) + "\n" for record in records)
+
+    site.configure(input={"date_field": "d"})
+    texts = [f"record w{number}" for number in range(2000)]
+    site.write("export.jsonl", export(texts))
+    site.once().write("export.jsonl", export([*texts[:-3], "fresh news"]))
+    assert site.once().counts() == slow_counts([*texts, "fresh news"])
 
 
 @pytest.mark.parametrize(
@@ -167,7 +203,7 @@ def test_one_unfinished_line_after_a_shared_header_counts(site):
     for number, text in enumerate(texts):
         site.write(f"{number}.txt", text)
         site.once()
-    assert site.counts() == counts_of(*texts)
+    assert site.counts() == counts_of(A, "hello there", "hi", "hello you")
 
 
 def test_a_short_text_stays_when_another_file_happens_to_start_like_it(site):
@@ -201,17 +237,29 @@ def test_a_log_that_was_truncated_under_its_writer_counts(site, small_parts, wri
     assert site.once().counts() == counts_of(A, B) and not site.status().skipped_records
 
 
-@pytest.mark.parametrize("text", [A, "the cat sat on the mat\n"], ids=["long", "short"])
-def test_an_edit_that_is_counted_again_raises_a_warning_until_it_is_mended(site, caplog, text):
-    edited = "xx" + text[2:]
+@pytest.mark.parametrize("text", [A, "the cat sat\non the mat\n"], ids=["long", "short"])
+def test_an_edit_counts_only_the_documents_that_changed(site, text):
     site.write("a.txt", text)
-    site.write("rotated.log", B)
-    site.once().write("a.txt", edited)
-    site.write("rotated.log", C)
-    (warning,) = site.once().status().warnings
-    assert warning.path == "a.txt" and warning.reason in caplog.text
-    site.forget(ids=[int(re.search(r"--id (\d+)", warning.reason)[1])])
-    assert site.counts() == counts_of(edited, B, C) and not site.status().warnings
+    site.once().write("a.txt", "xx " + text)
+    assert site.once().counts() == counts_of(text, "xx " + text.partition("\n")[0])
+    site.write("a.txt", text)
+    before = site.counts()
+    assert site.once().counts() == before
+
+
+@pytest.mark.parametrize("on_edit", ["add", "replace"])
+def test_a_long_line_is_known_stretch_by_stretch(site, small_parts, short_stretches, on_edit):
+    site.configure(input={"on_edit": on_edit})
+    line = text_of(0, 200).replace("\n", " ")
+    for start in range(0, len(line), 2500):
+        site.append("one.txt", line[start : start + 2500])
+        site.count_only()
+    site.write("older.txt", line[:3333])
+    assert site.once().counts() == counts_of(line) and not site.faults()
+    site.write("one.txt", "a title\n" + line)
+    assert site.once().counts() == counts_of("a title", line)
+    site.forget("one.txt")
+    assert site.counts() == {} and not site.faults()
 
 
 def test_small_files_count_the_same_in_bundles_as_one_by_one(site, other_site, monkeypatch):
@@ -228,7 +276,7 @@ def test_small_files_count_the_same_in_bundles_as_one_by_one(site, other_site, m
         each.once().append("10", "7 more words")
         each.write("copy", texts[20])
         each.once().forget("11")
-        monkeypatch.setattr(bundle, "MAX_FILE_BYTES", 0)
+        monkeypatch.setattr(reading, "_SMALL_CHARS", 0)
     assert site.counts() == other_site.counts() and not site.faults()
     assert sum(site.tokens_by_day().values()) == sum(other_site.tokens_by_day().values())
     assert site.rejections() == other_site.rejections() != {}
@@ -239,10 +287,10 @@ def test_small_files_count_the_same_in_bundles_as_one_by_one(site, other_site, m
 def test_tiny_files_are_tokenized_together(site, monkeypatch):
     scans = []
     monkeypatch.setattr(splitter, "scan_raw", lambda *given: scans.append(1) or scan_raw(*given))
-    files = 2 * bundle.BUNDLE_FILES + 1
+    files = 2000
     for number in range(files):
         site.write(f"{number}.txt", f"file w{number}")
-    assert site.once().status().files == files and len(scans) == 3
+    assert site.once().status().files == files and len(scans) == 1
 
 
 @pytest.mark.parametrize("corrected", ["xx" + A[2:], A[: len(A) // 2], A + B, B, ""], ids=range(5))
@@ -257,6 +305,15 @@ def test_under_replace_the_counts_follow_a_corrected_file(
     assert site.once().counts() == counts_of(corrected, C) and not site.status().warnings
     site.write("a.txt", A)
     assert site.once().counts() == counts_of(A, C) and not site.faults()
+
+
+def test_under_replace_a_rewrite_that_is_stopped_and_put_back_changes_nothing(site, small_batches):
+    site.configure(input={"on_edit": "replace"})
+    site.write("a.txt", A)
+    site.once().write("a.txt", B + C)
+    site.count_only(batches=1).write("a.txt", A)
+    assert site.once().counts() == counts_of(A) and not site.faults()
+    assert [each["state"] for each in site.json("inputs")] == ["counted"]
 
 
 def test_under_replace_text_that_another_path_holds_stays(site):

@@ -64,9 +64,9 @@ def test_a_store_of_a_later_format_is_refused(trained):
 def test_a_value_that_shrinks_is_not_taken_for_damage(tmp_path):
     with database.Database(tmp_path, writable=True, is_new=True) as store, store.writing() as txn:
         for size in (90_000, 9000):
-            txn.put("checks", b"key", bytes(size))
+            txn.put("tags", b"key", bytes(size))
     with database.Database(tmp_path, writable=False) as store, store.reading() as txn:
-        assert txn.get("checks", b"key") == bytes(9000)
+        assert txn.get("tags", b"key") == bytes(9000)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_a_value_that_shrinks_is_not_taken_for_damage(tmp_path):
 def test_a_store_with_an_unknown_rule_or_feature_is_refused(trained, change, message):
     with database.Database(trained.state / "store", writable=True) as store, store.writing() as txn:
         header = json.loads(bytes(txn.get("state", b"header")))
-        txn.put("state", b"header", json.dumps(header | change).encode())
+        txn.put("state", b"header", json.dumps(header | {"settings": header["settings"] | change}).encode())
     with pytest.raises(GloveStreamError, match=f"{message}.*upgrade"):
         trained.once()
 
@@ -85,13 +85,13 @@ def test_a_reader_outlives_any_growth_of_the_store(trained, monkeypatch):
     writer = (
         "import sys, pathlib; from glove_stream.storage.database import Database;"
         "store = Database(pathlib.Path(sys.argv[1], 'store'), writable=True)\n"
-        "with store.writing() as txn: txn.put('checks', b'key', bytes(9 << 20))"
+        "with store.writing() as txn: txn.put('tags', b'key', bytes(9 << 20))"
     )
     monkeypatch.setattr(database, "_MAP_HEADROOM", 1 << 20)
     with database.Database(trained.state / "store", writable=False) as store:
         subprocess.run([sys.executable, "-c", writer, trained.state], check=True)
         with store.reading() as txn:
-            assert len(txn.get("checks", b"key")) == 9 << 20
+            assert len(txn.get("tags", b"key")) == 9 << 20
 
 
 def test_a_limit_on_address_space_is_respected(site):

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 import pytest
 
-from glove_stream.counts import probe
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.workers import Workers
 from glove_stream.storage.database import Database
@@ -65,8 +64,6 @@ def test_a_table_behaves_like_a_dict(database, table, seed):
         with database.reading() as txn:
             probes, majors = random_keys(rng, 200), np.unique(rng.integers(130, size=5))
             assert table.values_at(txn, probes).tolist() == [twin.get(k, 0) for k in probes]
-            for key in probes[::10].tolist():
-                assert probe.value_at(txn, "pairs", WEIGHTS, key) == twin.get(key, 0)
             in_majors = {key: value for key, value in twin.items() if key >> 32 in majors}
             assert as_dict(table.read_majors(txn, majors)) == in_majors
             shards = list(table.shards(txn))

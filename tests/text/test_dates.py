@@ -6,7 +6,7 @@ import pytest
 
 import glove_stream
 from glove_stream.errors import GloveStreamError
-from glove_stream.text.dates import day_of_file, iso_day, read_day
+from glove_stream.text.dates import date_in_path, day_of, iso_day, read_day
 
 MARCH = "2020-03-01"
 
@@ -59,7 +59,7 @@ def test_nothing_is_guessed(value, cause):
     ],
 )
 def test_a_path_gives_a_day_only_if_that_is_clear(name, day):
-    assert iso_day(day_of_file(name, 0)) == day
+    assert iso_day(date_in_path(name) or day_of(0)) == day
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "parquet"])

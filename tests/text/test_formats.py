@@ -11,8 +11,8 @@ import unicodedata
 import pytest
 
 from glove_stream.errors import GloveStreamError
-from glove_stream.storage.compression import compress as zstd
-from glove_stream.text.formats import json_records, prose, records
+from glove_stream.machine.compression import compress as zstd
+from glove_stream.text.formats import json_records
 from glove_stream.text.tokens import splitter
 from glove_stream.text.tokens.tokenizer import Tokenizer
 from tests.support import random_lines, slow_counts
@@ -101,8 +101,7 @@ def test_rules_give_parts_of_the_folder_their_own_settings(site):
 
 
 @pytest.mark.parametrize("is_long", [False, True])
-def test_paragraphs_are_documents_across_their_line_breaks(site, small_parts, monkeypatch, is_long):
-    monkeypatch.setattr(prose, "_MAX_UNBROKEN_CHARS", 2000)
+def test_paragraphs_are_documents_across_their_line_breaks(site, small_parts, short_stretches, is_long):
     lines = random_lines(random.Random(0), 200)
     size = 50 if is_long else 2
     paragraphs = [[line for line in lines[n : n + size] if line] for n in range(0, 200, size)]
@@ -231,8 +230,7 @@ def test_an_overlong_token_keeps_its_place_and_is_reported(site, length):
     assert [record.line for record in site.status().skipped] == [2]
 
 
-def test_a_long_line_with_no_spaces_is_cut_between_tokens(site, monkeypatch, small_parts):
-    monkeypatch.setattr(prose, "_MAX_UNBROKEN_CHARS", 2000)
+def test_a_long_line_with_no_spaces_is_cut_between_tokens(site, short_stretches, small_parts):
     tokens = [f"w{number % 97}" for number in range(5000)]
     site.write("a.txt", "-".join(tokens))
     assert site.once().counts() == slow_counts([tokens])
@@ -250,7 +248,7 @@ def test_whatever_a_file_raises_sets_that_file_aside(site, small_parts, monkeypa
         return {}["no such key"] if "poison" in text else scan(text, pattern)
 
     monkeypatch.setattr(splitter, "scan_raw", scan_or_fail)
-    site.write("a-long.txt", "fine words\n" * 900 + "poison")
+    site.write("a-long.txt", "poison\n" + "fine words\n" * 900)
     site.write("b-small.txt", "poison")
     site.write("good.txt", TEXT)
     rejections = site.once().rejections()
@@ -262,17 +260,15 @@ def test_whatever_a_file_raises_sets_that_file_aside(site, small_parts, monkeypa
 
 
 @pytest.mark.parametrize("is_array", [False, True])
-def test_a_long_record_is_counted_in_pieces(site, monkeypatch, small_batches, is_array):
-    monkeypatch.setattr(records, "_CHARS_AT_ONCE", 1600)
-    monkeypatch.setattr(prose, "_MAX_UNBROKEN_CHARS", 2000)
+def test_a_long_record_is_scanned_in_parts(site, monkeypatch, short_stretches, is_array):
+    monkeypatch.setattr(splitter, "_LONG_CHARS", 1600)
     tokens = [f"w{number % 97}" for number in range(3000)]
     values = ["a b", tokens if is_array else "\n".join(tokens), ["c", "d"], "e f"]
     site.write("a.jsonl", "".join(json.dumps({"text": value}) + "\n" for value in values))
-    assert 0 < site.count_only(batches=2).status().tokens < 1000
     assert site.once().counts() == slow_counts(["a b", tokens, "c d", "e f"])
 
 
 def test_strings_and_arrays_keep_their_order():
     values = [["a", "b"], "c d", [], "", ["e"], "f"]
-    words, tokens = splitter.Splitter(Tokenizer("words", True)).split_documents(values, [])[0]
+    words, tokens = splitter.split(values, Tokenizer("words", True))[:2]
     assert "".join([*words, "|"][token] for token in tokens) == "ab|cd|||e|f|"

@@ -203,13 +203,16 @@ def test_a_record_belongs_to_the_first_file_that_held_it(site, key):
     assert site.once().counts() == counts_of(range(5)) and not site.faults()
 
 
-def test_replacing_a_file_frees_its_keys_first(site):
+def test_under_replace_the_latest_form_of_each_record_counts(site):
     site.configure(input={"unique_by": ["id"], "on_edit": "replace"})
     site.write("all.csv", export_of([0, 1, 2]))
     site.once().write(
         "all.csv", as_csv([{"id": 1, "text": "now corrected"}, {"id": 2, "text": LINES[2]}])
     )
-    site.once().write("other.csv", export_of([0, 1, 2]))
+    assert site.once().counts() == slow_counts(["now corrected", LINES[2]])
+    site.write("other.csv", export_of([0, 1, 2]))
+    assert site.once().counts() == counts_of([0, 1, 2])
+    site.write("other.csv", export_of([0]))
     assert site.once().counts() == slow_counts(["now corrected", LINES[0], LINES[2]])
 
 

@@ -4,7 +4,7 @@ import unicodedata
 import pytest
 
 from glove_stream.errors import GloveStreamError
-from glove_stream.text.piece import BREAK
+from glove_stream.text.tokens.numbered import BREAK
 from glove_stream.text.tokens.scan import scan, scan_raw
 from glove_stream.text.tokens.tokenizer import Tokenizer, looks_unsegmented
 from tests.support import slow_counts

@@ -38,8 +38,9 @@ DAMAGED = {
     "word 9 lacks": GLOVE + b"long" + b" 1.0" * 13,
     "should hold 9 words": b"9 12\n" + GLOVE,
     "breaks off": BINARY[:-9],
+    "in a number of word 2": b"a" + b" 0.125" * 12 + b"\nb" + b" 0.125" * 11 + b" 0.1",
     "impossible": GLOVE + b"odd" + b" nan" * 12,
-    "ended before": lzma.compress(GLOVE)[:-20],
+    "archive breaks off": lzma.compress(GLOVE)[:-20],
     "not supported": lzma.compress(GLOVE) + b"\x01" * 9 + lzma.compress(GLOVE)[9:],
 }
 
@@ -113,6 +114,31 @@ def test_an_existing_space_changes_only_on_retrain(trained):
     (trained.folder / "start.txt").write_bytes(BINARY)
     assert "a new space" in trained.submit(Retrain(trained.settings.training))
     assert likeness_to_start(trained)["zebra"] == 1 and trained.snapshot().space != space
+
+
+def test_a_start_is_known_by_its_content_and_not_by_its_name(started):
+    space = started.once().snapshot().space
+    (started.folder / "start.txt").rename(started.folder / "moved.txt")
+    started.configure(training={"pretrained": "moved.txt"})
+    assert started.once().snapshot().space == space
+    (started.folder / "moved.txt").write_bytes(GLOVE.replace(b"zebra", b"okapi"))
+    with pytest.raises(GloveStreamError, match="retrain"):
+        started.once()
+    started.submit(Retrain(started.settings.training))
+    assert "okapi" in started.snapshot() and "zebra" not in started.snapshot()
+
+
+def test_a_start_is_removed_by_unsetting_it_and_a_new_space(started):
+    started.write("a", topical_text(0))
+    started.once().configure(training={"pretrained": ""})
+    started.submit(Retrain(started.settings.training, new_space=True))
+    assert "zebra" not in started.snapshot() and started.status().pretrained is None
+    assert started.snapshot().manifest["settings"]["training"]["whitening"] and not started.faults()
+
+
+def test_words_that_the_token_rule_drops_are_left_out_of_a_start(started):
+    started.configure(tokens={"drop": r"[\d.]+"})
+    assert "1.5" not in started.once().snapshot() and "zebra" in started.snapshot()
 
 
 def test_python_names_the_file_from_the_working_folder(started, monkeypatch):

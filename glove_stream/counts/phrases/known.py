@@ -7,8 +7,8 @@ import numpy as np
 from glove_stream.counts.phrases import kernels
 from glove_stream.counts.phrases.kernels import NO_WORD
 from glove_stream.machine.arrays import Array, Ids, Longs
+from glove_stream.machine.compression import compress, decompress
 from glove_stream.machine.workers import Mapper
-from glove_stream.storage.compression import compress, decompress
 from glove_stream.storage.transaction import Transaction
 
 MOST_WORDS = 3

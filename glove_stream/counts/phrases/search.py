@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from glove_stream.counts.changelog import ChangeLog, in_batches
-from glove_stream.counts.pairs import join
+from glove_stream.counts.changelog import ChangeLog
+from glove_stream.counts.passages import in_batches, join
 from glove_stream.counts.phrases.kernels import NO_WORD
 from glove_stream.counts.phrases.known import MOST_WORDS, RECORD, Phrases
 from glove_stream.counts.store import CountStore
@@ -74,7 +74,7 @@ class PhraseSearch:
 
     def _score(self, together: Longs, first: Ids, second: Ids) -> Array:
         frequencies = self._rows.frequencies
-        return score(together, frequencies[first], frequencies[second], self._store.header.tokens)
+        return score(together, frequencies[first], frequencies[second], self._store.totals.tokens)
 
     def _joined(self, first: Ids, second: Ids) -> Ids:
         both = np.hstack((self._words[first], self._words[second]))
@@ -83,7 +83,7 @@ class PhraseSearch:
 
     def _count(self, phrases: Phrases) -> Longs:
         store, counts = self._store, np.zeros(len(phrases), np.int64)
-        passages = (passage for _, passage in ChangeLog(self._txn, store.header).all_added())
+        passages = ChangeLog(self._txn, store.totals).passages()
         for batch in in_batches(passages if phrases else (), _TOKENS_AT_ONCE):
             tokens, carried = join(batch)
             uses = phrases.find(tokens, store.workers.map)

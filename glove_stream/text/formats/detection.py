@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from collections.abc import Container
 
 from glove_stream.config import Input
 from glove_stream.errors import UnreadableInputError
@@ -46,7 +47,7 @@ _FOREIGN_SUFFIXES = {
     ".js": "JavaScript",
     ".7z": "a 7-Zip archive",
 }
-_NEEDS_ASKING = {
+_FORMAT_NAMES = {
     "csv": "a CSV or TSV table",
     "json": "JSON, not JSON Lines",
     "arrays": "JSON Lines of arrays",
@@ -64,15 +65,17 @@ def is_parquet(head: str) -> bool:
     return bool(_PARQUET.match(head))
 
 
-def refuse_foreign_suffix(name: str, recipe: Input, is_from_format_1: bool) -> None:
-    """A store of format 1 has read these as text all along, and goes on doing so."""
-    kind = _FOREIGN_SUFFIXES.get(_suffix_of(name))
-    if kind and recipe.format == "auto" and not is_from_format_1:
+def refuse_foreign_suffix(name: str, recipe: Input, text_suffixes: Container[str]) -> None:
+    kind = _FOREIGN_SUFFIXES.get(suffix := _suffix_of(name))
+    if kind and recipe.format == "auto" and suffix not in text_suffixes:
         raise _refusal(kind, f"{_ADVICE}; {IF_PLAIN_TEXT}")
 
 
-def format_of(name: str, head: str, recipe: Input, is_from_format_1: bool) -> str:
-    """Judge a file by its first HEAD_CHARS characters. One that we do not read raises."""
+def format_of(name: str, head: str, recipe: Input, unasked: Container[str]) -> str:
+    """Judge a file by its first HEAD_CHARS characters. One that we do not read raises.
+
+    The `unasked` formats are read only if the config asks for them.
+    """
     if is_parquet(head):
         found = "parquet"
         if recipe.format not in ("auto", found):
@@ -83,9 +86,9 @@ def format_of(name: str, head: str, recipe: Input, is_from_format_1: bool) -> st
         _refuse_binary(head)
         found = _guess(_suffix_of(name), head, recipe) if recipe.format == "auto" else recipe.format
     is_asked = recipe.format != "auto" or recipe.fields or recipe.group_by
-    if found in _NEEDS_ASKING and is_from_format_1 and not is_asked:
+    if found in unasked and not is_asked:
         advice = f"to have it read, set input.format or input.fields; {IF_PLAIN_TEXT}"
-        raise UnreadableInputError(f"it is {_NEEDS_ASKING[found]}; {advice}")
+        raise UnreadableInputError(f"it is {_FORMAT_NAMES[found]}; {advice}")
     return "jsonl" if found == "arrays" else found
 
 

@@ -9,10 +9,9 @@ from typing import Any
 from glove_stream.errors import UnreadableInputError
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
-from glove_stream.text.formats.blocks import Block, Records
-from glove_stream.text.formats.reader import settled_spans
+from glove_stream.text.formats.columns import Parsed, Records
+from glove_stream.text.formats.reader import hash_of, settled_spans
 from glove_stream.text.formats.records import MAX_RECORD_CHARS, RecordReader
-from glove_stream.text.tokens.splitter import Parsed
 
 MAX_NESTING = 100
 _TOO_DEEP = f"the record is nested more than {MAX_NESTING} levels deep"
@@ -30,7 +29,7 @@ class _JsonReader(RecordReader):
                 raise ValueError(UNDECODABLE)
             if source.count("{") + source.count("[") > MAX_NESTING and _is_too_deep(record):
                 raise ValueError(_TOO_DEEP)
-            records.append(line, self._values(record))
+            records.append(line, hash_of(source), self._values(record))
         except ValueError as error:
             records.problems.append((line, str(error)))
 
@@ -55,21 +54,9 @@ class _JsonReader(RecordReader):
 
 
 class JsonLinesReader(_JsonReader):
-    def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
+    def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:
         for text, start, end in settled_spans(chunks, cursor, _whole_lines, _bounded):
-            yield Block(self._records(text.split("\n"), start.line), start, end)
-
-    def split_whole(self, text: str) -> Parsed | None:
-        if self.recipe.group_by or self.recipe.unique_by:
-            return None
-        lines = text.split("\n")[:-1]
-        found = self._records(lines, 0)
-        days, numbers = self._keep_dated(found), list(range(len(lines)))
-        by_line = (dict(zip(found.lines, column, strict=True)) for column in found.columns)
-        columns = [[values.get(line, "") for line in numbers] for values in by_line]
-        every_line = Records(numbers, columns, found.problems)
-        (split,) = self._splits_of_kept(every_line, days)
-        return split()
+            yield Parsed(self._records(text.split("\n"), start.line), start, end)
 
     def _records(self, lines: list[str], first_line: int) -> Records:
         records = Records.empty(len(self.columns))
@@ -92,7 +79,7 @@ class JsonLinesReader(_JsonReader):
 class JsonArrayReader(_JsonReader):
     """Objects that follow one another with no array around them are read too."""
 
-    def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
+    def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:
         text, start = "", Cursor(cursor.offset, cursor.line)
         for chunk in chain(chunks, [None]):
             text += chunk or ""
@@ -110,7 +97,7 @@ class JsonArrayReader(_JsonReader):
                 number, position, done = number + 1, stop, stop
             if done:
                 end = Cursor(start.offset + done, number)
-                yield Block(records, start, end)
+                yield Parsed(records, start, end)
                 text, start = text[done:], end
             if len(text) > MAX_RECORD_CHARS:
                 raise UnreadableInputError(f"record {number} is not valid JSON, or {_TOO_LONG}")

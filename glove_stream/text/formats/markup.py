@@ -10,6 +10,8 @@ _INLINE = {
     *("q", "s", "small", "span", "strong", "tt", "u", "var", "wbr"),
 }
 _ESCAPED_TWICE = re.compile(r"&#?\w{1,32};")
+_MARKED_SECTION = re.compile(r"<!\[")
+"""Before Python 3.13, one with an unknown word raises. Browsers take it for a comment."""
 _OPENING = re.compile(r"<(script|style|template)\b|(<!--)|<[a-z/!?]", re.IGNORECASE)
 
 
@@ -30,10 +32,6 @@ class _TextOnly(HTMLParser):
     def handle_data(self, data: str) -> None:
         self.parts.append("\n" * data.count("\n") if self.is_hidden else data)
 
-    def parse_marked_section(self, start: int, _report: bool = True) -> int:
-        """Before Python 3.13, "<![" and an unknown word raise. Browsers take it for a comment."""
-        return self.parse_bogus_comment(start)
-
 
 def strip_markup(text: str) -> str:
     """Tags go, and all but the inline ones part words. Line breaks outside tags stay."""
@@ -41,8 +39,9 @@ def strip_markup(text: str) -> str:
         return text
     parser = _TextOnly()
     # Not `close`, which takes quadratic time over what never closes. That is kept as text.
-    parser.feed(text)
-    parser.handle_data(parser.rawdata)
+    parser.feed(text := _MARKED_SECTION.sub("<!", text))
+    line, offset = parser.getpos()
+    parser.handle_data(text.split("\n", line - 1)[-1][offset:])
     return _ESCAPED_TWICE.sub(lambda found: html.unescape(found[0]), "".join(parser.parts))
 
 

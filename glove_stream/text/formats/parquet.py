@@ -7,27 +7,30 @@ from glove_stream.config import Input
 from glove_stream.errors import GloveStreamError, UnreadableInputError, import_extra
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.decoding import TextFile
-from glove_stream.text.formats.blocks import Block, Records
+from glove_stream.text.formats.columns import Parsed, Records
+from glove_stream.text.formats.reader import hash_of
 from glove_stream.text.formats.records import RecordReader
 from glove_stream.text.formats.tables import find_column, no_such_columns
-from glove_stream.text.tokens.splitter import Splitter
+from glove_stream.text.tokens.tokenizer import Tokenizer
 
 _BYTES_AT_ONCE = 1 << 20
 _MOST_ROWS_AT_ONCE = 8192
 
 
 class ParquetReader(RecordReader):
-    def __init__(self, splitter: Splitter, recipe: Input, file: TextFile) -> None:
-        super().__init__(splitter, recipe)
+    def __init__(self, tokenizer: Tokenizer, recipe: Input, file: TextFile) -> None:
+        super().__init__(tokenizer, recipe)
         self._file = file
 
-    def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
+    def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:
         """The text is of no use here: a cursor is only the number of a row."""
         try:
             arrow = import_extra("pyarrow.parquet", "parquet")
             with self._file.open_bytes() as raw:
                 table = arrow.ParquetFile(raw, buffer_size=_BYTES_AT_ONCE, pre_buffer=False)
-                yield from self._blocks(table, cursor.line)
+                for parsed in self._parse_table(table, cursor.line):
+                    self._file.check_unchanged(raw)
+                    yield parsed
         except UnreadableInputError:
             raise
         except GloveStreamError as error:
@@ -35,7 +38,7 @@ class ParquetReader(RecordReader):
         except (ValueError, OSError, NotImplementedError) as error:
             raise UnreadableInputError(f"it is not a whole Parquet file: {error}") from error
 
-    def _blocks(self, table: Any, first_row: int) -> Iterator[Block]:
+    def _parse_table(self, table: Any, first_row: int) -> Iterator[Parsed]:
         paths = [self._path(table.schema_arrow, name) for name in self.columns]
         columns, row = list({".".join(path) for path in paths}), 1
         for number in range(table.num_row_groups):
@@ -47,10 +50,12 @@ class ParquetReader(RecordReader):
             size = max(1, min(_MOST_ROWS_AT_ONCE, size))
             for batch in table.iter_batches(size, [number], columns, use_threads=False):
                 start, row = Cursor(line=row), row + batch.num_rows
-                records = Records(list(range(start.line, row)), [_values(batch, p) for p in paths])
-                self._file.check_unchanged()
+                values = [_values(batch, path) for path in paths]
+                # Other columns are never read, so a row is known by these alone.
+                hashes = list(map(hash_of, map(repr, zip(*values, strict=True))))
+                records = Records(list(range(start.line, row)), hashes, values)
                 if row > first_row:
-                    yield Block(records.split(first_row)[1], start, Cursor(line=row))
+                    yield Parsed(records.split(first_row)[1], start, Cursor(line=row))
 
     def _path(self, schema: Any, name: str) -> list[str]:
         """The column's own spelling, and then the fields within it."""

@@ -1,49 +1,63 @@
 """Plain text, in which each line is a document, or else each run of lines between empty ones."""
 
 import re
-import sys
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
 from glove_stream.text.formats import markup
-from glove_stream.text.formats.reader import Claim, Reader, Stretch, settled_spans
-from glove_stream.text.piece import MAX_FLAT_TOKENS
-from glove_stream.text.tokens.splitter import Parsed, Splitter
+from glove_stream.text.formats.reader import PADDING, Block, hash_of, settled_spans
+from glove_stream.text.tokens.numbered import MAX_FLAT_TOKENS
+from glove_stream.text.tokens.shapes import Shape
+from glove_stream.text.tokens.stretches import STRETCH_CHARS, stretches
 
 _MAX_UNBROKEN_CHARS = 1 << 20
 _LAST_EMPTY_LINE = re.compile(r".*\n[^\S\n]*\n", re.DOTALL)
 _PARAGRAPH_END = re.compile(r"(\n\s*\n)")
 
 
-class ProseReader(Reader):
-    def __init__(
-        self, splitter: Splitter, *, is_html: bool = False, is_wrapped: bool = False
-    ) -> None:
-        super().__init__(splitter.map)
-        self._splitter, self._is_html, self._is_wrapped = splitter, is_html, is_wrapped
+class ProseReader:
+    """A long document is given in stretches, each with a hash that follows from the last one's."""
 
-    def stretches(self, chunks: Iterable[str], cursor: Cursor, claim: Claim) -> Iterator[Stretch]:
+    def __init__(self, shape: Shape, *, is_flat: bool, is_html: bool, is_wrapped: bool) -> None:
+        self._shape, self._is_flat = shape, is_flat
+        self._is_html, self._is_wrapped = is_html, is_wrapped
+
+    def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
+        chain = cursor.chain
         for text, start, end in settled_spans(chunks, cursor, self._settled_length, self._bounded):
-            yield partial(self._split, text, start.line), end
+            block = Block([], [], [], [], end)
+            chain = self._fill(block, self._lines(text, start.line, block), start.line, chain)
+            if end and chain:
+                block.end = Cursor(end.offset, end.line, chain=chain)
+            yield block
 
-    def split_whole(self, text: str) -> Parsed | None:
-        return None if self._is_html or self._is_wrapped else self._split(text, 0)
-
-    def _split(self, text: str, first_line: int) -> Parsed:
-        problems = []
+    def _lines(self, text: str, first_line: int, block: Block) -> list[str]:
+        """Each document on the line where it starts."""
         if BAD_BYTE in text:
             lines = list(enumerate(text.split("\n"), first_line))
-            problems = [(number, UNDECODABLE) for number, line in lines if BAD_BYTE in line]
+            block.problems += [(number, UNDECODABLE) for number, line in lines if BAD_BYTE in line]
             # In a paragraph, an empty line would part the lines around it.
             text = "\n".join("\0" if BAD_BYTE in line else line for _, line in lines)
         if self._is_html:
             text = markup.strip_markup(text)
-        if self._is_wrapped:
-            text = _unwrapped(text)
-        parsed = self._splitter.split_lines(text, range(first_line, sys.maxsize))
-        return parsed._replace(problems=sorted(problems + parsed.problems))
+        return (_unwrapped(text) if self._is_wrapped else text).split("\n")
+
+    def _fill(self, block: Block, lines: list[str], first_line: int, chain: int) -> int:
+        """Returns the last line's hash, with which a later stretch of it would go on."""
+        block.continuing = continuing = []
+        for number, line in enumerate(lines, first_line):
+            if number > first_line:
+                chain = 0
+            is_long = len(line) > STRETCH_CHARS and not self._is_flat
+            for stretch in stretches(line, self._shape) if is_long else (line,):
+                if document := stretch.strip(PADDING):
+                    if chain:
+                        continuing.append(len(block.hashes))
+                    block.hashes.append(chain := hash_of(document, chain))
+                    block.lines.append(number)
+                    block.documents.append(document)
+        return chain
 
     def _settled_length(self, text: str) -> int:
         cut = self._cut(text)
@@ -54,29 +68,25 @@ class ProseReader(Reader):
         return cut
 
     def _cut(self, text: str) -> int:
-        """After the last document or, if the next is long, after its last whole token."""
+        """After the last document or, if the next is long, after its last whole stretch."""
         if self._is_wrapped:
             cut = found.end() if (found := _LAST_EMPTY_LINE.match(text)) else 0
         else:
             cut = text.rfind("\n") + 1
-        if self._splitter.is_flat or len(text) - cut <= _MAX_UNBROKEN_CHARS // 16:
+        # Stretches of HTML are those of its text, which is known only once the line is whole.
+        most = _MAX_UNBROKEN_CHARS // 4 if self._is_html else STRETCH_CHARS
+        if self._is_flat or len(text) - cut <= most:
             return cut
-        # Not inside white space, which may yet prove to hold an empty line.
-        words = text.rstrip() if self._is_wrapped else text
-        cut = max(words.rfind(" "), words.rfind("\n"), cut - 1) + 1
-        if len(text) - cut <= _MAX_UNBROKEN_CHARS // 16:
-            return cut
-        backwards = self._splitter.tokenizer.shape.unfinished.match(text[cut:][::-1])
-        # The separator stays behind, since a combining mark after it may merge with it.
-        return max(cut, len(text) - 1 - (backwards.end() if backwards else 0))
+        *_, last = stretches(text[cut:], self._shape)
+        return len(text) - len(last)
 
     def _bounded(self, open_end: str) -> str:
         """A stand-in that is as far past the limit as the real text is."""
         if len(open_end) <= _MAX_UNBROKEN_CHARS:
             return open_end
-        if self._splitter.is_flat:
+        if self._is_flat:
             return "x " * MAX_FLAT_TOKENS + "x" + open_end[-1]
-        return open_end[0] + "x" * _MAX_UNBROKEN_CHARS
+        return open_end[: _MAX_UNBROKEN_CHARS // 2] + open_end[-_MAX_UNBROKEN_CHARS // 4 :]
 
 
 def _unwrapped(text: str) -> str:
@@ -84,5 +94,5 @@ def _unwrapped(text: str) -> str:
     parts = _PARAGRAPH_END.split(text)
     for place in range(0, len(parts), 2):
         is_ended, breaks = place + 1 < len(parts), parts[place].count("\n")
-        parts[place] = parts[place].replace("\n", " ") + "\n" * (breaks * is_ended)
+        parts[place] = parts[place].replace("\n", " ") + "\n" * (breaks if is_ended else 0)
     return "".join(parts)

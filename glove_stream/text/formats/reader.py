@@ -1,80 +1,47 @@
-"""What every format's reader does: text in, pieces out, and a cursor from which to resume."""
+"""What every format's reader gives: documents with their hashes, and a cursor to resume from."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Protocol
 
-import numpy as np
-from msgspec.structs import replace
+import msgspec
+from xxhash import xxh3_64_intdigest
 
-from glove_stream.machine.arrays import Ids
-from glove_stream.machine.workers import Mapper
 from glove_stream.text.cursor import Cursor, Problem
-from glove_stream.text.piece import BREAK, Origin, Piece
-from glove_stream.text.tokens.splitter import Parsed
+from glove_stream.text.tokens.splitter import Tokenized
+from glove_stream.text.values import Document
 
-Claim = Callable[[list[str]], list[bool]]
-"""Given the keys of some records, says of each whether this is its first sight."""
-
-Split = Callable[[], Parsed]
-"""Tokenizes a bounded amount of text, in any thread."""
-
-Stretch = tuple[Split, Cursor | None]
-"""Some text, and where to resume after it. With no cursor, a later reading gives it again."""
+PADDING = " \t\n\f\v\0\x1e\ufeff"
+"""Around a line, these mean nothing. A log that is truncated under its writer starts with zeros."""
 
 
-class Part(NamedTuple):
-    piece: Piece
+class Block(msgspec.Struct, gc=False):
+    """A bounded number of documents, by column. A column that does not apply is empty."""
+
+    hashes: list[int]
+    """Of the lines or records as they stand in the file, so that no setting changes them."""
+    lines: list[int]
+    documents: list[Document]
     problems: list[Problem]
-    looks_unsegmented: bool
-    cursor: Cursor | None
+    end: Cursor | None
+    """None if more text could change these documents."""
+    days: Sequence[int] = ()
+    keys: Sequence[str] = ()
+    groups: Sequence[str] = ()
+    bad: Sequence[int] = ()
+    """The places of those that cannot be counted under the present settings."""
+    continuing: Sequence[int] = ()
+    """The places of those that are a later stretch of a long document."""
+    tokenized: Tokenized | None = None
+    """Where that has been done ahead, it takes the place of `documents`."""
 
 
-def claim_all(keys: list[str]) -> list[bool]:
-    return [True] * len(keys)
-
-
-class Reader(ABC):
-    def __init__(self, mapper: Mapper) -> None:
-        self._map = mapper
-
-    def read(
-        self, chunks: Iterable[str], cursor: Cursor, origin: Origin, claim: Claim = claim_all
-    ) -> Iterator[Part]:
+class Reader(Protocol):
+    def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
         """`chunks` is the text from the cursor's offset on."""
-        in_document, begun_day = cursor.in_document, cursor.day
-        stretches = self.stretches(chunks, cursor, claim)
-        for parsed, resume in self._map(lambda each: (each[0](), each[1]), stretches):
-            pieces, days = [], parsed.days or (begun_day or origin.day, origin.day)
-            for tokens, day in _cut_by_day(parsed.scanned.tokens, days):
-                words, dated = parsed.scanned.words, Origin(origin.source, day)
-                pieces.append(Piece(words, tokens, dated, in_document, parsed.ready_share))
-                if len(tokens):
-                    in_document = bool(tokens[-1] != BREAK)
-                    begun_day = day if in_document else 0
-            if resume and (in_document or begun_day):
-                resume = replace(resume, in_document=in_document, day=begun_day)
-            yield from (Part(piece, [], False, None) for piece in pieces[:-1])
-            yield Part(pieces[-1], parsed.problems, parsed.looks_unsegmented, resume)
-
-    @abstractmethod
-    def stretches(self, chunks: Iterable[str], cursor: Cursor, claim: Claim) -> Iterator[Stretch]:
-        """In their order."""
-
-    def split_whole(self, text: str) -> Parsed | None:
-        """Small files, joined, with one BREAK for each line. None if they cannot be read so."""
-        return None
 
 
-def _cut_by_day(tokens: Ids, days: Sequence[int]) -> list[tuple[Ids, int]]:
-    """Runs of documents of one day, in their order. Documents past the last day given have it."""
-    firsts = [place for place in range(1, len(days)) if days[place] != days[place - 1]]
-    if not firsts:
-        return [(tokens, days[0])]
-    starts = [0, *(np.flatnonzero(tokens == BREAK) + 1).tolist()]
-    firsts = [0, *(place for place in firsts if place < len(starts))]
-    stops = [*(starts[place] for place in firsts[1:]), len(tokens)]
-    return [(tokens[starts[n] : stop], days[n]) for n, stop in zip(firsts, stops, strict=True)]
+def hash_of(text: str, chain: int = 0) -> int:
+    return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"), chain)
 
 
 def settled_spans(

@@ -13,9 +13,10 @@ from glove_stream.config import Input
 from glove_stream.errors import UnreadableInputError
 from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
-from glove_stream.text.formats.blocks import Block, Records
+from glove_stream.text.formats.columns import Parsed, Records
+from glove_stream.text.formats.reader import hash_of
 from glove_stream.text.formats.records import MAX_RECORD_CHARS, RecordReader
-from glove_stream.text.tokens.splitter import Splitter
+from glove_stream.text.tokens.tokenizer import Tokenizer
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
@@ -39,12 +40,12 @@ class _Header(NamedTuple):
 
 
 class TableReader(RecordReader):
-    def __init__(self, splitter: Splitter, recipe: Input, head: str) -> None:
-        super().__init__(splitter, recipe)
+    def __init__(self, tokenizer: Tokenizer, recipe: Input, head: str) -> None:
+        super().__init__(tokenizer, recipe)
         self._header = self._find_header(head)
         self._places = [find_column(self._header.cells, name) for name in self.columns]
 
-    def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
+    def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:
         text, start, separator = "", Cursor(cursor.offset, cursor.line), self._header.separator
         for chunk in chunks:
             text += chunk
@@ -52,7 +53,7 @@ class TableReader(RecordReader):
             if rows.cells:
                 rest = "\n".join(text.rsplit("\n", rows.open_lines + 1)[1:])
                 end = Cursor(start.offset + len(text) - len(rest), rows.next_line)
-                yield Block(self._records(rows, BAD_BYTE in text), start, end)
+                yield Parsed(self._records(rows, BAD_BYTE in text), start, end)
                 text, start = rest, end
             if len(text) > MAX_RECORD_CHARS:
                 raise UnreadableInputError(
@@ -65,7 +66,7 @@ class TableReader(RecordReader):
             if not rows.cells:
                 reason = "a quote is never closed, so the rest of the file is not read"
                 records.problems.append((start.line, reason))
-            yield Block(records, start, None)
+            yield Parsed(records, start, None)
 
     def _records(self, rows: _Rows, has_bad_bytes: bool) -> Records:
         header, lines, cells, problems = self._header, rows.lines, rows.cells, list[Problem]()
@@ -74,7 +75,9 @@ class TableReader(RecordReader):
         if not is_plain or lines[0] <= header.line or header.cells in cells:
             is_record = list(self._mend(rows, has_bad_bytes, problems))
             lines, cells = list(compress(lines, is_record)), list(compress(cells, is_record))
-        return Records(lines, [list(map(itemgetter(n), cells)) for n in self._places], problems)
+        hashes = list(map(hash_of, map(_NO_SEPARATOR.join, cells)))
+        columns = [list(map(itemgetter(place), cells)) for place in self._places]
+        return Records(lines, hashes, columns, problems)
 
     def _mend(self, rows: _Rows, has_bad_bytes: bool, problems: list[Problem]) -> Iterator[bool]:
         """Fill up short rows. Says of each row whether it is a record, and notes why if bad."""
@@ -127,7 +130,7 @@ def find_column(names: Sequence[str], wanted: str) -> int:
 
 def no_such_columns(reader: RecordReader, present: Sequence[str]) -> str:
     wanted = " and ".join(f'"{name}"' for name in dict.fromkeys(reader.columns))
-    keys = "input.fields" + ", date_field" * bool(reader.recipe.date_field)
+    keys = "input.fields, date_field" if reader.recipe.date_field else "input.fields"
     has = ", ".join(name[:40] for name in present[:20])
     return f"it has no column {wanted} ({keys}); its columns seem to be: {has}"
 

@@ -9,9 +9,9 @@ import numpy as np
 import regex
 
 from glove_stream.machine.arrays import Array, Bytes, Ids
-from glove_stream.text.piece import WordList
 from glove_stream.text.tokens import scan_kernel
 from glove_stream.text.tokens.normalizing import fold_table
+from glove_stream.text.tokens.numbered import WordList
 from glove_stream.text.tokens.shapes import Shape
 from glove_stream.text.tokens.tokenizer import MAX_TOKEN_CHARS, Tokenizer
 

@@ -5,7 +5,7 @@ import numpy as np
 from glove_stream.machine.arrays import Array, Bytes, Ids
 from glove_stream.machine.intrinsics import scramble
 from glove_stream.machine.jit import helper, kernel
-from glove_stream.text.piece import BREAK, HOLE
+from glove_stream.text.tokens.numbered import BREAK, HOLE
 from glove_stream.text.tokens.shapes import (
     CONNECTS,
     DIGIT,

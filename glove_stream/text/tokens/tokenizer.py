@@ -60,8 +60,12 @@ class Tokenizer:
         return _UNSPACED_RUN.sub(spaced, text)
 
     def tokenize(self, text: str) -> list[str]:
+        return list(filter(None, self.with_holes(text)))
+
+    def with_holes(self, text: str) -> list[str]:
+        """A token that is dropped or too long keeps its place, as the empty string."""
         tokens = self.shape.token.findall(self.prepare(text))
-        return [t for t in tokens if len(t) <= MAX_TOKEN_CHARS and not self.drops(t)]
+        return [t if len(t) <= MAX_TOKEN_CHARS and not self.drops(t) else "" for t in tokens]
 
     def drops(self, token: str) -> bool:
         return bool(self.drop and re.fullmatch(self.drop, token))

@@ -3,9 +3,16 @@ import random
 
 import numpy as np
 
-from glove_stream.counts.probe import word_key
-from glove_stream.text.piece import WordList
+from glove_stream.text.tokens.numbered import WordList
 from glove_stream.vocabulary.keys import KeyedWords, Numbering, hash_texts, stand_in, word_keys
+
+
+def word_key(word):
+    state = 0
+    for number in (len(word), *map(ord, word), 0):
+        state = ((state ^ number) * 6364136223846793005 + 1442695040888963407) % 2**64
+        state ^= state >> 32
+    return state % 2**62
 
 
 def test_keys_are_as_defined_and_a_stand_in_has_its_words_key():

@@ -10,6 +10,8 @@ else:
 
 _KEPT = threading.local()
 
+__all__ = ["ZSTD_MAGIC", "ZstdError", "compress", "decompress", "zstd"]
+
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 ZstdError = zstd.ZstdError
 

@@ -1,8 +1,8 @@
-"""A piece: a stretch of tokenized text that means the same on any thread or host."""
+"""Tokenized text, in a form that means the same on any thread or host."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -25,6 +25,8 @@ class Origin(msgspec.Struct, frozen=True, gc=False):
     source: int = 0
     day: int = 0
     """As `date.toordinal` counts."""
+    is_dated: bool = False
+    """Whether the day is the text's own, and not that of its arrival."""
 
 
 class WordList(Sequence[str]):
@@ -54,17 +56,6 @@ class WordList(Sequence[str]):
     @cached_property
     def _words(self) -> list[str]:
         return self.lines.split("\n")[:-1]
-
-
-class Piece(NamedTuple):
-    words: WordList
-    tokens: Ids
-    """Places in `words`, or BREAK or HOLE."""
-    origin: Origin
-    continues: bool
-    """Whether it starts inside the last document of its source's previous piece."""
-    ready_share: float = 0.0
-    """About how many of its tokens came in lists."""
 
 
 def renumbering(numbers: Ids) -> Ids:

@@ -1,0 +1,95 @@
+"""A passage: tokens in the store's word ids, and the form in which they are stored."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+import numpy as np
+
+from glove_stream.machine.arrays import Array, Bools, Ids
+from glove_stream.machine.compression import ZSTD_MAGIC, compress, decompress
+from glove_stream.text.tokens.numbered import BREAK
+
+GAP = -3
+"""Stands for an erased token, so that the other documents of its passage keep their places."""
+
+_TOKENS_WORTH_COMPRESSING = 64
+
+
+class Passage(msgspec.Struct, frozen=True, gc=False):
+    """Its first `carried` tokens are only context: the end of the document that it goes on with."""
+
+    tokens: Ids
+    carried: int = 0
+
+    @property
+    def own_tokens(self) -> Ids:
+        return self.tokens[self.carried :]
+
+    def only(self, is_kept: Bools) -> "Passage":
+        return Passage(self.tokens[is_kept], int(np.count_nonzero(is_kept[: self.carried])))
+
+    def without_gaps(self) -> "Passage":
+        return self.only(self.tokens != GAP) if GAP in self.tokens else self
+
+
+def erased(passage: Passage, spans: Array) -> tuple[Passage, Passage, Passage]:
+    """Turn spans of its own tokens, each a start and a size, into gaps.
+
+    Returns the result, and then the documents that this touches, as they were and as they are.
+    """
+    tokens, edges = passage.tokens.copy(), np.zeros(len(passage.tokens) + 1, np.int32)
+    np.add.at(edges, passage.carried + spans[:, 0], 1)
+    np.add.at(edges, passage.carried + spans[:, 0] + spans[:, 1], -1)
+    is_erased = np.cumsum(edges[:-1]) > 0
+    is_erased[: passage.carried] = is_erased[passage.carried]
+    documents = np.cumsum(tokens == BREAK) - (tokens == BREAK)
+    is_touched = np.isin(documents, np.unique(documents[is_erased]))
+    tokens[is_erased] = GAP
+    result = Passage(tokens, passage.carried)
+    return result, passage.only(is_touched).without_gaps(), result.only(is_touched).without_gaps()
+
+
+def join(passages: Sequence[Passage]) -> tuple[Ids, Bools]:
+    """Their tokens with a BREAK on both sides of each, and which of those are only context."""
+    gap = np.array([BREAK], np.int32)
+    joined = np.concatenate([gap, *(part for each in passages for part in (each.tokens, gap))])
+    is_carried, start = np.zeros(len(joined), np.bool_), 1
+    for each in passages:
+        if each.carried:
+            is_carried[start : start + each.carried] = True
+        start += len(each.tokens) + 1
+    return joined, is_carried
+
+
+def in_batches(passages: Iterable[Passage], tokens: int) -> Iterator[list[Passage]]:
+    batch: list[Passage] = []
+    size = 0
+    for passage in passages:
+        batch.append(passage)
+        size += len(passage.tokens)
+        if size >= tokens:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def unpack(packed: bytes | memoryview) -> Passage:
+    if packed[: len(ZSTD_MAGIC)] == ZSTD_MAGIC:  # no count of carried tokens looks like it
+        planes = np.frombuffer(decompress(packed), np.uint8).reshape(4, -1).astype(np.int32)
+        numbers = planes[0] | planes[1] << 8 | planes[2] << 16 | planes[3] << 24
+    else:
+        numbers = np.frombuffer(bytes(packed), np.int32)
+    return Passage(numbers[1:], int(numbers[0]))
+
+
+def pack(passage: Passage) -> bytes:
+    numbers = passage.carried.to_bytes(4, "little") + passage.tokens.tobytes()
+    if len(passage.tokens) < _TOKENS_WORTH_COMPRESSING:
+        return numbers
+    # Like bytes side by side: the high ones are nearly all zero.
+    return compress(np.frombuffer(numbers, np.uint8).reshape(-1, 4).T.tobytes())
+
+
+def pack_some(passages: list[Passage], span: slice) -> list[bytes]:
+    return list(map(pack, passages[span]))

@@ -1,0 +1,31 @@
+"""What a store does where a setting of `[training]` is unset."""
+
+from msgspec.structs import replace
+
+from glove_stream.config import Training
+from glove_stream.storage.header import Header
+from glove_stream.training.tiles import sample_floor
+
+_SPELLING = 3.0
+
+
+def resolved(given: Training, header: Header) -> Training:
+    """The settings in force, as a manifest records them."""
+    totals, publishing = header.totals, header.publishing
+    spelling, whitening = given.spelling, given.whitening
+    if spelling is None:
+        is_usual = is_prose(header) and not given.is_papers_objective and not totals.start
+        spelling = _SPELLING if is_usual else 0.0
+        spelling = spelling if publishing.spelling is None else publishing.spelling
+    if given.is_papers_objective:
+        whitening = 0.0
+    elif whitening is None:
+        whitening = 0.0 if totals.start else publishing.whitening
+    floor = sample_floor(given, totals.trainable)
+    return replace(given, spelling=spelling, whitening=whitening, sample_floor=floor)
+
+
+def is_prose(header: Header) -> bool:
+    """Whether the tokens are words, and not items or ids."""
+    is_split_by_us = 2 * header.totals.ready_tokens <= header.totals.token_churn
+    return is_split_by_us and header.settings.mode != "whitespace" and not header.settings.is_flat

@@ -1,0 +1,173 @@
+"""The one writer of a state folder: it takes steps, reports on them, and answers commands."""
+
+import logging
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from glove_stream.config import Config, with_value
+from glove_stream.errors import RefusedError, describe
+from glove_stream.machine.tracking import OnProgress, Tracker
+from glove_stream.machine.workers import Executor
+from glove_stream.pipeline import commands, upkeep
+from glove_stream.pipeline.commands import Command, ReleaseCommand
+from glove_stream.pipeline.cycle import Pipeline
+from glove_stream.pipeline.opening import rescue
+from glove_stream.pipeline.steps import FINAL, Occasion, Step
+from glove_stream.pipeline.upkeep import Begun
+from glove_stream.service.reporter import Reporter
+from glove_stream.service.requests import Answer, Mailbox
+from glove_stream.snapshots.versions import Versions
+from glove_stream.storage import generations
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.1
+_WORTH_A_REPORT_SECONDS = 1.0
+_ALWAYS_REPORTED = (Step.PUBLISH, Step.CATCH_UP, Step.CHECKPOINT)
+
+
+class Writer:
+    """Its owner holds the state lock, and closes it. It opens the pipeline when that is needed."""
+
+    def __init__(self, config: Config, on_progress: OnProgress, *, is_service: bool) -> None:
+        self.config, self.versions = config, Versions(config.snapshots_dir)
+        self.reporter = Reporter(config, self.versions, is_service)
+        self.opened: Pipeline | None = None
+        self._on_progress, self._mailbox = on_progress, Mailbox(config)
+        self._unread: list[str] = []
+        self._begun: dict[Path, tuple[Command, Begun]] = {}
+        self._looked = 0.0
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.opened or self.open(self.config)
+
+    def close(self) -> None:
+        status = self.reporter.status
+        status.running, status.activity, status.progress = False, "stopped", None
+        try:
+            self.report()
+        finally:
+            self.close_pipeline()
+
+    def close_pipeline(self) -> None:
+        """Save the model if that can be done. The next use starts from what is on disk."""
+        if pipeline := self.opened:
+            self.opened, self._unread = None, pipeline.intake.unread
+            try:
+                rescue(pipeline.database, self.config.state_dir)
+                if pipeline.loaded_learner:
+                    pipeline.loaded_learner.save_in_haste()
+            finally:
+                pipeline.close()
+
+    def configure(self, config: Config) -> None:
+        self.close_pipeline()
+        self.config = self.reporter.config = config
+
+    def report(self) -> None:
+        self.reporter.observe(self.opened)
+
+    def keep_house(self) -> None:
+        """Remake what has been removed or damaged while we run, or start again from the disk."""
+        if pipeline := self.opened:
+            database, state_dir = pipeline.database, self.config.state_dir
+            if not database.is_as_opened() or generations.recover(state_dir) != database.folder:
+                self.close_pipeline()
+            else:
+                pipeline.publisher.check_files()
+                pipeline.learner.check_file()
+
+    def perform(self, command: Command) -> str:
+        """Carry out our own process's command, and leave nothing for later."""
+        if (begun := self._begin(command)).needs_steps:
+            self.finish()
+        return begun.answer()
+
+    def finish(self) -> None:
+        while self.step(FINAL):
+            pass
+
+    def step(self, occasion: Occasion, executor: Executor | None = None) -> bool:
+        """Take the next step, and say whether there was one."""
+        started = time.monotonic()
+        try:
+            self.take_requests()
+            if self._begun:
+                may_train = all(begun.needs_training for _, begun in self._begun.values())
+                occasion = Occasion(is_awaited=True, may_train=may_train)
+            step = self.pipeline.step(occasion, executor)
+        except Exception as error:
+            for request, (command, _) in list(self._begun.items()):
+                self._answer(request, command, Answer(False, describe(error)))
+            raise
+        if step is Step.READ:
+            self.reporter.note_rejections(self.pipeline.intake.rejections)
+        is_long = time.monotonic() - started > _WORTH_A_REPORT_SECONDS
+        if step in _ALWAYS_REPORTED or (step in (Step.READ, Step.SUBTRACT) and is_long):
+            self.report()
+        if step is None and occasion.is_awaited:
+            for request, (command, begun) in list(self._begun.items()):
+                if begun.needs_training == occasion.may_train:
+                    self._answer(request, command, Answer(True, begun.answer()))
+            return True
+        return step is not None
+
+    def take_requests(self, *, is_mid_step: bool = False) -> None:
+        self._looked = time.monotonic()
+        for request, command in self._mailbox.waiting():
+            if request in self._begun or (is_mid_step and not isinstance(command, ReleaseCommand)):
+                continue
+            try:
+                if (begun := self._begin(command)).needs_steps:
+                    self._begun[request] = command, begun
+                else:
+                    self._answer(request, command, Answer(True, begun.answer()))
+            except Exception as error:
+                self._answer(request, command, Answer(False, describe(error)))
+                if not isinstance(command, ReleaseCommand) and not isinstance(error, RefusedError):
+                    raise
+
+    def open(self, config: Config, *, retrain: bool = False) -> Pipeline:
+        """The files that were waiting or set aside stay in line."""
+        self.close_pipeline()
+        self.opened = Pipeline(config, self.versions, Tracker(self._beat), retrain=retrain)
+        self.opened.intake.enqueue(self._unread)
+        self.config = self.reporter.config = config
+        return self.opened
+
+    def _begin(self, command: Command) -> Begun:
+        match command:
+            case commands.Forget():
+                return upkeep.forget(self.pipeline, command)
+            case commands.Retrain(training):
+                newest = self.versions.open_newest()
+                pipeline = self.open(replace(self.config, training=training), retrain=True)
+                return upkeep.retrain(pipeline, command, newest.space if newest else None)
+            case commands.Expire(keep_days, is_confirmed):
+                if is_confirmed and keep_days != self.config.counts.keep_days:
+                    self.open(with_value(self.config, "counts.keep_days", keep_days))
+                return upkeep.expire(self.pipeline, command)
+            case commands.Compact():
+                begun = upkeep.compact(self.pipeline)
+                self.close_pipeline()
+                return begun
+            case _:
+                answer = upkeep.release(self.versions, command)
+                return Begun(lambda: answer, needs_steps=False)
+
+    def _answer(self, request: Path, command: Command, answer: Answer) -> None:
+        self._begun.pop(request, None)
+        # The answer may spell a forgotten word, so it stays out of the log.
+        outcome = "done" if answer.succeeded else "refused or failed"
+        log.info("%s: %s", type(command).__name__.lower(), outcome)
+        self.reporter.write()
+        self._mailbox.answer(request, answer)
+
+    def _beat(self, stage: str, done: float) -> None:
+        self._on_progress(stage, done)
+        self.reporter.beat(stage, done)
+        if time.monotonic() - self._looked > _LOOK_SECONDS:
+            self.take_requests(is_mid_step=True)  # a rollback must not wait for hours of training

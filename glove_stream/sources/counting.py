@@ -1,0 +1,218 @@
+"""Counting the documents that the ledger says are due, a bounded part at a time."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from glove_stream.machine.arrays import Array, Bools, Ids, Longs
+from glove_stream.sources import keys
+from glove_stream.sources.change import Change
+from glove_stream.sources.documents import NOWHERE, State, is_due, is_in
+from glove_stream.text.cursor import Problem
+from glove_stream.text.formats.reader import Block
+from glove_stream.text.tokens.numbered import BREAK, MAX_FLAT_TOKENS, Origin
+from glove_stream.text.tokens.splitter import TOO_LONG, Tokenized
+from glove_stream.vocabulary.keys import hash_texts
+
+TOO_MANY = (
+    f"the document has more than {MAX_FLAT_TOKENS} tokens, the limit under flat weighting; "
+    "it is skipped"
+)
+_KEPT_OUT = "the record's key is that of a forgotten one"
+
+_FACTS = np.dtype(
+    [
+        *(("id", "i8"), ("share", "i4"), ("line", "i8"), ("size", "i8")),
+        *(("day", "i4"), ("is_dated", "?"), ("has_own_day", "?")),
+        *(("key", "i8"), ("replaces", "?"), ("group", "i8"), ("follows", "i8")),
+        *(("is_bad", "?"), ("is_too_large", "?"), ("overlong", "i4")),
+    ]
+)
+
+
+class Setting(msgspec.Struct, gc=False):
+    """What holds for all the documents of a file or an update."""
+
+    day: int
+    is_dated: bool
+    replaces: bool
+    problems: list[Problem] = []
+    """Those that counting finds are put here."""
+
+
+class Share(NamedTuple):
+    setting: Setting
+    block: Block
+    ids: Longs
+    previous: int = 0
+    """The id of the document before the first."""
+
+
+class Part(NamedTuple):
+    shares: list[Share]
+    facts: Array
+    tokenized: Tokenized
+
+
+def parts_of(
+    shares: list[Share], found: Tokenized, is_flat: bool, weigh: Callable[[Longs], Longs], most: int
+) -> Iterator[Part]:
+    """`found` has all the shares' tokens. No part weighs much over `most`, or cuts a basket."""
+    facts, ends = _facts(shares), np.flatnonzero(found.tokens == BREAK) + 1
+    facts["size"] = np.diff(ends, prepend=0) - 1
+    np.add.at(facts["overlong"], found.overlong, 1)
+    good = np.flatnonzero(~facts["is_bad"])
+    firsts = np.flatnonzero(_begins_document(facts["group"][good]))
+    sizes = np.add.reduceat(facts["size"][good], firsts)
+    if is_flat:
+        is_too_large = sizes > MAX_FLAT_TOKENS
+        facts["is_too_large"][good] = np.repeat(is_too_large, np.diff(firsts, append=len(good)))
+        sizes[is_too_large] = 0
+    cuts = good[firsts[1:][np.diff(np.cumsum(weigh(sizes)) // most) > 0]].tolist()
+    for first, stop in pairwise([0, *cuts, len(facts)] if len(facts) else []):
+        tokens = found.tokens[ends[first - 1] if first else 0 : ends[stop - 1]]
+        yield Part(shares, facts[first:stop], found._replace(tokens=tokens))
+
+
+def count(change: Change, part: Part) -> None:
+    facts, documents = part.facts, change.documents
+    rows = documents.get(facts["id"])
+    is_tried = is_due(rows) | (rows["state"] == State.BAD)
+    is_bad = (is_tried & facts["is_bad"] & (rows["state"] != State.COUNTED)) | (
+        facts["is_too_large"] & (is_tried | (rows["state"] == State.COUNTED))
+    )
+    if is_bad.any():
+        change.take_out(facts["id"][is_bad], State.BAD)
+        is_first = _begins_document(facts["group"][is_bad]) & facts["is_too_large"][is_bad]
+        _report(part, facts[is_bad][is_first], TOO_MANY)
+    is_chosen = is_tried & ~is_bad & ~facts["is_bad"]
+    _give_days(change, facts[is_chosen], rows[is_chosen])
+    if (is_keyed := is_chosen & (facts["key"] != 0)).any():
+        is_chosen[is_keyed] = _win_keys(change, part, facts[is_keyed], rows[is_keyed])
+    _report(part, np.repeat(facts[is_chosen], facts["overlong"][is_chosen]), TOO_LONG)
+    if facts["group"].any():
+        is_chosen = _with_whole_baskets(change, facts, is_chosen)
+    if is_chosen.any():
+        _add(change, part, is_chosen)
+
+
+def _facts(shares: list[Share]) -> Array:
+    sizes = [len(share.ids) for share in shares]
+    facts, first = np.zeros(sum(sizes), _FACTS), 0
+    facts["id"] = np.concatenate([share.ids for share in shares])
+    facts["share"] = np.repeat(np.arange(len(shares)), sizes)
+    facts["line"] = list(chain.from_iterable(share.block.lines for share in shares))
+    for name in ("day", "is_dated", "replaces"):
+        facts[name] = np.repeat([getattr(share.setting, name) for share in shares], sizes)
+    for number, (_, block, ids, previous) in enumerate(shares):
+        if block.days or block.keys or block.groups or block.bad or block.continuing:
+            own = facts[first : first + len(ids)]
+            if block.days:
+                own["day"], own["is_dated"], own["has_own_day"] = block.days, True, True
+            if block.keys:
+                own["key"] = hash_texts(list(block.keys))
+            if block.groups:
+                own["group"] = hash_texts(list(block.groups)) + number + 1
+            own["is_bad"][list(block.bad)] = True
+            own["follows"][list(block.continuing)] = np.append(previous, ids)[
+                list(block.continuing)
+            ]
+        first += len(ids)
+    return facts
+
+
+def _begins_document(groups: Longs) -> Bools:
+    """The neighbouring records of one group are one document, a basket."""
+    return (groups == 0) | (np.diff(groups, prepend=0) != 0)
+
+
+def _report(part: Part, facts: Array, reason: str) -> None:
+    for share, line in facts[["share", "line"]].tolist():
+        part.shares[share].setting.problems.append((line, reason))
+
+
+def _give_days(change: Change, facts: Array, rows: Array) -> None:
+    """A document that was counted before keeps its day, and a stretch has its document's."""
+    is_unset = (rows["day"] == 0) | facts["has_own_day"]
+    unset = facts[is_unset]
+    change.documents.set(unset["id"], day=unset["day"], is_dated=unset["is_dated"])
+    for own, earlier in unset[unset["follows"] != 0][["id", "follows"]].tolist():
+        (row,) = change.documents.get(np.array([earlier]))
+        if row["day"] and row["state"] <= State.COUNTED:
+            change.documents.set(np.array([own]), day=row["day"], is_dated=row["is_dated"])
+
+
+def _win_keys(change: Change, part: Part, facts: Array, rows: Array) -> Bools:
+    ranks, is_new = rows["rank"].copy(), rows["rank"] == 0
+    ranks[is_new] = keys.new_ranks(change.state, facts["day"][is_new], facts["replaces"][is_new])
+    change.documents.set(facts["id"], key=facts["key"], rank=ranks)
+    won, kept_out = keys.contest(change, facts["id"])
+    _report(part, facts[np.isin(facts["id"], kept_out)], _KEPT_OUT)
+    return np.isin(facts["id"], won)
+
+
+def _with_whole_baskets(change: Change, facts: Array, is_chosen: Bools) -> Bools:
+    """A basket that gains a record is taken out and counted anew."""
+    rows = change.documents.get(facts["id"])
+    is_counted = is_in(rows, State.COUNTED) & ~facts["is_bad"]
+    members = np.flatnonzero(is_chosen | is_counted)
+    baskets = np.cumsum(_begins_document(facts["group"][members]))
+    again = members[np.isin(baskets, baskets[is_chosen[members]]) & is_counted[members]]
+    again = again[change.can_take_out(rows[again])]
+    change.take_out(facts["id"][again], State.WAITING)
+    is_chosen[again] = True
+    return is_chosen
+
+
+def _add(change: Change, part: Part, is_chosen: Bools) -> None:
+    """Neighbouring documents with one origin make one entry of the change log."""
+    facts, batch = part.facts[is_chosen], change.batch
+    begins = _begins_document(facts["group"])
+    is_last = np.append(begins[1:], True)
+    rows = change.documents.get(facts["id"])
+    origins = rows[["source", "day", "is_dated"]][begins][np.cumsum(begins) - 1]
+    is_first = np.append(True, origins[1:] != origins[:-1]) | (facts["follows"] != 0)
+    firsts = np.flatnonzero(is_first)
+
+    sizes = np.add.reduceat(facts["size"], np.flatnonzero(begins))
+    words, tokens = part.tokenized.words, _chosen_tokens(part, is_chosen, is_last)
+    tokens = batch.in_own_numbers(words, tokens, sizes, part.tokenized.ready_share)
+    starts = np.append(0, np.cumsum(facts["size"] + is_last))
+    edges, counts = starts[np.append(firsts, len(facts))], np.add.reduceat(facts["size"], firsts)
+    entries = np.full(len(facts), NOWHERE, np.int64)
+    within = starts[:-1] - starts[firsts][np.cumsum(is_first) - 1]
+    pieces = firsts.tolist(), pairwise(edges.tolist()), counts.tolist(), origins[firsts].tolist()
+    stops, follows = [*firsts[1:].tolist(), len(facts)], facts["follows"][firsts].tolist()
+    for first, (start, end), size, origin, stop, earlier in zip(
+        *pieces, stops, follows, strict=True
+    ):
+        if size:
+            place = None
+            if earlier and first and earlier == facts["id"][first - 1]:
+                place = int(entries[first - 1]), int(within[first - 1] + facts["size"][first - 1])
+            elif earlier:
+                place = _end_of(change, earlier, origin[0])
+            entries[first:stop] = batch.add(tokens[start:end], size, Origin(*origin), place)
+    change.documents.set(
+        facts["id"], state=State.COUNTED, entry=entries, start=within, size=facts["size"]
+    )
+
+
+def _chosen_tokens(part: Part, is_chosen: Bools, is_last: Bools) -> Ids:
+    """With a BREAK only after the last record of a basket."""
+    if is_chosen.all() and is_last.all():
+        return part.tokenized.tokens
+    is_kept = np.repeat(is_chosen, part.facts["size"] + 1)
+    is_kept[(np.cumsum(part.facts["size"] + 1) - 1)[is_chosen][~is_last]] = False
+    return part.tokenized.tokens[is_kept]
+
+
+def _end_of(change: Change, stretch: int, source: int) -> tuple[int, int] | None:
+    """Another source's tokens are no context, since they may be forgotten by themselves."""
+    (row,) = change.documents.get(np.array([stretch]))
+    if row["state"] == State.COUNTED and row["source"] == source and row["size"]:
+        return int(row["entry"]), int(row["start"] + row["size"])
+    return None

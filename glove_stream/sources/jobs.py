@@ -1,0 +1,100 @@
+"""Files that have been identified, on their way to being counted."""
+
+import logging
+import time
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from glove_stream.counts.batch import Batch
+from glove_stream.machine.arrays import Longs
+from glove_stream.machine.workers import Mapper
+from glove_stream.sources.counting import Part, Setting, Share, parts_of
+from glove_stream.sources.documents import NO_DOCUMENT
+from glove_stream.sources.identity import Verdict
+from glove_stream.sources.ledger import Ledger
+from glove_stream.sources.reading import Reading, tokenized
+from glove_stream.sources.source import PathRecord, Source
+from glove_stream.text.cursor import Problem
+from glove_stream.text.dates import date_in_path, day_of
+from glove_stream.text.listing import PROBLEMS_KEPT
+from glove_stream.text.tokens.splitter import split
+from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE, Tokenizer
+
+log = logging.getLogger(__name__)
+
+
+class Job:
+    def __init__(self, reading: Reading, verdict: Verdict, record: PathRecord, ids: Longs) -> None:
+        self._reading, self._listing, self._record = reading, verdict.listing, record
+        self._ids, self._done = ids, verdict.first
+        self.name, self.size = reading.text.name, verdict.listing.size
+        self.is_small = reading.is_small
+        day, replaces = date_in_path(self.name), reading.text.manner.recipe.on_edit == "replace"
+        self._setting = Setting(day or day_of(time.time()), bool(day), replaces)
+        self._first_problem = next(iter(self._listing.problems + self._listing.open_problems), None)
+
+    @property
+    def share_done(self) -> float:
+        return self._done / max(1, len(self._ids))
+
+    def shares(self) -> Iterator[Share]:
+        for block in self._listing.blocks():
+            first, ids = self._done, self._ids
+            self._done += len(block.lines)
+            if block.lines and first < len(ids):
+                own = ids[first : self._done]
+                if len(own) < len(block.lines):  # the last is only the start of a known document
+                    own = np.append(own, NO_DOCUMENT)
+                yield Share(self._setting, block, own, ids[first - 1])
+
+    def note_problems(self, ledger: Ledger) -> None:
+        if self._setting.problems and (source := ledger.source(self._record.source)):
+            self._first_problem = self._first_problem or self._setting.problems[0]
+            note_problems(source, self._setting.problems)
+            ledger.put(source)
+
+    def finish(self, ledger: Ledger) -> None:
+        self._record.signature = self._reading.signature
+        ledger.put_path(self._record)
+        if self._first_problem and (source := ledger.source(self._record.source)):
+            warn_of_skipped(self.name, source, self._first_problem)
+        if self._listing.looks_unsegmented and not self._listing.start.offset:
+            log.warning("%s: %s", self.name, UNSEGMENTED_ADVICE)
+
+
+def parts_of_jobs(
+    jobs: list[Job], batch: Batch, tokenizer: Tokenizer, is_flat: bool, mapper: Mapper
+) -> Iterator[Part]:
+    """Either one large file, whose blocks threads tokenize, or small ones that go together."""
+    cut = partial(parts_of, is_flat=is_flat, weigh=batch.weights_of, most=batch.capacity)
+
+    def with_tokens(share: Share) -> Share:
+        return share._replace(block=tokenized(share.block, tokenizer))
+
+    if jobs and not jobs[0].is_small:
+        for share in mapper(with_tokens, jobs[0].shares()):
+            yield from cut([share], share.block.tokenized)
+    elif shares := [share for job in jobs for share in job.shares()]:
+        keys = [key for share in shares for key in set(share.block.keys)]
+        # Files that contest a key take turns, as they would if they were large.
+        for some in [shares] if len(keys) == len(set(keys)) else ([each] for each in shares):
+            documents = [document for share in some for document in share.block.documents]
+            yield from cut(some, split(documents, tokenizer))
+
+
+def note_problems(source: Source, problems: list[Problem]) -> None:
+    """Move them to the source."""
+    cursor = source.form.cursor
+    first_open = max(cursor.line, cursor.from_line) if source.form.open else float("inf")
+    closed = [each for each in problems if each[0] < first_open]
+    source.open_problems = source.open_problems + [p for p in problems if p[0] >= first_open]
+    source.problems = sorted(source.problems + closed)[:PROBLEMS_KEPT]
+    source.problem_count += len(closed)
+    problems.clear()
+
+
+def warn_of_skipped(name: str, source: Source, problem: Problem) -> None:
+    if source.skipped_records:
+        log.warning("%s: %d skipped; line %d: %s", name, source.skipped_records, *problem)

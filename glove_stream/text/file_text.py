@@ -1,0 +1,167 @@
+"""A file that has been read through: is it one that we can use, and in which format?"""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xxhash import xxh3_64_intdigest
+
+from glove_stream.config import Input
+from glove_stream.errors import UnreadableInputError
+from glove_stream.text.cursor import Cursor
+from glove_stream.text.decoding import BAD_BYTE, CHANGED, ENCODING_ADVICE, TextFile
+from glove_stream.text.formats import detection
+from glove_stream.text.formats.json_records import JsonArrayReader, JsonLinesReader
+from glove_stream.text.formats.parquet import ParquetReader
+from glove_stream.text.formats.prose import ProseReader
+from glove_stream.text.formats.reader import Block, Reader
+from glove_stream.text.formats.tables import TableReader
+from glove_stream.text.tokens.tokenizer import Tokenizer
+
+SHORT = 256
+"""Texts under this many characters start alike by chance too often to be taken for one another."""
+DIGEST_BYTES = 16
+
+_CHUNKS_KEPT = 32
+_FEW_BAD_LINES = 2
+_MOST_BAD_LINES = 0.05
+
+
+class Manner(NamedTuple):
+    """How a store reads a file."""
+
+    recipe: Input
+    tokenizer: Tokenizer
+    is_flat: bool
+    unasked_formats: tuple[str, ...]
+    text_suffixes: tuple[str, ...]
+
+
+class FileText:
+    """Nothing is counted before a file has passed here, so that a bad file adds nothing.
+
+    It stands for the text that was read then, whatever has been appended since.
+    """
+
+    def __init__(self, file: TextFile, name: str, manner: Manner, known_length: int = 0) -> None:
+        """The digest of the first `known_length` characters is worked out on the way."""
+        self.file, self.name, self.manner = file, name, manner
+        self.format = self._head = ""
+        self.length = 0
+        self.head_digest = b""
+        """Of the first SHORT characters, if it has that many."""
+        self._start_digests: dict[int, bytes] = {}
+        self._earlier_chunks: list[tuple[int, int]] = []
+        """The length and hash of each chunk that is not kept."""
+        self._last_chunks: deque[str] = deque()
+        self._inspect(known_length)
+
+    def starts_with(self, length: int, digest: bytes) -> bool:
+        if length < self.length and length not in self._start_digests:
+            state = hashlib.sha256()
+            for text in self.chunks(stop=length):
+                state.update(_encoded(text))
+            self._start_digests[length] = state.digest()[:DIGEST_BYTES]
+        return self._start_digests.get(length) == digest
+
+    def blocks(self, format: str, cursor: Cursor, stop: int | None = None) -> Iterator[Block]:
+        try:
+            yield from self._reader(format).blocks(self.chunks(cursor.offset, stop), cursor)
+        except UnreadableInputError as error:
+            raise self.refusal(str(error)) from error
+
+    def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[str]:
+        stop = self.length if stop is None else stop
+        offset, chunks = self.length - sum(map(len, self._last_chunks)), iter(self._last_chunks)
+        if start < offset:
+            offset, chunks = 0, self._read_again()
+        while offset < stop:
+            text = next(chunks)
+            self.file.beat()
+            if offset + len(text) > start:
+                yield text[max(0, start - offset) : stop - offset]
+            offset += len(text)
+
+    def let_go(self, chunks_kept: int = 0) -> None:
+        """Free the text. Any that is needed later is read again."""
+        while len(self._last_chunks) > chunks_kept:
+            text = self._last_chunks.popleft()
+            self._earlier_chunks.append((len(text), xxh3_64_intdigest(_encoded(text))))
+
+    def refusal(self, reason: str) -> UnreadableInputError:
+        if self.manner.recipe.format == "auto" and self.format in ("csv", "json", "jsonl"):
+            reason += f"; {detection.IF_PLAIN_TEXT}"
+        return UnreadableInputError(reason)
+
+    def _inspect(self, known_length: int) -> None:
+        recipe, state, bad_lines, start = self.manner.recipe, hashlib.sha256(), 0, ""
+        detection.refuse_foreign_suffix(self.name, recipe, self.manner.text_suffixes)
+        for text in filter(None, self.file.chunks()):
+            if not self.format:
+                start += text[: SHORT - len(start)]
+                # A log that was truncated under its writer starts with zero bytes.
+                self._head = (self._head + text).lstrip("\0")[: detection.HEAD_CHARS]
+                if len(self._head) == detection.HEAD_CHARS:
+                    self._detect_format()
+            if BAD_BYTE in text:
+                bad_lines += sum(BAD_BYTE in line for line in text.split("\n"))
+            if self.length < known_length <= self.length + len(text):
+                known = state.copy()
+                known.update(_encoded(text[: known_length - self.length]))
+                self._start_digests[known_length] = known.digest()[:DIGEST_BYTES]
+            state.update(_encoded(text))
+            self._last_chunks.append(text)
+            self.length += len(text)
+            self.let_go(_CHUNKS_KEPT)
+        self.digest = self._start_digests[self.length] = state.digest()[:DIGEST_BYTES]
+        if len(start) == SHORT:
+            self.head_digest = hashlib.sha256(_encoded(start)).digest()[:DIGEST_BYTES]
+        self.ends_line = not self.length or self._last_chunks[-1].endswith("\n")
+        if not self.format:
+            self._detect_format()
+        if self.length and self._last_chunks[-1].endswith("\0" * 4):
+            raise UnreadableInputError(
+                "it ends in zero bytes, as a download does that is still being filled in"
+            )
+        if bad_lines:
+            self._refuse_many(bad_lines)
+
+    def _detect_format(self) -> None:
+        recipe, unasked = self.manner.recipe, self.manner.unasked_formats
+        self.format = detection.format_of(self.name, self._head, recipe, unasked)
+
+    def _reader(self, format: str) -> Reader:
+        recipe, tokenizer, is_flat, *_ = self.manner
+        if format in ("text", "paragraphs"):
+            is_wrapped = format == "paragraphs"
+            return ProseReader(
+                tokenizer.shape, is_flat=is_flat, is_html=recipe.html, is_wrapped=is_wrapped
+            )
+        if format == "csv":
+            return TableReader(tokenizer, recipe, self._head)
+        if format == "parquet":
+            return ParquetReader(tokenizer, recipe, self.file)
+        return (JsonLinesReader if format == "jsonl" else JsonArrayReader)(tokenizer, recipe)
+
+    def _read_again(self) -> Iterator[str]:
+        chunks = filter(None, self.file.chunks())
+        for length, expected in self._earlier_chunks:
+            text = next(chunks, "")[:length]
+            if xxh3_64_intdigest(_encoded(text)) != expected:
+                raise UnreadableInputError(CHANGED)
+            yield text
+        yield from self._last_chunks
+
+    def _refuse_many(self, bad_lines: int) -> None:
+        """Many bad lines mean another encoding, in which the others may be wrong too."""
+        lines = sum(1 for text in self.chunks() for line in text.split("\n") if line)
+        if bad_lines > max(_FEW_BAD_LINES, _MOST_BAD_LINES * lines) or 2 * bad_lines > lines:
+            raise UnreadableInputError(
+                f"it is not {self.manner.recipe.encoding} text ({bad_lines:,} of {lines:,} lines "
+                f"do not decode); {ENCODING_ADVICE}"
+            )
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
