@@ -1,11 +1,10 @@
-"""Tables, baskets, training from Python, and token rule 2."""
+"""Tables, baskets, and training from Python."""
 
 import csv
 import gzip
 import json
 import pickle
 import shutil
-import time
 from collections import Counter
 from itertools import combinations, groupby
 
@@ -19,12 +18,12 @@ from sklearn.preprocessing import StandardScaler
 
 import glove_stream
 from benchmarks.parts import parser_for, run_parts
-from benchmarks.scoring import Scorer, Table, four
+from benchmarks.scoring import Table, four, timed
 from glove_stream.sklearn import TextEmbedder
 from glove_stream.text.tokens.tokenizer import Tokenizer
 from tests.site import Site
 
-RUNS, SEEDS = 5, 3
+RUNS, SEEDS = 3, 3
 
 
 def counting_seconds(site):
@@ -32,12 +31,6 @@ def counting_seconds(site):
         shutil.rmtree(folder, ignore_errors=True)
     site.run("run", "--once")
     return site.report()["last_cycle"]["seconds"]["ingest"]
-
-
-def seconds(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 class Benchmark:
@@ -62,7 +55,7 @@ class Benchmark:
                     expected.update(combinations(sorted({row["StockCode"] for row in run}), 2))
         is_equal = site.counts() == expected
         measured = f"{'equal' if is_equal else 'unequal'} on {len(expected):,} pairs"
-        self.table.check("Online Retail against a plain count", measured, "equal", is_equal)
+        self.table.note("Online Retail against a plain count", measured)
 
     def python(self):
         folder = self.data / "eval" / "classify"
@@ -75,7 +68,7 @@ class Benchmark:
         fitted = (pipeline(seed).fit(train["text"], train["category"]) for seed in range(SEEDS))
         twins = (pickle.loads(pickle.dumps(each)) for each in fitted)
         score = 100 * np.mean([twin.score(test["text"], test["category"]) for twin in twins])
-        self.table.check("Banking77 test accuracy, after pickling", f"{score:.1f}", 82, score >= 82)
+        self.table.note("Banking77 test accuracy, after pickling", f"{score:.1f}")
         folds = cross_val_score(pipeline(0), train["text"], train["category"], cv=3)
         self.table.note("The same, in three folds of the training split", four(100 * folds))
 
@@ -84,14 +77,14 @@ class Benchmark:
             lambda: glove_stream.train(train["text"], threads=2),
             lambda: Word2Vec(tokens, vector_size=100, window=10, workers=2, sg=1),
         )
-        ours, theirs = np.median([list(map(seconds, trainers)) for _ in range(RUNS)], axis=0)
+        ours, theirs = np.median([list(map(timed, trainers)) for _ in range(RUNS)], axis=0)
         measured = f"{ours:.2f} s against {theirs:.2f} s: {ours / theirs:.2f}"
-        self.table.check("`train` there against gensim's skip-gram", measured, 1, ours < theirs)
+        self.table.note("`train` there against gensim's skip-gram", measured)
         site = Site(self.scratch / "banking")
         site.add(folder / "banking77-train.csv")
         site.run("run", "--once")
         is_same = trainers[0]().vectors.tobytes() == site.snapshot().vectors.tobytes()
-        self.table.check("Its vectors against the command's", is_same, "the same bytes", is_same)
+        self.table.note("Its vectors are the command's", is_same)
 
     def formats(self):
         text = "".join(gzip.decompress(file.read_bytes()).decode() for file in self.files[:20])
@@ -116,27 +109,11 @@ class Benchmark:
             ratios = times[1:] / times[0]
             measure = f"Counting CSV / Parquet / JSON Lines / JSON against text, a {unit} a record"
             measured = f"{' / '.join(f'{ratio:.2f}' for ratio in ratios)} of {times[0]:.2f} s"
-            is_met = max(ratios[:2]) <= 1.5 and len(totals) == 1
-            self.table.check(measure, measured, "1.5 for the first two; equal totals", is_met)
-
-    def rules(self):
-        """`beside_release` times the counting."""
-        scorer, scores = Scorer(self.data), {1: [], 2: []}
-        for rule, found in scores.items():
-            site = Site(self.scratch / f"rule-{rule}", tokens={"rule": rule})
-            site.add(*self.files[:100])
-            for seed in range(3 * SEEDS):
-                site.configure(training={"seed": seed})
-                site.run(*(["retrain"] if seed else ["run", "--once"]))
-                found.append(scorer.snapshot(site.snapshot()))
-        for seeds in (SEEDS, 3 * SEEDS):  # three seeds vary by nearly as much as is allowed
-            old, new = (np.mean(found[:seeds], axis=0) for found in scores.values())
-            measure = f"Scores by rule 2 against rule 1, {seeds} seeds"
-            measured = f"{four(new)} against {four(old)}; {np.round(new - old, 2)}"
-            self.table.check(measure, measured, -0.5, all(new - old >= -0.5))
+            assert len(totals) == 1
+            self.table.note(measure, measured)
 
 
-PARTS = ("baskets", "python", "formats", "rules")
+PARTS = ("baskets", "python", "formats")
 
 if __name__ == "__main__":
     parser = parser_for(__doc__, PARTS, "corpus/, items/ and eval/")

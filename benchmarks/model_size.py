@@ -3,14 +3,13 @@
 import numpy as np
 
 from glove_stream.snapshots.grams import hashed_grams
-from glove_stream.vocabulary.rows import Rows
 
 FLOATS_A_ROW = 2 * 112 + 2 * 100 + 2 + 2 * 100  # parameters, means, spelling
 
 
 def words_with_rows(site):
     with site.store() as (store, txn):
-        return Rows(store, txn).words
+        return store.load_rows(txn).words
 
 
 def model_mb(words):

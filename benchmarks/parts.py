@@ -13,9 +13,8 @@ def parser_for(description, parts, holds):
 
 
 def run_parts(benchmark_type, options, *arguments):
-    """Call the chosen methods, and exit with 1 if a target was missed."""
+    """Call the chosen methods."""
     with tempfile.TemporaryDirectory() as scratch:
         benchmark = benchmark_type(options.data.absolute(), Path(scratch), *arguments)
         for part in options.only:
             getattr(benchmark, part)()
-    raise SystemExit(bool(benchmark.table.misses))

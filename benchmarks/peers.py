@@ -13,7 +13,6 @@ from sklearn.utils.extmath import randomized_svd
 from benchmarks import reference_glove
 from glove_stream.storage.sparse.cells import concatenate
 from glove_stream.text.tokens.tokenizer import Tokenizer
-from glove_stream.vocabulary.rows import Rows
 
 
 class Outcome(NamedTuple):
@@ -39,15 +38,18 @@ def word2vec(texts, scorer, *, skip_gram):
 
 
 def slow_peer(name, files, folder):
-    """The vectors of "fasttext", "skip-gram" or "phrases". `folder` keeps them for a rerun."""
+    """The vectors and seconds of "fasttext", "skip-gram" or "phrases", which `folder` keeps."""
     path = folder / f"{name}-{files[0].stem}-{len(files)}.kv"
     if not path.exists():
         texts = documents(files)
         for _ in range(2 if name == "phrases" else 0):
             texts = [[*map(sys.intern, text)] for text in Phrases(texts).freeze()[texts]]
         trainer = FastText if name == "fasttext" else Word2Vec
-        trainer(texts, vector_size=100, window=10, min_count=5, workers=2, sg=1).wv.save(str(path))
-    return KeyedVectors.load(str(path))
+        start = time.perf_counter()
+        vectors = trainer(texts, vector_size=100, window=10, min_count=5, workers=2, sg=1).wv
+        path.with_suffix(".seconds").write_text(str(time.perf_counter() - start))
+        vectors.save(str(path))
+    return KeyedVectors.load(str(path)), float(path.with_suffix(".seconds").read_text())
 
 
 def word2vec_update_seconds(model, file):
@@ -63,7 +65,7 @@ class CountMatrix:
     def __init__(self, site):
         with site.store() as (store, txn):
             cells = concatenate([shard.read() for shard in store.pairs.shards(txn)])
-            known = Rows(store, txn)
+            known = store.load_rows(txn)
         self.words, self.counts = known.words, known.frequencies
         rows, columns = known.row_of[cells.majors], known.row_of[cells.minors]
         kept = (rows >= 0) & (columns >= 0)

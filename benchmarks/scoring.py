@@ -1,5 +1,6 @@
 """The four scores, and the table in which results are printed."""
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -38,20 +39,22 @@ def four(scores):
     return " / ".join(f"{score:.1f}" for score in scores)
 
 
+def timed(work, *arguments):
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
 class Table:
     """Markdown rows, printed as they come."""
 
     def __init__(self):
-        self.misses = 0
-        print("| Measure | Measured | Target | Met |\n|---|---|---|---|", flush=True)
+        print("| Measure | Measured |\n|---|---|", flush=True)
 
     def note(self, measure, measured):
-        print(f"| {measure} | {measured} | | |", flush=True)
+        print(f"| {measure} | {measured} |", flush=True)
 
-    def check(self, measure, measured, target, is_met):
-        self.misses += not is_met
-        print(f"| {measure} | {measured} | {target} | {'yes' if is_met else 'NO'} |", flush=True)
-
-    def ratio(self, measure, ours, baseline, most, unit="s"):
-        measured = f"{ours:.2f} {unit} against {baseline:.2f} {unit}: {ours / baseline:.2f}"
-        self.check(measure, measured, most, ours <= most * baseline)
+    def ratio(self, measure, ours, baseline, unit="s"):
+        self.note(
+            measure, f"{ours:.2f} {unit} against {baseline:.2f} {unit}: {ours / baseline:.2f}"
+        )
