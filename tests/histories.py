@@ -108,7 +108,9 @@ class History:
 
     def rotate(self):
         name = self.some_file()
-        self.put(f"{name}.{next(self.numbers)}", self.files[name] + self.new_lines(self.rng.randrange(3)))
+        self.put(
+            f"{name}.{next(self.numbers)}", self.files[name] + self.new_lines(self.rng.randrange(3))
+        )
         self.put(name, self.new_lines(self.rng.choice([0, 4])))
 
     def edit(self):
@@ -214,7 +216,9 @@ class History:
             expected.update(itertools.combinations(sorted({"item", *(e.word for e in basket)}), 2))
         # The rule does not say in which basket a record lies that two files hold alike.
         for word in self.repeated_words() if self.has_keys and self.has_groups else ():
-            for pair in [each for each in {*expected, *found} if word in each and "item" not in each]:
+            for pair in [
+                each for each in {*expected, *found} if word in each and "item" not in each
+            ]:
                 del expected[pair], found[pair]
         assert found == expected, (self.log, "extra", found - expected, "lost", expected - found)
 
@@ -245,7 +249,9 @@ class History:
             key = self.rng.choice([next(self.numbers) + 1000, self.rng.randint(1, 12)])
             day = self.days.setdefault(group, self.newest - self.rng.choice([0, 0, 1, 5]))
             facts = key * self.has_keys, group * self.has_groups, day * self.has_dates
-            lines.append(Line(self.new_word(), *(f or None for f in facts), self.rng.random() < 0.08))
+            lines.append(
+                Line(self.new_word(), *(f or None for f in facts), self.rng.random() < 0.08)
+            )
         return lines
 
     def new_word(self):

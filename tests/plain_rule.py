@@ -127,7 +127,9 @@ class PlainRule:
             if any(share_in_runs(lines, lines_of(each), RUN) > 0.5 for each in (form, text.pool))
         ]
         free = [each for text, form in continued for each in form + text.pool]
-        free = [*dict.fromkeys(free + [each for each in (own.pool if own else ()) if each.is_forgotten])]
+        free = [
+            *dict.fromkeys(free + [each for each in (own.pool if own else ()) if each.is_forgotten])
+        ]
 
         if not lines:
             text = own or Text()
@@ -156,7 +158,9 @@ class PlainRule:
         for each in good:
             each.day = each.day or each.line.day or today
             arrival = next(_serials)
-            each.rank = each.rank or ((each.line.day or today, arrival) if self.replaces else (0, -arrival))
+            each.rank = each.rank or (
+                (each.line.day or today, arrival) if self.replaces else (0, -arrival)
+            )
         new = [each for each in good if not each.line.key and not each.basket]
         best = {each.line.key: each for each in sorted(good, key=lambda each: each.rank)}
         for key, each in best.items():
@@ -174,7 +178,11 @@ class PlainRule:
         if winner is None or not (winner.basket or winner.is_forgotten):
             return True
         same = [each.rank for each in self._contenders(winner) if each.line == winner.line]
-        return not winner.is_forgotten and all(document.rank > rank for rank in same) and document.line != winner.line
+        return (
+            not winner.is_forgotten
+            and all(document.rank > rank for rank in same)
+            and document.line != winner.line
+        )
 
     def _settle(self, files, today):
         for key, winner in list(self.winners.items()):

@@ -128,7 +128,9 @@ class QuickSite(Site):
         return oneshot.submit(self.settings, command, ignore_progress)
 
     def forget(self, *names, ids=(), words=(), key=(), undo=False):
-        return self.submit(Forget([name.encode() for name in names], [*ids], [*words], undo, [*key]))
+        return self.submit(
+            Forget([name.encode() for name in names], [*ids], [*words], undo, [*key])
+        )
 
     @contextmanager
     def pipeline(self):
@@ -150,7 +152,11 @@ class QuickSite(Site):
 
     def faults(self):
         with closing(Workers(1)) as workers:
-            return {part: found for part, found in verify(self.settings, workers, Tracker()).items() if found}
+            return {
+                part: found
+                for part, found in verify(self.settings, workers, Tracker()).items()
+                if found
+            }
 
     def poison_model(self):
         """AdaGrad tames any learning rate, so divergence has to be planted."""

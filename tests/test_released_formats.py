@@ -7,12 +7,14 @@ its checkpoint has not seen `late.txt`. `format-2.tar.xz` counted `table.csv` by
 forgot `lines(1)` and "kitten kitten", and purged "secret". `format-2-dated.tar.xz` counted
 `with_phrase(1)` to `with_phrase(4)`, a day each, and the first has expired.
 `format-2-pretrained.tar.xz` started from vectors of "w1", "w2", "zebra" and "okapi", and counted
-`lines(0, 10)`. Never regenerate any of them.
+`lines(0, 10)`, as did the embedder. Never regenerate any of them.
 """
 
 import errno
 import itertools
+import lzma
 import os
+import pickle
 import random
 import shutil
 import tarfile
@@ -22,12 +24,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from glove_stream.errors import StoreError
+from glove_stream.errors import RefusedError, StoreError
 from glove_stream.pipeline.commands import Forget
 from glove_stream.service.oneshot import restore
 from glove_stream.storage.database import Database
 from tests.support import QuickSite, ignore_progress, slow_counts, slow_counts_with
 
+FIXTURES = Path(__file__).parent / "fixtures"
 CLOSED = "the cat sat on the secret mat " * 12
 CAT = [-0.0164094, -0.0141159, -0.0084314, -0.0709045]
 ZEBRA = [-2.020726, -2.020726, 6.062178, -2.020726]
@@ -35,7 +38,7 @@ COUNTED = [CLOSED, ["new york", "cat"], "the dog bar"]
 
 
 def unpack(name, site):
-    with tarfile.open(Path(__file__).parent / "fixtures" / name) as archive:
+    with tarfile.open(FIXTURES / name) as archive:
         archive.extractall(site.folder, filter="data")
 
 
@@ -196,3 +199,45 @@ def test_format_2_keeps_its_pretrained_start_without_the_file(site):
     site.write("b.txt", "".join(lines(1, 10)))
     assert site.once().counts() == slow_counts(lines(0, 10) + lines(1, 10)) and not site.faults()
     np.testing.assert_allclose(site.snapshot()["zebra"], ZEBRA, atol=1e-5)
+
+
+@pytest.fixture
+def keyed(site):
+    unpack("format-2.tar.xz", site)
+    site.configure(input={"unique_by": ["id"], "on_edit": "replace"}, training={"dim": 4})
+    return site
+
+
+def test_a_record_that_format_2_counted_can_be_corrected_and_forgotten(keyed):
+    keyed.once().write("later.csv", "id,text\n1,the other cat\n")
+    assert keyed.once().counts() == slow_counts(["the other cat", "don't go"])
+    keyed.forget(key=["2"])
+    assert keyed.counts() == slow_counts(["the other cat"]) and not keyed.faults()
+
+
+def test_a_file_that_was_edited_before_the_upgrade_is_replaced(keyed):
+    keyed.write("table.csv", "id,text\n2,don't go\n3,a new cat\n")
+    assert keyed.once().counts() == slow_counts(["don't go", "a new cat"]) and not keyed.faults()
+
+
+def test_a_record_of_format_2_whose_file_is_gone_names_the_file_to_forget(keyed):
+    (keyed.input / "table.csv").unlink()
+    with pytest.raises(RefusedError, match=r"forget all of table\.csv"):
+        keyed.once().forget(key=["2"])
+    keyed.forget("table.csv")
+    assert not keyed.counts()
+
+
+def test_forgetting_outlives_the_restore_of_a_backup_of_format_2(keyed):
+    keyed.once().forget("table.csv")
+    restore(keyed.settings, keyed.folder / "backup", ignore_progress)
+    assert not keyed.once().counts() and not keyed.faults()
+
+
+def test_a_pickled_embedder_of_release_0_2_transforms_and_carries_on():
+    embedder = pickle.loads(lzma.decompress((FIXTURES / "embedder-0.2.pickle.xz").read_bytes()))
+    before = embedder.snapshot_
+    mean = (before["w1"] + before["w2"]) / 2
+    np.testing.assert_allclose(embedder.transform(["w1 w2"])[0], mean, atol=1e-6)
+    after = pickle.loads(pickle.dumps(embedder)).partial_fit(["w1 latecomer"]).snapshot_
+    assert after.space == before.space and after.manifest["totals"]["tokens"] == 122

@@ -28,10 +28,11 @@ MAY_IMPORT = {
     "counts": BASE | {"storage", "vocabulary", "text.tokens.numbered"},
     "sources": BASE | {"storage", "text", "counts.batch", "vocabulary.keys"},
     "training": BASE | {"counts.view", "storage.sparse.cells"},
-    "postprocess": BASE | {"snapshots", "training", "storage.header", "counts.editor", "vocabulary.keys"},
+    "postprocess": BASE
+    | {"snapshots", "training", "storage.header", "counts.editor", "vocabulary.keys"},
     "analysis": BASE
     | {"snapshots", "storage.transaction", "storage.indexes", "text.dates", "text.tokens.numbered"}
-    | {"counts.store", "counts.changelog", "counts.pairs"},
+    | {"counts.store", "counts.changelog", "counts.pairs", "counts.passages"},
     "pipeline": BASE | STAGES,
     "service": BASE | {"text", "storage", "sources", "snapshots", "pipeline"},
     "api": BASE | {"service", "snapshots.reader", "text.dates", "text.values"},
@@ -107,18 +108,22 @@ def attributes(context):
 
 
 @pytest.mark.parametrize(
-    ("part", "owners"),
+    ("part", "names", "owners"),
     [
-        (header.Totals, ("counts/", "vocabulary/")),
-        (header.SourceState, ("sources/",)),
-        (header.PublishState, ("pipeline/publish.py", "pipeline/backup.py")),
+        (header.Totals, ("totals",), ("counts/", "vocabulary/")),
+        (header.SourceState, ("state", "sources"), ("sources/",)),
+        (
+            header.PublishState,
+            ("state", "publishing"),
+            ("pipeline/publish.py", "pipeline/backup.py"),
+        ),
     ],
 )
-def test_each_part_of_the_header_is_changed_only_by_its_owner(part, owners):
+def test_each_part_of_the_header_is_changed_only_by_its_owner(part, names, owners):
     changers = {
         module
-        for module, holder, name in attributes(ast.Store)
-        if name in part.__struct_fields__ and holder.endswith(("totals", "state", "sources", "publishing"))
+        for module, holder, field in attributes(ast.Store)
+        if field in part.__struct_fields__ and holder.endswith(names)
     }
     assert changers and all(module.startswith(owners) for module in changers), changers
 
@@ -128,7 +133,7 @@ def test_no_private_name_of_another_module_or_a_library_is_used():
         module
         for module, holder, name in attributes((ast.Load, ast.Store))
         if re.fullmatch("_[a-z_]*[a-z]", name) and holder not in ("self", "cls")
-        if name not in ("_replace", "_make", "_fields", "_asdict")
+        if name not in ("_replace", "_make", "_fields", "_asdict", "_exit")
         if not re.search(rf"def {name}\b|self\.{name}\b[^=\n]*=", (PACKAGE / module).read_text())
     }
     assert users == {"machine/jit.py"}  # for which numba is pinned
@@ -136,7 +141,10 @@ def test_no_private_name_of_another_module_or_a_library_is_used():
 
 def test_one_place_decides_what_is_new_and_one_path_leads_there():
     assert importers_of("glove_stream.sources.identity.Identifier") == {"sources.intake"}
-    assert importers_of("glove_stream.sources.counting.count") == {"sources.intake", "sources.update"}
+    assert importers_of("glove_stream.sources.counting.count") == {
+        "sources.intake",
+        "sources.update",
+    }
 
 
 def test_one_place_asks_for_the_next_step():

@@ -12,7 +12,7 @@ import typer
 from glove_stream.cli.common import ConfigOption, print_lines, settings
 from glove_stream.config import Config, load_config, template
 from glove_stream.errors import StopRequested
-from glove_stream.machine.memory import keep_freed_memory, share_one_heap
+from glove_stream.machine.memory import share_one_heap
 from glove_stream.service import oneshot
 from glove_stream.service.progress import progress_bars
 from glove_stream.service.signals import Signals
@@ -66,9 +66,7 @@ def run(
     """Watch the input folder and keep the vectors fresh."""
     if cluster is not None and not once:
         raise typer.BadParameter("it counts a backlog, so it needs --once", param_hint="--cluster")
-    if cluster:
-        keep_freed_memory()  # the writer does little but receive and free buffers
-    elif not once:
+    if not once:
         share_one_heap()  # so that an idle daemon can give back all that it has freed
     signals, loaded = Signals(), settings(config)
     gc.set_threshold(100_000)  # each full collection walks numba's many objects, and finds little

@@ -103,26 +103,6 @@ def prefetch(_typing: Any, array: Any, _index: Any) -> Any:
 
 
 @intrinsic
-def fetch_add(_typing: Any, counters: Any, _index: Any, _amount: Any) -> Any:
-    """Return counters[index] and add to it, atomically across threads.
-
-    A thread that sees the sum also sees all that its adder wrote before.
-    """
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _element(context, builder, signature, args)
-        return builder.atomic_rmw("add", address, args[2], "acq_rel")
-
-    return types.int64(counters, types.intp, types.int64), build
-
-
-@intrinsic
-def give_way(_typing: Any) -> Any:
-    """Let any thread that waits for this core have it."""
-    return types.int32(), lambda _context, builder, *_: _call(builder, "sched_yield", _INT, [])
-
-
-@intrinsic
 def set_bits(_typing: Any, words: Any, _index: Any, _bits: Any) -> Any:
     """Set bits in words[index], atomically across threads. Return how many were not set before."""
 

@@ -100,6 +100,7 @@ class Pipeline:
         is_whole = not training and not epochs
         is_tidying = self._owes_slide or self.header.sources.is_unsettled
         unsearched = totals.token_churn - totals.searched_churn
+        pending_cells = learner.pending_epochs * totals.nonzeros
         return Owed(
             subtraction=totals.is_subtracting or (is_tidying and not self._is_reading),
             reading=self._is_reading,
@@ -109,8 +110,7 @@ class Pipeline:
             training=training,
             epochs=epochs,
             pending_epochs=is_whole and bool(learner.pending_epochs),
-            are_pending_epochs_petty=learner.pending_epochs * totals.nonzeros
-            < _PETTY_PENDING_CELLS,
+            are_pending_epochs_petty=pending_cells < _PETTY_PENDING_CELLS,
             cycle_end=self._is_in_cycle,
             snapshot=is_whole and self.publisher.is_behind(learner.model),
             checkpoint=learner.owes_checkpoint,

@@ -47,12 +47,8 @@ class Publisher:
     def __init__(
         self, config: Config, counts: CountsEditor, versions: Versions, tracker: Tracker
     ) -> None:
-        self._config, self._counts, self._versions, self._tracker = (
-            config,
-            counts,
-            versions,
-            tracker,
-        )
+        self._config, self._counts = config, counts
+        self._versions, self._tracker = versions, tracker
         self._header, self._state = counts.header, counts.header.publishing
         self._maker = ContentsMaker(counts, tracker, config.snapshots.model_parts)
         self._analogies, self._similarities = read_sets(config)
@@ -80,12 +76,8 @@ class Publisher:
         return self._shown != (self._state.space, model.progress.revision, self._settings.spelling)
 
     def publish(self, model: Model | None, training: dict[str, Any]) -> int:
-        versions, state, totals, settings = (
-            self._versions,
-            self._state,
-            self._header.totals,
-            self._settings,
-        )
+        versions, state = self._versions, self._state
+        totals, settings = self._header.totals, self._settings
         self._tracker.report("publishing")
         if not state.has_published:
             state.spelling, state.has_published = settings.spelling, True
@@ -101,11 +93,8 @@ class Publisher:
             write_snapshot(folder, contents, manifest, self._counts.store.workers)
             versions.publish(folder, version, objection)
         self._shown = state.space, revision, settings.spelling
-        state.last_version, state.next_entry, state.tokens = (
-            version,
-            totals.next_entry,
-            totals.tokens,
-        )
+        state.last_version = version
+        state.next_entry, state.tokens = totals.next_entry, totals.tokens
         if self._header.sources.keep_days:  # else it can wait for the next write
             self._counts.save_header()
         if objection:

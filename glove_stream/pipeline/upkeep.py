@@ -50,11 +50,8 @@ def forget(pipeline: Pipeline, command: commands.Forget) -> Begun:
 
 def retrain(pipeline: Pipeline, command: commands.Retrain, space_before: str | None) -> Begun:
     """The pipeline has just been opened for this."""
-    totals, publishing, versions = (
-        pipeline.header.totals,
-        pipeline.header.publishing,
-        pipeline.versions,
-    )
+    totals, publishing = pipeline.header.totals, pipeline.header.publishing
+    versions = pipeline.versions
     space = space_before or publishing.space
     if not totals.has_vectors and not pipeline.owed.training:
         raise RefusedError('there are no pairs to train on; add text and run "glove-stream run"')

@@ -16,6 +16,7 @@ from glove_stream.machine.durable import PRIVATE, replacing, shared_mode
 from glove_stream.pipeline.opening import find_store, open_for_reading
 from glove_stream.pipeline.summary import CycleSummary
 from glove_stream.service.lock import is_running
+from glove_stream.snapshots.reader import open_snapshot
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.folder import list_files, look_at
 from glove_stream.sources.ledger import Ledger
@@ -212,7 +213,7 @@ def observe_store(status: Status, database: Database) -> None:
 def observe_files(status: Status, config: Config, versions: Versions) -> None:
     released, kept = None, versions.kept
     with suppress(SnapshotError):
-        released = versions.open(versions.latest)
+        released = open_snapshot(versions.root)
     status.version = status.space = status.published = None
     status.vocabulary = 0
     if released is not None:
@@ -259,7 +260,7 @@ def judge(status: Status, config: Config, faults: list[str]) -> None:
     status.stale_seconds = round(max(0, now - (status.waiting_since or now)), 1)
     silence = now - (status.updated or now)
     findings = {
-        "nothing has run yet": status.updated is None and not status.running,
+        f"nothing has run yet under {config.file}": status.updated is None and not status.running,
         "the daemon is not running": status.is_service and not status.running,
         f"the daemon has been silent for {silence:.0f} s": (
             status.running and silence > _SILENT_SECONDS

@@ -50,10 +50,8 @@ class Versions:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._times: dict[int, str] = {}
         self._verdicts: dict[int, tuple[object, str | None]] = {}
         """By version: the stamps of its files when they were checked, and the fault found."""
-        self._last_opened: tuple[object, Snapshot] | None = None
         self.control_fault: str | None = None
         self.control = self._read_control()
 
@@ -90,16 +88,6 @@ class Versions:
                 faults.append(f"{self.root / layout.LATEST} cannot be opened ({error})")
         return faults
 
-    def open(self, version: int | None) -> Snapshot:
-        """Its files are not hashed. Every report asks for one, so the last one is kept open."""
-        if version is None:
-            return open_snapshot(self.root)
-        state = version, self._stamps(version)
-        if self._last_opened is None or self._last_opened[0] != state:
-            self._last_opened = None  # so that a removed version is let go of in any case
-            self._last_opened = state, open_snapshot(self.root, version)
-        return self._last_opened[1]
-
     def open_sound(self, version: int | None) -> Snapshot | None:
         """None if it is missing or damaged. Its files are hashed again only if they change."""
         if version is None:
@@ -110,7 +98,7 @@ class Versions:
                 snapshot = open_checked(self.root, version)
                 self._verdicts[version] = stamps, None
                 return snapshot
-            return None if fault else self.open(version)
+            return None if fault else open_snapshot(self.root, version)
         except SnapshotError as error:
             log.warning("%s; it is passed over", error)
             self._verdicts[version] = stamps, str(error)
@@ -202,7 +190,6 @@ class Versions:
         for version in set(versions) - kept:
             # Renamed first, so that no reader finds half a version.
             shutil.rmtree(self.folder(version).rename(self.root / _RETIRED))
-            self._times.pop(version, None)
             self._verdicts.pop(version, None)
 
     @property
@@ -235,10 +222,9 @@ class Versions:
         return control
 
     def _time_of(self, version: int) -> str:
-        if version not in self._times:
-            with suppress(OSError, KeyError, SnapshotError):
-                self._times[version] = layout.read_manifest(self.folder(version))["time"]
-        return self._times.get(version, "")
+        with suppress(OSError, KeyError, SnapshotError):
+            return layout.read_manifest(self.folder(version))["time"]
+        return ""
 
     def _save(self, **changes: object) -> None:
         control = msgspec.structs.replace(self.control, **changes)

@@ -57,10 +57,9 @@ class Carrier:
 
     def _twin_of(self, old: Source) -> Source | None:
         twin = self._change.ledger.source(old.id)
-        is_same = twin and twin.names[0] == old.names[0] and twin.format == old.format
-        return (
-            twin if twin and is_same and (old.format != PYTHON or twin.time == old.time) else None
-        )
+        if twin is None or (twin.names[0], twin.format) != (old.names[0], old.format):
+            return None
+        return twin if old.format != PYTHON or twin.time == old.time else None
 
     def _is_unlisted(self, source: Source | None) -> bool:
         return bool(source and self._change.unlisted.get(source.id))
@@ -69,7 +68,7 @@ class Carrier:
         """The ids that the backup has for an old source's documents."""
         ledger, documents, hashes = self._change.ledger, self._change.documents, rows["hash"]
         pools = [NO_IDS]
-        found = {*ledger.found_by(self._ledger.samples_of(old)), old.id}
+        found = {*ledger.found_by(old.each_sample()), old.id}
         for source in filter(None, map(ledger.source, sorted(found))):
             theirs = documents.column(pool := to_ids(source.pool), "hash")
             is_alike = samples.share_in_runs(hashes, theirs, samples.RUN) > 0.5
@@ -90,7 +89,7 @@ class Carrier:
         source.form, source.pool = replace(old.form, ids=to_spans(latest)), to_spans(ids)
         source.names, source.time, source.is_forgotten = old.names, old.time, old.is_forgotten
         source.has_forgotten = True
-        ledger.index(source, self._ledger.samples_of(old))
+        ledger.index(source, old.each_sample())
         if unlisted := self._unlisted.get(old.id):
             change.unlisted.put(source.id, unlisted)
         # A path keeps out the forgotten documents of its own source, however its file is edited.

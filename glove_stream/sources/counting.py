@@ -117,9 +117,8 @@ def _facts(shares: list[Share]) -> Array:
             if block.groups:
                 own["group"] = hash_texts(list(block.groups)) + number + 1
             own["is_bad"][list(block.bad)] = True
-            own["follows"][list(block.continuing)] = np.append(previous, ids)[
-                list(block.continuing)
-            ]
+            continuing = list(block.continuing)
+            own["follows"][continuing] = np.append(previous, ids)[continuing]
         first += len(ids)
     return facts
 

@@ -100,10 +100,8 @@ class Enrolment:
             source.looks_unsegmented |= listing.looks_unsegmented
 
     def _hold(self, source: Source | None, form: Form) -> PathRecord:
-        before, record = (
-            self._before,
-            PathRecord(self._name, UNREAD, source.id if source else None, form),
-        )
+        before = self._before
+        record = PathRecord(self._name, UNREAD, source.id if source else None, form)
         if source and form.ids:
             source.seen_at(self._name)
             self._put_in_use(source)

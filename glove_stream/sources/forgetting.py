@@ -92,20 +92,16 @@ def readmit(change: Change, sources: list[Source]) -> list[str]:
     ids = pools[documents.column(pools, "state") == State.FORGOTTEN]
     documents.set(ids, state=State.WAITING)
     ledger.note_unsettled(Unsettled(changed=to_spans(ids), sources=[s.id for s in sources]))
-    for source_id in {
-        *(source.id for source in sources),
-        *documents.column(ids, "source").tolist(),
-    }:
+    touched = {source.id for source in sources}.union(documents.column(ids, "source").tolist())
+    for source_id in touched:
         if source := ledger.source(source_id):
             if change.unlisted.get(source_id):  # which of its documents those are is not known
                 change.take_out(to_ids(source.pool), State.WAITING)
                 change.unlisted.remove(source_id)
                 ledger.note_unsettled(Unsettled(changed=source.pool))
             states = documents.column(to_ids(source.pool), "state")
-            source.is_forgotten, source.has_forgotten = (
-                False,
-                bool((states >= State.FORGOTTEN).any()),
-            )
+            source.is_forgotten = False
+            source.has_forgotten = bool((states >= State.FORGOTTEN).any())
             ledger.put(source)
     names = dict.fromkeys(_shown(source.names[-1]) for source in sources)
     return [f"{name} will be counted again once it is in the input folder" for name in names]

@@ -150,15 +150,13 @@ class Identifier:
             home = own.source if leads else None
         has_grown = base and base.is_shorter and base.common < min(len(base.ids), len(ids))
         return Verdict(
-            *(
-                listing,
-                self._first,
-                hashes,
-                ids,
-                home,
-                is_latest,
-                tuple(known.source for known in continued),
-            ),
+            listing,
+            self._first,
+            hashes,
+            ids,
+            home,
+            is_latest,
+            continued=tuple(known.source for known in continued),
             superseded=np.union1d(superseded, misread),
             grown=(base.common, int(base.ids[base.common])) if base and has_grown else None,
             is_end_unproven=bool(

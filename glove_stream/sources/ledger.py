@@ -13,7 +13,6 @@ from glove_stream.storage.header import SourceState
 from glove_stream.storage.indexes import tokens_of_source
 from glove_stream.storage.transaction import Transaction, key_number, number_key
 
-SAMPLE_BYTES = 8
 _SOURCES_A_SAMPLE = 16
 _ID = struct.Struct("<Q")
 
@@ -76,7 +75,7 @@ class Ledger:
 
     def remove(self, source: Source) -> None:
         self.put(source)
-        self.unindex(source, _each_sample(source.samples))
+        self.unindex(source, source.each_sample())
         del self._sources[source.id]
         for table in ("sources", "expired", "troubled", "unlisted"):
             self._txn.delete(table, number_key(source.id))
@@ -98,7 +97,7 @@ class Ledger:
 
     def index(self, source: Source, samples: Iterable[bytes]) -> None:
         """A sample that many texts share keeps only the newest, so that a search stays short."""
-        new, own = sorted({*samples}.difference(_each_sample(source.samples))), _ID.pack(source.id)
+        new, own = sorted({*samples}.difference(source.each_sample())), _ID.pack(source.id)
         source.samples += b"".join(new)
         for sample in new:
             listed = self._with_sample(sample) + own
@@ -106,13 +105,10 @@ class Ledger:
 
     def unindex(self, source: Source, samples: Iterable[bytes]) -> None:
         gone = set(samples)
-        source.samples = b"".join(each for each in _each_sample(source.samples) if each not in gone)
+        source.samples = b"".join(each for each in source.each_sample() if each not in gone)
         for sample in gone:
             listed = _ID.iter_unpack(self._with_sample(sample))
             self._samples[sample] = b"".join(_ID.pack(n) for (n,) in listed if n != source.id)
-
-    def samples_of(self, source: Source) -> list[bytes]:
-        return _each_sample(source.samples)
 
     def path(self, name: bytes) -> PathRecord | None:
         """Whether or not the last scan found it."""
@@ -195,10 +191,6 @@ def _tally(source: Source | None) -> tuple[int, int]:
     if source is None:
         return 0, 0
     return int(not (source.is_forgotten or source.is_replaced)), source.skipped_records
-
-
-def _each_sample(joined: bytes) -> list[bytes]:
-    return [joined[start : start + SAMPLE_BYTES] for start in range(0, len(joined), SAMPLE_BYTES)]
 
 
 def _path_key(name: bytes) -> bytes:

@@ -123,11 +123,8 @@ class Reader:
                 if self._started and self.chars_ahead + chars > budget:
                     return
                 most = min(most_chars, _MOST_EXPANSION * signature.size)
-                path, manner = (
-                    f"{self._root}/{name}",
-                    manner_of(self._settings, self._recipes.of(name)),
-                )
-                order = _Order(path, name, signature, manner, chars, most)
+                manner = manner_of(self._settings, self._recipes.of(name))
+                order = _Order(f"{self._root}/{name}", name, signature, manner, chars, most)
                 self._started[name] = order, executor.start(_read_ahead, order)
                 self.chars_ahead += chars
             self._looked_at.add(name)

@@ -6,7 +6,7 @@ import numpy as np
 from xxhash import xxh3_64_digest
 
 from glove_stream.machine.arrays import Array, Bools, Longs
-from glove_stream.sources.ledger import SAMPLE_BYTES
+from glove_stream.sources.source import SAMPLE_BYTES
 
 RUN = 8
 """Unrelated files often share lines, but hardly ever this many in a row."""

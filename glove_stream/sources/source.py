@@ -14,6 +14,7 @@ PYTHON = "python"
 UNREAD = Signature(0, 0, 0, 0)
 """No file has this signature, so a path that is given it will be read again."""
 
+SAMPLE_BYTES = 8
 _NAMES_KEPT = 32
 
 
@@ -77,6 +78,10 @@ class Source(msgspec.Struct, omit_defaults=True, gc=False):
     @property
     def skipped_records(self) -> int:
         return self.problem_count + len(self.open_problems)
+
+    def each_sample(self) -> list[bytes]:
+        starts = range(0, len(self.samples), SAMPLE_BYTES)
+        return [self.samples[start : start + SAMPLE_BYTES] for start in starts]
 
     def seen_at(self, name: bytes) -> None:
         others = [known for known in self.names if known != name]

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -58,13 +57,9 @@ class Transaction:
         return None if stored is None else self._checked(table, key, stored)
 
     def require(self, table: str, key: bytes) -> memoryview:
-        return self.lend(table, key)()
-
-    def lend(self, table: str, key: bytes) -> Callable[[], memoryview]:
-        """A call that checks the value and gives it. Any thread may make the call."""
-        if (stored := self._stored(table, key)) is None:
+        if (value := self.get(table, key)) is None:
             raise damaged(self.path, f'a record of "{table}" is missing')
-        return partial(self._checked, table, key, stored)
+        return value
 
     def put(self, table: str, key: bytes, value: bytes | memoryview = b"") -> None:
         self.put_many(table, [(key, value)])

@@ -12,8 +12,6 @@ import numpy as np
 from glove_stream.machine.arrays import Array, Floats, Longs
 from glove_stream.machine.intrinsics import (
     LANES,
-    fetch_add,
-    give_way,
     lane_sum,
     load,
     multiply,
@@ -32,7 +30,6 @@ SCALARS = 4
 SANE_MAGNITUDE = 1e4
 LINE_FLOATS = 16
 CHUNK = 512
-PLAN_SHAPE = (6, CHUNK + 8)
 SEEN_SIDE = 32
 SEEN_REGIONS = SEEN_SIDE * (SEEN_SIDE + 1) // 2
 
@@ -198,38 +195,24 @@ def train_tiles(
     cells: Array,
     weights: Floats,
     tile_starts: Longs,
-    tiles: Longs,
     flipped: bool,
     seeds: Longs,
     seen: Longs,
     sums: Array,
-    ticket: Longs,
-    done: Longs,
-    plan: Longs,
+    tiles: Longs,
 ) -> None:
-    """Train on `tiles`: whole diagonals, each of which has every group once on either side.
-
-    Threads that share `ticket` and `done`, both zeroed, share the tiles out. `weights` goes by
-    level. `plan` is scratch of PLAN_SHAPE. `sums` receives each tile's doubled loss and visits.
-    """
+    """`weights` goes by level. `sums` receives each tile's doubled loss and visits."""
     stride, groups = layout.stride, layout.groups
     region_words = len(seen) // SEEN_REGIONS
+    plan = np.zeros((6, CHUNK + 8), np.int64)
     chosen, w_at, c_at, u_at = plan[0], plan[1], plan[2], plan[3]
     seen_at, seen_bits = plan[4], plan[5]
     threshold = step.sample_floor / float32(1 << 24)
-    for _ in range(len(tiles)):
-        turn = fetch_add(ticket, 0, 1)
-        if turn >= len(tiles):
-            break
-        tile = tiles[turn]
+    for tile in tiles:
         start, size = tile_starts[tile], tile_starts[tile + 1] - tile_starts[tile]
         w_group, c_group = tile // groups, tile % groups
         if flipped:
             w_group, c_group = c_group, w_group
-        # Each row meets its tiles in order, so the result is that of one thread.
-        for group in (w_group, groups + c_group):
-            while fetch_add(done, group, 0) < turn // groups:
-                give_way()
         w_base, c_base = w_group * layout.group_rows, c_group * layout.group_rows
         random = seeds[tile]
         loss, visits = 0.0, 0
@@ -276,8 +259,6 @@ def train_tiles(
                     loss += _visit_with_unseen(words, contexts, w, c, u, own, layout, step)
             visits += count
         sums[tile, 0], sums[tile, 1] = loss, visits
-        fetch_add(done, w_group, 1)
-        fetch_add(done, groups + c_group, 1)
 
 
 @kernel

@@ -20,8 +20,7 @@ _SUM_GAIN = 4
 _LEAST_FLOOR = 0.15
 _CELLS_AT_LEAST_FLOOR = 30_000_000
 _SCATTER_TASKS = 64
-_CELLS_WORTH_THREADS = 1 << 16
-_CELLS_AT_ONCE = 1 << 24  # between two chances to stop
+_CELLS_WORTH_THREADS = 1 << 15
 
 Portion = Callable[[], Array]
 """Gives some pairs, the same at each call."""
@@ -142,31 +141,28 @@ class Tiles:
         groups, sizes = model.layout.groups, np.diff(starts)
         seeds = self._random.integers(1 << 62, size=groups * groups)
         sums, cells = np.zeros((groups * groups, 2)), int(sizes.sum())
-        threads = min(self._workers.size, groups) if cells >= _CELLS_WORTH_THREADS else 1
-        plans = np.zeros((threads, *kernels.PLAN_SHAPE), np.int64)
         rows, columns = np.arange(groups), self._random.permutation(groups)
         shifted = [np.roll(columns, shift) for shift in self._random.permutation(groups)]
+        # The tiles of one diagonal share no row, so threads may take them in any order.
         diagonals = [_largest_first(rows * groups + each, sizes) for each in shifted]
-        at_once = max(1, groups * _CELLS_AT_ONCE // max(1, cells))
-        for first in range(0, groups, at_once):
-            work = partial(
-                kernels.train_tiles,
-                model.words.ravel(),
-                model.contexts.ravel(),
-                model.layout,
-                step,
-                self.cells,
-                self._weights,
-                starts,
-                np.concatenate(diagonals[first : first + at_once]),
-                flipped,
-                seeds,
-                seen,
-                sums,
-                np.zeros(1, np.int64),
-                np.zeros(2 * groups, np.int64),
-            )
-            self._workers.map(work, plans)
+        parameters = model.words.ravel(), model.contexts.ravel(), model.layout, step
+        work = partial(
+            kernels.train_tiles,
+            *parameters,
+            self.cells,
+            self._weights,
+            starts,
+            flipped,
+            seeds,
+            seen,
+            sums,
+        )
+        if cells < _CELLS_WORTH_THREADS:
+            work(np.concatenate(diagonals))
+        else:
+            parts = min(groups, max(self._workers.size, cells // groups // _CELLS_WORTH_THREADS))
+            for diagonal in diagonals:
+                self._workers.map(work, [diagonal[n::parts].copy() for n in range(parts)])
         doubled_loss, visits = sums.sum(axis=0)
         return Effort(cells, int(visits), float(doubled_loss) / 2)
 

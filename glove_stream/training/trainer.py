@@ -111,9 +111,8 @@ class Trainer:
             effort = effort.plus(self._relearn(model, counts, then.next_entry))
         if not epochs:
             self._finish(model, counts, effort)
-        progress.pending_epochs = min(
-            settings.epochs - epochs, progress.pending_epochs + earned
-        )  # as afresh, at most
+        most_pending = settings.epochs - epochs  # more would cost more than a retrain
+        progress.pending_epochs = min(most_pending, progress.pending_epochs + earned)
         progress.position, progress.epochs_due = now, epochs
         return effort
 

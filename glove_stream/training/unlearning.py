@@ -19,8 +19,7 @@ def pulled_rows(counts: CountsView, since_entry: int, x_max: float) -> Bools:
     weights = np.zeros(counts.position.rows + 1)  # the last is for the words that have no row
     for lost, left in counts.lost_since(since_entry):
         heavy = lost.part((lost.values >= left) & (lost.values >= _LEAST_COUNT * counts.unit))
+        pulls = np.minimum(1, heavy.values / counts.unit / x_max)
         for ids in (heavy.majors, heavy.minors):
-            np.add.at(
-                weights, counts.row_of[ids], np.minimum(1, heavy.values / counts.unit / x_max)
-            )
+            np.add.at(weights, counts.row_of[ids], pulls)
     return (weights[:-1] > _LEAST_WEIGHT_A_PARTNER * counts.partners) & (counts.partners > 0)

@@ -70,3 +70,13 @@ def test_the_report_is_self_contained_and_words_stay_text(site):
     assert page.count("<svg") == 4 and "fitted exponent" in page
     assert "&lt;script&gt;alert(1)" in page and "<script" not in page and "<b>" not in page
     assert not re.search(r'(src|href)="[^#]', page)
+
+
+def test_drift_takes_a_word_that_was_absent_and_has_returned_for_a_new_one(trained):
+    trained.write("late.txt", "cat kitten")
+    trained.once().forget("late.txt")
+    absent = trained.snapshot().version
+    trained.write("again.txt", "dog kitten")
+    found = trained.json("drift", absent, trained.once().snapshot().version, "--min-count", 0)
+    assert [each["word"] for each in found["new_words"]] == ["kitten"]
+    assert "kitten" not in [each["word"] for each in found["movers"]]

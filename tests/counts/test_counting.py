@@ -85,3 +85,12 @@ def test_a_lower_min_count_admits_words_with_no_new_text(site):
     with site.pipeline() as pipeline:
         assert pipeline.owed.training
     assert list(site.once().snapshot().words) == ["a", "b"]
+
+
+@pytest.mark.parametrize("counts", [{"weighting": "flat"}, {"window": 100}])
+def test_a_batch_is_bounded_by_its_pairs_and_not_only_by_its_tokens(site, counts):
+    site.configure(counts=counts, training={"memory_mb": 8})
+    lines = [" ".join(f"w{line}x{n}" for n in range(200)) for line in range(200)]
+    site.write("a.txt", "\n".join(lines))
+    with site.count_only(batches=1).view() as view:
+        assert 0 < 16 * view.nonzeros < 4 * (8 << 20) and view.position.tokens < 200 * 200

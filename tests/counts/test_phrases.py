@@ -134,3 +134,12 @@ def test_a_phrase_leans_on_its_words(site):
     lean = 150 / (50 + known_phrases(site)["san jose"])
     expected = unit_rows(own + lean * unit_rows(parts.sum(axis=0)))
     assert np.allclose(unit_rows(spelled["san jose"]), expected, atol=0.02)
+
+
+def test_the_reader_joins_no_phrase_across_a_dropped_token(site):
+    site.configure(counts={"phrases": True}, tokens={"drop": r"\d+"})
+    site.write("a.txt", "\n".join(planted_lines(0, 400)))
+    snapshot = site.once().snapshot()
+    assert snapshot.tokenize("san jose, san 2020 jose") == ["san jose", "san", "jose"]
+    apart = (snapshot["san"] + snapshot["jose"]) / 2
+    np.testing.assert_allclose(snapshot.embed(["san 2020 jose"])[0], apart, atol=1e-6)

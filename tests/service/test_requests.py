@@ -10,7 +10,7 @@ from glove_stream.errors import GloveStreamError
 from glove_stream.pipeline.commands import Compact, Forget, Rollback
 from glove_stream.pipeline.steps import Occasion
 from glove_stream.service.lock import state_lock
-from glove_stream.service.oneshot import open_desk
+from glove_stream.service.oneshot import open_writer
 from glove_stream.service.requests import Answer, Mailbox, Request
 from tests.site import wait_until
 from tests.support import ignore_progress, no_room_to_write
@@ -46,14 +46,14 @@ def test_commands_are_answered_and_progress_is_told_during_long_training(trained
 
 
 def test_a_refused_command_leaves_the_pipeline_open(trained):
-    with state_lock(trained.settings), open_desk(trained.settings, ignore_progress) as desk:
+    with state_lock(trained.settings), open_writer(trained.settings, ignore_progress) as writer:
         pipeline, request = (
-            desk.writer.pipeline,
+            writer.pipeline,
             Request(trained.settings, Forget([b"x"], [], [], False)),
         )
-        desk.take_requests()
+        writer.take_requests()
         request.post()
-        assert not desk.step(Occasion()) and desk.writer.pipeline is pipeline
+        assert not writer.step(Occasion()) and writer.pipeline is pipeline
         with pytest.raises(GloveStreamError, match="has not been counted"), closing(request):
             request.collect()
 

@@ -46,23 +46,6 @@ def test_retention_can_keep_the_last_of_each_day_and_month(trained):
     assert list_versions(trained.snapshots) == [3, 6, 7]
 
 
-def test_a_publish_frees_the_cache_of_the_version_that_was_superseded(trained, monkeypatch):
-    freed = []
-    monkeypatch.setattr("glove_stream.snapshots.versions.uncache", freed.append)
-    assert publish(trained) == [1, 2] and not freed
-    publish(trained)
-    assert sorted(freed) == sorted(trained.snapshot(1).path.iterdir())
-
-
-def test_a_version_is_opened_again_only_once_its_files_have_changed(trained):
-    versions = Versions(trained.snapshots)
-    first = versions.open(1)
-    assert versions.open(1) is first
-    (first.path / "norms.npy").unlink()
-    with pytest.raises(SnapshotError, match="norms"):
-        versions.open(1)
-
-
 def test_a_rollback_holds_across_runs_until_resume(trained):
     publish(trained)
     trained.configure(snapshots={"keep": 1})
@@ -103,7 +86,9 @@ def test_a_fall_in_score_holds_the_release_until_a_version_passes(site):
 
 
 @pytest.mark.parametrize(("first_umask", "later_umask"), [(0o022, 0o077), (0o077, 0o022)])
-def test_new_folders_follow_the_umask_and_what_they_hold_follows_them(site, first_umask, later_umask):
+def test_new_folders_follow_the_umask_and_what_they_hold_follows_them(
+    site, first_umask, later_umask
+):
     for number, umask in enumerate((first_umask, later_umask)):
         site.write(f"{number}.txt", topical_text(number))
         site.run("run", "--once", umask=umask)

@@ -194,7 +194,10 @@ def test_a_folder_is_forgotten_and_let_back_in_with_all_that_was_read_in_it(trai
 def test_the_words_that_forgotten_text_had_pulled_go_most_of_the_way_back(site):
     rng, topics = random.Random(0), [[f"t{t}w{n}" for n in range(40)] for t in range(30)]
     site.configure(training={"dim": 20, "epochs": 16})
-    site.write("a.txt", "".join(f"{' '.join(rng.choices(rng.choice(topics), k=12))}\n" for _ in range(6000)))
+    site.write(
+        "a.txt",
+        "".join(f"{' '.join(rng.choices(rng.choice(topics), k=12))}\n" for _ in range(6000)),
+    )
     pulled = [topic[0] for topic in topics[:8]]
 
     def nearness():
@@ -267,4 +270,6 @@ def test_forgetting_outlives_a_restore_or_the_restore_says_that_it_cannot(traine
         trained.write("resaved.txt", f"a rare title\n{early}{late}")
         trained.write("b.csv", "id,text\n2,dog again\n")
         left = [*FIRST.split("\n"), "cat kitten", "a rare title"]
-        assert trained.once().counts() == slow_counts(left, blocked=["rare"]) and not trained.faults()
+        assert (
+            trained.once().counts() == slow_counts(left, blocked=["rare"]) and not trained.faults()
+        )

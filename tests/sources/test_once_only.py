@@ -58,7 +58,13 @@ def test_new_text_counts_whatever_its_time_size_or_path(site):
 
 def test_unrelated_files_that_share_lines_count_them_all(site):
     lines = A.splitlines(keepends=True)
-    texts = [A, "".join(lines[::-1]), "".join(lines[:12]) + B, "ice cold\n", "ice cold\nsteam hot\n"]
+    texts = [
+        A,
+        "".join(lines[::-1]),
+        "".join(lines[:12]) + B,
+        "ice cold\n",
+        "ice cold\nsteam hot\n",
+    ]
     for number, text in enumerate(texts):
         site.write(f"{number}.txt", text)
         site.once()

@@ -76,7 +76,11 @@ def test_a_value_that_shrinks_is_not_taken_for_damage(tmp_path):
 def test_a_store_with_an_unknown_rule_or_feature_is_refused(trained, change, message):
     with database.Database(trained.state / "store", writable=True) as store, store.writing() as txn:
         header = json.loads(bytes(txn.get("state", b"header")))
-        txn.put("state", b"header", json.dumps(header | {"settings": header["settings"] | change}).encode())
+        txn.put(
+            "state",
+            b"header",
+            json.dumps(header | {"settings": header["settings"] | change}).encode(),
+        )
     with pytest.raises(GloveStreamError, match=f"{message}.*upgrade"):
         trained.once()
 

@@ -45,7 +45,7 @@ def test_a_run_keeps_any_key_and_value_at_any_alignment(size):
     values[::3] = rng.choice(WEIGHTS, len(values[::3]))
     packed = runs.pack(Cells(keys, values), WEIGHTS)
     for offset in range(8):
-        run = runs.Run(memoryview(bytes(offset) + packed.tobytes())[offset:].toreadonly, WEIGHTS)
+        run = runs.Run(memoryview(bytes(offset) + packed.tobytes())[offset:].toreadonly(), WEIGHTS)
         assert as_dict(run.read()) == as_dict(Cells(keys, values))
 
 

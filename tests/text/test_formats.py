@@ -101,7 +101,9 @@ def test_rules_give_parts_of_the_folder_their_own_settings(site):
 
 
 @pytest.mark.parametrize("is_long", [False, True])
-def test_paragraphs_are_documents_across_their_line_breaks(site, small_parts, short_stretches, is_long):
+def test_paragraphs_are_documents_across_their_line_breaks(
+    site, small_parts, short_stretches, is_long
+):
     lines = random_lines(random.Random(0), 200)
     size = 50 if is_long else 2
     paragraphs = [[line for line in lines[n : n + size] if line] for n in range(0, 200, size)]

@@ -49,10 +49,7 @@ def run_tile(model, cells, settings, seen, *, flipped=False, seed=1):
     kernels.train_tiles(
         *(model.words.ravel(), model.contexts.ravel(), model.layout),
         *(tiles.make_step(settings, model.dim, 1.0, 0), cells, weights_of(settings), starts),
-        *(np.array([tile]), flipped),
-        *(np.full(groups * groups, seed), seen, sums, np.zeros(1, np.int64)),
-        np.zeros(2 * groups, np.int64),
-        np.zeros(kernels.PLAN_SHAPE, np.int64),
+        *(flipped, np.full(groups * groups, seed), seen, sums, np.array([tile])),
     )
     return sums[tile]
 

@@ -31,11 +31,14 @@ def test_planted_topics_are_found(site, training):
 
 
 def test_the_papers_objective_fits_the_log_counts_and_publishes_the_plain_sum(site):
-    site.configure(training={"unseen_weight": 0, "l2": 0, "epochs": 300, "dim": 24})
+    site.configure(
+        training={"unseen_weight": 0, "l2": 0, "whitening": 0.4, "epochs": 300, "dim": 24}
+    )
     site.write("a.txt", topical_text(0))
     snapshot = site.once().snapshot()
     w, c = word_vectors(snapshot, np.arange(len(snapshot))), snapshot.context_vectors
     np.testing.assert_allclose(w + c, snapshot.vectors, atol=1e-6)
+    assert snapshot.manifest["settings"]["training"]["whitening"] == 0
     fitted = w @ c.T + snapshot.biases[:, :1] + snapshot.biases[:, 1]
     misses = [fitted[*snapshot.rows(p)] - np.log(x / 2520) for p, x in site.counts().items()]
     assert np.abs(misses).mean() < 0.1

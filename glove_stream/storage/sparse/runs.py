@@ -1,9 +1,7 @@
 """A run: sorted cells packed into one LMDB value, searchable where it lies."""
 
-from collections.abc import Callable
-from functools import partial
 from pickle import PickleBuffer
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,13 +43,11 @@ class _Body(NamedTuple):
 class Run:
     """A view of a packed run. It dies with the transaction's next write."""
 
-    def __init__(self, packed: Callable[[], bytes | memoryview], singles: Longs) -> None:
-        """`packed` is called at first use, so that the thread which reads a run also checks it."""
-        self._packed, self._singles = packed, singles
-        self._opened: _Body | None = None
+    def __init__(self, packed: bytes | memoryview, singles: Longs) -> None:
+        self._packed, self._singles, self._body = packed, singles, _open(packed)
 
-    def __reduce__(self) -> tuple[type["Run"], tuple[Callable[[], memoryview], Longs]]:
-        return Run, (partial[Any](memoryview, PickleBuffer(bytes(self._packed()))), self._singles)
+    def __reduce__(self) -> tuple[type["Run"], tuple[PickleBuffer, Longs]]:
+        return Run, (PickleBuffer(bytes(self._packed)), self._singles)
 
     @property
     def size(self) -> int:
@@ -68,12 +64,6 @@ class Run:
 
     def fill_missing(self, cells: Cells) -> None:
         run_kernels.look_up(*self._body, self._singles, *cells)
-
-    @property
-    def _body(self) -> _Body:
-        # Python 3.11's `cached_property` has one lock for all runs, so checks would take turns.
-        self._opened = self._opened or _open(self._packed())
-        return self._opened
 
 
 def _open(packed: bytes | memoryview) -> _Body:

@@ -46,7 +46,7 @@ class Table:
 
     def shard(self, txn: Transaction, first_major: int, height: int) -> Shard:
         names = (RUN_NAME.pack(first_major, place) for place in range(height))
-        return Shard(first_major, [Run(txn.lend(self._name, n), self._singles) for n in names])
+        return Shard(first_major, [Run(txn.require(self._name, n), self._singles) for n in names])
 
     def shards(self, txn: Transaction) -> Iterator[Shard]:
         return (self.shard(txn, *stack) for stack in self.stacks(txn))
