@@ -133,7 +133,7 @@ class History:
         del self.files[self.some_file()]
 
     def reexport(self):
-        """A file that is no form of any other, but holds some of its records, or new forms of them."""
+        """A file that is no form of another, but holds some of its records, old or mended."""
         lines = self.files[self.some_file()]
         some = self.rng.sample(lines, min(len(lines), 5))
         some = [self.rng.choice([each, each._replace(word=self.new_word())]) for each in some]

@@ -51,10 +51,8 @@ class DatedText:
         """If `subject` is a phrase, each use of it is one token."""
         entries = (entry for _, entry, _ in self.log.between(*period[1:]))
         passages = (self.log.stored(entry).without_gaps() for entry in entries)
-        phrases, (subject_id,) = (
-            self.store.phrases,
-            self.store.vocabulary.ids_of(self.txn, [subject]),
-        )
+        phrases = self.store.phrases
+        (subject_id,) = self.store.vocabulary.ids_of(self.txn, [subject])
         for words in phrases.words[phrases.ids == subject_id]:
             return (_as_one_token(each, words[words >= 0], subject_id) for each in passages)
         return passages

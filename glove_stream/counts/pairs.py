@@ -60,10 +60,8 @@ class PairCounter:
         self, passages: Any, pairing: Pairing, phrases: Phrases, executor: Executor
     ) -> None:
         """`passages` is a list that the executor has shared."""
-        self.executor, self.text = (
-            executor,
-            executor.share(partial(NumberedText, pairing, phrases), passages),
-        )
+        self.executor = executor
+        self.text = executor.share(partial(NumberedText, pairing, phrases), passages)
         self.census: Census = executor.map_with(getattr, self.text, ["census"])[0]
 
     def slices(self) -> Iterator[Cells]:

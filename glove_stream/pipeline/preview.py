@@ -18,7 +18,7 @@ from glove_stream.sources.folder import is_temporary
 from glove_stream.sources.reading import manner_of
 from glove_stream.sources.wording import DOCUMENT_END, spelled
 from glove_stream.storage.header import StoreSettings, new_header, read_header
-from glove_stream.text.cursor import Cursor, Problem
+from glove_stream.text.cursor import START, Problem
 from glove_stream.text.dates import date_in_path, day_of, iso_span
 from glove_stream.text.decoding import TextFile
 from glove_stream.text.file_text import FileText
@@ -80,7 +80,7 @@ def _read(text: FileText) -> Preview:
         documents.append(list(filter(None, words)))
         days.add(day)
     if not found.tokens:
-        Listing(text, text.format, Cursor(), 0).refuse_if_useless()
+        Listing(text, text.format, START, 0).refuse_if_useless()
     if text.manner.tokenizer.mode != "icu":
         start = " ".join(islice(chain.from_iterable(documents), _WORDS_TO_JUDGE))
         found.warnings = [UNSEGMENTED_ADVICE] if looks_unsegmented(start) else []
@@ -96,7 +96,7 @@ def _read(text: FileText) -> Preview:
 def _documents(text: FileText, problems: list[Problem]) -> Iterator[tuple[int, list[str]]]:
     """The day and the words of each, as a new store would count them."""
     seen_keys, file_day = set[str](), date_in_path(text.name) or day_of(time.time())
-    for block in text.blocks(text.format, Cursor()):
+    for block in text.blocks(text.format, START):
         found, bad, kept = split(block.documents, text.manner.tokenizer), set(block.bad), []
         problems += block.problems + [(block.lines[place], TOO_LONG) for place in found.overlong]
         all_words = iter(spelled(found))

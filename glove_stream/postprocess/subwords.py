@@ -48,10 +48,8 @@ class SubwordTransform:
             self._fit, progress.spelled_revision = None, ""
             model.residuals = np.zeros((0, model.dim), np.float32)
             return contents
-        fit, given = (
-            self.fit_of(model),
-            (self._phrase_rows(model), contents.vectors, contents.counts),
-        )
+        fit = self.fit_of(model)
+        given = self._phrase_rows(model), contents.vectors, contents.counts
         if progress.spelled_revision != progress.revision:
             fit.refit(self._rows.words, *given)
             progress.spelled_revision = progress.revision

@@ -38,11 +38,8 @@ _NOT_RELOADED = (
 class Daemon:
     def __init__(self, writer: Writer, locks: Locks, signals: Signals) -> None:
         self._writer, self._locks, self._signals = writer, locks, signals
-        self._reporter, self._status, config = (
-            writer.reporter,
-            writer.reporter.status,
-            writer.config,
-        )
+        self._reporter, self._status = writer.reporter, writer.reporter.status
+        config = writer.config
         self._watcher = Watcher(config.input_dir, signals.wake.set)
         self._backlog = Backlog(config, self._watcher)
         self._cycle_start = self._cycle_end = self._house_kept = float("-inf")

@@ -5,6 +5,7 @@ import io
 import json
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -37,6 +38,7 @@ def write_snapshot(folder: Path, contents: Contents, manifest: Manifest, workers
     if not np.isfinite(norms).all():
         raise DivergedError("a vector is not finite")
     text = "\n".join([*contents.words, ""]).encode()
+    word_arrays = workers.start(partial(_word_arrays, contents.words), text)
     arrays = {
         "vectors": contents.vectors,
         **contents.model_parts,
@@ -44,14 +46,19 @@ def write_snapshot(folder: Path, contents: Contents, manifest: Manifest, workers
         "counts": contents.counts,
         "unwhitening": contents.unwhitening,
         layout.ABSENT: contents.absent,
-        **_word_arrays(contents.words, text),
     }
-    files = {f"{name}.npy": _npy_parts(array) for name, array in arrays.items()}
-    files[layout.WORDS] = [text]
-    digests = workers.map(lambda name: _write(folder / name, files[name]), files)
-    checksums = dict(sorted(zip(files, digests, strict=True)))
-    described = json.dumps(manifest | {"checksums": checksums}, indent=2)
+    checksums = _write_arrays(folder, arrays, workers) | _write_arrays(
+        folder, word_arrays(), workers
+    )
+    checksums[layout.WORDS] = _write(folder / layout.WORDS, [text])
+    described = json.dumps(manifest | {"checksums": dict(sorted(checksums.items()))}, indent=2)
     _write(folder / layout.MANIFEST, [described.encode(), b"\n"])
+
+
+def _write_arrays(folder: Path, arrays: dict[str, Array], workers: Workers) -> dict[str, str]:
+    files = {f"{name}.npy": _npy_parts(array) for name, array in arrays.items()}
+    digests = workers.map(lambda name: _write(folder / name, files[name]), files)
+    return dict(zip(files, digests, strict=True))
 
 
 def _word_arrays(words: list[str], text: bytes) -> dict[str, Array]:

@@ -22,7 +22,7 @@ from glove_stream.sources.unlisted import (
     somewhere_from,
 )
 from glove_stream.sources.wording import DOCUMENT_END, agree, spelled
-from glove_stream.text.cursor import Cursor
+from glove_stream.text.cursor import START
 from glove_stream.text.dates import date_in_path, day_of
 from glove_stream.text.file_text import SHORT, FileText
 from glove_stream.text.listing import Listing
@@ -53,7 +53,7 @@ def adopt(change: Change, reading: Reading, record: PathRecord | None) -> Known 
 
 def _list_documents(change: Change, text: FileText, source: Source, old: OldText) -> None:
     documents, ledger, whole = change.documents, change.ledger, source.form
-    listing = Listing(text, source.format, Cursor(), 0, whole.length)
+    listing = Listing(text, source.format, START, 0, whole.length)
     ids = np.arange(*(span := documents.add(listing.hashes, source.id)))
     head = text.head_digest if whole.length >= SHORT else b""
     open_count = len(ids) - listing.closed
@@ -74,7 +74,7 @@ def _list_documents(change: Change, text: FileText, source: Source, old: OldText
     )
     documents.set(ids, state=state, entry=entries)
     if old.start:
-        before = Listing(text, source.format, Cursor(), 0, old.start).closed
+        before = Listing(text, source.format, START, 0, old.start).closed
         documents.set(ids[:before], state=State.FORGOTTEN, entry=NOWHERE)
     _note_days_and_keys(change, listing, ids, source)
     for held in filter(None, map(ledger.path, source.names)):
@@ -135,7 +135,7 @@ def _is_older_copy(
 def _words_in(text: FileText, source: Source) -> Iterator[str]:
     """With one line break after each document that has words and has ended."""
     last = DOCUMENT_END
-    for block in text.blocks(source.format, Cursor()):
+    for block in text.blocks(source.format, START):
         words = spelled(split(block.documents, text.manner.tokenizer))
         for word in words if block.end else words[:-1]:
             if word != DOCUMENT_END or last != DOCUMENT_END:

@@ -15,7 +15,7 @@ from glove_stream.sources.ledger import Unsettled
 from glove_stream.sources.reading import Reading
 from glove_stream.sources.source import UNREAD, Form, PathRecord, Source
 from glove_stream.sources.spans import NO_IDS, to_ids, to_spans
-from glove_stream.text.cursor import Cursor
+from glove_stream.text.cursor import START
 from glove_stream.text.file_text import SHORT
 from glove_stream.text.listing import PROBLEMS_KEPT
 
@@ -91,7 +91,7 @@ class Enrolment:
         indexed = samples.indexed_samples(verdict.hashes, closed, form.head_digest, first)
         self._ledger.index(source, [samples.whole_sample(form.digest), *indexed])
         source.form, source.time = form, time.time()
-        if listing.start == Cursor():
+        if listing.start == START:
             source.drop_problems()
         if not source.is_forgotten:  # a reason may quote its record
             source.problems = (source.problems + listing.problems)[:PROBLEMS_KEPT]

@@ -17,7 +17,7 @@ from glove_stream.sources.reading import Reading
 from glove_stream.sources.source import UNREAD, Form, PathRecord, Source
 from glove_stream.sources.spans import NO_IDS, Spans, to_ids
 from glove_stream.sources.wording import is_start_of
-from glove_stream.text.cursor import Cursor
+from glove_stream.text.cursor import START
 from glove_stream.text.file_text import SHORT
 from glove_stream.text.listing import Listing
 
@@ -97,7 +97,7 @@ class Identifier:
 
     def parse(self) -> bool:
         """List the documents, and say whether there is any known text to compare them with."""
-        text, own, format, start = self._text, self._own, self._text.format, Cursor()
+        text, own, format, start = self._text, self._own, self._text.format, START
         if own and self._is_appended:
             format = own.source.format if own.source.has_forgotten else format
             is_plain = own.is_latest and own.form.length >= SHORT
@@ -105,7 +105,7 @@ class Identifier:
                 start = own.form.cursor
         self._listing = listing = self._reading.listing(format, start)
         self._hashes = np.frombuffer(listing.hashes, np.uint64)
-        if own and start != Cursor():
+        if own and start != START:
             ids = to_ids(own.form.ids)
             earlier = self._documents.column(ids[: len(ids) - own.form.open], "hash")
             self._hashes = np.append(earlier, self._hashes)

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 600
 _FILES_AHEAD = 256
-_BYTES_TOGETHER = 1 << 19
+_BYTES_TOGETHER = 1 << 17
 """Small files are counted together until they come to this."""
 
 
@@ -160,7 +160,8 @@ class Intake:
         """Identify the next file and, while they are small and plainly new, those after it."""
         size = 0
         while self._queue and size < _BYTES_TOGETHER:
-            self._tracker.report("reading", self.share_done)
+            if len(self._jobs) % _FILES_AHEAD == 0:
+                self._tracker.report("reading", self.share_done)
             if self._queue[0] not in self._read and self._reader.is_short_of(self._queue):
                 ahead = self._unknown(islice(self._queue, _FILES_AHEAD))
                 self._reader.start_ahead(ahead, executor, change.batch.capacity)

@@ -13,8 +13,8 @@ from glove_stream.storage.header import SourceState
 from glove_stream.storage.indexes import tokens_of_source
 from glove_stream.storage.transaction import Transaction, key_number, number_key
 
-_SOURCES_A_SAMPLE = 16
 _ID = struct.Struct("<Q")
+_MOST_BYTES_A_SAMPLE = 16 * _ID.size
 
 
 class Unsettled(msgspec.Struct):
@@ -97,11 +97,12 @@ class Ledger:
 
     def index(self, source: Source, samples: Iterable[bytes]) -> None:
         """A sample that many texts share keeps only the newest, so that a search stays short."""
-        new, own = sorted({*samples}.difference(source.each_sample())), _ID.pack(source.id)
+        new, own = dict.fromkeys(samples), _ID.pack(source.id)
+        for known in source.each_sample() if source.samples else ():
+            new.pop(known, None)
         source.samples += b"".join(new)
         for sample in new:
-            listed = self._with_sample(sample) + own
-            self._samples[sample] = listed[-_SOURCES_A_SAMPLE * _ID.size :]
+            self._samples[sample] = (self._with_sample(sample) + own)[-_MOST_BYTES_A_SAMPLE:]
 
     def unindex(self, source: Source, samples: Iterable[bytes]) -> None:
         gone = set(samples)
@@ -163,6 +164,7 @@ class Ledger:
         self._write("samples", self._samples)
 
     def _write_sources(self) -> None:
+        had_troubled = self._txn.size("troubled")
         for source_id, (files, skipped) in self._tallies.items():
             source = self._sources.get(source_id)
             now_files, now_skipped = _tally(source)
@@ -170,13 +172,13 @@ class Ledger:
             self.state.skipped_records += now_skipped - skipped
             if source and (now_skipped or source.looks_unsegmented):
                 self._txn.put("troubled", number_key(source_id))
-            elif self._txn.size("troubled"):
+            elif had_troubled:
                 self._txn.delete("troubled", number_key(source_id))
         self._write("sources", {number_key(n): _encode(s) for n, s in self._sources.items()})
 
     def _write(self, table: str, values: dict[bytes, bytes]) -> None:
         """An empty value deletes its key."""
-        self._txn.put_many(table, sorted(item for item in values.items() if item[1]))
+        self._txn.put_many(table, [(key, values[key]) for key in sorted(values) if values[key]])
         for key in (key for key, value in values.items() if not value):
             self._txn.delete(table, key)
 

@@ -13,7 +13,7 @@ from glove_stream.errors import GloveStreamError
 from glove_stream.machine.workers import Executor, Workers
 from glove_stream.sources.folder import Signature, look_at, signature_of
 from glove_stream.storage.header import StoreSettings
-from glove_stream.text.cursor import Cursor
+from glove_stream.text.cursor import START, Cursor
 from glove_stream.text.decoding import TextFile
 from glove_stream.text.file_text import FileText, Manner
 from glove_stream.text.formats.detection import is_named_as_archive
@@ -26,7 +26,7 @@ from glove_stream.vocabulary.keys import KeyedWords
 
 _LEAST_BYTES_AHEAD = 4096
 """Smaller files are tokenized together, since one by one each costs far more than its text."""
-_SMALL_CHARS = 1 << 16
+_SMALL_CHARS = 1 << 15
 _MOST_CHARS_HERE = 1 << 24  # a stop waits for the files that are being read
 _MOST_CHARS_ON_A_CLUSTER = 1 << 28
 _CHARS_A_TOKEN = 6
@@ -82,10 +82,12 @@ class Reader:
     def __init__(
         self, root: str, settings: StoreSettings, recipes: Recipes, beat: Callable[[], None]
     ) -> None:
-        self._root, self._settings, self._recipes, self._beat = root, settings, recipes, beat
+        self._root, self._recipes, self._beat = root, recipes, beat
+        self._manner = manner_of(settings, recipes.of(""))
         self._last: tuple[str, TextFile] | None = None
         self._started: dict[str, tuple[_Order, Callable[[], Reading | str | None]]] = {}
         self._looked_at: set[str] = set()
+        self._tiny: dict[str, Reading] = {}
         self.chars_ahead = 0
         self._expansions = {False: 1.0, True: 4.0}
         """Characters for each byte, in the last plain file and in the last archive."""
@@ -93,9 +95,9 @@ class Reader:
     def read(self, name: str, known_length: int, batch_tokens: int) -> Reading:
         """`known_length` is that of the text that the file may start with."""
         self._looked_at.discard(name)
-        if name in self._started and (reading := self._collect(name)):
+        if reading := self._tiny.pop(name, None) or self._collect(name):
             return reading
-        manner = manner_of(self._settings, self._recipes.of(name))
+        manner = self._manner_of(name)
         file = TextFile(f"{self._root}/{name}", manner.recipe.encoding, self._beat)
         self._last = name, file
         return Reading(FileText(file, name, manner, known_length), _CHARS_A_TOKEN * batch_tokens)
@@ -116,21 +118,45 @@ class Reader:
         budget, most_chars = _CHARS_A_TOKEN * batch_tokens, _MOST_CHARS_ON_A_CLUSTER
         if isinstance(executor, Workers):
             most_chars = min(_MOST_CHARS_HERE, budget // 8)
+        tiny = []
         for name in filterfalse(self._looked_at.__contains__, names):
             signature = look_at(self._root, name)
-            if signature and _LEAST_BYTES_AHEAD < signature.size <= most_chars:
+            if signature and signature.size <= _LEAST_BYTES_AHEAD:
+                tiny.append(name)
+            elif signature and signature.size <= most_chars:
                 chars = round(signature.size * self._expansions[is_named_as_archive(name)])
                 if self._started and self.chars_ahead + chars > budget:
-                    return
+                    break
                 most = min(most_chars, _MOST_EXPANSION * signature.size)
-                manner = manner_of(self._settings, self._recipes.of(name))
+                manner = self._manner_of(name)
                 order = _Order(f"{self._root}/{name}", name, signature, manner, chars, most)
                 self._started[name] = order, executor.start(_read_ahead, order)
                 self.chars_ahead += chars
             self._looked_at.add(name)
+        self._read_tiny(tiny)
+
+    def _read_tiny(self, names: list[str]) -> None:
+        """Each step for all of them, which is a third quicker. One that fails waits its turn."""
+        read = {}
+        for name in names:
+            manner = self._manner_of(name)
+            file = TextFile(f"{self._root}/{name}", manner.recipe.encoding, None, _SMALL_CHARS)
+            with suppress(Exception):
+                read[name] = Reading(FileText(file, name, manner), 64 * _SMALL_CHARS)
+        for name, reading in read.items():
+            with suppress(Exception):
+                reading.listing(reading.text.format, START)
+                self._tiny[name] = reading
+
+    def _manner_of(self, name: str) -> Manner:
+        if (recipe := self._recipes.of(name)) is not self._manner.recipe:
+            self._manner = self._manner._replace(recipe=recipe)
+        return self._manner
 
     def _collect(self, name: str) -> Reading | None:
         """The file as it was read, unless it has changed since."""
+        if name not in self._started:
+            return None
         order, result = self._started.pop(name)
         self.chars_ahead -= order.likely_chars
         reading = result()
@@ -156,7 +182,7 @@ def _read_ahead(order: _Order) -> Reading | str | None:
     file = TextFile(order.path, order.manner.recipe.encoding, most_bytes=order.most_chars)
     with suppress(Exception):  # the writer will meet it too, and set the file aside with the reason
         reading = Reading(FileText(file, order.name, order.manner), 64 * order.most_chars)
-        for block in reading.listing(reading.text.format, Cursor()).kept or ():
+        for block in reading.listing(reading.text.format, START).kept or ():
             tokenized(block, order.manner.tokenizer)
         reading.text.let_go()
         return reading

@@ -6,7 +6,7 @@ import msgspec
 
 from glove_stream.sources.folder import Signature
 from glove_stream.sources.spans import Spans
-from glove_stream.text.cursor import Cursor, Problem
+from glove_stream.text.cursor import START, Cursor, Problem
 
 PYTHON = "python"
 """The format of documents that no file held."""
@@ -27,7 +27,7 @@ class Form(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """In characters, after decompression and decoding."""
     digest: bytes = b""
     head_digest: bytes = b""
-    cursor: Cursor = Cursor()
+    cursor: Cursor = START
     open: int = 0
     """How many of its documents lie past the cursor, so that an append may change them."""
 

@@ -20,7 +20,7 @@ from glove_stream.sources.reading import tokenized
 from glove_stream.sources.source import PYTHON, Source
 from glove_stream.sources.spans import to_ids
 from glove_stream.storage.header import StoreSettings
-from glove_stream.text.cursor import Cursor
+from glove_stream.text.cursor import START
 from glove_stream.text.dates import day_of
 from glove_stream.text.formats.listed import ListReader
 from glove_stream.text.formats.reader import Block
@@ -38,7 +38,7 @@ class Update:
         mapper: Mapper,
     ) -> None:
         tokenizer, self._is_flat = settings.tokenizer, settings.is_flat
-        blocks = ListReader(tokenizer, recipe, documents).blocks([], Cursor())
+        blocks = ListReader(tokenizer, recipe, documents).blocks([], START)
         self._blocks = iter(mapper(lambda block: tokenized(block, tokenizer), blocks))
         self._parts: Iterator[Part] = iter(())
         self._setting = Setting(day or day_of(time.time()), bool(day), replaces=False)

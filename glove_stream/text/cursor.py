@@ -16,3 +16,6 @@ class Cursor(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """The records before this line have been given, though they lie past `offset`."""
     chain: int = 0
     """Inside a long document, the hash of the stretch that ends here."""
+
+
+START = Cursor()

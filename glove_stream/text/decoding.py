@@ -108,9 +108,10 @@ class TextFile:
         try:
             with self.open_bytes() as raw:
                 stream = decompressed(raw)
-                while data := stream.read(CHUNK_BYTES):
+                while data := stream.read(min(CHUNK_BYTES, self._most_bytes + 1)):
                     expanded += len(data)
-                    if expanded > max(_RATIO_APPLIES_FROM, MAX_COMPRESSION_RATIO * raw.tell()):
+                    is_large = expanded > _RATIO_APPLIES_FROM
+                    if is_large and expanded > MAX_COMPRESSION_RATIO * raw.tell():
                         raise UnreadableInputError(
                             f"it expands more than {MAX_COMPRESSION_RATIO} times, which is the "
                             "limit on the compression ratio; if it is real text, unpack it first"

@@ -41,7 +41,7 @@ def fill(site):
 
 
 def killing(process):
-    """A on_progress that kills a process in the middle of a batch, once an earlier one is stored."""
+    """A callback that kills a process in the middle of a batch, once an earlier one is stored."""
     counted = []
 
     def on_progress(stage, done):

@@ -209,12 +209,11 @@ def test_phrases_learn_from_words_and_leave_them_as_they_are():
     assert np.flatnonzero(changed[~is_phrase].any(axis=1)).tolist() == [0, 1, 2, 3]
 
 
-def test_threads_that_run_ahead_give_what_one_diagonal_at_a_time_does(monkeypatch):
-    def trained(threads, cells_at_once):
-        monkeypatch.setattr(tiles, "_CELLS_AT_ONCE", cells_at_once)
+def test_any_number_of_threads_gives_the_same_parameters():
+    def trained(threads):
         rng, settings = np.random.default_rng(0), Training()
         model = random_model(8, rng)
-        # A few tiles are far larger than the rest, so that threads catch up with one another.
+        # A few tiles are far larger than the rest, so that threads end at different times.
         rows = (ROWS * rng.random((2, 200_000)) ** 8).astype(int)
         pairs = as_pairs(*rows, rng.integers(1, 200, 200_000))
         with closing(Workers(threads)) as workers:
@@ -225,4 +224,4 @@ def test_threads_that_run_ahead_give_what_one_diagonal_at_a_time_does(monkeypatc
                 loaded.train(model, seen_table(pairs), step, False)
         return model.words.tobytes() + model.contexts.tobytes()
 
-    assert trained(5, 1 << 24) == trained(2, 80_000) == trained(1, 1)
+    assert trained(5) == trained(2) == trained(1)

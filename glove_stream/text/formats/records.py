@@ -7,7 +7,7 @@ from typing import Any
 from glove_stream.config import Input
 from glove_stream.display import printable
 from glove_stream.errors import UnreadableInputError
-from glove_stream.text.cursor import Cursor
+from glove_stream.text.cursor import START, Cursor
 from glove_stream.text.dates import read_day
 from glove_stream.text.formats.columns import Parsed, Records
 from glove_stream.text.formats.markup import strip_markup
@@ -49,7 +49,7 @@ class RecordReader(ABC):
 
     def _whole_groups(self, parsed: Iterable[Parsed]) -> Iterator[Parsed]:
         """The last group may go on in the next block, so it is held back, with the way to it."""
-        held, held_at = Records.empty(len(self.columns)), Cursor()
+        held, held_at = Records.empty(len(self.columns)), START
         for records, start, end in parsed:
             if end is None:
                 held += records
