@@ -1,6 +1,7 @@
 """Play seeded histories of an input folder to the product and to a plain model of its rule."""
 
 import argparse
+import logging
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -23,6 +24,7 @@ if __name__ == "__main__":
     parser.add_argument("--histories", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0, help="of the first")
     options = parser.parse_args()
+    logging.disable(logging.WARNING)  # the histories hold bad records
     with ProcessPoolExecutor() as pool:
         results = list(pool.map(agrees, range(options.seed, options.seed + options.histories)))
     print(f"{sum(results):,} of {len(results):,} histories agree")

@@ -91,7 +91,8 @@ class PlainRule:
         """This is a backup, and takes the place of a later state."""
         ours = {each.serial: each for each in [*self.texts, *self.documents()]}
         for text in later.texts:
-            if any(each.is_forgotten and each.serial not in ours for each in text.pool):
+            has_grown = any(each.serial not in ours for each in text.pool)
+            if has_grown and any(each.is_forgotten for each in text.pool):
                 twin = Text(names=set(text.names))
                 for each in text.pool:
                     twin.pool.append(ours.setdefault(each.serial, Document(each.line, twin)))

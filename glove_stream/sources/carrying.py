@@ -28,6 +28,8 @@ class Carrier:
         self._unlisted, self._change = Unlisted(old), change
         self._winners = Winners(old, state, workers)
         self._unplaced: set[str] = set()
+        self._carried: dict[int, tuple[Longs, Longs]] = {}
+        """By old source: its documents' ids there, and in the backup."""
 
     def carry_all(self) -> list[str]:
         """Returns the files from which a record that was forgotten by its key cannot be taken."""
@@ -46,8 +48,12 @@ class Carrier:
         if old.format == PYTHON or (twin and self._unlisted.get(old.id)):
             return
         ids = self._same_documents(old, rows)
-        if (is_in(rows, *_OUT) & (ids == NO_DOCUMENT)).any():
+        for lent, known in filter(None, map(self._carried.get, old.lenders)):
+            ours, theirs = samples.matches(pool, lent)
+            ids[ours] = known[theirs]
+        if is_in(rows, *_OUT).any() and (ids == NO_DOCUMENT).any():
             self._add_source(old, pool, rows, ids)
+        self._carried[old.id] = pool[ids != NO_DOCUMENT], ids[ids != NO_DOCUMENT]
         for state in _OUT:
             chosen = rows["state"] == state
             keep_out(change, ids[chosen], state)
@@ -89,6 +95,8 @@ class Carrier:
         source.form, source.pool = replace(old.form, ids=to_spans(latest)), to_spans(ids)
         source.names, source.time, source.is_forgotten = old.names, old.time, old.is_forgotten
         source.has_forgotten = True
+        lenders = change.documents.column(ids[~is_new], "source")
+        source.lenders = sorted(set(lenders.tolist()))
         ledger.index(source, old.each_sample())
         if unlisted := self._unlisted.get(old.id):
             change.unlisted.put(source.id, unlisted)
