@@ -76,6 +76,8 @@ def _by_section(settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
     for key, value in settings.items():
         if key == "pretrained" and value:  # a config's paths start at its own folder
             value = Path(value).expanduser().absolute()
+        if key == "teacher" and value and os.path.isdir(os.path.expanduser(value)):
+            value = Path(value).expanduser().absolute()
         if key not in section_of:
             raise TypeError(f"unknown setting {key!r}; the settings are {', '.join(section_of)}")
         if value is not None:

@@ -101,6 +101,9 @@ class Training(Section, frozen=True):
     whitening: Annotated[float, Meta(ge=0, le=0.5)] | None = None
     spelling: Annotated[float, Meta(ge=0, le=100)] | None = None
     pretrained: Annotated[str, Meta(pattern=r"^[^\x00]*$")] = ""
+    text_vectors: bool | None = None
+    teacher: Annotated[str, Meta(pattern=r"^[^\x00]*$")] = ""
+    teacher_documents: Annotated[int, Meta(ge=1, le=10**6)] = 20_000
     catch_up_epochs: Annotated[float, Meta(ge=0, le=1000)] = 8.0
     interval_seconds: Seconds = 30.0
     threads: Annotated[int, Meta(ge=0, le=1024)] = 0
@@ -123,6 +126,7 @@ class Snapshots(Section, frozen=True):
 class Evaluation(Section, frozen=True):
     analogy: tuple[PathText, ...] = ()
     similarity: tuple[PathText, ...] = ()
+    search: tuple[PathText, ...] = ()
     max_score_drop: Annotated[float, Meta(ge=0, le=200)] | None = None
     max_movement: Annotated[float, Meta(ge=0, le=2)] | None = None
 
@@ -317,6 +321,9 @@ def _conflict(config: Config) -> str | None:
     if config.metrics_file.suffix != ".prom":
         return "health.metrics_file must end in .prom, or the node exporter will not read it"
     evaluation = config.evaluation
-    if evaluation.max_score_drop is not None and not evaluation.analogy + evaluation.similarity:
-        return "evaluation.max_score_drop needs a set in evaluation.analogy or .similarity"
+    sets = evaluation.analogy + evaluation.similarity + evaluation.search
+    if evaluation.max_score_drop is not None and not sets:
+        return "evaluation.max_score_drop needs a set in evaluation.analogy, .similarity or .search"
+    if config.training.text_vectors is False and (config.training.teacher or evaluation.search):
+        return "training.teacher and evaluation.search need training.text_vectors, which is false"
     return None

@@ -12,6 +12,7 @@ import numpy as np
 from glove_stream.api import Stream
 from glove_stream.errors import GloveStreamError, NoVectorsError, import_extra
 from glove_stream.machine.arrays import Array, Floats
+from glove_stream.snapshots.reader import Snapshot
 
 if not TYPE_CHECKING:
     import_extra("sklearn", "sklearn")
@@ -24,12 +25,14 @@ _Files = dict[str, bytes | str]
 
 
 class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Learns word vectors from documents, and turns a document into the mean of its words'.
+    """Learns word vectors from documents, and turns each document into a vector.
 
     The parameters are keys of `config.toml`; `settings` may hold any others. Once fitted,
     `snapshot_` has the vectors. The text is kept in memory, as tokens, so that `partial_fit` can
     carry on in the same space. A pickle holds it only with `keep_text`.
     """
+
+    snapshot_: Snapshot
 
     def __init__(
         self,
@@ -42,6 +45,7 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         seed: int = 0,
         threads: int = 0,
         keep_text: bool = False,
+        teacher: str = "",
         settings: dict[str, Any] | None = None,
     ) -> None:
         self.dim = dim
@@ -52,6 +56,7 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.seed = seed
         self.threads = threads
         self.keep_text = keep_text
+        self.teacher = teacher
         self.settings = settings
 
     def fit(self, X: Iterable[Any], y: object = None) -> Self:
@@ -70,7 +75,7 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, X: Iterable[Any]) -> Floats:
         check_is_fitted(self)
-        return self.snapshot_.embed(X)
+        return (self.snapshot_.encode if self.snapshot_.text_space else self.snapshot_.embed)(X)
 
     def fit_transform(self, X: Iterable[Any], y: object = None) -> Floats:
         documents = list(X) if iter(X) is X else X  # an iterator would be spent by fitting
@@ -87,7 +92,7 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return {name: value for name, value in state.items() if self.keep_text or name != "_state"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"keep_text": True} | state)  # as pickles did before they could choose
+        super().__setstate__({"keep_text": True, "teacher": ""} | state)  # older pickles lack these
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -98,6 +103,10 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         settings = self.get_params()
         del settings["keep_text"]
         settings |= {"keep": 1, **(settings.pop("settings") or {})}
+        if state and hasattr(
+            self, "snapshot_"
+        ):  # what was fitted downstream needs the same features
+            settings["text_vectors"] = bool(self.snapshot_.text_space)
         with tempfile.TemporaryDirectory(prefix="glove-stream-") as folder:
             _unpack(state, Path(folder))
             try:

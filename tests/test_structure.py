@@ -14,7 +14,7 @@ from glove_stream.storage import header
 PACKAGE = Path(glove_stream.__file__).parent
 BASE = {"errors", "display", "machine", "config"}
 STAGES = {"text", "storage", "vocabulary", "counts", "sources", "training", "postprocess"}
-STAGES |= {"snapshots", "exports", "analysis"}
+STAGES |= {"snapshots", "exports", "analysis", "text_vectors"}
 MAY_IMPORT = {
     "errors": set(),
     "display": set(),
@@ -22,7 +22,7 @@ MAY_IMPORT = {
     "config": {"errors", "machine"},
     "text": BASE,
     "snapshots": BASE | {"text.tokens.tokenizer", "text.values"},
-    "exports": BASE | {"snapshots"},
+    "exports": BASE | {"snapshots", "text.tokens"},
     "storage": BASE | {"text.tokens.tokenizer"},
     "vocabulary": BASE | {"storage", "text.tokens.numbered"},
     "counts": BASE | {"storage", "vocabulary", "text.tokens.numbered"},
@@ -33,10 +33,14 @@ MAY_IMPORT = {
     "analysis": BASE
     | {"snapshots", "storage.transaction", "storage.indexes", "text.dates", "text.tokens.numbered"}
     | {"counts.store", "counts.changelog", "counts.pairs", "counts.passages"},
+    "text_vectors": BASE
+    | {"counts.view", "counts.editor", "counts.passages", "storage.answers", "storage.header"}
+    | {"snapshots", "training.model", "text.tokens.numbered"},
     "pipeline": BASE | STAGES,
-    "service": BASE | {"text", "storage", "sources", "snapshots", "pipeline"},
+    "service": BASE
+    | {"text", "storage", "sources", "snapshots", "pipeline", "text_vectors.teacher"},
     "api": BASE | {"service", "snapshots.reader", "text.dates", "text.values"},
-    "sklearn": BASE | {"api"},
+    "sklearn": BASE | {"api", "snapshots.reader"},
     "cli": BASE | STAGES | {"pipeline", "service"},
 }
 

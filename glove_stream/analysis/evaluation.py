@@ -57,7 +57,7 @@ class Evaluator:
         width = self._vectors.shape[1]
         first, second = (np.array([*compress(side, covered)]).reshape(-1, width) for side in sides)
         judged = np.array([score for _, _, score in pairs])[covered]
-        return _result(spearman(judged, row_cosines(first, second)), covered)
+        return scored(spearman(judged, row_cosines(first, second)), covered)
 
     def analogy(self, sections: dict[str, list[Question]], top: int = ANALOGY_VOCABULARY) -> Result:
         """3CosAdd among the `top` most frequent words. Questions beyond them are not covered."""
@@ -81,7 +81,7 @@ class Evaluator:
 
         def accuracy(chosen: Array) -> Result:
             asked = covered[chosen]
-            return _result(correct[chosen].sum() / asked.sum() if asked.any() else None, asked)
+            return scored(correct[chosen].sum() / asked.sum() if asked.any() else None, asked)
 
         syntactic = np.char.startswith(np.char.lower(names), "gram")  # as Mikolov's set names them
         return {
@@ -124,7 +124,7 @@ def _mean_ranks(values: Array) -> Array:
     return (np.cumsum(ties) - (ties - 1) / 2)[places]
 
 
-def _result(share: float | None, covered: Array) -> Result:
+def scored(share: float | None, covered: Array) -> Result:
     return {
         "score": None if share is None else round(100 * float(share), 4),
         "covered": int(covered.sum()),

@@ -8,7 +8,17 @@ from typing import Annotated
 
 import typer
 
-from glove_stream.cli import analysis, common, periods, preview, queries, running, status, upkeep
+from glove_stream.cli import (
+    analysis,
+    common,
+    encoding,
+    periods,
+    preview,
+    queries,
+    running,
+    status,
+    upkeep,
+)
 from glove_stream.errors import describe
 from glove_stream.service.systemd import log_to_stderr, print_failure
 
@@ -22,7 +32,7 @@ app = typer.Typer(
 
 for _command in (
     *(running.demo, running.init, preview.preview, running.run, status.status),
-    *(queries.export, queries.similar, queries.analogy),
+    *(encoding.encode, queries.export, queries.similar, queries.analogy),
     *(queries.cooccur, queries.companions, queries.phrases, queries.ratio),
     *(analysis.evaluate, analysis.drift, periods.timeline, periods.compare, analysis.report),
     *(status.versions, upkeep.pin, upkeep.unpin, upkeep.rollback, upkeep.resume),

@@ -12,6 +12,8 @@ from glove_stream.analysis.evaluation import ANALOGY_VOCABULARY, Evaluator, Resu
 from glove_stream.analysis.ner import evaluate_ner
 from glove_stream.analysis.periods import read_period
 from glove_stream.analysis.report import render
+from glove_stream.analysis.text_scores import score_classification, score_search
+from glove_stream.analysis.text_sets import read_labelled, read_search_set
 from glove_stream.cli import common
 from glove_stream.cli.common import (
     ConfigOption,
@@ -35,6 +37,11 @@ def evaluate(
     ner: Annotated[
         tuple[Path, Path] | None, typer.Option(metavar="TRAIN TEST", help="Two CoNLL files.")
     ] = None,
+    search: Annotated[list[Path] | None, typer.Option(help="A folder in BEIR's layout.")] = None,
+    classify: Annotated[
+        tuple[Path, Path] | None,
+        typer.Option(metavar="TRAIN TEST", help="Two tables of text and label."),
+    ] = None,
     analogy_words: Annotated[
         int, typer.Option(min=1, help="Analogies use this many of the most frequent words.")
     ] = ANALOGY_VOCABULARY,
@@ -47,11 +54,14 @@ def evaluate(
 ) -> None:
     """Score a snapshot. With no set named, use those of the config."""
     loaded = common.settings(config)
-    if not (analogy or similarity or ner):
+    if not (analogy or similarity or ner or search or classify):
         analogy = list(map(loaded.locate, loaded.evaluation.analogy))
         similarity = list(map(loaded.locate, loaded.evaluation.similarity))
-        if not (analogy or similarity):
-            raise typer.BadParameter("name a set with --analogy, --similarity or --ner")
+        search = list(map(loaded.locate, loaded.evaluation.search))
+        if not (analogy or similarity or search):
+            raise typer.BadParameter(
+                "name a set with --search, --classify, --analogy, --similarity or --ner"
+            )
     snapshot = open_checked(loaded.snapshots_dir, version)
     evaluator = Evaluator(
         *(snapshot.words, snapshot.vectors, snapshot.counts),
@@ -69,6 +79,12 @@ def evaluate(
             for file in similarity or []
         ],
         "ner": evaluate_ner(evaluator, *map(datasets.read_conll, ner)) if ner else None,
+        "search": [
+            {"file": str(folder), **score_search(snapshot.encode, read_search_set(folder))}
+            for folder in search or []
+        ],
+        "classify": classify
+        and score_classification(snapshot.encode, *map(read_labelled, classify)),
     }
     if as_json:
         common.print_json(results)
@@ -86,6 +102,12 @@ def _score_rows(results: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
             yield _score_row(f"    {name}", section)
     for result in results["similarity"]:
         yield _score_row(f"similarity (Spearman), {Path(result['file']).name}", result)
+    for result in results["search"]:
+        yield _score_row(f"search nDCG@10, {Path(result['file']).absolute().name}", result)
+        yield "  recall@100", f"{result['recall']:.1f}", ""
+    if classified := results["classify"]:
+        yield _score_row("accuracy with all labels", classified)
+        yield "accuracy with 5 labels a class", f"{classified['score_with_5_labels']:.1f}", ""
     if ner := results["ner"]:
         yield _score_row("entity F1 with the vectors", ner)
         yield "entity F1 without them", f"{ner['score_without_vectors']:.1f}", ""

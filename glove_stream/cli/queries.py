@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def export(
-    out: Annotated[Path, typer.Argument(help="A file, a folder for projector, or - for stdout.")],
+    out: Annotated[Path, typer.Argument(help="A file, - for stdout, or for some a folder.")],
     format: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.GLOVE,
     part: Annotated[Part, typer.Option(help="What to write for each word.")] = Part.VECTORS,
     top: Annotated[int | None, typer.Option(min=1, help="Only the most frequent words.")] = None,
@@ -41,6 +41,12 @@ def export(
     snapshot = common.snapshot_of(config, version)
     if format is Format.SYNONYMS:
         written = synonyms.export_synonyms(snapshot, out, top, neighbours, min_cosine)
+    elif format is Format.MODEL2VEC:
+        if part is not Part.VECTORS:
+            raise typer.BadParameter("model2vec holds the text vectors", param_hint="--part")
+        from glove_stream.exports.model2vec import export_model2vec
+
+        written = export_model2vec(snapshot, out, top)
     else:
         written = exports.export(snapshot, out, format, part, top)
     log.info("exported %d words of version %d", written, snapshot.version)

@@ -12,6 +12,7 @@ from glove_stream.counts import merging
 from glove_stream.counts.pairs import Census, PairCounter
 from glove_stream.counts.store import CountStore
 from glove_stream.machine.arrays import Array, Longs
+from glove_stream.storage.answers import Answers
 from glove_stream.storage.sparse.cells import NO_CELLS, Cells, make_keys
 from glove_stream.storage.transaction import Transaction
 from glove_stream.vocabulary.rows import NO_ROW, Rows
@@ -116,6 +117,7 @@ class Bookkeeping:
         """Close up the rows whose words have no text left. No model fits the store after this."""
         is_kept = ~self.rows.is_retired
         self._emptied.append(self.rows.ids[~is_kept].astype(np.int64))
+        Answers(self._txn).drop_words(self.rows.ids[~is_kept])
         self.rows.keep(self._txn, is_kept)
         if phrases := self._store.phrases:
             ids = np.column_stack((phrases.ids, phrases.words))

@@ -15,6 +15,7 @@ import numpy as np
 
 from glove_stream.counts.passages import GAP, Passage, erased, pack, unpack
 from glove_stream.machine.arrays import Array
+from glove_stream.storage.answers import Answers
 from glove_stream.storage.header import Totals, Window
 from glove_stream.storage.indexes import BY_DAY, TOKENS
 from glove_stream.storage.transaction import Transaction, key_number, number_key
@@ -62,6 +63,7 @@ class ChangeLog:
         """Take tokens out of an added passage. Returns their documents, before and after."""
         origin, stored = _unpacked(self._txn.require("added", number_key(entry)))
         left, before, after = erased(stored, spans)
+        Answers(self._txn).drop_within(entry, spans)
         if count := count_tokens(left.own_tokens[left.own_tokens != GAP]):
             self.note_additions([Addition(entry, origin, count)], [pack(left)])
         else:
@@ -85,6 +87,11 @@ class ChangeLog:
     def stored(self, entry: int) -> Passage:
         """With its gaps, so that each document is at its place."""
         return _unpacked(self._txn.require("added", number_key(entry)))[1]
+
+    def stored_among(self, entries: range) -> Iterator[tuple[int, Passage]]:
+        keys = self._txn.keys("added", b"", number_key(entries.start))
+        for entry in takewhile(entries.stop.__gt__, map(key_number, keys)):
+            yield entry, self.stored(entry)
 
     def all_added(self) -> Iterator[tuple[int, Origin, Passage]]:
         for key, stored in self._txn.items("added"):
@@ -135,6 +142,7 @@ class ChangeLog:
             yield number, entry, TOKENS.unpack(value)[0]
 
     def _delete(self, entry: int, origin: Origin) -> None:
+        Answers(self._txn).drop_within(entry)
         self._txn.delete("added", number_key(entry))
         self._txn.delete("by_source", _TWO_NUMBERS.pack(origin.source, entry))
         self._txn.delete(BY_DAY[origin.is_dated], _TWO_NUMBERS.pack(origin.day, entry))

@@ -13,6 +13,7 @@ from glove_stream.counts.phrases.known import MOST_WORDS, Phrases
 from glove_stream.counts.phrases.search import PhraseSearch
 from glove_stream.counts.store import CountStore
 from glove_stream.machine.arrays import Array, Floats, Ids
+from glove_stream.storage.answers import Answers
 from glove_stream.storage.header import Start
 from glove_stream.storage.sparse.cells import Cells, make_keys, pair_keys
 from glove_stream.storage.transaction import Transaction
@@ -146,6 +147,7 @@ class WordChanges:
         self._books.add_cells(Cells(pair_keys(word_id, others), counts[others]), -1)
         self._books.add_frequencies(Cells(make_keys(ids, 0), store.frequencies_of(txn, ids)), -1)
         self._vocabulary.purge(txn, word_id)
+        Answers(txn).drop_all_with(word_id)
         self._rows.respell(txn, word_id, "")
         self._rows.pretrained.remove(txn, word_id)
 

@@ -11,9 +11,9 @@ from typing import BinaryIO
 import numpy as np
 
 from glove_stream.display import printable
-from glove_stream.errors import GloveStreamError, import_extra
+from glove_stream.errors import import_extra
 from glove_stream.machine.arrays import Floats, Longs
-from glove_stream.machine.durable import output_file, replacing
+from glove_stream.machine.durable import output_file, output_folder, replacing
 from glove_stream.snapshots.reader import Snapshot, frequent_rows, word_vectors
 
 log = logging.getLogger(__name__)
@@ -30,6 +30,7 @@ class Format(StrEnum):
     PROJECTOR = "projector"
     PARQUET = "parquet"
     SYNONYMS = "synonyms"
+    MODEL2VEC = "model2vec"
 
 
 class Part(StrEnum):
@@ -69,7 +70,7 @@ def _word2vec_lines(
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         values = _values(snapshot, part, rows[start : start + _ROWS_AT_ONCE])
         is_binary = format is Format.WORD2VEC_BIN
-        for line in map(bytes, values.astype("<f4")) if is_binary else _as_text(values, " "):
+        for line in map(bytes, values.astype("<f4")) if is_binary else as_text(values, " "):
             yield b"%s %s\n" % (next(names).encode(), line)
 
 
@@ -109,7 +110,7 @@ def _values(snapshot: Snapshot, part: Part, rows: Longs) -> Floats:
     return snapshot.biases[rows] if part is Part.BIASES else snapshot.vectors[rows]
 
 
-def _as_text(values: Floats, separator: str) -> Iterator[bytes]:
+def as_text(values: Floats, separator: str) -> Iterator[bytes]:
     pattern = separator.join(["%.9g"] * values.shape[1])  # nine digits keep a float32 exact
     return ((pattern % tuple(row.tolist())).encode() for row in values)
 
@@ -127,11 +128,9 @@ def _without_spaces(words: list[str], snapshot: Snapshot) -> Iterator[str]:
 
 
 def _write_projector(folder: Path, words: list[str], values: Floats) -> None:
-    if str(folder) == "-" or folder.is_file():
-        raise GloveStreamError("the projector format is two files; name a folder to hold them")
-    folder.mkdir(exist_ok=True)
+    output_folder(folder, "projector")
     with replacing(folder / "vectors.tsv") as vectors, replacing(folder / "metadata.tsv") as labels:
-        vectors.writelines(line + b"\n" for line in _as_text(values, "\t"))
+        vectors.writelines(line + b"\n" for line in as_text(values, "\t"))
         for word in words:
             # A spreadsheet would run such a cell as a formula.
             guard = "'" if len(word) > 1 and word[0] in '=+-@"' else ""

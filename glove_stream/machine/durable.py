@@ -58,6 +58,12 @@ def output_file(out: Path) -> AbstractContextManager[BinaryIO]:
     return replacing(out.resolve())
 
 
+def output_folder(out: Path, format: str) -> None:
+    if str(out) == "-" or out.is_file():
+        raise GloveStreamError(f"the {format} format has several files; name a folder to hold them")
+    out.mkdir(exist_ok=True)
+
+
 def remove_drafts(folder: Path) -> None:
     """Clear away the hidden drafts that a killed process left."""
     for draft in folder.glob(".*.tmp"):

@@ -29,6 +29,7 @@ from glove_stream.sources.settling import settle
 from glove_stream.sources.sweep import sweep
 from glove_stream.sources.update import Update, drop_unfinished
 from glove_stream.storage.generations import stray_folders
+from glove_stream.text_vectors.asking import Asking
 from glove_stream.training.tiles import Effort
 
 log = logging.getLogger(__name__)
@@ -64,7 +65,8 @@ class Pipeline:
             self.database = stack.enter_context(open_for_writing(config, workers, tracker))
             self.counts = CountsEditor(self.database, workers, config.training.memory_mb)
             self.header, self._totals = self.counts.header, self.counts.totals
-            self.publisher = Publisher(config, self.counts, versions, tracker)
+            self.asking = Asking(config, self.counts, tracker)
+            self.publisher = Publisher(config, self.counts, versions, self.asking, tracker)
             newest = self._meet_snapshots()
             if adopt_pretrained(config, self.counts, tracker, retrain=retrain):
                 config.checkpoint_file.unlink(missing_ok=True)
@@ -111,6 +113,7 @@ class Pipeline:
             epochs=epochs,
             pending_epochs=is_whole and bool(learner.pending_epochs),
             are_pending_epochs_petty=pending_cells < _PETTY_PENDING_CELLS,
+            questions=self.asking.is_owed,
             cycle_end=self._is_in_cycle,
             snapshot=is_whole and self.publisher.is_behind(learner.model),
             checkpoint=learner.owes_checkpoint,
@@ -144,6 +147,9 @@ class Pipeline:
             case Step.CATCH_UP:
                 with self._timed("train"):
                     self._note(self.learner.catch_up())
+            case Step.ASK_TEACHER:
+                with self._timed("teacher"):
+                    self.asking.step()
             case Step.PUBLISH:
                 self._publish()
             case Step.CHECKPOINT:

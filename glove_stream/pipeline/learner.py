@@ -68,7 +68,8 @@ class Learner:
         """With no model it follows the counts, so that `save` still trims the change log."""
         if self.model is None:
             return str(self._counts.totals.batch)
-        return f"{self.model.progress.revision} {self.model.progress.spelled_revision}"
+        progress = self.model.progress
+        return f"{progress.revision} {progress.spelled_revision} {progress.text}"
 
     @property
     def owes_checkpoint(self) -> bool:

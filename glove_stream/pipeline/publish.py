@@ -3,19 +3,19 @@
 import logging
 from datetime import UTC, datetime
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from glove_stream.analysis import datasets
-from glove_stream.analysis.evaluation import Evaluator, Result
 from glove_stream.config import Config, Training
 from glove_stream.counts.editor import CountsEditor
 from glove_stream.machine.arrays import Longs
 from glove_stream.machine.tracking import Tracker
+from glove_stream.pipeline.scoring import EvaluationSets
 from glove_stream.postprocess.contents import ContentsMaker
-from glove_stream.postprocess.settings import resolved
+from glove_stream.postprocess.settings import is_prose, resolved
 from glove_stream.snapshots import history
 from glove_stream.snapshots.files import Contents, write_snapshot
 from glove_stream.snapshots.layout import SNAPSHOT_FORMAT, Manifest
@@ -25,6 +25,8 @@ from glove_stream.snapshots.versions import Versions
 from glove_stream.storage.header import new_space
 from glove_stream.storage.indexes import counted_days
 from glove_stream.text.dates import iso_span
+from glove_stream.text_vectors.asking import Asking
+from glove_stream.text_vectors.table import TextTable
 from glove_stream.training.model import Model
 
 log = logging.getLogger(__name__)
@@ -34,27 +36,35 @@ _NO_MODEL = "none"
 _ROWS_AT_ONCE = 1024  # copies of all of them would double a small cycle's working memory
 
 
-def read_sets(config: Config) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The configured analogy and similarity sets, by name."""
-    sets = config.evaluation
-    return (
-        {name: datasets.read_analogies(config.locate(name)) for name in sets.analogy},
-        {name: datasets.read_similarities(config.locate(name)) for name in sets.similarity},
-    )
+class _Shown(NamedTuple):
+    """A new version is due when any of these changes."""
+
+    space: str
+    revision: str
+    spelling: float | None
+    text_revision: str
 
 
 class Publisher:
     def __init__(
-        self, config: Config, counts: CountsEditor, versions: Versions, tracker: Tracker
+        self,
+        config: Config,
+        counts: CountsEditor,
+        versions: Versions,
+        asking: Asking,
+        tracker: Tracker,
     ) -> None:
         self._config, self._counts = config, counts
         self._versions, self._tracker = versions, tracker
         self._header, self._state = counts.header, counts.header.publishing
         self._maker = ContentsMaker(counts, tracker, config.snapshots.model_parts)
-        self._analogies, self._similarities = read_sets(config)
+        self._text_table = TextTable(
+            counts, tracker, lambda: asking.finished_record, versions.sound
+        )
+        self._sets = EvaluationSets(config)
         self._writer = f"glove-stream {metadata.version('glove-stream')}"
-        self._shown: tuple[str, str, float | None] | None = None
-        """The space, the revision and the spelling's strength of the newest version."""
+        self._shown: _Shown | None = None
+        """By the newest version."""
 
     @property
     def _settings(self) -> Training:
@@ -65,34 +75,38 @@ class Publisher:
         self._shown = None
         if newest := self._versions.recover():
             spelling = newest.manifest["settings"]["training"].get("spelling", 0.0)
-            self._shown = newest.space, newest.manifest["revision"], spelling
+            text_revision = newest.manifest.get("text_revision", "")
+            self._shown = _Shown(newest.space, newest.manifest["revision"], spelling, text_revision)
         return newest
 
     def is_behind(self, model: Model | None) -> bool:
         """With no model, a version with no words has to take the place of one that has some."""
         if model is None:
             shown = self._shown
-            return shown is not None and shown[1] != _NO_MODEL and self._state.has_published
-        return self._shown != (self._state.space, model.progress.revision, self._settings.spelling)
+            return shown is not None and shown.revision != _NO_MODEL and self._state.has_published
+        return self._shown != self._to_show(model)
 
     def publish(self, model: Model | None, training: dict[str, Any]) -> int:
         versions, state = self._versions, self._state
         totals, settings = self._header.totals, self._settings
         self._tracker.report("publishing")
+        before = replace(state)
         if not state.has_published:
             state.spelling, state.has_published = settings.spelling, True
+        state.was_prose |= is_prose(self._header)
+        if state != before:
             self._counts.save_header()
         version = max(versions.last_version, state.last_version) + 1
-        revision = model.progress.revision if model else _NO_MODEL
-        contents = self._maker.finished(model, settings)
-        manifest = self._manifest(version, revision, contents, training)
+        shown = self._to_show(model)
+        contents = self._text_table.apply(self._maker.finished(model, settings), model, settings)
+        manifest = self._manifest(version, shown, contents, training)
         # The limits are there to keep out bad text, not to keep in what has been forgotten.
         shows_forgetting = state.next_entry <= totals.forgotten_entry and not versions.control.hold
         objection = None if shows_forgetting else self._objection(manifest, contents)
         with versions.draft() as folder:
             write_snapshot(folder, contents, manifest, self._counts.store.workers)
             versions.publish(folder, version, objection)
-        self._shown = state.space, revision, settings.spelling
+        self._shown = shown
         state.last_version = version
         state.next_entry, state.tokens = totals.next_entry, totals.tokens
         if self._header.sources.keep_days:  # else it can wait for the next write
@@ -117,15 +131,20 @@ class Publisher:
             self.leave_space()
             self._counts.save_header()
             model.progress.space = self._state.space
-        elif not self._header.totals.start:  # which fixes the space by itself
-            kept = map(versions.open_sound, [versions.latest, *reversed(versions.kept)])
-            if anchor := next((s for s in kept if s and s.space == space and len(s)), None):
-                contents = self._maker.whitened(model, self._settings)
-                if len(rows := _landmarks(anchor, contents.counts)):
-                    model.rotate(best_rotation(contents.vectors[rows], anchor.vectors[rows]))
+            return
+        anchor = next((s for s in versions.sound() if s.space == space and len(s)), None)
+        if anchor and not self._header.totals.start:  # a start fixes the space by itself
+            contents = self._maker.whitened(model, self._settings)
+            if len(rows := _landmarks(anchor, contents.counts)):
+                model.rotate(best_rotation(contents.vectors[rows], anchor.vectors[rows]))
+
+    def _to_show(self, model: Model | None) -> _Shown:
+        settings, revision = self._settings, model.progress.revision if model else _NO_MODEL
+        text_revision = self._text_table.revision(settings)
+        return _Shown(self._state.space, revision, settings.spelling, text_revision)
 
     def _manifest(
-        self, version: int, revision: str, contents: Contents, training: dict[str, Any]
+        self, version: int, shown: _Shown, contents: Contents, training: dict[str, Any]
     ) -> Manifest:
         header, totals = self._header, self._header.totals
         return {
@@ -134,7 +153,9 @@ class Publisher:
             "space": self._state.space,
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "writer": self._writer,
-            "revision": revision,
+            "revision": shown.revision,
+            "text_space": contents.text_space,
+            "text_revision": shown.text_revision,
             "settings": {
                 "tokens": {
                     **msgspec.to_builtins(self._config.tokens),
@@ -155,7 +176,7 @@ class Publisher:
             "dates": self._dates(),
             "training": training,
             "movement": self._movement(self._versions.open_newest(), contents),
-            "scores": self._scores(contents),
+            "scores": self._sets.scores(contents, header, self._tracker.beat),
         }
 
     def _dates(self) -> dict[str, str] | None:
@@ -177,22 +198,6 @@ class Publisher:
             "mean_cosine": round(float(cosines.mean(dtype=float)), 6),
             "min_cosine": round(float(cosines.min()), 6),
         }
-
-    def _scores(self, contents: Contents) -> dict[str, Result]:
-        if not self._analogies and not self._similarities:
-            return {}
-        beat = self._tracker.beat
-        evaluator = Evaluator(
-            contents.words,
-            contents.vectors,
-            contents.counts,
-            beat,
-            has_phrases=bool(self._header.totals.phrases),
-        )
-        scores = {name: evaluator.analogy(each) for name, each in self._analogies.items()}
-        for result in scores.values():
-            del result["sections"]
-        return scores | {name: evaluator.similarity(p) for name, p in self._similarities.items()}
 
     def _objection(self, manifest: Manifest, contents: Contents) -> str | None:
         """Limits are measured from the released version, so held versions cannot creep past."""

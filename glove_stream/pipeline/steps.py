@@ -11,6 +11,7 @@ class Step(Enum):
     TRAIN = auto()
     EPOCH = auto()
     CATCH_UP = auto()
+    ASK_TEACHER = auto()
     PUBLISH = auto()
     CHECKPOINT = auto()
 
@@ -31,6 +32,8 @@ class Owed(NamedTuple):
     pending_epochs: bool = False
     """Epochs that can wait for idle time."""
     are_pending_epochs_petty: bool = False
+    questions: bool = False
+    """There may be words or documents that the teacher has not been asked about."""
     cycle_end: bool = False
     """A cycle has done work that it has yet to publish and log."""
     snapshot: bool = False
@@ -72,6 +75,7 @@ def next_step(owed: Owed, occasion: Occasion) -> Step | None:
         (Step.FIND_PHRASES, owed.phrases and searches and not occasion.is_awaited),
         (Step.TRAIN, may_train and owed.training),
         (Step.CATCH_UP, pays_now),
+        (Step.ASK_TEACHER, may_train and owed.questions),
         (Step.PUBLISH, owed.cycle_end or (owed.snapshot and republishes)),
         (Step.CHECKPOINT, overdue or (owed.checkpoint and (is_final or occasion.is_awaited))),
         (Step.CATCH_UP, may_train and owed.pending_epochs and occasion.is_idle),

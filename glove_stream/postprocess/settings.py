@@ -22,7 +22,12 @@ def resolved(given: Training, header: Header) -> Training:
     elif whitening is None:
         whitening = 0.0 if totals.start else publishing.whitening
     floor = sample_floor(given, totals.trainable)
-    return replace(given, spelling=spelling, whitening=whitening, sample_floor=floor)
+    text_vectors = given.text_vectors
+    if text_vectors is None:
+        text_vectors = publishing.was_prose or is_prose(header) or bool(given.teacher)
+    return replace(
+        given, spelling=spelling, whitening=whitening, sample_floor=floor, text_vectors=text_vectors
+    )
 
 
 def is_prose(header: Header) -> bool:

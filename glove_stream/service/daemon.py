@@ -9,7 +9,7 @@ from glove_stream.display import printable
 from glove_stream.errors import DivergedError, GloveStreamError, StopRequested, describe
 from glove_stream.machine.memory import release_freed_memory
 from glove_stream.pipeline.cycle import Pipeline
-from glove_stream.pipeline.publish import read_sets
+from glove_stream.pipeline.scoring import EvaluationSets
 from glove_stream.pipeline.steps import Occasion
 from glove_stream.service.backlog import Backlog
 from glove_stream.service.lock import Locks
@@ -32,6 +32,7 @@ _NOT_RELOADED = (
     "counts.weighting",
     "training.dim",
     "training.pretrained",
+    "training.teacher",
 )
 
 
@@ -68,6 +69,7 @@ class Daemon:
 
     def _start(self) -> None:
         self._writer.open(self._writer.config)  # a wrong setting or a damaged store ends it here
+        self._writer.pipeline.asking.start()
         self._writer.report()
         self._reporter.notifier.announce_ready()
         log.info("watching %s", self._writer.config.input_dir)
@@ -173,7 +175,7 @@ class Daemon:
         old = self._writer.config
         try:
             new = load_config(old.file)
-            read_sets(new)
+            EvaluationSets(new)
         except GloveStreamError as error:
             log.error("the settings are not reloaded: %s", error)
             return

@@ -62,6 +62,7 @@ def run_once(config: Config, on_progress: OnProgress, cluster: str | None = None
         status.running, status.is_service, status.error = True, False, None
         cycle_before = status.last_cycle
         try:
+            writer.pipeline.asking.start()
             intake = writer.pipeline.intake
             intake.enqueue(intake.scan())
             status.pending_files = intake.waiting
@@ -97,6 +98,7 @@ def update(
     with running(config, on_progress), open_writer(config, on_progress) as writer:
         status, pipeline = writer.reporter.status, writer.pipeline
         status.running, status.is_service, status.error = True, False, None
+        pipeline.asking.start()
         given = Update(
             documents, day, pipeline.header.settings, config.input, pipeline.workers.map_ahead
         )

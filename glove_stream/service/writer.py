@@ -20,6 +20,7 @@ from glove_stream.service.reporter import Reporter
 from glove_stream.service.requests import Answer, Mailbox
 from glove_stream.snapshots.versions import Versions
 from glove_stream.storage import generations
+from glove_stream.text_vectors.teacher import load_teacher
 
 log = logging.getLogger(__name__)
 
@@ -144,7 +145,11 @@ class Writer:
                 return upkeep.forget(self.pipeline, command)
             case commands.Retrain(training):
                 newest = self.versions.open_newest()
-                pipeline = self.open(replace(self.config, training=training), retrain=True)
+                config = replace(self.config, training=training)
+                if training.teacher:
+                    load_teacher(config)  # so that it is refused before the model is given up
+                pipeline = self.open(config, retrain=True)
+                pipeline.asking.start()
                 return upkeep.retrain(pipeline, command, newest.space if newest else None)
             case commands.Expire(keep_days, is_confirmed):
                 if is_confirmed and keep_days != self.config.counts.keep_days:

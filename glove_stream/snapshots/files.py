@@ -30,6 +30,8 @@ class Contents(NamedTuple):
     """The row and the key of each word that keeps its row but has no vector for now."""
     model_parts: Mapping[str, Array] = MappingProxyType({})
     """The arrays that lead back from `vectors` to the model, by name."""
+    text_vectors: Floats | None = None
+    text_space: str | None = None
 
 
 def write_snapshot(folder: Path, contents: Contents, manifest: Manifest, workers: Workers) -> None:
@@ -47,6 +49,8 @@ def write_snapshot(folder: Path, contents: Contents, manifest: Manifest, workers
         "unwhitening": contents.unwhitening,
         layout.ABSENT: contents.absent,
     }
+    if contents.text_vectors is not None:
+        arrays = {"text_vectors": contents.text_vectors, **arrays}
     checksums = _write_arrays(folder, arrays, workers) | _write_arrays(
         folder, word_arrays(), workers
     )

@@ -20,7 +20,8 @@ MANIFEST = "manifest.json"
 WORDS = "words.txt"
 ABSENT = "absent"
 ARRAYS = ("vectors", "norms", "counts", "word_offsets", "word_index", "unwhitening")
-OPTIONAL_ARRAYS = ("sketches", "context_vectors", "biases", "spelling_shifts", "spelling_scales")
+MODEL_PARTS = ("context_vectors", "biases", "spelling_shifts", "spelling_scales")
+OPTIONAL_ARRAYS = ("sketches", "text_vectors", *MODEL_PARTS)
 """A snapshot has those that its manifest gives a checksum for."""
 
 Manifest = dict[str, Any]

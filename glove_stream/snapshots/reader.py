@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from glove_stream.snapshots.words import Words, find_rows, join_phrases, named_r
 from glove_stream.text.values import as_document, as_token, refuse_single
 
 if TYPE_CHECKING:
+    from glove_stream.snapshots.encoding import Encoder
     from glove_stream.text.tokens.tokenizer import Tokenizer
 
 Neighbours = list[tuple[str, float]]
@@ -65,6 +66,7 @@ class Snapshot:
             array.flags.writeable = False
         self.version: int = self.manifest["version"]
         self.space: str = self.manifest["space"]
+        self.text_space: str | None = self.manifest.get("text_space")
         self.vectors: Floats = arrays["vectors"]
         self.norms: Floats = arrays["norms"]
         self.counts: Longs = arrays["counts"]
@@ -81,6 +83,15 @@ class Snapshot:
     @property
     def biases(self) -> Floats:
         return self._model_part("biases")
+
+    @property
+    def text_vectors(self) -> Floats:
+        if "text_vectors" not in self._arrays:
+            raise SnapshotError(
+                f"version {self.version} has no text vectors; set training.text_vectors = true and "
+                'publish again with "glove-stream run --once", or use embed'
+            )
+        return self._arrays["text_vectors"]
 
     def __len__(self) -> int:
         """The number of words. Absent and purged ones have a row but are not among them."""
@@ -158,6 +169,13 @@ class Snapshot:
                 vectors = np.asarray(self.vectors)[rows[rows >= 0]]
             means.append(vectors.sum(axis=0) / max(1, len(vectors)))
         return np.array(means, np.float32).reshape(-1, self.vectors.shape[1])
+
+    def encode(self, texts: Iterable[Any]) -> Floats:
+        """For each string or list of tokens, a vector of length 1 to search or classify by.
+
+        It is zero if no word is known, and for a gap such as None or NaN.
+        """
+        return self._encoder(texts)
 
     def similarity(self, first: Word, second: Word) -> float:
         """The cosine between two words."""
@@ -239,6 +257,12 @@ class Snapshot:
                 "since it was published with snapshots.model_parts = false"
             )
         return self._arrays[name]
+
+    @cached_property
+    def _encoder(self) -> "Encoder":
+        from glove_stream.snapshots.encoding import Encoder  # it loads `regex`
+
+        return Encoder(self.text_vectors, partial(find_rows, self.words), tokenizer_of(self))
 
     @cached_property
     def _speller(self) -> Speller:

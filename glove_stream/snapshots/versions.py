@@ -110,6 +110,10 @@ class Versions:
     def open_newest(self) -> Snapshot | None:
         return next(filter(None, map(self.open_sound, reversed(self.kept))), None)
 
+    def sound(self) -> Iterator[Snapshot]:
+        """The released version, and then all from the newest back."""
+        return filter(None, map(self.open_sound, [self.latest, *reversed(self.kept)]))
+
     def recover(self) -> Snapshot | None:
         """Clear away what a killed process left, and remake what is missing or damaged.
 

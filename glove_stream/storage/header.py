@@ -151,6 +151,8 @@ class PublishState(_Part):
     whitening: float = 0.2
     """The strength while `training.whitening` is unset."""
     has_published: bool = False
+    was_prose: bool = False
+    """At any publish. Text vectors then stay on while `training.text_vectors` is unset."""
 
     def begin_anew(self) -> None:
         """A new space, in which unset settings are decided afresh."""

@@ -1,9 +1,10 @@
-"""A model on disk: a JSON line, its rows in order, its spelling, and a CRC-32 of them all."""
+"""A model on disk: a JSON line, its rows in order, its extra tables, and a CRC-32 of them all."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,9 +15,9 @@ from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Floats
 from glove_stream.machine.durable import PRIVATE, replacing
 from glove_stream.machine.workers import Mapper
-from glove_stream.training.model import Model, Progress
+from glove_stream.training.model import RESIDUALS, Model, Progress
 
-CHECKPOINT_FORMAT = 2
+CHECKPOINT_FORMAT = 3
 _ROWS_AT_ONCE = 8192
 _MAX_HEAD_BYTES = 4096
 
@@ -30,13 +31,21 @@ class Head(msgspec.Struct):
     dim: int
     rows: int
     progress: Progress
-    spelled_rows: int = 0
+    extras: dict[str, tuple[int, int]]
+    """The rows and the width of each."""
+
+
+class _Block(NamedTuple):
+    rows: slice
+    width: int
+    extra: str
+    """Empty for the model's own rows."""
 
 
 def save(model: Model, path: Path, beat: Callable[[], None], mapper: Mapper = map) -> None:
-    def gather(block: tuple[slice, bool]) -> Floats:
-        rows, is_spelling = block
-        return model.residuals[rows] if is_spelling else model.get_rows(rows)
+    def gather(block: _Block) -> Floats:
+        rows, extra = block.rows, block.extra
+        return model.extras[extra][rows] if extra else model.get_rows(rows)
 
     def parts(head: Head) -> Iterator[bytes | memoryview]:
         yield (line := msgspec.json.encode(head) + b"\n")
@@ -47,16 +56,17 @@ def save(model: Model, path: Path, beat: Callable[[], None], mapper: Mapper = ma
             checksum = crc32(block.data, checksum)
         yield checksum.to_bytes(4, "little")
 
-    head = Head(CHECKPOINT_FORMAT, model.dim, model.rows, model.progress, len(model.residuals))
+    shapes = {name: (len(extra), extra.shape[1]) for name, extra in model.extras.items()}
+    head = Head(CHECKPOINT_FORMAT, model.dim, model.rows, model.progress, shapes)
     with replacing(path, mode=PRIVATE) as file:
         file.writelines(parts(head))
 
 
 def load(path: Path, mapper: Mapper = map) -> Model:
-    def scatter(read: tuple[tuple[slice, bool], Floats]) -> None:
-        (rows, is_spelling), block = read
-        if is_spelling:
-            model.residuals[rows] = block
+    def scatter(read: tuple[_Block, Floats]) -> None:
+        (rows, _, extra), block = read
+        if extra:
+            model.extras[extra][rows] = block
         else:
             model.set_rows(rows, block)
 
@@ -64,7 +74,7 @@ def load(path: Path, mapper: Mapper = map) -> Model:
         head, blocks = _read(file, path)
         model = Model(head.dim, head.progress)
         model.resize(head.rows)
-        model.residuals = np.empty((head.spelled_rows, head.dim), np.float32)
+        model.extras = {name: np.empty(shape, np.float32) for name, shape in head.extras.items()}
         list(mapper(scatter, zip(_blocks(head), blocks, strict=True)))
     return model
 
@@ -94,15 +104,13 @@ def check_fits(head: Head, space: str, counted: Position) -> None:
 def _read(file: BinaryIO, path: Path) -> tuple[Head, Iterator[Floats]]:
     line = file.readline(_MAX_HEAD_BYTES)
     head = _read_head(line, path)
-    row_floats = Model.row_floats(head.dim)
-    floats = head.rows * row_floats + head.spelled_rows * head.dim
+    floats = head.rows * Model.row_floats(head.dim) + sum(map(math.prod, head.extras.values()))
     if os.fstat(file.fileno()).st_size != len(line) + 4 * floats + 4:
         raise DamagedCheckpointError(f"{path} is damaged: it has the wrong size")
 
     def blocks() -> Iterator[Floats]:
         checksum = crc32(line)
-        for rows, is_spelling in _blocks(head):
-            width = head.dim if is_spelling else row_floats
+        for rows, width, _ in _blocks(head):
             block = file.read((rows.stop - rows.start) * 4 * width)
             checksum = crc32(block, checksum)
             yield np.frombuffer(block, "<f4").reshape(-1, width)
@@ -122,13 +130,17 @@ def _read_head(line: bytes, path: Path) -> Head:
             )
         if head["format"] == 1:
             head["progress"]["position"] = [head["progress"][name] for name in Position._fields]
+        if head["format"] <= 2:
+            head["extras"] = {RESIDUALS: (head.get("spelled_rows", 0), head["dim"])}
         return msgspec.convert(head, Head)
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedCheckpointError(f"{path} is damaged: its first line cannot be read") from error
 
 
-def _blocks(head: Head) -> Iterator[tuple[slice, bool]]:
-    """Some rows, and whether it is their residuals that are meant."""
-    for rows, is_spelling in ((head.rows, False), (head.spelled_rows, True)):
+def _blocks(head: Head) -> Iterator[_Block]:
+    for extra, (rows, width) in {
+        "": (head.rows, Model.row_floats(head.dim)),
+        **head.extras,
+    }.items():
         for start in range(0, rows, _ROWS_AT_ONCE):
-            yield slice(start, min(rows, start + _ROWS_AT_ONCE)), is_spelling
+            yield _Block(slice(start, min(rows, start + _ROWS_AT_ONCE)), width, extra)

@@ -22,9 +22,23 @@ from glove_stream.training.kernels import (
     Layout,
 )
 
+RESIDUALS = "residuals"
 _ROWS_PER_TASK = 16384
 _GROUPINGS = ((32, 1 << 12), (128, 1 << 15), (1 << 15, 1 << 16))
 """Up to so many groups, so many rows a group. A tile's cell names its rows in 16 bits."""
+
+
+class TextProgress(msgspec.Struct, frozen=True):
+    """How far the text vectors have come."""
+
+    lineage: str
+    """Tables that share it, the space and the teacher give comparable results."""
+    teacher: str
+    fitted_documents: int
+    """How many of the teacher's answers the axes were fitted to."""
+    calls: int = 0
+    position: Position = Position()
+    strength: float = 0.0
 
 
 class Progress(msgspec.Struct):
@@ -47,6 +61,7 @@ class Progress(msgspec.Struct):
     """Changes whenever the model does. A snapshot names the revision that it shows."""
     spelled_revision: str = ""
     """The revision that the spelling was last fitted to."""
+    text: TextProgress | None = None
 
     @property
     def is_initial(self) -> bool:
@@ -74,9 +89,18 @@ class Model:
         self.dim = dim
         self.progress = progress
         self.rows = 0
-        self.residuals: Floats = np.zeros((0, dim), np.float32)
-        """Of the spelling's regression, for the rows that it has seen."""
+        self.extras: dict[str, Floats] = {}
+        """Tables that are learned after the word vectors, and saved with them."""
         self._allocate(0)
+
+    @property
+    def residuals(self) -> Floats:
+        """Of the spelling's regression, for the rows that it has seen."""
+        return self.extras.setdefault(RESIDUALS, np.zeros((0, self.dim), np.float32))
+
+    @residuals.setter
+    def residuals(self, residuals: Floats) -> None:
+        self.extras[RESIDUALS] = residuals
 
     @property
     def means(self) -> Means:

@@ -11,20 +11,20 @@ import regex
 _MARK = r"[\p{M}\uff9e\uff9f]"
 _EXCESS_MARKS = regex.compile(rf"(?<!{_MARK})({_MARK}{{1024}}){_MARK}+")
 
-_TERMINAL_CODE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)|\([AB0])")
+TERMINAL_CODE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)|\([AB0])")
 INVISIBLE = (
     "\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200c-\u200f\u202a-\u202e\u2060-\u206f"
     "\u20e3\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufff8"
     "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
 )
 """Unicode's default ignorable code points, less the zero-width space and plus the keycap."""
-_REPLACEMENTS = {
+REPLACEMENTS = {
     **dict.fromkeys("\u2018\u2019\u02bc\u00b4\u05f3", "'"),
     # Blanks that part words, and signs that NFKC would turn into a part of the word before.
     **dict.fromkeys("\u200b\u2800\u2122\u2120\u00bc\u00bd\u00be", " "),
 }
-_SPECIAL = re.compile(f"[{INVISIBLE}{''.join(_REPLACEMENTS)}]")
-_QUOTE_FOR_GERSHAYIM = re.compile('"(?<=[\u05d0-\u05ea]")(?=[\u05d0-\u05ea])')
+_SPECIAL = re.compile(f"[{INVISIBLE}{''.join(REPLACEMENTS)}]")
+QUOTE_FOR_GERSHAYIM = re.compile('"(?<=[\u05d0-\u05ea]")(?=[\u05d0-\u05ea])')
 # Terminal codes, marks, Hangul letters that compose, a sigma that may be final, and Hebrew letters.
 _NEEDS_CONTEXT = regex.compile(r"[\x1b\p{M}\p{Cn}\u1100-\u11ff\u03a3\u03f9\u05d0-\u05ea]")
 
@@ -39,16 +39,16 @@ def _rule_1(text: str, lowercase: bool) -> str:
 
 def _rule_2(text: str, lowercase: bool) -> str:
     if "\x1b" in text:
-        text = _TERMINAL_CODE.sub("", text)
+        text = TERMINAL_CODE.sub("", text)
     lines = [line if line.isascii() else _as_read(line, lowercase) for line in text.split("\n")]
     return "\n".join(map(str.lower, lines) if lowercase else lines)
 
 
 def _as_read(line: str, lowercase: bool) -> str:
-    line = _SPECIAL.sub(lambda found: _REPLACEMENTS.get(found[0], ""), line)
+    line = _SPECIAL.sub(lambda found: REPLACEMENTS.get(found[0], ""), line)
     line = _in_form("NFKC", line)
     if '"' in line:
-        line = _QUOTE_FOR_GERSHAYIM.sub("\u05f4", line)
+        line = QUOTE_FOR_GERSHAYIM.sub("\u05f4", line)
     return line.replace("\u0130", "i") if lowercase else line  # `lower` would leave it its dot
 
 

@@ -1,0 +1,50 @@
+"""The sets under `[evaluation]`, on which each version is scored."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from glove_stream.analysis import datasets
+from glove_stream.analysis.evaluation import Evaluator, Result
+from glove_stream.analysis.text_scores import score_search
+from glove_stream.analysis.text_sets import read_search_set
+from glove_stream.config import Config
+from glove_stream.machine.arrays import Floats, Longs
+from glove_stream.snapshots.encoding import Encoder
+from glove_stream.snapshots.files import Contents
+from glove_stream.storage.header import Header
+
+
+class EvaluationSets:
+    def __init__(self, config: Config) -> None:
+        sets, locate = config.evaluation, config.locate
+        self._analogies = {name: datasets.read_analogies(locate(name)) for name in sets.analogy}
+        self._pairs = {name: datasets.read_similarities(locate(name)) for name in sets.similarity}
+        self._searches = {name: read_search_set(locate(name)) for name in sets.search}
+
+    def scores(
+        self, contents: Contents, header: Header, beat: Callable[[], None]
+    ) -> dict[str, Result]:
+        """By the set's name in the config."""
+        scores: dict[str, Result] = {}
+        if self._analogies or self._pairs:
+            given = contents.words, contents.vectors, contents.counts
+            evaluator = Evaluator(*given, beat, has_phrases=bool(header.totals.phrases))
+            for name, questions in self._analogies.items():
+                scores[name] = evaluator.analogy(questions)
+                del scores[name]["sections"]
+            scores |= {name: evaluator.similarity(pairs) for name, pairs in self._pairs.items()}
+        if self._searches and contents.text_vectors is not None:
+            encoder = _encoder(contents.words, contents.text_vectors, header, beat)
+            scores |= {name: score_search(encoder, task) for name, task in self._searches.items()}
+        return scores
+
+
+def _encoder(words: list[str], table: Floats, header: Header, beat: Callable[[], None]) -> Encoder:
+    row_of = {word: row for row, word in enumerate(words) if word}
+
+    def find_rows(tokens: list[str]) -> Longs:
+        beat()
+        return np.array([row_of.get(token, -1) for token in tokens], np.int64)
+
+    return Encoder(table, find_rows, header.settings.tokenizer)

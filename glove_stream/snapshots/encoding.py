@@ -1,0 +1,69 @@
+"""From texts to their vectors: the sum of their words' rows in a table, at length 1."""
+
+from collections.abc import Callable, Iterable
+from itertools import chain, islice, pairwise
+from typing import Any
+
+import numpy as np
+
+from glove_stream.machine.arrays import Floats, Longs
+from glove_stream.snapshots.similarity import unit_rows
+from glove_stream.text.tokens.tokenizer import Tokenizer, clean_ready_token
+from glove_stream.text.values import Document, as_document, refuse_single
+
+_TEXTS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 4096
+_MOST_CHARS_KEPT = 1 << 22
+
+
+class Encoder:
+    """No token spans a space, so what lies between two spaces is tokenized once and remembered."""
+
+    def __init__(
+        self, table: Floats, find_rows: Callable[[list[str]], Longs], tokenizer: Tokenizer
+    ) -> None:
+        """`find_rows` gives -1 for an unknown word."""
+        self._table, self._find_rows, self._tokenizer = np.asarray(table), find_rows, tokenizer
+        self._kept: dict[str, bytes] = {}
+        self._chars_kept = 0
+
+    def __call__(self, texts: Iterable[Any]) -> Floats:
+        refuse_single(texts, "strings")
+        documents, blocks = map(as_document, texts), [self._table[:0]]
+        while some := list(islice(documents, _TEXTS_AT_ONCE)):
+            sums = np.zeros((len(some), self._table.shape[1]), np.float32)
+            for total, rows in zip(sums, self._rows_of(some), strict=True):
+                for start in range(0, len(rows), _ROWS_AT_ONCE):
+                    total += self._table.take(rows[start : start + _ROWS_AT_ONCE], 0).sum(0)
+            blocks.append(unit_rows(sums))
+        return np.concatenate(blocks)
+
+    def _rows_of(self, documents: list[Document]) -> Iterable[Longs]:
+        pieces = list(map(_pieces_of, documents))
+        known = self._with_rows_for(set(chain.from_iterable(pieces))).__getitem__
+        for document, own in zip(documents, pieces, strict=True):
+            if isinstance(document, str):
+                yield np.frombuffer(b"".join(map(known, own)), np.int64)
+            else:
+                ready = map(self._tokenizer.normalize_ready, map(clean_ready_token, document))
+                yield (rows := self._find_rows(list(ready)))[rows >= 0]
+
+    def _with_rows_for(self, pieces: set[str]) -> dict[str, bytes]:
+        if self._chars_kept > _MOST_CHARS_KEPT:
+            self._kept, self._chars_kept = {}, 0  # another thread may still be using the old one
+        kept = self._kept
+        if new := [piece for piece in pieces if piece not in kept]:
+            tokens = list(map(self._tokenizer.tokenize, new))
+            rows = self._find_rows(list(chain.from_iterable(tokens)))
+            offsets = rows.itemsize * np.append(0, np.cumsum(rows >= 0))
+            edges = offsets[np.cumsum([0, *map(len, tokens)])].tolist()
+            packed = rows[rows >= 0].tobytes()
+            kept.update(zip(new, (packed[a:b] for a, b in pairwise(edges)), strict=True))
+            self._chars_kept += sum(map(len, new))
+        return kept
+
+
+def _pieces_of(document: Document) -> list[str]:
+    if not isinstance(document, str):
+        return []
+    return [document] if "\x1b" in document else document.split(" ")  # a terminal code may span one

@@ -1,0 +1,75 @@
+"""Summing rows over spans of tokens, and the AdaGrad step back. A token is a row, or negative."""
+
+import numpy as np
+
+from glove_stream.machine.arrays import Floats, Ids, Longs
+from glove_stream.machine.intrinsics import LANES, load, multiply_add, prefetch, spread, store
+from glove_stream.machine.jit import float32, helper, int64, kernel
+
+_AHEAD = 6
+_LINE_FLOATS = 16
+
+
+@helper
+def _add(into: Floats, at: int, source: Floats, start: int, dim: int, factor: float) -> None:
+    whole, factors = dim - dim % LANES, spread(factor)
+    for k in range(0, whole, LANES):
+        store(into, at + k, multiply_add(load(source, start + k), factors, load(into, at + k)))
+    for k in range(whole, dim):
+        into[np.uint64(at + k)] += factor * source[np.uint64(start + k)]
+
+
+@helper
+def _fetch(table: Floats, row: int, dim: int) -> None:
+    for k in range(0, dim, _LINE_FLOATS):
+        prefetch(table, row * dim + k)
+
+
+@kernel
+def sum_spans(table: Floats, tokens: Ids, starts: Longs, stops: Longs) -> Floats:
+    dim, rows = table.shape[1], table.reshape(-1)
+    sums = np.zeros(len(starts) * dim, np.float32)
+    for span in range(len(starts)):
+        for place in range(starts[span], stops[span]):
+            _fetch(rows, int64(tokens[min(place + _AHEAD, len(tokens) - 1)]), dim)
+            if tokens[place] >= 0:
+                _add(sums, span * dim, rows, int64(tokens[place]) * dim, dim, float32(1))
+    return sums.reshape(len(starts), dim)
+
+
+@kernel
+def sum_by_row(
+    size: int, tokens: Ids, starts: Longs, stops: Longs, by_span: Floats
+) -> tuple[Longs, Floats]:
+    """The rows, of `size`, that the spans hold, and for each the sum of its uses' `by_span`."""
+    dim, gradients = by_span.shape[1], by_span.reshape(-1)
+    slots = np.full(size, -1, np.int32)
+    for span in range(len(starts)):
+        for row in tokens[starts[span] : stops[span]]:
+            if row >= 0:
+                slots[row] = 0
+    rows = np.flatnonzero(slots == 0)
+    for slot in range(len(rows)):
+        slots[rows[slot]] = slot
+    sums = np.zeros(len(rows) * dim, np.float32)
+    for span in range(len(starts)):
+        for row in tokens[starts[span] : stops[span]]:
+            if row >= 0:
+                _add(sums, int64(slots[row]) * dim, gradients, span * dim, dim, float32(1))
+    return rows, sums.reshape(len(rows), dim)
+
+
+@kernel
+def descend(
+    table: Floats, squares: Floats, rows: Longs, gradients: Floats, rate: float, least_square: float
+) -> None:
+    """`squares` has each row's AdaGrad sum."""
+    dim, flat_table, flat_gradients = table.shape[1], table.reshape(-1), gradients.reshape(-1)
+    for slot in range(len(rows)):
+        _fetch(flat_table, rows[min(slot + _AHEAD, len(rows) - 1)], dim)
+        row, square = rows[slot], float32(0)
+        for k in range(dim):
+            square += gradients[slot, k] ** 2
+        squares[row] += square
+        step = float32(-rate / np.sqrt(squares[row] + least_square))
+        _add(flat_table, row * dim, flat_gradients, slot * dim, dim, step)

@@ -1,0 +1,132 @@
+"""The two tasks that the table is trained on."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from glove_stream.machine.arrays import Floats, Longs
+from glove_stream.machine.workers import Workers
+from glove_stream.text_vectors import kernels
+from glove_stream.text_vectors.stretches import Stretches
+
+LEAST_TOKENS = 16
+"""A shorter stretch has too little left once a span is cut out of it."""
+
+_SPAN_TOKENS = 8, 48
+_SPAN_BATCH, _TEACHER_BATCH = 512, 128
+_TEACHER_PASSES, _TEACHER_RATE = 10, 0.3
+_LEAST_SQUARE = 0.003
+# Each pair is for short documents, then for long ones.
+_TEMPERATURES = 0.3, 0.12
+_RATES = 0.1, 0.3
+_SHORT_AND_LONG = 16, 128
+
+
+class Gradients(NamedTuple):
+    rows: Longs
+    by_row: Floats
+
+
+def strength_for(document_sizes: Longs) -> float:
+    """From 0 to 1. Training as hard as suits abstracts would harm titles and questions."""
+    strengths = np.interp(np.log(document_sizes), np.log(_SHORT_AND_LONG), (0, 1))
+    return float(strengths @ document_sizes / max(1, document_sizes.sum()))
+
+
+def typical_size(strength: float) -> float:
+    short, long = _SHORT_AND_LONG
+    return short * (long / short) ** strength
+
+
+class Training:
+    """It changes `table` and `squares`, its rows' AdaGrad sums, in place."""
+
+    def __init__(
+        self,
+        table: Floats,
+        squares: Floats,
+        random: np.random.Generator,
+        workers: Workers,
+        on_progress: Callable[[float], None],
+    ) -> None:
+        self._table, self._squares, self._random = table, squares, random
+        self._workers, self._on_progress = workers, on_progress
+
+    def on_spans(self, stretches: Stretches, passes: float, strength: float) -> None:
+        """A span is cut out of each stretch, and has to pick the rest of it out of a batch."""
+        stretches = stretches.only(stretches.sizes >= LEAST_TOKENS)
+        temperature, rate = (a * (b / a) ** strength for a, b in (_TEMPERATURES, _RATES))
+
+        def gradients(spans: Stretches) -> Gradients:
+            return span_gradients(self._table, spans, temperature)
+
+        for batch in self._batches(len(stretches.starts), passes, 2 * _SPAN_BATCH):
+            # Two at a time whatever the number of threads, which so cannot change the result.
+            halves = np.array_split(batch, 2 if len(batch) > _SPAN_BATCH else 1)
+            spans = [self._with_cuts(stretches.only(half)) for half in halves]
+            for found in self._workers.map(gradients, spans):
+                self._descend(found, rate)
+
+    def on_targets(self, stretches: Stretches, targets: Floats) -> None:
+        """Each stretch's sum is turned towards its target, which has length 1."""
+        for batch in self._batches(len(targets), _TEACHER_PASSES, _TEACHER_BATCH):
+            found = target_gradients(self._table, stretches.only(batch), targets[batch])
+            self._descend(found, _TEACHER_RATE)
+
+    def _batches(self, size: int, passes: float, most: int) -> Iterator[Longs]:
+        done = 0.0
+        while size and done < passes:
+            order = self._random.permutation(size)[: int(np.ceil(size * (passes - done)))]
+            for number, batch in enumerate(np.array_split(order, -(-len(order) // most))):
+                self._on_progress(min(1.0, float((done + number * most / size) / passes)))
+                yield batch
+            done += 1
+
+    def _with_cuts(self, whole: Stretches) -> Stretches:
+        """The spans, then what lies before each, and then what lies after."""
+        sizes, (least, most) = whole.sizes, _SPAN_TOKENS
+        lengths = self._random.integers(
+            np.minimum(least, sizes // 4), np.minimum(most, sizes // 2) + 1
+        )
+        starts = whole.starts + self._random.integers(sizes - lengths + 1)
+        stops = starts + lengths
+        edges = (starts, whole.starts, stops), (stops, starts, whole.stops)
+        return Stretches(whole.tokens, *map(np.concatenate, edges))
+
+    def _descend(self, found: Gradients, rate: float) -> None:
+        kernels.descend(self._table, self._squares, *found, rate, _LEAST_SQUARE)
+
+
+def span_gradients(table: Floats, spans: Stretches, temperature: float) -> Gradients:
+    """Of a softmax over cosines, times the temperature. `spans` is as `_with_cuts` gives it."""
+    cut_out, before, after = np.split(kernels.sum_spans(table, *spans), 3)
+    queries, rests = _Units(cut_out), _Units(before + after)
+    chances = queries.rows @ (rests.rows.T / np.float32(temperature))
+    np.exp(chances, out=chances)
+    chances /= chances.sum(axis=1, keepdims=True)
+    chances[np.diag_indices_from(chances)] -= 1
+    by_rest = rests.back(chances.T @ queries.rows)
+    by_query = queries.back(chances @ rests.rows)
+    return _by_row(table, spans, np.vstack((by_query, by_rest, by_rest)))
+
+
+def target_gradients(table: Floats, stretches: Stretches, targets: Floats) -> Gradients:
+    """Of the negative cosine."""
+    return _by_row(table, stretches, _Units(kernels.sum_spans(table, *stretches)).back(-targets))
+
+
+class _Units:
+    def __init__(self, sums: Floats) -> None:
+        lengths = np.linalg.norm(sums, axis=1, keepdims=True)
+        self._scales = np.divide(1, lengths, np.zeros_like(lengths), where=lengths > 1e-6)
+        self.rows = sums * self._scales
+
+    def back(self, by_unit: Floats) -> Floats:
+        """From a gradient by the unit rows to one by the sums."""
+        along = np.einsum("ij,ij->i", by_unit, self.rows)[:, None]
+        return (by_unit - along * self.rows) * self._scales
+
+
+def _by_row(table: Floats, spans: Stretches, by_sum: Floats) -> Gradients:
+    return Gradients(*kernels.sum_by_row(len(table), *spans, by_sum))

@@ -1,0 +1,66 @@
+"""A sentence-transformers model. It needs the `teacher` extra."""
+
+import os
+from functools import lru_cache
+
+import numpy as np
+
+from glove_stream.config import Config
+from glove_stream.errors import GloveStreamError, RefusedError, import_extra
+from glove_stream.machine.arrays import Array, Floats
+from glove_stream.machine.durable import stamp_of
+from glove_stream.machine.workers import Workers
+
+_PROBE = "A sentence about rivers, money and music, by which a model can be known again."
+_TEXTS_A_TASK = 32
+
+
+class Teacher:
+    def __init__(self, name: str) -> None:
+        self._torch = import_extra("torch", "teacher")
+        library = import_extra("sentence_transformers", "teacher")
+        self._model = library.SentenceTransformer(name, device="cpu")
+        self.probe = self._encode([_PROBE])[0]
+
+    def encode(self, texts: list[str], workers: Workers) -> Floats:
+        """Rows of length 1."""
+        order = np.argsort([len(text) for text in texts], kind="stable")  # spares padding
+        lots = np.split(order, range(_TEXTS_A_TASK, len(texts), _TEXTS_A_TASK))
+        threads = self._torch.get_num_threads()
+
+        def encode_lot(lot: Array) -> Floats:
+            self._torch.set_num_threads(1)  # PyTorch's sums depend on its number of threads
+            return self._encode([texts[place] for place in lot])
+
+        try:
+            return np.concatenate(workers.map(encode_lot, lots))[np.argsort(order)]
+        finally:
+            self._torch.set_num_threads(threads)
+
+    def _encode(self, texts: list[str]) -> Floats:
+        vectors = self._model.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+        if not np.isfinite(vectors).all():
+            raise GloveStreamError("it gave a vector that is not finite")
+        return vectors.astype(np.float32)
+
+
+def load_teacher(config: Config) -> Teacher:
+    """`training.teacher` is a folder if there is one, and else a name on the Hugging Face hub."""
+    name, folder = config.training.teacher, config.locate(config.training.teacher)
+    is_path = os.path.isdir(folder) or name.startswith((".", "/", "~"))
+    try:
+        if is_path and not folder.is_dir():
+            raise GloveStreamError(f"there is no folder {folder}")
+        stamps = tuple(map(stamp_of, sorted(folder.iterdir()))) if is_path else ()
+        return _loaded(str(folder) if is_path else name, stamps)
+    except Exception as error:  # the libraries raise many kinds
+        reason = str(error).partition("\n")[0]
+        raise RefusedError(
+            f'{config.file}: training.teacher "{name}" cannot be loaded: {reason}'
+        ) from error
+
+
+@lru_cache(maxsize=1)
+def _loaded(name: str, _stamps: object) -> Teacher:
+    """Loading takes seconds, and each `Stream.update` opens the pipeline anew."""
+    return Teacher(name)
