@@ -173,3 +173,14 @@ class QuickSite(Site):
     def append(self, name, content):
         with open(self.input / name, "ab") as file:
             file.write(content.encode() if isinstance(content, str) else content)
+
+
+def articles(seed, count=200, words=60):
+    """Each has one of ten subjects, and repeats three names that few others have."""
+    rng, texts = random.Random(seed), []
+    for number in range(count):
+        subject = [f"s{number % 10}w{n}" for n in range(15)]
+        names = [f"name{rng.randrange(300)}" for _ in range(3)]
+        pool = subject * 2 + names * 3 + ["the", "of", "and"] * 10
+        texts.append(" ".join(rng.choices(pool, k=words)))
+    return texts

@@ -33,11 +33,16 @@ def site(site, monkeypatch):
         "texts/own.txt": topical_text(2, topics=WATER),
         "sets/questions.txt": ": all\ncat dog red blue\n",
         "sets/pairs.txt": "cat dog 9\ncat red 1\n",
+        "sets/search/corpus.jsonl": '{"_id": "a", "text": "ice"}\n{"_id": "b", "text": "cat"}\n',
+        "sets/search/queries.jsonl": '{"_id": "q", "text": "cold water"}\n',
+        "sets/search/qrels/test.tsv": "query-id\tcorpus-id\tscore\nq\ta\t1\n",
+        "sets/train.csv": "text,label\ncat dog,animal\nred blue,colour\n",
+        "sets/test.csv": "text,label\nhorse,animal\n",
         "sets/train.conll": "the O\nnile B-LOC\n",
         "sets/test.conll": "the O\nrhine B-LOC\n",
     }
     for name, text in files.items():
-        (site.folder / name).parent.mkdir(exist_ok=True)
+        (site.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (site.folder / name).write_text(text)
     site.configure(snapshots={"keep": 20})
     site.write("first.txt", topical_text(0, topics=WATER))

@@ -118,6 +118,13 @@ class CountsView:
             for cells in store.counter(batch).slices():
                 yield cells, store.pairs.values_at(self._txn, cells.keys)
 
+    def shares_left_since(self, entry: int) -> Floats:
+        """By row, how much of its word's uses has not been subtracted since an entry."""
+        left, gone = self._rows.frequencies, np.zeros(self.position.rows + 1)
+        for passage in ChangeLog(self._txn, self._store.totals).changed_since(entry, "removed"):
+            np.add.at(gone, self.row_of[passage.own_tokens[passage.own_tokens >= 0]], 1)
+        return (left / np.maximum(1, left + gone[:-1])).astype(np.float32)
+
     def cells_of(self, is_wanted: Bools) -> Iterator[Cells]:
         """All the cells of some rows, a shard at a time. It reads the whole store."""
         by_id = np.append(is_wanted, False)[self.row_of]

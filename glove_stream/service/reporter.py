@@ -55,7 +55,7 @@ class Reporter:
         if pipeline is not None:
             faults = {str(versions.folder(n)): fault for n, fault in versions.faults.items()}
             if failure := pipeline.asking.failure:
-                faults["training.teacher"] = failure
+                faults[str(self.config.file)] = failure
             status.warnings = _notices(pipeline.warnings | faults)
             if learner := pipeline.loaded_learner:
                 status.fixed_settings = {"training.dim": learner.model.dim} if learner.model else {}

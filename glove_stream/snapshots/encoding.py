@@ -1,14 +1,14 @@
 """From texts to their vectors: the sum of their words' rows in a table, at length 1."""
 
 from collections.abc import Callable, Iterable
-from itertools import chain, islice, pairwise
+from itertools import chain, compress, filterfalse, islice, pairwise
 from typing import Any
 
 import numpy as np
 
 from glove_stream.machine.arrays import Floats, Longs
 from glove_stream.snapshots.similarity import unit_rows
-from glove_stream.text.tokens.tokenizer import Tokenizer, clean_ready_token
+from glove_stream.text.tokens.tokenizer import Tokenizer
 from glove_stream.text.values import Document, as_document, refuse_single
 
 _TEXTS_AT_ONCE = 1024
@@ -39,31 +39,33 @@ class Encoder:
         return np.concatenate(blocks)
 
     def _rows_of(self, documents: list[Document]) -> Iterable[Longs]:
-        pieces = list(map(_pieces_of, documents))
+        tokenizer = self._tokenizer
+        # A terminal code is the one thing that may span a space.
+        is_plain = [isinstance(each, str) and "\x1b" not in each for each in documents]
+        pieces = [str(each).replace("\n", " ").split(" ") for each in compress(documents, is_plain)]
         known = self._with_rows_for(set(chain.from_iterable(pieces))).__getitem__
-        for document, own in zip(documents, pieces, strict=True):
-            if isinstance(document, str):
-                yield np.frombuffer(b"".join(map(known, own)), np.int64)
+        packed = (b"".join(map(known, own)) for own in pieces)
+        for document, plain in zip(documents, is_plain, strict=True):
+            if plain:
+                yield np.frombuffer(next(packed), np.int64)
             else:
-                ready = map(self._tokenizer.normalize_ready, map(clean_ready_token, document))
-                yield (rows := self._find_rows(list(ready)))[rows >= 0]
+                rows = self._find_rows(tokenizer.tokens_of(document))
+                yield rows[rows >= 0]
 
     def _with_rows_for(self, pieces: set[str]) -> dict[str, bytes]:
         if self._chars_kept > _MOST_CHARS_KEPT:
             self._kept, self._chars_kept = {}, 0  # another thread may still be using the old one
-        kept = self._kept
-        if new := [piece for piece in pieces if piece not in kept]:
-            tokens = list(map(self._tokenizer.tokenize, new))
+        kept, find_tokens = self._kept, self._tokenizer.shape.token.findall
+        if new := list(filterfalse(kept.__contains__, pieces)):
+            prepared = self._tokenizer.prepare("\n".join(new))
+            tokens = [
+                [piece] if piece.isascii() and piece.isalnum() else find_tokens(piece)
+                for piece in prepared.split("\n")
+            ]
             rows = self._find_rows(list(chain.from_iterable(tokens)))
             offsets = rows.itemsize * np.append(0, np.cumsum(rows >= 0))
             edges = offsets[np.cumsum([0, *map(len, tokens)])].tolist()
             packed = rows[rows >= 0].tobytes()
-            kept.update(zip(new, (packed[a:b] for a, b in pairwise(edges)), strict=True))
-            self._chars_kept += sum(map(len, new))
+            kept.update(zip(new, [packed[a:b] for a, b in pairwise(edges)], strict=True))
+            self._chars_kept += len(prepared)
         return kept
-
-
-def _pieces_of(document: Document) -> list[str]:
-    if not isinstance(document, str):
-        return []
-    return [document] if "\x1b" in document else document.split(" ")  # a terminal code may span one

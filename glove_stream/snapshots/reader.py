@@ -152,16 +152,10 @@ class Snapshot:
         """For each string or list of tokens, the mean vector of its known tokens, or with `guess`
         of all of them. It is zero if there are none, and for a gap such as None or NaN.
         """
-        from glove_stream.text.tokens.tokenizer import clean_ready_token  # it loads `regex`
-
         refuse_single(texts, "strings")
         tokenizer, means = tokenizer_of(self), []
         for document in map(as_document, texts):
-            if isinstance(document, str):
-                tokens = tokenizer.with_holes(document)
-            else:
-                tokens = [tokenizer.normalize_ready(clean_ready_token(each)) for each in document]
-            tokens = self._with_phrases(tokens)
+            tokens = self._with_phrases(tokenizer.tokens_of(document))
             if guess:
                 vectors = self.guess(each for each in tokens if not tokenizer.drops(each))
             else:

@@ -58,13 +58,22 @@ def find_rows(known: Words, words: Iterable[str]) -> Longs:
     """The row of each word, or -1."""
     spellings = [word.encode(errors="surrogatepass") for word in words]
     keys, index = index_keys(spellings), known._index
-    firsts = index.searchsorted(keys).tolist()
-    stops = index.searchsorted(keys | np.uint64(_ROW_MASK), "right").tolist()
-    rows = np.full(len(spellings), -1, np.int64)
-    for place, (spelling, first, stop) in enumerate(zip(spellings, firsts, stops, strict=True)):
-        for entry in index[first:stop].tolist():
-            if known._spelling(entry & _ROW_MASK) == spelling:
-                rows[place] = entry & _ROW_MASK
+    firsts, stops = (
+        index.searchsorted(keys),
+        index.searchsorted(keys | np.uint64(_ROW_MASK), "right"),
+    )
+    rows, places = np.full(len(spellings), -1, np.int64), np.flatnonzero(firsts < stops)
+    while len(places):  # more than once only where words share a key
+        found, text = (index[firsts[places]] & np.uint64(_ROW_MASK)).astype(np.int64), known._text
+        lines = zip(
+            known._offsets[found].tolist(), (known._offsets[found + 1] - 1).tolist(), strict=True
+        )
+        is_same = [
+            text[a:b] == spellings[n] for n, (a, b) in zip(places.tolist(), lines, strict=True)
+        ]
+        rows[places[is_same]] = found[is_same]
+        firsts[places] += 1
+        places = places[firsts[places] < stops[places]]
     return rows
 
 

@@ -86,10 +86,10 @@ class Asking:
             vectors = teacher.encode(texts, self._counts.store.workers)
         except Exception as error:
             self.failure = (
-                f"it failed, so text vectors go without its new answers: {describe(error)}"
+                f"training.teacher failed, and text vectors go without it: {describe(error)}"
             )
             self._rested = batch, time.monotonic() + _RETRY_SECONDS
-            return log.warning("training.teacher: %s", self.failure)
+            return log.warning("%s", self.failure)
         record = self._meet(teacher)
         record.calls += 1
         with self._counts.database.writing() as txn:

@@ -198,10 +198,11 @@ class Model:
             sums += (1 - share) * (1 - sums)
         self.blend(workers, 0.0, 0.0)  # so that the next blend takes none of this for training
 
-    def loosen(self, rows: Array) -> None:
-        """Have rows learn as fast as new ones."""
+    def loosen(self, rows: Array, shares: Floats) -> None:
+        """Have rows keep a share of their vectors, and learn as fast as new ones."""
         slots, width = self.slots(rows), self.layout.width
         for side in (self.words, self.contexts):
+            side[slots, : self.dim] *= shares[:, None]
             side[slots, width + VECTOR_SUM] = side[slots, width + BIAS_SUM] = 1
         self.words[slots, width + BLENDED_SUM] = 0
 

@@ -24,7 +24,7 @@ from glove_stream.training.loads import LEAST_EPOCHS, Loader, most_held_cells
 from glove_stream.training.model import Model, Progress
 from glove_stream.training.seen import SeenTable
 from glove_stream.training.tiles import Effort, Portion, Tiles
-from glove_stream.training.unlearning import RELEARNING_PASSES, pulled_rows
+from glove_stream.training.unlearning import MOST_SHARE_LEFT, RELEARNING_PASSES, pulled_rows
 
 EPOCH_BLEND = 0.3
 # Each pair is for a mature model, then for one that its text has outgrown; see `_eased`.
@@ -107,8 +107,8 @@ class Trainer:
         loader = self._prepare(model, counts, then, 2 * changed)
         effort = self._train_with_replay(model, counts, loader, fresh)
         self.seen.reach(now)
-        if has_forgotten:
-            effort = effort.plus(self._relearn(model, counts, then.next_entry))
+        if churn > now.tokens - then.tokens and not progress.is_initial:
+            effort = effort.plus(self._relearn(model, counts, then.next_entry, has_forgotten))
         if not epochs:
             self._finish(model, counts, effort)
         most_pending = settings.epochs - epochs  # more would cost more than a retrain
@@ -130,12 +130,16 @@ class Trainer:
         if self._settings.unseen_weight:
             self.seen.maintain(counts, since, budget)
 
-    def _relearn(self, model: Model, counts: CountsView, since_entry: int) -> Effort:
-        """Have the words that forgotten text has pulled learn from all their cells, as new ones."""
-        is_pulled = pulled_rows(counts, since_entry, self._settings.x_max)
-        model.loosen(np.flatnonzero(is_pulled))
+    def _relearn(self, model: Model, counts: CountsView, since: int, has_forgotten: bool) -> Effort:
+        """Have the words that subtracted text has pulled learn from all their cells again."""
+        shares = counts.shares_left_since(since)
+        is_pulled = pulled_rows(counts, since, self._settings.x_max)
+        is_pulled &= has_forgotten or shares <= MOST_SHARE_LEFT
+        if not is_pulled.any():
+            return Effort()
+        model.loosen(np.flatnonzero(is_pulled), np.sqrt(shares[is_pulled]))
         loader, effort = self._prepare(model, counts), Effort()
-        portions = map(loader.pairs, counts.cells_of(is_pulled) if is_pulled.any() else ())
+        portions = map(loader.pairs, counts.cells_of(is_pulled))
         for load in _in_loads(portions, most_held_cells(self._settings)):
             loaded = loader.arrange(load)
             for _ in range(RELEARNING_PASSES):

@@ -1,4 +1,4 @@
-"""Finding the words that forgotten text has pulled. Training on the rest would hardly undo that.
+"""Finding the words that subtracted text has pulled. Training on the rest would hardly undo that.
 
 Light cells are left out of account: they pull little, and relearning every word of an ordinary
 text would move the vectors more than the text did.
@@ -10,6 +10,8 @@ from glove_stream.counts.view import CountsView
 from glove_stream.machine.arrays import Bools
 
 RELEARNING_PASSES = 24
+MOST_SHARE_LEFT = 0.5
+"""Where text has only expired or been replaced, a word must also have lost this much at once."""
 _LEAST_COUNT = 3
 _LEAST_WEIGHT_A_PARTNER = 0.003
 

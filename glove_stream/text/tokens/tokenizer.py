@@ -67,6 +67,12 @@ class Tokenizer:
         tokens = self.shape.token.findall(self.prepare(text))
         return [t if len(t) <= MAX_TOKEN_CHARS and not self.drops(t) else "" for t in tokens]
 
+    def tokens_of(self, document: str | list[str]) -> list[str]:
+        """Of a text, with holes, or of ready tokens."""
+        if isinstance(document, str):
+            return self.with_holes(document)
+        return [self.normalize_ready(clean_ready_token(each)) for each in document]
+
     def drops(self, token: str) -> bool:
         return bool(self.drop and re.fullmatch(self.drop, token))
 

@@ -1,0 +1,67 @@
+"""The kernels and the gradients, against slow and obvious twins."""
+
+import numpy as np
+import pytest
+
+from glove_stream.text_vectors import kernels, tasks
+from glove_stream.text_vectors.stretches import Stretches
+
+
+def problem(dim, spans=12):
+    rng = np.random.default_rng(dim)
+    starts = rng.integers(0, 50, spans)
+    tokens = rng.integers(-1, 9, 60).astype(np.int32)
+    table = rng.normal(size=(10, dim)).astype(np.float32)
+    return table, Stretches(tokens, starts, starts + rng.integers(3, 10, spans))
+
+
+def slow_sums(table, spans):
+    lists = (spans.tokens[start:stop] for start, stop in zip(*spans[1:], strict=True))
+    return np.array([sum(table[row] for row in rows if row >= 0) for rows in lists])
+
+
+def units(sums):
+    return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+
+
+def assert_is_gradient(found, loss, table):
+    table, expected = table.astype(float), np.zeros(table.shape)
+    for place in np.ndindex(table.shape):
+        nudge = np.zeros(table.shape)
+        nudge[place] = 1e-6
+        expected[place] = (loss(table + nudge) - loss(table - nudge)) / 2e-6
+    np.testing.assert_allclose(found.by_row, expected[found.rows], atol=1e-4)
+    assert not np.delete(expected, found.rows, axis=0).any()
+
+
+@pytest.mark.parametrize("dim", [3, 8, 21])
+def test_spans_follow_the_gradient_of_picking_their_own_stretch(dim):
+    table, spans = problem(dim)
+
+    def loss(table):
+        cut_out, before, after = np.split(slow_sums(table, spans), 3)
+        logits = units(cut_out) @ units(before + after).T / 0.2
+        return 0.2 * np.sum(np.log(np.exp(logits).sum(axis=1)) - np.diag(logits))
+
+    np.testing.assert_allclose(kernels.sum_spans(table, *spans), slow_sums(table, spans), atol=1e-5)
+    assert_is_gradient(tasks.span_gradients(table, spans, 0.2), loss, table)
+
+
+def test_documents_follow_the_gradient_of_their_cosines_with_the_teacher():
+    table, spans = problem(11)
+    targets = units(np.random.default_rng(0).normal(size=(12, 11))).astype(np.float32)
+    found = tasks.target_gradients(table, spans, targets)
+    assert_is_gradient(
+        found, lambda table: -np.sum(units(slow_sums(table, spans)) * targets), table
+    )
+
+
+def test_a_step_is_adagrad_with_one_sum_a_row():
+    table, _ = problem(11)
+    rows, gradients, squares = np.array([2, 7]), table[:2] / 3, np.arange(10, dtype=np.float32)
+    expected, sums = table.copy(), squares.copy()
+    sums[rows] += np.square(gradients).sum(axis=1)
+    expected[rows] -= 0.3 * gradients / np.sqrt(sums[rows, None] + 0.5)
+    kernels.descend(table, squares, rows, gradients, 0.3, 0.5)
+    np.testing.assert_allclose(table, expected, atol=1e-6)
+    np.testing.assert_allclose(squares, sums, atol=1e-5)
