@@ -16,7 +16,7 @@ from glove_stream.machine.durable import replacing
 from glove_stream.service import oneshot
 from glove_stream.service.lock import refuse_if_running
 from glove_stream.service.progress import progress_bars
-from glove_stream.snapshots.reader import Snapshot, open_snapshot
+from glove_stream.snapshots.reader import Snapshot, in_memory, open_snapshot
 from glove_stream.text.dates import read_day
 from glove_stream.text.values import refuse_single
 
@@ -66,7 +66,7 @@ class Stream:
 def train(documents: Iterable[Any], **settings: Any) -> Snapshot:
     """Train on strings or lists of tokens, and keep only the snapshot. Settings as for `Stream`."""
     with tempfile.TemporaryDirectory(prefix="glove-stream-") as folder:
-        return Stream(folder, **settings).update(documents)
+        return in_memory(Stream(folder, **settings).update(documents))
 
 
 def _by_section(settings: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -121,6 +121,7 @@ class Snapshots(Section, frozen=True):
     keep_monthly: Count = 0
     max_gb_per_day: Annotated[float, Meta(ge=0, le=1e9)] = 0.0
     model_parts: bool = True
+    tolerance: Annotated[float, Meta(ge=0, le=0.1)] = 0.0001
 
 
 class Evaluation(Section, frozen=True):
@@ -210,6 +211,24 @@ def load_config(file: Path, changes: dict[str, dict[str, Any]] | None = None) ->
     for name, keys in (changes or {}).items():
         sections[name] = {**sections.get(name, {}), **keys}
     return make_config(file, sections)
+
+
+def load_leniently(file: Path) -> tuple[Config, str | None]:
+    """For looking at a site whose config has a typo: the sound keys, and what is wrong."""
+    try:
+        return load_config(file), None
+    except GloveStreamError as error:
+        problem = str(error)
+    sections: dict[str, dict[str, Any]] = {}
+    heading = ""
+    for line in read_small_text(file, "a config file", max_mib=1).split("\n"):
+        heading, line = (line, "") if line.lstrip().startswith("[") else (heading, line)
+        with suppress(ValueError, RecursionError):
+            msgspec.convert(sound := tomllib.loads(f"{heading}\n{line}"), Settings)
+            for name, keys in sound.items():
+                sections.setdefault(name, {}).update(keys)
+    settings = msgspec.convert(sections, Settings)
+    return Config(file=file.absolute(), **msgspec.structs.asdict(settings)), problem
 
 
 def make_config(file: Path, sections: dict[str, Any]) -> Config:

@@ -12,7 +12,7 @@ import numpy as np
 from glove_stream.api import Stream
 from glove_stream.errors import GloveStreamError, NoVectorsError, import_extra
 from glove_stream.machine.arrays import Array, Floats
-from glove_stream.snapshots.reader import Snapshot
+from glove_stream.snapshots.reader import Snapshot, in_memory
 
 if not TYPE_CHECKING:
     import_extra("sklearn", "sklearn")
@@ -110,7 +110,7 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         with tempfile.TemporaryDirectory(prefix="glove-stream-") as folder:
             _unpack(state, Path(folder))
             try:
-                self.snapshot_ = Stream(folder, **settings).update(documents)
+                self.snapshot_ = in_memory(Stream(folder, **settings).update(documents))
             except NoVectorsError:
                 self.__dict__.pop("snapshot_", None)
                 self._state = _packed(Path(folder))

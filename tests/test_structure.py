@@ -21,7 +21,8 @@ MAY_IMPORT = {
     "machine": {"errors"},
     "config": {"errors", "machine"},
     "text": BASE,
-    "snapshots": BASE | {"text.tokens.tokenizer", "text.values"},
+    "snapshots": BASE
+    | {"text.tokens.tokenizer", "text.values", "exports.formats", "exports.synonyms"},
     "exports": BASE | {"snapshots", "text.tokens"},
     "storage": BASE | {"text.tokens.tokenizer"},
     "vocabulary": BASE | {"storage", "text.tokens.numbered"},

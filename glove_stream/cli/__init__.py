@@ -3,10 +3,13 @@
 import atexit
 import gc
 import sys
+from collections.abc import Callable
 from importlib import metadata
-from typing import Annotated
+from itertools import chain
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from glove_stream.cli import (
     analysis,
@@ -22,24 +25,42 @@ from glove_stream.cli import (
 from glove_stream.errors import describe
 from glove_stream.service.systemd import log_to_stderr, print_failure
 
+_BY_JOB: dict[str, tuple[Callable[..., None], ...]] = {
+    "Start": (running.demo, running.init, preview.preview, running.run, status.status),
+    "Use the vectors": (encoding.encode, queries.similar, queries.analogy, queries.export),
+    "Ask the counts": (queries.cooccur, queries.companions, queries.phrases, queries.ratio),
+    "Judge and compare": (
+        *(analysis.evaluate, analysis.drift, periods.timeline, periods.compare, analysis.report),
+    ),
+    "Versions": (status.versions, upkeep.pin, upkeep.unpin, upkeep.rollback, upkeep.resume),
+    "Take text out": (status.inputs, upkeep.forget, upkeep.expire, upkeep.retrain),
+    "Keep the state": (upkeep.verify, upkeep.backup, upkeep.restore, upkeep.compact),
+}
+
+
+def _name_of(command: Callable[..., None]) -> str:
+    return "eval" if command is analysis.evaluate else command.__name__
+
+
+class _Grouped(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for job, commands in _BY_JOB.items():
+            rows = [(_name_of(c).ljust(10), str(c.__doc__).partition("\n")[0]) for c in commands]
+            with formatter.section(job):
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
-    help="Keep GloVe word vectors fresh, in one stable space, while text keeps arriving.",
+    cls=_Grouped,
+    help="Keep word and text vectors fresh, in one stable space, while text keeps arriving.",
     no_args_is_help=True,
-    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 
-for _command in (
-    *(running.demo, running.init, preview.preview, running.run, status.status),
-    *(encoding.encode, queries.export, queries.similar, queries.analogy),
-    *(queries.cooccur, queries.companions, queries.phrases, queries.ratio),
-    *(analysis.evaluate, analysis.drift, periods.timeline, periods.compare, analysis.report),
-    *(status.versions, upkeep.pin, upkeep.unpin, upkeep.rollback, upkeep.resume),
-    *(status.inputs, upkeep.forget, upkeep.expire, upkeep.retrain),
-    *(upkeep.verify, upkeep.backup, upkeep.restore, upkeep.compact),
-):
-    app.command("eval" if _command is analysis.evaluate else None)(_command)
+for _command in chain.from_iterable(_BY_JOB.values()):
+    app.command(_name_of(_command))(_command)
 
 
 def _show_release(wanted: bool) -> None:

@@ -18,6 +18,7 @@ from glove_stream.cli import common
 from glove_stream.cli.common import (
     ConfigOption,
     JsonOption,
+    SnapshotOption,
     TopOption,
     VersionArgument,
     VersionOption,
@@ -25,8 +26,7 @@ from glove_stream.cli.common import (
 from glove_stream.cli.periods import ByOption, dated_text
 from glove_stream.machine.durable import output_file
 from glove_stream.snapshots import history, layout
-from glove_stream.snapshots.checking import open_checked
-from glove_stream.snapshots.reader import has_phrases
+from glove_stream.snapshots.reader import has_phrases, open_snapshot
 
 _REPORT_ROWS = 20
 
@@ -50,19 +50,20 @@ def evaluate(
     ] = False,
     as_json: JsonOption = False,
     version: VersionOption = None,
+    source: SnapshotOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Score a snapshot. With no set named, use those of the config."""
-    loaded = common.settings(config)
-    if not (analogy or similarity or ner or search or classify):
+    if not (analogy or similarity or ner or search or classify or source):
+        loaded = common.settings(config)
         analogy = list(map(loaded.locate, loaded.evaluation.analogy))
         similarity = list(map(loaded.locate, loaded.evaluation.similarity))
         search = list(map(loaded.locate, loaded.evaluation.search))
-        if not (analogy or similarity or search):
-            raise typer.BadParameter(
-                "name a set with --search, --classify, --analogy, --similarity or --ner"
-            )
-    snapshot = open_checked(loaded.snapshots_dir, version)
+    if not (analogy or similarity or ner or search or classify):
+        raise typer.BadParameter(
+            "name a set: --search, --classify, --analogy, --similarity or --ner"
+        )
+    snapshot = common.snapshot_of(config, version, source)
     evaluator = Evaluator(
         *(snapshot.words, snapshot.vectors, snapshot.counts),
         guess=snapshot.guess if guess else None,
@@ -127,10 +128,11 @@ def drift(
         int, typer.Option(min=0, help="Leave out words rarer than this in either version.")
     ] = MIN_COUNT,
     as_json: JsonOption = False,
+    source: SnapshotOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Rank the words that moved between two versions, and list the new ones."""
-    before, after = (common.snapshot_of(config, version) for version in (old, new))
+    before, after = (common.snapshot_of(config, version, source) for version in (old, new))
     found = measure_drift(before, after, top, min_count)
     if as_json:
         common.print_json(found)
@@ -164,16 +166,22 @@ def report(
         tuple[str, str] | None, typer.Option(metavar="OLD NEW", help="Add two periods' changes.")
     ] = None,
     version: VersionOption = None,
+    source: SnapshotOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Write one self-contained HTML page on cost, scores, growth and the top movers."""
-    snapshot = common.snapshot_of(config, version)
-    root = snapshot.path.parent
-    entries = [entry for entry in history.read(root) if entry["version"] <= snapshot.version]
+    snapshot = common.snapshot_of(config, version, source)
+    root = common.snapshots_root(config, source)
+    entries = [entry for entry in history.read(root) if entry["version"] < snapshot.version]
+    entries.append(snapshot.manifest)
     kept = set(layout.list_versions(root)) - {snapshot.version}
     comparable = [e["version"] for e in entries if e["space"] == snapshot.space]
     since = since or min(kept.intersection(comparable), default=None)
-    moved = measure_drift(open_checked(root, since), snapshot, _REPORT_ROWS) if since else None
+    moved = (
+        measure_drift(open_snapshot(root, since, verify=True), snapshot, _REPORT_ROWS)
+        if since
+        else None
+    )
     timelines, changes = {}, None
     if timeline or compare:  # only these need the store
         from glove_stream.analysis import comparison

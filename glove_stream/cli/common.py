@@ -15,8 +15,8 @@ from glove_stream.display import printable
 from glove_stream.errors import GloveStreamError, UnknownWordError
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
-from glove_stream.snapshots.checking import open_checked
-from glove_stream.snapshots.reader import Snapshot, tokenizer_of
+from glove_stream.snapshots.finding import find_root
+from glove_stream.snapshots.reader import Snapshot, open_snapshot, tokenizer_of
 from glove_stream.snapshots.versions import Versions
 from glove_stream.storage.transaction import Transaction
 
@@ -34,6 +34,10 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 VersionOption = Annotated[
     int | None, typer.Option("--version", min=1, help="The snapshot to read. Default: latest.")
 ]
+SnapshotOption = Annotated[
+    Path | None,
+    typer.Option("--snapshot", help="A version, a snapshots folder or a site. No config is read."),
+]
 TopOption = Annotated[int, typer.Option("--top", min=1, help="How many to show.")]
 VersionArgument = Annotated[int, typer.Argument(min=1)]
 
@@ -50,8 +54,12 @@ def settings(path: Path | None) -> Config:
     return load_config(find_config(path))
 
 
-def snapshot_of(config: Path | None, version: int | None) -> Snapshot:
-    return open_checked(settings(config).snapshots_dir, version)
+def snapshots_root(config: Path | None, source: Path | None) -> Path:
+    return find_root(source) if source else settings(config).snapshots_dir
+
+
+def snapshot_of(config: Path | None, version: int | None, source: Path | None = None) -> Snapshot:
+    return open_snapshot(snapshots_root(config, source), version, verify=True)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import numpy as np
 import typer
 
 from glove_stream.cli import common
-from glove_stream.cli.common import ConfigOption, VersionOption
+from glove_stream.cli.common import ConfigOption, SnapshotOption, VersionOption
 from glove_stream.errors import GloveStreamError
 from glove_stream.exports.vectors import as_text
 from glove_stream.machine.durable import output_file
@@ -23,10 +23,11 @@ def encode(
         Path | None, typer.Option(help="Write a .npy file, and not a JSON array a line.")
     ] = None,
     version: VersionOption = None,
+    source: SnapshotOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Give a text vector for each line of a file or of standard input."""
-    snapshot = common.snapshot_of(config, version)
+    snapshot = common.snapshot_of(config, version, source)
     snapshot.encode([])  # a snapshot with no text vectors is refused before anything is read
     lines = _lines(None if file == Path("-") else file)
     if out:

@@ -7,12 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from glove_stream.cli import common
-from glove_stream.cli.common import ConfigOption, JsonOption, TopOption, VersionOption
-from glove_stream.exports import synonyms
-from glove_stream.exports import vectors as exports
+from glove_stream.cli.common import (
+    ConfigOption,
+    JsonOption,
+    SnapshotOption,
+    TopOption,
+    VersionOption,
+)
+from glove_stream.exports import formats
+from glove_stream.exports.synonyms import Rules
 from glove_stream.exports.vectors import Format, Part
-from glove_stream.snapshots.checking import open_checked
-from glove_stream.snapshots.reader import Neighbours
+from glove_stream.snapshots.reader import Neighbours, open_snapshot
 from glove_stream.snapshots.similarity import most_frequent
 from glove_stream.snapshots.versions import Versions
 from glove_stream.storage.transaction import Transaction
@@ -29,26 +34,22 @@ def export(
     part: Annotated[Part, typer.Option(help="What to write for each word.")] = Part.VECTORS,
     top: Annotated[int | None, typer.Option(min=1, help="Only the most frequent words.")] = None,
     neighbours: Annotated[
-        int, typer.Option(min=1, help="For synonyms: the most that a word gets.")
-    ] = synonyms.MOST_SYNONYMS,
+        int | None, typer.Option(min=1, help="For synonyms: the most that a word gets.")
+    ] = None,
     min_cosine: Annotated[
-        float, typer.Option(min=-1, max=1, help="For synonyms: how near they must be.")
-    ] = synonyms.LEAST_COSINE,
+        float | None, typer.Option(min=-1, max=1, help="For synonyms: take all that are this near.")
+    ] = None,
+    weight: Annotated[
+        float | None, typer.Option(min=0, max=1, help="For synonyms: their boost, in Solr.")
+    ] = None,
     version: VersionOption = None,
+    source: SnapshotOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Write the vectors for another tool, the most frequent word first."""
-    snapshot = common.snapshot_of(config, version)
-    if format is Format.SYNONYMS:
-        written = synonyms.export_synonyms(snapshot, out, top, neighbours, min_cosine)
-    elif format is Format.MODEL2VEC:
-        if part is not Part.VECTORS:
-            raise typer.BadParameter("model2vec holds the text vectors", param_hint="--part")
-        from glove_stream.exports.model2vec import export_model2vec
-
-        written = export_model2vec(snapshot, out, top)
-    else:
-        written = exports.export(snapshot, out, format, part, top)
+    snapshot = common.snapshot_of(config, version, source)
+    rules = Rules(neighbours, min_cosine, weight)
+    written = formats.export(snapshot, out, format, part, top, rules)
     log.info("exported %d words of version %d", written, snapshot.version)
 
 
@@ -61,10 +62,11 @@ def similar(
     min_count: Annotated[int, typer.Option(min=0, help="Leave out rarer neighbours.")] = 0,
     as_json: JsonOption = False,
     version: VersionOption = None,
+    source: SnapshotOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Show the nearest neighbours by cosine of a word, or of several together."""
-    snapshot = common.snapshot_of(config, version)
+    snapshot = common.snapshot_of(config, version, source)
     towards, away = (
         [common.spelled_as_in(snapshot, w) for w in s] for s in (words, negative or [])
     )
@@ -79,10 +81,11 @@ def analogy(
     top: TopOption = 5,
     as_json: JsonOption = False,
     version: VersionOption = None,
+    source: SnapshotOption = None,
     config: ConfigOption = None,
 ) -> None:
     """A is to B as C is to what?"""
-    snapshot = common.snapshot_of(config, version)
+    snapshot = common.snapshot_of(config, version, source)
     question = [common.spelled_as_in(snapshot, word) for word in (a, b, c)]
     _print_neighbours(snapshot.analogies([question], top)[0], as_json)
 
@@ -153,7 +156,9 @@ def ratio(
 
     loaded = common.settings(config)
     root = loaded.snapshots_dir
-    snapshot = open_checked(root, version) if version else Versions(root).open_released()
+    snapshot = (
+        open_snapshot(root, version, verify=True) if version else Versions(root).open_released()
+    )
     with common.reading_counts(loaded) as (store, txn):
         i, j, *probes = _spelled(store, txn, [i, j, *(k or [])])
         table = probe_ratios(store, txn, snapshot, (i, j), probes, top)

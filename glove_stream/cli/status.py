@@ -7,12 +7,24 @@ from typing import Annotated, Any
 
 import typer
 
-from glove_stream.cli.common import ConfigOption, JsonOption, print_json, print_table, settings
+from glove_stream.cli.common import (
+    ConfigOption,
+    JsonOption,
+    SnapshotOption,
+    print_json,
+    print_table,
+    settings,
+    snapshots_root,
+)
+from glove_stream.config import find_config, load_leniently
 from glove_stream.display import byte_size, printable, span_text
-from glove_stream.errors import SnapshotError
+from glove_stream.errors import GloveStreamError, SnapshotError
 from glove_stream.pipeline.opening import find_store, open_for_reading
+from glove_stream.service.lock import is_running
 from glove_stream.service.status import Status, current_status, describe_activity
+from glove_stream.snapshots.finding import find_folder
 from glove_stream.snapshots.layout import read_manifest
+from glove_stream.snapshots.reader import open_snapshot
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.ledger import Ledger
 from glove_stream.sources.source import Source
@@ -29,7 +41,11 @@ def status(
     config: ConfigOption = None,
 ) -> None:
     """Show the state, the backlog, rejected files and the last cycle."""
-    found = current_status(settings(config), reads_everything=check)
+    loaded, typo = load_leniently(find_config(config))
+    if typo and not is_running(loaded):
+        raise GloveStreamError(typo)
+    found = current_status(loaded, reads_everything=check)
+    found.problems += [printable(typo)] if typo else []
     if as_json:
         print_json(found)
     else:
@@ -79,19 +95,25 @@ def _status_rows(found: Status) -> list[tuple[str, str]]:
     return rows + [("health", problem) for problem in found.problems or ["ok"]]
 
 
-def versions(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+def versions(
+    as_json: JsonOption = False, source: SnapshotOption = None, config: ConfigOption = None
+) -> None:
     """List the snapshots that are kept."""
-    known, kept = Versions(settings(config).snapshots_dir), []
-    for version in known.kept:
+    root, kept = snapshots_root(config, source), []
+    known, released = Versions(root), find_folder(root, None)
+    is_copy = source and known.control_fault  # it has no record of pins
+    if source and not known.kept:
+        open_snapshot(root)  # which says so if there is none
+    for folder in [*map(known.folder, known.kept)] or [released]:
         with suppress(
             OSError, KeyError, SnapshotError
         ):  # retired meanwhile, or a case for `verify`
-            manifest = read_manifest(known.folder(version))
+            manifest = read_manifest(folder)
             fields = ("version", "time", "space", "totals", "movement", "scores")
             others = {
                 "dates": manifest.get("dates"),
-                "latest": version == known.latest,
-                "pinned": version in known.control.pinned,
+                "latest": folder.resolve() == released,
+                "pinned": manifest["version"] in known.control.pinned and not is_copy,
             }
             kept.append({field: manifest[field] for field in fields} | others)
     if as_json:

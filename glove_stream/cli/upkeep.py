@@ -8,15 +8,24 @@ from typing import Annotated
 import typer
 
 from glove_stream.cli import common
-from glove_stream.cli.common import ConfigOption, JsonOption, VersionArgument, settings
+from glove_stream.cli.common import (
+    ConfigOption,
+    JsonOption,
+    SnapshotOption,
+    VersionArgument,
+    settings,
+)
 from glove_stream.config import Config
-from glove_stream.errors import StoreError
+from glove_stream.errors import SnapshotError, StoreError
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline import commands
 from glove_stream.pipeline.opening import require_store
 from glove_stream.service import oneshot
 from glove_stream.service.progress import progress_bars
+from glove_stream.snapshots.finding import find_root
+from glove_stream.snapshots.layout import latest_version, list_versions
+from glove_stream.snapshots.reader import open_snapshot
 from glove_stream.sources.folder import name_within
 
 
@@ -98,17 +107,11 @@ def compact(config: ConfigOption = None) -> None:
     _submit(settings(config), commands.Compact())
 
 
-def verify(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+def verify(
+    as_json: JsonOption = False, source: SnapshotOption = None, config: ConfigOption = None
+) -> None:
     """Check the store against a recount, and the checkpoint and snapshots against checksums."""
-    from glove_stream.pipeline.verify import verify as find_faults
-
-    loaded = settings(config)
-    with suppress(StoreError):  # a store that is lost is one of the findings
-        require_store(loaded)
-    with progress_bars() as on_progress:
-        tracker = Tracker(on_progress)
-        with closing(Workers(loaded.training.threads, tracker.beat)) as workers:
-            faults = find_faults(loaded, workers, tracker)
+    faults = _snapshot_faults(find_root(source)) if source else _site_faults(settings(config))
     is_sound = not any(faults.values())
     if as_json:
         common.print_json({"ok": is_sound, **faults})
@@ -117,6 +120,27 @@ def verify(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     if not is_sound:
         typer.echo("glove-stream: verify found damage", err=True)
         raise typer.Exit(1)
+
+
+def _site_faults(config: Config) -> dict[str, list[str]]:
+    from glove_stream.pipeline.verify import verify as find_faults
+
+    with suppress(StoreError):  # a store that is lost is one of the findings
+        require_store(config)
+    with progress_bars() as on_progress:
+        tracker = Tracker(on_progress)
+        with closing(Workers(config.training.threads, tracker.beat)) as workers:
+            return find_faults(config, workers, tracker)
+
+
+def _snapshot_faults(root: Path) -> dict[str, list[str]]:
+    faults = []
+    for version in (None, *(set(list_versions(root)) - {latest_version(root)})):
+        try:
+            open_snapshot(root, version, verify=True)
+        except SnapshotError as error:
+            faults.append(str(error))
+    return {"snapshots": faults}
 
 
 def backup(folder: Path, config: ConfigOption = None) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,30 +10,59 @@ from glove_stream.machine.durable import output_file
 from glove_stream.snapshots.reader import Snapshot, frequent_rows
 from glove_stream.snapshots.similarity import nearest_rows
 
-MOST_SYNONYMS = 5
-LEAST_COSINE = 0.7
+_SAFE_COSINE, _SAFE_COSINE_OF_A_FORM = 0.8, 0.65
+_LEAST_STEM, _MOST_ENDING = 4, 2
+_MOST_WITH_A_COSINE = 5
 _ROWS_AT_ONCE = 4096
 _SYNTAX = re.compile(r"[\\,=#]")
 
 
-def export_synonyms(
-    snapshot: Snapshot, out: Path, top: int | None, most: int, least_cosine: float
-) -> int:
+class Rules(NamedTuple):
+    neighbours: int | None = None
+    min_cosine: float | None = None
+    """It takes the place of the test of which neighbours are safe."""
+    weight: float | None = None
+
+
+def export_synonyms(snapshot: Snapshot, out: Path, top: int | None, rules: Rules) -> int:
     """Write a rule for each of the `top` words that has neighbours among them; return how many.
 
     A rule goes one way, since nearness is not passed on from word to word as equivalence is.
     """
-    rows, written = frequent_rows(snapshot, top), 0
-    words = [_SYNTAX.sub(r"\\\g<0>", snapshot.words[row]) for row in rows]
-    vectors, norms = snapshot.vectors[rows], snapshot.norms[rows]
+    rows, written, all_words = frequent_rows(snapshot, top), 0, list(snapshot.words)
+    boost = "" if rules.weight is None else f"|{rules.weight:g}"
+    if boost:  # Solr has no escape for the bar
+        rows = rows[["|" not in all_words[row] for row in rows]]
+    words, vectors, norms = (
+        [all_words[r] for r in rows],
+        snapshot.vectors[rows],
+        snapshot.norms[rows],
+    )
+    most = rules.neighbours or (1 if rules.min_cosine is None else _MOST_WITH_A_COSINE)
+
+    def is_taken(place: int, other: int, cosine: float) -> bool:
+        if rules.min_cosine is not None:
+            return cosine >= rules.min_cosine
+        # A rarer word would outweigh the one that was asked for.
+        return other < place and cosine >= _safe_cosine(words[place], words[other])
+
     with output_file(out) as file:
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             places = np.arange(start, min(len(rows), start + _ROWS_AT_ONCE))
             found = nearest_rows(vectors, norms, vectors[places], list(places[:, None]), most)
-            for place, near in zip(places, found, strict=True):
-                if synonyms := [words[other] for other, cosine in near if cosine >= least_cosine]:
-                    file.write(
-                        f"{words[place]} => {', '.join([words[place], *synonyms])}\n".encode()
-                    )
+            for place, near in zip(places.tolist(), found, strict=True):
+                if taken := [_escaped(words[n]) + boost for n, c in near if is_taken(place, n, c)]:
+                    word = _escaped(words[place])
+                    file.write(f"{word} => {', '.join([word, *taken])}\n".encode())
                     written += 1
     return written
+
+
+def _safe_cosine(word: str, other: str) -> float:
+    """Two forms of one word need not be as near as other words."""
+    stem = max(_LEAST_STEM, min(len(word), len(other)) - _MOST_ENDING)
+    return _SAFE_COSINE_OF_A_FORM if word[:stem] == other[:stem] else _SAFE_COSINE
+
+
+def _escaped(word: str) -> str:
+    return _SYNTAX.sub(r"\\\g<0>", word)

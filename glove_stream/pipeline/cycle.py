@@ -19,7 +19,7 @@ from glove_stream.pipeline.publish import Publisher
 from glove_stream.pipeline.reconcile import adopt_published_rows
 from glove_stream.pipeline.starting import adopt_pretrained
 from glove_stream.pipeline.steps import Occasion, Owed, Step, next_step
-from glove_stream.pipeline.summary import CycleSummary
+from glove_stream.pipeline.summary import FROM_NOTHING, CycleSummary
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources import expiry
@@ -142,7 +142,7 @@ class Pipeline:
                 with self._timed("train", "update"):
                     self._note(self.learner.update())
             case Step.EPOCH:
-                with self._timed("train", "update" if self.learner.is_trained else "from nothing"):
+                with self._timed("train", "update" if self.learner.is_trained else FROM_NOTHING):
                     self._note(self.learner.run_epoch(self.publisher.place))
             case Step.CATCH_UP:
                 with self._timed("train"):
@@ -269,7 +269,7 @@ class Pipeline:
     def _timed(self, stage: str, kind: str | None = None) -> Iterator[None]:
         """Work with a `kind` is part of a cycle, which is published as soon as it ends."""
         summary, start = self._summary, time.perf_counter()
-        if kind and summary.kind != "from nothing":
+        if kind and summary.kind != FROM_NOTHING:
             summary.kind = kind
         yield
         spent = summary.seconds.get(stage, 0) + time.perf_counter() - start

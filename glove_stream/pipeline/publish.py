@@ -14,7 +14,9 @@ from glove_stream.counts.editor import CountsEditor
 from glove_stream.machine.arrays import Longs
 from glove_stream.machine.tracking import Tracker
 from glove_stream.pipeline.scoring import EvaluationSets
+from glove_stream.pipeline.summary import FROM_NOTHING
 from glove_stream.postprocess.contents import ContentsMaker
+from glove_stream.postprocess.holding import hold_rows
 from glove_stream.postprocess.settings import is_prose, resolved
 from glove_stream.snapshots import history
 from glove_stream.snapshots.files import Contents, write_snapshot
@@ -99,17 +101,22 @@ class Publisher:
         version = max(versions.last_version, state.last_version) + 1
         shown = self._to_show(model)
         contents = self._text_table.apply(self._maker.finished(model, settings), model, settings)
+        has_forgotten, last = state.next_entry <= totals.forgotten_entry, versions.open_newest()
+        is_afresh = has_forgotten or training["kind"] == FROM_NOTHING
+        tolerance, workers = self._config.snapshots.tolerance, self._counts.store.workers
+        if tolerance and last and last.space == state.space and not is_afresh:
+            contents = hold_rows(contents, last, tolerance, workers)
         manifest = self._manifest(version, shown, contents, training)
         # The limits are there to keep out bad text, not to keep in what has been forgotten.
-        shows_forgetting = state.next_entry <= totals.forgotten_entry and not versions.control.hold
+        shows_forgetting = has_forgotten and not versions.control.hold
         objection = None if shows_forgetting else self._objection(manifest, contents)
         with versions.draft() as folder:
-            write_snapshot(folder, contents, manifest, self._counts.store.workers)
+            write_snapshot(folder, contents, manifest, workers, last)
             versions.publish(folder, version, objection)
         self._shown = shown
         state.last_version = version
         state.next_entry, state.tokens = totals.next_entry, totals.tokens
-        if self._header.sources.keep_days:  # else it can wait for the next write
+        if self._header.sources.keep_days or has_forgotten:  # else it can wait for the next write
             self._counts.save_header()
         if objection:
             log.warning("version %d is held back: %s", version, objection)
@@ -163,6 +170,7 @@ class Publisher:
                 },
                 "counts": msgspec.to_builtins(self._config.counts),
                 "training": msgspec.to_builtins(self._settings),
+                "snapshots": {"tolerance": self._config.snapshots.tolerance},
             },
             "totals": {
                 "tokens": totals.tokens,

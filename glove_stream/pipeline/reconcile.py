@@ -3,11 +3,9 @@
 import operator
 from itertools import compress
 
-import numpy as np
-
 from glove_stream.counts.editor import CountsEditor
 from glove_stream.snapshots import layout
-from glove_stream.snapshots.reader import Snapshot
+from glove_stream.snapshots.reader import Snapshot, arrays_of
 from glove_stream.vocabulary.keys import stand_in, word_keys
 
 ADMIT_NOTHING = 1 << 62
@@ -31,8 +29,7 @@ def adopt_published_rows(counts: CountsEditor, newest: Snapshot) -> bool:
 
 def _words_with_absent(snapshot: Snapshot) -> list[str]:
     """By row, with a stand-in for an absent word, so that only a purged one is empty."""
-    words, path = snapshot.words[:], snapshot.path / f"{layout.ABSENT}.npy"
-    if path.name in snapshot.manifest["checksums"]:
-        for row, key in np.load(path).tolist():
-            words[row] = stand_in(key)
+    words, arrays = snapshot.words[:], arrays_of(snapshot)
+    for row, key in arrays[layout.ABSENT].tolist() if layout.ABSENT in arrays else ():
+        words[row] = stand_in(key)
     return words

@@ -2,6 +2,8 @@
 
 import msgspec
 
+FROM_NOTHING = "from nothing"
+
 
 class CycleSummary(msgspec.Struct):
     kind: str = "catch-up"
@@ -19,7 +21,7 @@ class CycleSummary(msgspec.Struct):
         """Training from nothing reports its last epoch's cost; all else, the mean."""
         if cells:
             self.cells_trained += cells
-            share = 1 if self.kind == "from nothing" else cells / self.cells_trained
+            share = 1 if self.kind == FROM_NOTHING else cells / self.cells_trained
             self.cost = share * cost + (1 - share) * (self.cost or 0)
 
     def for_manifest(self) -> dict[str, object]:

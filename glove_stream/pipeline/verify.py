@@ -16,7 +16,7 @@ from glove_stream.errors import GloveStreamError, SnapshotError
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
-from glove_stream.snapshots.checking import open_checked
+from glove_stream.snapshots.reader import open_snapshot
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.documents import Documents, State
 from glove_stream.sources.ledger import Ledger
@@ -150,7 +150,7 @@ def _linear_sum(cells: Cells) -> int:
 def _snapshot_faults(versions: Versions, numbers: Iterable[int]) -> Iterator[str]:
     for version in numbers:
         try:
-            open_checked(versions.root, version)
+            open_snapshot(versions.root, version, verify=True)
         except SnapshotError as error:
             if versions.folder(version).exists():  # else retention removed it meanwhile
                 yield str(error)

@@ -19,9 +19,12 @@ LATEST = "latest"
 MANIFEST = "manifest.json"
 WORDS = "words.txt"
 ABSENT = "absent"
-ARRAYS = ("vectors", "norms", "counts", "word_offsets", "word_index", "unwhitening")
+TEXT = "text"
+"""Among the arrays, the bytes of the words' file."""
+FOLDER_NAME = r"v[0-9]{8,}"
+ARRAYS = (TEXT, "vectors", "norms", "counts", "word_offsets", "word_index", "unwhitening")
 MODEL_PARTS = ("context_vectors", "biases", "spelling_shifts", "spelling_scales")
-OPTIONAL_ARRAYS = ("sketches", "text_vectors", *MODEL_PARTS)
+OPTIONAL_ARRAYS = ("sketches", "text_vectors", ABSENT, *MODEL_PARTS)
 """A snapshot has those that its manifest gives a checksum for."""
 
 Manifest = dict[str, Any]
@@ -31,9 +34,13 @@ def folder_name(version: int) -> str:
     return f"v{version:08d}"
 
 
+def file_name(array: str) -> str:
+    return WORDS if array == TEXT else f"{array}.npy"
+
+
 def list_versions(root: Path) -> list[int]:
     names = os.listdir(root) if root.is_dir() else []
-    return sorted(int(name[1:]) for name in names if re.fullmatch(r"v[0-9]{8,}", name))
+    return sorted(int(name[1:]) for name in names if re.fullmatch(FOLDER_NAME, name))
 
 
 def latest_version(root: Path) -> int | None:

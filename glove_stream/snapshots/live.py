@@ -7,7 +7,9 @@ import time
 from pathlib import Path
 
 from glove_stream.errors import SnapshotError
-from glove_stream.snapshots.layout import LATEST
+from glove_stream.machine.durable import stamp_of
+from glove_stream.snapshots.finding import find_folder, find_root
+from glove_stream.snapshots.layout import MANIFEST
 from glove_stream.snapshots.reader import Snapshot, open_snapshot
 
 log = logging.getLogger(__name__)
@@ -23,8 +25,12 @@ class LiveSnapshot:
         self._root = Path(path).absolute()
         self._check_seconds = check_seconds
         self._lock = threading.Lock()
-        self._snapshot = None if wait else open_snapshot(self._root)
+        self._snapshot: Snapshot | None = None
+        self._stamp: object = None
+        self._refused: object = None
         self._checked = time.monotonic()
+        if not wait and not self.refresh():
+            self._snapshot = open_snapshot(self._root)  # which says why there is none
 
     @property
     def current(self) -> Snapshot:
@@ -37,12 +43,17 @@ class LiveSnapshot:
         with self._lock:
             self._checked = time.monotonic()
             previous = self._snapshot
-            if previous and Path(os.path.realpath(self._root / LATEST)) == previous.path:
+            # `latest` may be a real folder that copies overwrite, so its name alone says nothing.
+            root = find_root(self._root)
+            folder = find_folder(root, None)
+            stamp = folder, stamp_of(folder / MANIFEST)
+            if stamp == self._stamp:
                 return False
             try:
-                self._snapshot = open_snapshot(self._root)
+                self._snapshot, self._stamp = open_snapshot(root), stamp
             except SnapshotError as error:
-                if previous:
+                if previous and stamp != self._refused:
                     log.warning("staying on version %d: %s", previous.version, error)
+                self._refused = stamp
                 return False
-            return previous is None or self._snapshot.path != previous.path
+            return previous is None or self._snapshot.manifest != previous.manifest

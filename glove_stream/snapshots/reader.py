@@ -13,8 +13,18 @@ import numpy as np
 from glove_stream.errors import SnapshotError, import_extra
 from glove_stream.machine.arrays import Array, Bools, Floats, Longs
 from glove_stream.snapshots import layout
+from glove_stream.snapshots.finding import find_folder, find_root, why_missing
 from glove_stream.snapshots.grams import sketch
 from glove_stream.snapshots.guessing import Speller
+from glove_stream.snapshots.loading import check_everything, load_arrays
+from glove_stream.snapshots.queries import (
+    Query,
+    UnknownWord,
+    Word,
+    is_several,
+    spellings,
+    words_and_vectors,
+)
 from glove_stream.snapshots.similarity import most_frequent, nearest_rows, row_cosines, unit_rows
 from glove_stream.snapshots.words import Words, find_rows, join_phrases, named_rows
 from glove_stream.text.values import as_document, as_token, refuse_single
@@ -24,11 +34,10 @@ if TYPE_CHECKING:
     from glove_stream.text.tokens.tokenizer import Tokenizer
 
 Neighbours = list[tuple[str, float]]
-Word = str | int
-"""An int names the token with that spelling, never a row."""
-_State = tuple[Path, layout.Manifest, dict[str, Array]]
+_State = tuple[Path | None, layout.Manifest, dict[str, Array]]
 
 _ROWS_AT_ONCE = 16384
+_SUGGESTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -46,11 +55,7 @@ class Snapshot:
     def __init__(self, folder: Path) -> None:
         manifest = layout.read_manifest(folder)
         try:
-            listed = manifest.get("checksums", ())
-            names = *layout.ARRAYS, *(n for n in layout.OPTIONAL_ARRAYS if f"{n}.npy" in listed)
-            arrays = {name: np.load(folder / f"{name}.npy", "r") for name in names}
-            arrays["text"] = np.memmap(folder / layout.WORDS, np.uint8, "r")
-            self.__setstate__((folder, manifest, arrays))
+            self.__setstate__((folder, manifest, load_arrays(folder, manifest)))
         except OSError:
             raise
         except Exception as error:  # numpy parses a header as Python, which can raise anything
@@ -58,7 +63,7 @@ class Snapshot:
 
     def __getstate__(self) -> _State:
         """A pickle holds the vectors themselves, so it outlives their version."""
-        return self.path, self.manifest, {name: np.asarray(a) for name, a in self._arrays.items()}
+        return self.path, self.manifest, arrays_of(self)
 
     def __setstate__(self, state: _State) -> None:
         self.path, self.manifest, self._arrays = _, _, arrays = state
@@ -71,9 +76,9 @@ class Snapshot:
         self.norms: Floats = arrays["norms"]
         self.counts: Longs = arrays["counts"]
         offsets, index = np.asarray(arrays["word_offsets"]), np.asarray(arrays["word_index"])
-        self.words = Words(arrays["text"], offsets, index)
+        self.words = Words(arrays[layout.TEXT], offsets, index)
         self._size = len(index)
-        if len(self.words) != len(self.vectors) or offsets[-1] != len(arrays["text"]):
+        if len(self.words) != len(self.vectors) or offsets[-1] != len(arrays[layout.TEXT]):
             raise ValueError("its files do not agree in size")
 
     @property
@@ -106,15 +111,17 @@ class Snapshot:
     def __contains__(self, word: object) -> bool:
         return (str(word) if isinstance(word, Integral) else word) in self.words
 
-    def __getitem__(self, word: Word) -> Floats:
-        return np.asarray(self.vectors[self._known_rows([word])[0]])
+    def __getitem__(self, word: Any) -> Floats:
+        """A word's vector, or for several words a row each."""
+        rows = self._known_rows(word) if is_several(word) else self._known_rows([word])[0]
+        return np.asarray(self.vectors[rows])
 
     def __repr__(self) -> str:
         return f"<Snapshot {self.version}: {len(self)} words, {self.vectors.shape[1]} dimensions>"
 
     def rows(self, words: Iterable[Word]) -> Longs:
         """The row of each word, or -1 for an unknown one."""
-        return find_rows(self.words, _many(words))
+        return find_rows(self.words, spellings(words))
 
     def lookup(self, words: Iterable[Word]) -> tuple[Floats, Bools]:
         """A vector for each word, and a mask that is False where it is unknown and so zero."""
@@ -125,7 +132,7 @@ class Snapshot:
 
     def guess(self, words: Iterable[Word]) -> Floats:
         """A vector for any string. An unknown one gets a mean of the words spelled like it."""
-        words = [self._in_known_case(word) for word in _many(words)]
+        words = [self._in_known_case(word) for word in spellings(words)]
         vectors, known = self.lookup(words)
         for place in np.flatnonzero(~known).tolist():
             matches = self._speller.matches(words[place])
@@ -177,18 +184,23 @@ class Snapshot:
 
     def most_similar(
         self,
-        word: Word | Iterable[Word],
+        word: Query | Iterable[Query] = (),
         topn: int = 10,
         *,
-        negative: Word | Iterable[Word] = (),
+        positive: Query | Iterable[Query] = (),
+        negative: Query | Iterable[Query] = (),
         min_count: int = 0,
     ) -> Neighbours:
-        """The nearest words to one word or to several together, and away from the `negative`."""
-        towards, away = (self._known_rows(_listed(words)) for words in (word, negative))
-        if not len(towards) and not len(away):
+        """The nearest words to some words or vectors together, and away from the `negative`."""
+        points, named = [], []
+        for sign, queries in ((1, word), (1, positive), (-1, negative)):
+            words, vectors = words_and_vectors(queries, self.vectors.shape[1])
+            named.append(self._known_rows(words))
+            points.append(sign * unit_rows(np.vstack((self.vectors[named[-1]], vectors))))
+        if not any(map(len, points)):
             raise ValueError("name at least one word")
-        point = unit_rows(self.vectors[towards]).sum(0) - unit_rows(self.vectors[away]).sum(0)
-        return self._nearest(point[None], np.append(towards, away)[None], topn, min_count)[0]
+        point, excluded = np.vstack(points).sum(axis=0), np.concatenate(named)
+        return self._nearest(point[None], excluded[None], topn, min_count)[0]
 
     def neighbours(
         self, queries: Iterable[Word] | Array, topn: int = 10, *, min_count: int = 0
@@ -218,7 +230,12 @@ class Snapshot:
 
         A row has moved if it differs at all or, given a `tolerance`, if 1 - cosine exceeds that.
         """
-        old = earlier if isinstance(earlier, Snapshot) else open_snapshot(self.path.parent, earlier)
+        if isinstance(earlier, Snapshot):
+            old = earlier
+        elif self.path:
+            old = open_snapshot(self.path.parent, earlier)
+        else:
+            raise SnapshotError("this snapshot lies in no folder; pass the earlier one itself")
         if old.space != self.space:
             raise SnapshotError(
                 f"versions {old.version} and {self.version} are in different spaces, "
@@ -235,6 +252,29 @@ class Snapshot:
             if tolerance:
                 moved[some] &= 1 - row_cosines(before, after) > tolerance
         return Changes(*map(np.flatnonzero, (now & ~was, was & ~now, moved)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a folder that `open_snapshot` maps. It may take the place of an earlier one."""
+        from glove_stream.snapshots.saving import save
+
+        save(self, Path(path))
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        format: str = "glove",
+        *,
+        part: str = "vectors",
+        top: int | None = None,
+        neighbours: int | None = None,
+        min_cosine: float | None = None,
+        weight: float | None = None,
+    ) -> int:
+        """As the command does. Returns how many words were written."""
+        from glove_stream.exports.formats import export
+        from glove_stream.exports.synonyms import Rules
+
+        return export(self, Path(path), format, part, top, Rules(neighbours, min_cosine, weight))
 
     def to_gensim(self) -> Any:
         """A copy as gensim `KeyedVectors`, the most frequent word first as gensim expects."""
@@ -277,8 +317,14 @@ class Snapshot:
         words = list(words)
         rows = self.rows(words)
         if (rows < 0).any():
-            raise KeyError(words[rows.argmin()])
+            unknown = words[rows.argmin()]
+            raise UnknownWord(unknown, partial(self._spelled_like, as_token(unknown)))
         return rows
+
+    def _spelled_like(self, word: str) -> list[str]:
+        forms = (word.lower(), word.capitalize(), word.upper(), word.lower().replace("_", " "))
+        known = [form for form in dict.fromkeys(forms) if form in self]
+        return known or [each for each, _ in self.suggest(word, _SUGGESTIONS)]
 
     def _nearest(
         self, points: Floats, excluded: Longs, topn: int, min_count: int = 0
@@ -295,8 +341,21 @@ def tokenizer_of(snapshot: Snapshot) -> "Tokenizer":
 
     settings = snapshot.manifest["settings"]["tokens"]
     if (rule := settings.get("rule", 1)) not in RULES:
-        raise SnapshotError(f"{snapshot.path} uses token rule {rule}; upgrade glove-stream")
+        raise SnapshotError(
+            f"version {snapshot.version} uses token rule {rule}; upgrade glove-stream"
+        )
     return Tokenizer(settings["mode"], settings["lowercase"], rule, settings.get("drop", ""))
+
+
+def arrays_of(snapshot: Snapshot) -> dict[str, Array]:
+    return {name: np.asarray(array) for name, array in snapshot._arrays.items()}
+
+
+def in_memory(snapshot: Snapshot) -> Snapshot:
+    """A copy that has no folder, for one whose folder is about to go."""
+    copy, arrays = Snapshot.__new__(Snapshot), arrays_of(snapshot)
+    copy.__setstate__((None, snapshot.manifest, {name: a.copy() for name, a in arrays.items()}))
+    return copy
 
 
 def has_phrases(snapshot: Snapshot) -> bool:
@@ -326,18 +385,25 @@ def summed_vectors(snapshot: Snapshot, rows: Longs) -> Floats:
     return np.asarray(plain @ matrix + centre)
 
 
-def open_snapshot(path: str | os.PathLike[str], version: int | None = None) -> Snapshot:
-    """Map the latest snapshot in a snapshots folder, a given version, or one version's folder."""
-    root = Path(path)
+def open_snapshot(
+    path: str | os.PathLike[str], version: int | None = None, *, verify: bool = False
+) -> Snapshot:
+    """Map the latest or a given version of a site or a snapshots folder, or one version's folder.
+
+    Parts of each file are checked, and with `verify` every byte.
+    """
+    root = find_root(path)
     failed: Path | None = None
     while True:
-        folder = _resolve(root, version)
+        folder = find_folder(root, version)
         try:
             snapshot = Snapshot(folder)
+            if verify:
+                check_everything(folder, snapshot.manifest)
         except FileNotFoundError as error:
             # Retention may have removed it just now, in which case `latest` has moved on.
             if folder == failed:
-                raise SnapshotError(_why_missing(root, folder, version, error)) from error
+                raise SnapshotError(why_missing(root, folder, version, error)) from error
             failed = folder
             continue
         except OSError as error:
@@ -345,30 +411,3 @@ def open_snapshot(path: str | os.PathLike[str], version: int | None = None) -> S
         if version is not None and version != snapshot.version:
             raise SnapshotError(f"{root} holds version {snapshot.version}, not {version}")
         return snapshot
-
-
-def _resolve(root: Path, version: int | None) -> Path:
-    """Follow `latest` just once, so that all files come from one version."""
-    resolved = Path(os.path.realpath(root))
-    if os.path.exists(resolved / layout.MANIFEST):
-        return resolved
-    name = layout.LATEST if version is None else layout.folder_name(version)
-    return Path(os.path.realpath(root / name))
-
-
-def _why_missing(root: Path, folder: Path, version: int | None, error: OSError) -> str:
-    if folder.is_dir():
-        return f"{folder} is damaged: {error.filename} is missing"
-    if version is None:
-        return f'there is no snapshot in {root} yet; "glove-stream run" publishes one from text'
-    kept = ", ".join(map(str, layout.list_versions(root)[-20:])) or "none"
-    return f"there is no version {version} in {root}; the versions kept are: {kept}"
-
-
-def _many(words: Iterable[Word]) -> list[str]:
-    refuse_single(words, "strings")
-    return [word if type(word) is str else as_token(word) for word in words]
-
-
-def _listed(words: Word | Iterable[Word]) -> Iterable[Word]:
-    return words if isinstance(words, Iterable) and not isinstance(words, str) else [words]

@@ -20,7 +20,6 @@ from glove_stream.machine.durable import (
     sync_path,
 )
 from glove_stream.snapshots import layout
-from glove_stream.snapshots.checking import open_checked
 from glove_stream.snapshots.reader import Snapshot, open_snapshot
 
 log = logging.getLogger(__name__)
@@ -95,7 +94,7 @@ class Versions:
         stamps, (checked, fault) = self._stamps(version), self._verdicts.get(version, (None, None))
         try:
             if stamps != checked:
-                snapshot = open_checked(self.root, version)
+                snapshot = open_snapshot(self.root, version, verify=True)
                 self._verdicts[version] = stamps, None
                 return snapshot
             return None if fault else open_snapshot(self.root, version)
@@ -159,7 +158,7 @@ class Versions:
                 self._save(hold=None)
 
     def rollback(self, version: int) -> None:
-        open_checked(self.root, version)
+        open_snapshot(self.root, version, verify=True)
         reason = f'rolled back to version {version}; "glove-stream resume" releases the newest'
         self._save(hold=Hold(reason, is_rollback=True, version=version))
         self._point_latest(version)

@@ -106,3 +106,13 @@ def test_synonyms_are_one_way_rules_in_which_words_stay_text(site):
     assert "\\#a\\,b\\=>c" in rules
     first, *others = rules["red"].split(", ")
     assert first == "red" and others == [word for word, _ in site.snapshot().most_similar("red", 3)]
+
+
+def test_default_synonyms_are_commoner_and_very_near_and_may_have_weights(trained):
+    snapshot = trained.snapshot()
+    lines = trained.run("export", "-", "--format", "synonyms", "--weight", 0.2).stdout.splitlines()
+    assert lines
+    for word, _, again, near in map(str.split, lines):
+        ((nearest, cosine),) = snapshot.most_similar(word, 1)
+        assert (again, near) == (f"{word},", f"{nearest}|0.2") and cosine >= 0.8
+        assert np.diff(snapshot.counts[snapshot.rows([word, nearest])]) >= 0

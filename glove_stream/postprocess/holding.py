@@ -1,0 +1,44 @@
+"""Letting a row keep its published bytes until it has moved by `snapshots.tolerance`."""
+
+import numpy as np
+
+from glove_stream.machine.arrays import Array, Bools
+from glove_stream.machine.workers import Workers
+from glove_stream.postprocess.holding_kernels import mark_moved
+from glove_stream.snapshots.files import Contents
+from glove_stream.snapshots.reader import Snapshot, arrays_of
+
+_WITH_VECTORS = ("spelling_shifts", "spelling_scales")
+"""They lead back from a row of `vectors` as it was published."""
+
+
+def hold_rows(contents: Contents, last: Snapshot, tolerance: float, workers: Workers) -> Contents:
+    """`last` is in the same space. The vectors and the text vectors are changed in place."""
+    old, parts = arrays_of(last), dict(contents.model_parts)
+    if len(last.vectors) > len(contents.vectors) or any(
+        (n in old) != (n in parts) for n in _WITH_VECTORS
+    ):
+        return contents
+    groups = [{"vectors": contents.vectors} | {n: parts[n] for n in _WITH_VECTORS if n in parts}]
+    for name in parts.keys() & old.keys() - {*_WITH_VECTORS}:
+        parts[name] = parts[name].copy()  # it may be the model's own
+        groups.append({name: parts[name]})
+    if contents.text_vectors is not None and contents.text_space == last.text_space:
+        groups.append({"text_vectors": contents.text_vectors})
+
+    def hold(tables: dict[str, Array]) -> None:
+        name, leading = next(iter(tables.items()))
+        is_moved = np.empty(len(old[name]), np.bool_)
+        mark_moved(old[name], leading, tolerance, is_moved)
+        for name, table in tables.items():
+            _put_back(table, old[name], is_moved)
+
+    workers.map(hold, groups)
+    return contents._replace(model_parts=parts)
+
+
+def _put_back(table: Array, old: Array, is_moved: Bools) -> None:
+    rows = np.flatnonzero(is_moved)
+    moved = table[rows]
+    table[: len(old)] = old
+    table[rows] = moved
