@@ -7,6 +7,7 @@ import pickle
 import shutil
 from collections import Counter
 from itertools import combinations, groupby
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -42,20 +43,21 @@ class Benchmark:
         folder = self.data / "items" / "online-retail"
         site = Site(
             self.scratch / "baskets",
-            paths={"input": str(folder)},
             input={"fields": ["StockCode"], "group_by": "InvoiceNo"},
             tokens={"lowercase": False},
             counts={"weighting": "flat"},
         )
-        site.run("run", "--once")
-        expected = Counter()
+        expected, invoice = Counter(), itemgetter("InvoiceNo")
         for file in folder.iterdir():
             with gzip.open(file, "rt", newline="") as lines:
-                for _, run in groupby(csv.DictReader(lines), lambda row: row["InvoiceNo"]):
-                    expected.update(combinations(sorted({row["StockCode"] for row in run}), 2))
+                rows = list(csv.DictReader(lines))
+            pd.DataFrame(rows).sample(frac=1, random_state=0).to_csv(site.input / file.stem)
+            for _, run in groupby(sorted(rows, key=invoice), invoice):
+                expected.update(combinations(sorted({row["StockCode"] for row in run}), 2))
+        site.run("run", "--once")
         is_equal = site.counts() == expected
         measured = f"{'equal' if is_equal else 'unequal'} on {len(expected):,} pairs"
-        self.table.note("Online Retail against a plain count", measured)
+        self.table.note("Online Retail, with its rows shuffled, against a plain count", measured)
 
     def python(self):
         folder = self.data / "eval" / "classify"

@@ -4,7 +4,7 @@ import datetime
 import os
 import tempfile
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +18,8 @@ from glove_stream.service.lock import refuse_if_running
 from glove_stream.service.progress import progress_bars
 from glove_stream.snapshots.reader import Snapshot, in_memory, open_snapshot
 from glove_stream.text.dates import read_day
-from glove_stream.text.values import refuse_single
+from glove_stream.text.formats.records import tags_of
+from glove_stream.text.values import column_of
 
 
 class Stream:
@@ -47,15 +48,23 @@ class Stream:
     def __exit__(self, *_: object) -> None:
         """Nothing is held between updates."""
 
-    def update(self, documents: Iterable[Any], date: str | datetime.date | None = None) -> Snapshot:
+    def update(
+        self,
+        documents: Iterable[Any],
+        date: str | datetime.date | None = None,
+        *,
+        tags: Mapping[str, Any] | None = None,
+    ) -> Snapshot:
         """Count strings or lists of tokens, train, publish, and return the latest snapshot.
 
-        If iterating over them fails, none of them counts. `date` is the day that they are from.
+        If iterating over them fails, none of them counts. `date` and `tags` hold for all of them.
         """
-        refuse_single(documents, "documents")
+        documents, labels = column_of(documents, "documents"), tags_of((tags or {}).items())
         day = None if date is None else read_day(date)
         with progress_bars() as on_progress:
-            self.last_id, why_not, notes = oneshot.update(self._config, documents, day, on_progress)
+            self.last_id, why_not, notes = oneshot.update(
+                self._config, documents, day, labels, on_progress
+            )
         for note in notes:
             warnings.warn(note, stacklevel=2)
         if why_not:

@@ -37,6 +37,12 @@ class Paths(Section, frozen=True):
 
 Name = Annotated[str, Meta(min_length=1)]
 Format = Literal["auto", "text", "paragraphs", "jsonl", "json", "csv", "parquet"]
+Quoting = Literal["double", "backslash", "none"]
+
+TICKS_A_SECOND = {"%s": 1, "epoch_s": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
+"""By the `date_format` of a Unix time."""
+_CONDITION = re.compile(r"\s*([^=!<>]*[^=!<>\s])\s*(==?|!=|[<>]=?)(?![=<>])\s*(.*?)\s*", re.DOTALL)
+_COLUMN_KEYS = ("json_field", "fields", "group_by", "unique_by", "date_field", "tags")
 
 
 class Rule(Section, frozen=True):
@@ -53,6 +59,11 @@ class Rule(Section, frozen=True):
     on_edit: Literal["add", "replace"] | None = None
     date_field: str | None = None
     date_format: str | None = None
+    quoting: Quoting | None = None
+    header: bool | None = None
+    records: str | None = None
+    where: tuple[str, ...] | None = None
+    tags: tuple[Name, ...] | None = None
 
 
 class Input(Section, frozen=True):
@@ -68,14 +79,24 @@ class Input(Section, frozen=True):
     on_edit: Literal["add", "replace"] = "add"
     date_field: str = ""
     date_format: str = ""
+    quoting: Quoting | None = None
+    header: bool = True
+    records: str = ""
+    where: tuple[str, ...] = ()
+    tags: tuple[Name, ...] = ()
     ignore: tuple[Name, ...] = ()
     rules: tuple[Rule, ...] = ()
+
+    @property
+    def is_read_whole(self) -> bool:
+        """Whether what is appended to a file can be understood only with what came before."""
+        return bool(self.group_by or self.records)
 
 
 class Tokens(Section, frozen=True):
     mode: Literal["words", "whitespace", "icu"] = "words"
     lowercase: bool = True
-    rule: Literal[1, 2] | None = None
+    rule: Literal[1, 2, 3] | None = None
     drop: str = ""
 
 
@@ -233,7 +254,7 @@ def load_leniently(file: Path) -> tuple[Config, str | None]:
 
 def make_config(file: Path, sections: dict[str, Any]) -> Config:
     try:
-        settings = msgspec.convert(sections, Settings)
+        settings = msgspec.convert(_with_column_names(sections), Settings)
     except msgspec.ValidationError as error:
         raise GloveStreamError(f"{file}: {_explain(str(error))}") from error
     config = Config(file=file.absolute(), **msgspec.structs.asdict(settings))
@@ -266,6 +287,24 @@ def changed_keys(old: Config, new: Config) -> list[str]:
     sections = ((name, getattr(old, name)) for name in Settings.__struct_fields__)
     keys = (f"{name}.{key}" for name, section in sections for key in section.__struct_fields__)
     return [key for key in keys if old.value_of(key) != new.value_of(key)]
+
+
+def split_condition(text: str) -> tuple[str, str, str]:
+    """The field, the sign and the value of a text such as "rating>=4"."""
+    if not (found := _CONDITION.fullmatch(text)):
+        raise GloveStreamError(f'{text!r} is not a condition such as "lang=en" or "rating>=4"')
+    field, sign, value = found.groups()
+    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    return field, sign.replace("==", "="), value[1:-1] if is_quoted else value
+
+
+def _with_column_names(value: Any, key: str = "") -> Any:
+    """A column's number may be written without quotes."""
+    if isinstance(value, dict):
+        return {name: _with_column_names(each, name) for name, each in value.items()}
+    if isinstance(value, list | tuple) and key in (*_COLUMN_KEYS, "rules"):
+        return [_with_column_names(each, key) for each in value]
+    return str(value) if key in _COLUMN_KEYS and type(value) is int else value
 
 
 def _read_toml(file: Path) -> dict[str, Any]:
@@ -305,7 +344,10 @@ def _type_at(place: str) -> type[Section]:
 def _tells_the_year(format: str) -> bool:
     moment = datetime(2001, 2, 3, tzinfo=UTC)
     with suppress(ValueError, re.error):
-        return format == "%s" or datetime.strptime(moment.strftime(format), format).year == 2001
+        return (
+            format in TICKS_A_SECOND
+            or datetime.strptime(moment.strftime(format), format).year == 2001
+        )
     return False
 
 
@@ -317,7 +359,12 @@ def _conflict(config: Config) -> str | None:
             return f"input.encoding: {encoding!r} is not a text encoding that Python knows"
     for format in (config.input.date_format, *(rule.date_format for rule in config.input.rules)):
         if format and not _tells_the_year(format):
-            return f"input.date_format: {format!r} is not a strptime format with a year in it"
+            return f"input.date_format: {format!r} is no epoch unit or strptime format with a year"
+    for where in (config.input.where, *(rule.where for rule in config.input.rules)):
+        try:
+            list(map(split_condition, where or ()))
+        except GloveStreamError as error:
+            return f"input.where: {error}"
     try:
         re.compile(config.tokens.drop)
     except (re.error, OverflowError, RecursionError) as error:

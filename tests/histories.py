@@ -236,8 +236,6 @@ class History:
 
     def put(self, name, lines):
         lines = lines if any(not line.is_bad for line in lines) else []  # else it is set aside
-        groups = [line.group for line in lines]
-        lines = sorted(lines, key=lambda line: groups.index(line.group))  # no basket lies apart
         self.files[name] = lines
         self.forms.setdefault(name, []).append(lines)
         self.log.append((name, " ".join(line.word for line in lines)))

@@ -169,6 +169,7 @@ class PlainRule:
                 (winner or each).basket, self.winners[each.line.key] = None, each
                 new.append(each)
         members = [each for each in good if each in new or each.basket]
+        members.sort(key=lambda each: each.line.group or 0)
         for _, basket in groupby(members, lambda each: each.line.group or each):
             if {*(basket := list(basket))} & {*new}:
                 shared = basket[0].day, next(_serials)

@@ -40,7 +40,8 @@ MAY_IMPORT = {
     "pipeline": BASE | STAGES,
     "service": BASE
     | {"text", "storage", "sources", "snapshots", "pipeline", "text_vectors.teacher"},
-    "api": BASE | {"service", "snapshots.reader", "text.dates", "text.values"},
+    "api": BASE
+    | {"service", "snapshots.reader", "text.dates", "text.values", "text.formats.records"},
     "sklearn": BASE | {"api", "snapshots.reader"},
     "cli": BASE | STAGES | {"pipeline", "service"},
 }

@@ -28,6 +28,7 @@ _STYLE = {
 _LABELLED_PERIODS = 7
 _WORDS_A_LABEL = 4
 _LABEL_CHARS = 16
+_YEAR_DAYS = 365.2425
 
 
 @contextmanager
@@ -58,14 +59,14 @@ def timeline_axes(word: str, points: list["Point"]) -> Any:
     """Frequency over time. Above it stand the neighbours in a few periods, evenly apart."""
     axes = new_axes("", f'"{_label(word)}" per million tokens', (10.0, 4.0))
     days = np.array([read_period(point.period).first for point in points])
-    dates = list(map(date.fromordinal, days))
+    # On an axis of dates, a margin or a tick before the year 1 would be an error.
+    is_by_year = np.ptp(days) > 50 * _YEAR_DAYS or days[0] < 100 * _YEAR_DAYS
+    dates = list(1 + days / _YEAR_DAYS) if is_by_year else list(map(date.fromordinal, days))
     axes.plot(dates, [point.per_million for point in points], ".-", clip_on=False)
     axes.set_ylim(bottom=0)
-    axes.xaxis.set_major_formatter(
-        import_extra("matplotlib.dates", "report").ConciseDateFormatter(
-            axes.xaxis.get_major_locator()
-        )
-    )
+    if not is_by_year:
+        concise = import_extra("matplotlib.dates", "report").ConciseDateFormatter
+        axes.xaxis.set_major_formatter(concise(axes.xaxis.get_major_locator()))
     # Time is cut into equal columns, and each shows its period with the most uses.
     columns = (days - days[0]) * _LABELLED_PERIODS // (np.ptp(days) + 1)
     for column in np.unique(columns):

@@ -29,6 +29,8 @@ def preview(file: Path, as_json: JsonOption = False, config: ConfigOption = None
             ("dates", span_text(found.dates)),
             *(("document", " | ".join(tokens)) for tokens in found.documents),
             ("words", ", ".join("{word} ({count:,})".format(**each) for each in found.words)),
+            ("counted", f"{found.counted_records:,} records"),
+            ("left out", f"{found.left_out_records:,}"),
             ("skipped", f"{found.skipped_records:,}"),
             *(("", "line {line}: {reason}".format(**each)) for each in found.skipped),
             *(("warning", warning) for warning in found.warnings),

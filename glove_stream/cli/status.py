@@ -26,8 +26,10 @@ from glove_stream.snapshots.finding import find_folder
 from glove_stream.snapshots.layout import read_manifest
 from glove_stream.snapshots.reader import open_snapshot
 from glove_stream.snapshots.versions import Versions
+from glove_stream.sources.documents import Documents, State
 from glove_stream.sources.ledger import Ledger
 from glove_stream.sources.source import Source
+from glove_stream.sources.spans import to_ids
 from glove_stream.storage.header import read_header
 
 _LINES_SHOWN = 20
@@ -139,22 +141,30 @@ def inputs(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     loaded, entries = settings(config), []
     if find_store(loaded):
         with open_for_reading(loaded) as database, database.reading() as txn:
-            ledger = Ledger(txn, read_header(txn).sources)
-            entries = [_input_entry(s, ledger) for s in ledger.sources() if not s.is_replaced]
+            state = read_header(txn).sources
+            ledger, documents = Ledger(txn, state), Documents(txn, state)
+            entries = [
+                _input_entry(s, ledger, documents) for s in ledger.sources() if not s.is_replaced
+            ]
     if as_json:
         print_json(entries)
         return
     rows = [
         (
             *(entry["id"], _local_time(entry["time"]), entry["state"], f"{entry['tokens']:,}"),
-            *(entry["skipped_records"] or "", " = ".join(entry["paths"])),
+            *(entry[f"{kind}_records"] for kind in ("counted", "left_out", "skipped")),
+            " = ".join(entry["paths"]),
         )
         for entry in entries
     ]
-    print_table([("id", "last read", "state", "tokens", "skipped", "path"), *rows], right=(0, 3, 4))
+    heading = ("id", "last read", "state", "tokens", "counted", "left out", "skipped", "path")
+    print_table([heading, *rows], right=(0, 3, 4, 5, 6))
 
 
-def _input_entry(source: Source, ledger: Ledger) -> dict[str, Any]:
+def _input_entry(source: Source, ledger: Ledger, documents: Documents) -> dict[str, Any]:
+    rows = documents.get(to_ids(source.form.ids or source.pool))
+    rows = rows[~rows["is_rest"] & (rows["is_left_out"] | (rows["state"] != State.BAD))]
+    counted = int((rows["state"] == State.COUNTED).sum())
     tokens, expired = ledger.tokens(source.id), ledger.expired_tokens(source.id)
     state = "expired" if expired and not tokens else "counted"
     problems = source.problems + source.open_problems
@@ -166,6 +176,9 @@ def _input_entry(source: Source, ledger: Ledger) -> dict[str, Any]:
         "state": "forgotten" if source.is_forgotten else state,
         "tokens": tokens,
         "expired_tokens": expired,
+        "counted_records": counted,
+        "left_out_records": len(rows) - counted,
+        "warnings": source.warnings,
         "skipped_records": source.skipped_records,
         "skipped": [{"line": line, "reason": reason} for line, reason in problems],
     }

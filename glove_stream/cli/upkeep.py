@@ -68,18 +68,22 @@ def forget(
         list[str] | None,
         typer.Option(metavar="VALUE...", help="One record: a value for each field of unique_by."),
     ] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="TAG=VALUE", help="All documents with this tag.")
+    ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Let these be counted again.")] = False,
     config: ConfigOption = None,
 ) -> None:
-    """Take files, a record or words out of the counts and the vectors, and keep them out."""
-    if not (files or word or ids or key):
-        raise typer.BadParameter("name a file, an --id, a --key or a --word")
+    """Take files, records or words out of the counts and the vectors, and keep them out."""
+    if not (files or word or ids or key or where):
+        raise typer.BadParameter("name a file, an --id, a --key, a --where or a --word")
     if key:  # its later values arrive as arguments
         key, files = key + (files or []), []
     loaded = settings(config)
     names = [os.fsencode(name_within(loaded.input_dir, file)) for file in files or []]
-    words, values = ([s.encode(errors="replace").decode() for s in a or []] for a in (word, key))
-    _submit(loaded, commands.Forget(names, ids or [], words, undo, values))
+    given = word, key, where
+    words, values, tags = ([s.encode(errors="replace").decode() for s in a or []] for a in given)
+    _submit(loaded, commands.Forget(names, ids or [], words, undo, values, tags))
 
 
 def expire(

@@ -57,6 +57,8 @@ def _normalizers(tokenizer: Tokenizer) -> list[Json]:
         old = "".join(each for each, by in normalizing.REPLACEMENTS.items() if by == new)
         steps.append(_replace(f"[{old}]", new))
     steps += [{"type": "NFKC"}, _replace(normalizing.QUOTE_FOR_GERSHAYIM.pattern, "\u05f4")]
+    if tokenizer.rule >= 3:
+        steps.append(_replace(normalizing.ORNAMENT.pattern, ""))
     return [*steps, _replace("\u0130", "i"), *lowering] if tokenizer.lowercase else steps
 
 

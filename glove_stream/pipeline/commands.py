@@ -16,6 +16,8 @@ class Forget(_Command):
     undo: bool
     key: list[str] = []
     """Of one record: a value for each field of `input.unique_by`."""
+    where: list[str] = []
+    """Each is TAG=VALUE."""
 
 
 class Retrain(_Command):

@@ -4,8 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, groupby, islice
-from operator import itemgetter
+from itertools import groupby
 from pathlib import Path
 
 import msgspec
@@ -22,15 +21,14 @@ from glove_stream.text.cursor import START, Problem
 from glove_stream.text.dates import date_in_path, day_of, iso_span
 from glove_stream.text.decoding import TextFile
 from glove_stream.text.file_text import FileText
+from glove_stream.text.formats.reader import Block
 from glove_stream.text.listing import Listing
 from glove_stream.text.recipes import Recipes
 from glove_stream.text.tokens.numbered import MAX_FLAT_TOKENS
 from glove_stream.text.tokens.splitter import TOO_LONG, split
-from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE, looks_unsegmented
 
 _MOST_TOKENS = 1_000_000
 _SHOWN = 10
-_WORDS_TO_JUDGE = 1000
 _TOKENS_SHOWN = 100
 
 
@@ -39,10 +37,12 @@ class Preview(msgspec.Struct):
     encoding: str
     tokens: int = 0
     is_whole: bool = True
-    """False if the figures are those of its start only."""
+    """False if the tokens, words and dates are those of its start only."""
     dates: dict[str, str] | None = None
     documents: list[list[str]] = []
     words: list[dict[str, object]] = []
+    counted_records: int = 0
+    left_out_records: int = 0
     skipped_records: int = 0
     skipped: list[dict[str, object]] = []
     warnings: list[str] = []
@@ -70,45 +70,66 @@ def _settings(config: Config) -> StoreSettings:
 
 
 def _read(text: FileText) -> Preview:
-    found, problems = Preview(text.format, text.manner.recipe.encoding), list[Problem]()
-    documents, days = list[list[str]](), set[int]()
-    for day, words in _documents(text, problems):
-        if found.tokens >= _MOST_TOKENS:
-            found.is_whole = False
-            break
-        found.tokens += len(words)
-        documents.append(list(filter(None, words)))
-        days.add(day)
-    if not found.tokens:
-        Listing(text, text.format, START, 0).refuse_if_useless()
-    if text.manner.tokenizer.mode != "icu":
-        start = " ".join(islice(chain.from_iterable(documents), _WORDS_TO_JUDGE))
-        found.warnings = [UNSEGMENTED_ADVICE] if looks_unsegmented(start) else []
+    found, listing = (
+        Preview(text.format, text.manner.recipe.encoding),
+        Listing(text, text.format, START, 0),
+    )
+    listing.refuse_if_useless()
+    found.warnings, problems = listing.warnings, listing.problems + listing.open_problems
+    found.skipped_records = listing.problem_count + len(listing.open_problems)
+    found.counted_records = len(listing.hashes)
+    days, seen_keys, commonest = set[int](), set[str](), Counter[str]()
+    file_day = date_in_path(text.name) or day_of(time.time())
+    for block, _ in listing.in_baskets():
+        kept = _wanted(block, seen_keys)
+        found.counted_records -= len(block.lines) - len(kept) + len(block.continuing)
+        found.left_out_records += (
+            len(block.lines) - len(kept) - len(block.bad) + len(block.left_out)
+        )
+        found.is_whole &= found.tokens < _MOST_TOKENS or not kept
+        for first, size, words in _documents(block, kept, text, problems) if found.is_whole else ():
+            if text.manner.is_flat and len(words) > MAX_FLAT_TOKENS:
+                problems.append((block.lines[first], TOO_MANY))
+                found.counted_records, found.skipped_records = (
+                    found.counted_records - size,
+                    found.skipped_records + size,
+                )
+            elif words:
+                found.tokens += len(words)
+                days.add(block.days[first] if block.days else file_day)
+                commonest.update(words := list(filter(None, words)))
+                if words and len(found.documents) < _SHOWN:
+                    found.documents.append(words[:_TOKENS_SHOWN])
+    found.skipped_records += sum(reason == TOO_LONG for _, reason in problems)
     found.dates = iso_span((min(days), max(days)) if days else None)
-    found.skipped_records = len(problems)
     found.skipped = [{"line": line, "reason": why} for line, why in sorted(problems)[:_SHOWN]]
-    found.documents = [each[:_TOKENS_SHOWN] for each in islice(filter(None, documents), _SHOWN)]
-    commonest = Counter(chain.from_iterable(documents)).most_common(2 * _SHOWN)
-    found.words = [{"word": word, "count": times} for word, times in commonest]
+    found.words = [
+        {"word": word, "count": times} for word, times in commonest.most_common(2 * _SHOWN)
+    ]
     return found
 
 
-def _documents(text: FileText, problems: list[Problem]) -> Iterator[tuple[int, list[str]]]:
-    """The day and the words of each, as a new store would count them."""
-    seen_keys, file_day = set[str](), date_in_path(text.name) or day_of(time.time())
-    for block in text.blocks(text.format, START):
-        found, bad, kept = split(block.documents, text.manner.tokenizer), set(block.bad), []
-        problems += block.problems + [(block.lines[place], TOO_LONG) for place in found.overlong]
-        all_words = iter(spelled(found))
-        for place in range(len(block.lines)):
-            words = list(iter(all_words.__next__, DOCUMENT_END))
-            if place not in bad and not (block.keys and block.keys[place] in seen_keys):
-                seen_keys.update(block.keys[place : place + 1])
-                kept.append((block.groups[place] if block.groups else place, place, words))
-        for _, basket in groupby(kept, itemgetter(0)):
-            _, (first, *_), parts = zip(*basket, strict=True)
-            words = list(chain.from_iterable(parts))
-            if text.manner.is_flat and len(words) > MAX_FLAT_TOKENS:
-                problems.append((block.lines[first], TOO_MANY))
-            elif words:
-                yield block.days[first] if block.days else file_day, words
+def _wanted(block: Block, seen_keys: set[str]) -> list[int]:
+    """The places of the records that a new store would count."""
+    bad, kept = set(block.bad), []
+    for place in range(len(block.lines)):
+        if place not in bad and not (block.keys and block.keys[place] in seen_keys):
+            seen_keys.update(block.keys[place : place + 1])
+            kept.append(place)
+    return kept
+
+
+def _documents(
+    block: Block, kept: list[int], text: FileText, problems: list[Problem]
+) -> Iterator[tuple[int, int, list[str]]]:
+    """For each document or basket: the place of its first record, their number, and its words."""
+    found = split([block.documents[place] for place in kept], text.manner.tokenizer)
+    problems += [(block.lines[kept[number]], TOO_LONG) for number in found.overlong]
+    all_words = iter(spelled(found))
+    for _, basket in groupby(kept, lambda place: block.groups[place] if block.groups else place):
+        places = list(basket)
+        yield (
+            places[0],
+            len(places),
+            [w for _ in places for w in iter(all_words.__next__, DOCUMENT_END)],
+        )

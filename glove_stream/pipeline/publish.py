@@ -20,7 +20,7 @@ from glove_stream.postprocess.holding import hold_rows
 from glove_stream.postprocess.settings import is_prose, resolved
 from glove_stream.snapshots import history
 from glove_stream.snapshots.files import Contents, write_snapshot
-from glove_stream.snapshots.layout import SNAPSHOT_FORMAT, Manifest
+from glove_stream.snapshots.layout import Manifest, format_for
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.similarity import best_rotation, most_frequent, row_cosines
 from glove_stream.snapshots.versions import Versions
@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 MOVEMENT_WORDS = 10_000
 _NO_MODEL = "none"
+_LEAST_PRETRAINED_SHARE = 0.5
 _ROWS_AT_ONCE = 1024  # copies of all of them would double a small cycle's working memory
 
 
@@ -118,6 +119,15 @@ class Publisher:
         state.next_entry, state.tokens = totals.next_entry, totals.tokens
         if self._header.sources.keep_days or has_forgotten:  # else it can wait for the next write
             self._counts.save_header()
+        if totals.start and totals.tokens and training["kind"] == FROM_NOTHING:
+            share = self._pretrained_tokens() / totals.tokens
+            level = logging.WARNING if share < _LEAST_PRETRAINED_SHARE else logging.INFO
+            log.log(
+                level,
+                "%s has vectors for %.0f%% of the text's tokens",
+                totals.start.name,
+                100 * share,
+            )
         if objection:
             log.warning("version %d is held back: %s", version, objection)
         history.record(versions.root, manifest)
@@ -155,7 +165,7 @@ class Publisher:
     ) -> Manifest:
         header, totals = self._header, self._header.totals
         return {
-            "format": SNAPSHOT_FORMAT,
+            "format": format_for(header.settings.token_rule),
             "version": version,
             "space": self._state.space,
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -180,12 +190,17 @@ class Publisher:
                 "rows": len(contents.words),
                 "phrases": totals.phrases,
                 "nonzeros": totals.nonzeros,
+                "pretrained_tokens": self._pretrained_tokens(),
             },
             "dates": self._dates(),
             "training": training,
             "movement": self._movement(self._versions.open_newest(), contents),
             "scores": self._sets.scores(contents, header, self._tracker.beat),
         }
+
+    def _pretrained_tokens(self) -> int:
+        rows = self._counts.rows
+        return int(rows.frequencies[rows.row_of[rows.pretrained.ids]].sum())
 
     def _dates(self) -> dict[str, str] | None:
         with self._counts.database.reading() as txn:

@@ -13,9 +13,12 @@ from glove_stream.snapshots.versions import Versions
 from glove_stream.sources import expiry, forgetting
 from glove_stream.sources.change import Change
 from glove_stream.sources.settling import settle
+from glove_stream.sources.tags import read_tag
 from glove_stream.storage import generations
 from glove_stream.storage.database import DATA_FILE
 from glove_stream.text.dates import iso_day
+from glove_stream.text.formats.records import key_of
+from glove_stream.text.tokens.tokenizer import Tokenizer
 
 
 class Begun(NamedTuple):
@@ -43,7 +46,7 @@ def release(versions: Versions, command: commands.ReleaseCommand) -> str:
 def forget(pipeline: Pipeline, command: commands.Forget) -> Begun:
     pipeline.intake.start_over()
     with pipeline.change() as change:
-        lines = _forget(change, command)
+        lines = _forget(change, command, pipeline.header.settings.tokenizer)
         settle(change)
     return _once_shown(pipeline, lines)
 
@@ -100,11 +103,13 @@ def compact(pipeline: Pipeline) -> Begun:
     return Begun(lambda: answer, needs_steps=False)
 
 
-def _forget(change: Change, command: commands.Forget) -> list[str]:
+def _forget(change: Change, command: commands.Forget, tokenizer: Tokenizer) -> list[str]:
     """All that can be refused is looked up before anything changes."""
     undo, key = command.undo, command.key
     sources = forgetting.find_sources(change.ledger, command.names, command.ids, undo)
-    record = forgetting.find_record(change, key, undo) if key else None
+    record = forgetting.find_record(change, key_of(key, tokenizer), undo) if key else None
+    tags = list(map(read_tag, command.where))
+    tagged = forgetting.find_tagged(change, tags, undo) if tags else None
     words = [change.batch.words.spelling(word) for word in command.words]
     if undo:
         lines = forgetting.readmit(change, sources)
@@ -112,6 +117,11 @@ def _forget(change: Change, command: commands.Forget) -> list[str]:
         lines = forgetting.forget(change, sources, command.names)
     if record:
         lines.append(forgetting.forget_record(change, record, undo))
+    if tagged is not None:
+        lines += [
+            forgetting.forget_tagged(change, tagged, undo),
+            *change.tags.notes(tags, change.documents),
+        ]
     for word in words:
         if undo:
             change.batch.words.unblock(word)
@@ -120,7 +130,7 @@ def _forget(change: Change, command: commands.Forget) -> list[str]:
             change.batch.words.purge(word)
             change.batch.note_forgetting()
             lines.append(f"forgot the word {printable(word)} and blocked it")
-    if (record or words) and not undo:
+    if (record or words or tags) and not undo:
         forgetting.withhold_reasons(change.ledger)
     return lines
 

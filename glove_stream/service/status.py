@@ -25,7 +25,6 @@ from glove_stream.storage.header import read_header
 from glove_stream.storage.indexes import counted_days
 from glove_stream.text.dates import iso_span
 from glove_stream.text.recipes import Recipes
-from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE
 
 _PUBLIC_FILE = "status.json"
 _PRIVATE_FILE = "status-private.json"
@@ -197,9 +196,7 @@ def observe_store(status: Status, database: Database) -> None:
     # The writer's warnings are about our own folders, and name them in full.
     status.warnings = [notice for notice in status.warnings if os.path.isabs(notice.path)]
     status.warnings += [
-        Notice(printable(each.name), UNSEGMENTED_ADVICE)
-        for each in troubled
-        if each.looks_unsegmented
+        Notice(printable(each.name), printable(why)) for each in troubled for why in each.warnings
     ]
     if 2 * totals.retired_rows > totals.rows:
         reason = f"{totals.retired_rows:,} of {totals.rows:,} are retired; {_NEW_SPACE_ADVICE}"

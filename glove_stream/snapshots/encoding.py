@@ -9,7 +9,7 @@ import numpy as np
 from glove_stream.machine.arrays import Floats, Longs
 from glove_stream.snapshots.similarity import unit_rows
 from glove_stream.text.tokens.tokenizer import Tokenizer
-from glove_stream.text.values import Document, as_document, refuse_single
+from glove_stream.text.values import Document, as_document, column_of
 
 _TEXTS_AT_ONCE = 1024
 _ROWS_AT_ONCE = 4096
@@ -28,8 +28,7 @@ class Encoder:
         self._chars_kept = 0
 
     def __call__(self, texts: Iterable[Any]) -> Floats:
-        refuse_single(texts, "strings")
-        documents, blocks = map(as_document, texts), [self._table[:0]]
+        documents, blocks = map(as_document, column_of(texts, "strings")), [self._table[:0]]
         while some := list(islice(documents, _TEXTS_AT_ONCE)):
             sums = np.zeros((len(some), self._table.shape[1]), np.float32)
             for total, rows in zip(sums, self._rows_of(some), strict=True):

@@ -54,6 +54,14 @@ class Speller:
         edits = edit_distances(text[:_COMPARED_CHARS], spellings)
         return Matches(rows, likeness, edits, np.log1p(self._counts[rows]))
 
+    def whole_edits(self, text: str, matches: Matches) -> Array:
+        """Where `matches` has compared only the starts, these are of the whole strings."""
+        spellings = [self._words[row] for row in matches.rows.tolist()]
+        longest = max(map(len, spellings), default=0)
+        if max(len(text), longest) <= _COMPARED_CHARS:
+            return matches.edits
+        return edit_distances(text[: 2 * longest], spellings) + max(0, len(text) - 2 * longest)
+
 
 def edit_distances(text: str, others: list[str]) -> Array:
     """To each of the others. Inserting, deleting, changing and swapping two letters each cost 1."""

@@ -14,7 +14,7 @@ import numpy as np
 from glove_stream.errors import SnapshotError
 from glove_stream.machine.arrays import Array
 
-SNAPSHOT_FORMAT = 1
+SNAPSHOT_FORMAT = 2
 LATEST = "latest"
 MANIFEST = "manifest.json"
 WORDS = "words.txt"
@@ -28,6 +28,11 @@ OPTIONAL_ARRAYS = ("sketches", "text_vectors", ABSENT, *MODEL_PARTS)
 """A snapshot has those that its manifest gives a checksum for."""
 
 Manifest = dict[str, Any]
+
+
+def format_for(token_rule: int) -> int:
+    """The lowest that will do, so that the readers of an older store need no upgrade."""
+    return 1 if token_rule <= 2 else 2
 
 
 def folder_name(version: int) -> str:
@@ -55,9 +60,9 @@ def read_manifest(folder: Path) -> Manifest:
         found = manifest["format"]
     except (ValueError, KeyError, TypeError) as error:
         raise SnapshotError(f"{folder / MANIFEST} is damaged: {error}") from error
-    if found != SNAPSHOT_FORMAT:
+    if found not in range(1, SNAPSHOT_FORMAT + 1):
         raise SnapshotError(
-            f"{folder} has format {found}, and this release reads format {SNAPSHOT_FORMAT}; "
+            f"{folder} has format {found}, and this release reads formats up to {SNAPSHOT_FORMAT}; "
             "upgrade glove-stream"
         )
     return manifest

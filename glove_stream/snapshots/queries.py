@@ -1,12 +1,12 @@
 """What a caller may give in the place of a word, and what is said of one that is unknown."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from glove_stream.machine.arrays import Array, Floats
-from glove_stream.text.values import as_token, refuse_single
+from glove_stream.text.values import as_token, column_of
 
 Word = str | int
 """An int names the token with that spelling, never a row."""
@@ -29,8 +29,12 @@ class UnknownWord(KeyError):
 
 
 def spellings(words: Iterable[Word]) -> list[str]:
-    refuse_single(words, "strings")
-    return [word if type(word) is str else as_token(word) for word in words]
+    return [word if type(word) is str else as_token(word) for word in listed(words)]
+
+
+def listed(words: Iterable[Word]) -> list[Word]:
+    """A mapping of words, such as a Counter, means its keys."""
+    return list(words if isinstance(words, Mapping) else column_of(words, "strings"))
 
 
 def is_several(words: object) -> bool:

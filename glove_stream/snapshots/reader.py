@@ -22,12 +22,13 @@ from glove_stream.snapshots.queries import (
     UnknownWord,
     Word,
     is_several,
+    listed,
     spellings,
     words_and_vectors,
 )
 from glove_stream.snapshots.similarity import most_frequent, nearest_rows, row_cosines, unit_rows
 from glove_stream.snapshots.words import Words, find_rows, join_phrases, named_rows
-from glove_stream.text.values import as_document, as_token, refuse_single
+from glove_stream.text.values import as_document, as_token, column_of
 
 if TYPE_CHECKING:
     from glove_stream.snapshots.encoding import Encoder
@@ -148,7 +149,7 @@ class Snapshot:
         matches = self._speller.matches(text, topn)
         chances = matches.as_corrections()
         best = np.argsort(-chances, kind="stable")
-        best = best[matches.edits[best] <= max(1, len(text) // 2)][:topn]
+        best = best[self._speller.whole_edits(text, matches)[best] <= max(1, len(text) // 2)][:topn]
         return [(self.words[matches.rows[place]], float(chances[place])) for place in best]
 
     def tokenize(self, text: str) -> list[str]:
@@ -159,9 +160,8 @@ class Snapshot:
         """For each string or list of tokens, the mean vector of its known tokens, or with `guess`
         of all of them. It is zero if there are none, and for a gap such as None or NaN.
         """
-        refuse_single(texts, "strings")
         tokenizer, means = tokenizer_of(self), []
-        for document in map(as_document, texts):
+        for document in map(as_document, column_of(texts, "strings")):
             tokens = self._with_phrases(tokenizer.tokens_of(document))
             if guess:
                 vectors = self.guess(each for each in tokens if not tokenizer.drops(each))
@@ -313,8 +313,7 @@ class Snapshot:
         return word.lower() if is_lowered else word
 
     def _known_rows(self, words: Iterable[Word]) -> Longs:
-        refuse_single(words, "strings")
-        words = list(words)
+        words = listed(words)
         rows = self.rows(words)
         if (rows < 0).any():
             unknown = words[rows.argmin()]

@@ -67,7 +67,7 @@ def _list_documents(change: Change, text: FileText, source: Source, old: OldText
     stand_in = to_ids(whole.ids)
     state = State(documents.column(stand_in, "state")[0])
     entries = np.full(len(ids), somewhere_from(0) if ledger.tokens(source.id) else NOWHERE)
-    if old.open_entry is not None:
+    if old.open_entry is not None and not listing.baskets:
         entries[listing.closed :] = somewhere_from(old.open_entry)
     documents.set(
         stand_in, entry=NOWHERE, state=State.SUPERSEDED if state == State.COUNTED else state

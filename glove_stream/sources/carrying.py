@@ -41,8 +41,9 @@ class Carrier:
     def _carry(self, old: Source) -> None:
         change, pool = self._change, to_ids(old.pool)
         rows, twin = self._documents.get(pool), self._twin_of(old)
+        whole_states = _OUT if old.format == PYTHON else (State.FORGOTTEN,)
         is_whole = old.format == PYTHON or self._unlisted.get(old.id) or self._is_unlisted(twin)
-        if twin and is_whole and is_in(rows, State.FORGOTTEN).any() and not twin.has_forgotten:
+        if twin and is_whole and is_in(rows, *whole_states).any() and not twin.has_forgotten:
             keep_out(change, to_ids(twin.pool), State.FORGOTTEN)
             mark_forgotten(change, twin.id)
         if old.format == PYTHON or (twin and self._unlisted.get(old.id)):

@@ -11,6 +11,7 @@ from glove_stream.sources.documents import NOWHERE, Documents, State
 from glove_stream.sources.ledger import Ledger, Unsettled
 from glove_stream.sources.source import UNREAD, PathRecord
 from glove_stream.sources.spans import to_ids, to_spans
+from glove_stream.sources.tags import TagIndex
 from glove_stream.sources.unlisted import Unlisted, first_entry_of, somewhere_from
 from glove_stream.sources.winners import Winners
 from glove_stream.storage.header import SourceState
@@ -24,6 +25,7 @@ class Change:
         self.batch, self.state = batch, state
         self.ledger, self.documents = Ledger(txn, state), Documents(txn, state)
         self.winners, self.unlisted = Winners(txn, state, workers), Unlisted(txn)
+        self.tags = TagIndex(txn)
 
     def take_out(self, ids: Longs, state: State) -> None:
         """Put documents in a state that does not count, and erase the tokens of any that did."""

@@ -12,7 +12,7 @@ from glove_stream.sources import keys
 from glove_stream.sources.change import Change
 from glove_stream.sources.documents import NOWHERE, State, is_due, is_in
 from glove_stream.text.cursor import Problem
-from glove_stream.text.formats.reader import Block
+from glove_stream.text.formats.reader import Block, Tags
 from glove_stream.text.tokens.numbered import BREAK, MAX_FLAT_TOKENS, Origin
 from glove_stream.text.tokens.splitter import TOO_LONG, Tokenized
 from glove_stream.vocabulary.keys import hash_texts
@@ -25,10 +25,10 @@ _KEPT_OUT = "the record's key is that of a forgotten one"
 
 _FACTS = np.dtype(
     [
-        *(("id", "i8"), ("share", "i4"), ("line", "i8"), ("size", "i8")),
+        *(("id", "i8"), ("share", "i4"), ("place", "i8"), ("line", "i8"), ("size", "i8")),
         *(("day", "i4"), ("is_dated", "?"), ("has_own_day", "?")),
         *(("key", "i8"), ("replaces", "?"), ("group", "i8"), ("follows", "i8")),
-        *(("is_bad", "?"), ("is_too_large", "?"), ("overlong", "i4")),
+        *(("is_bad", "?"), ("is_left_out", "?"), ("is_too_large", "?"), ("overlong", "i4")),
     ]
 )
 
@@ -39,6 +39,7 @@ class Setting(msgspec.Struct, gc=False):
     day: int
     is_dated: bool
     replaces: bool
+    tags: Tags = ()
     problems: list[Problem] = []
     """Those that counting finds are put here."""
 
@@ -86,10 +87,13 @@ def count(change: Change, part: Part) -> None:
     )
     if is_bad.any():
         change.take_out(facts["id"][is_bad], State.BAD)
+        documents.set(facts["id"][is_bad], is_left_out=facts["is_left_out"][is_bad])
         is_first = _begins_document(facts["group"][is_bad]) & facts["is_too_large"][is_bad]
         _report(part, facts[is_bad][is_first], TOO_MANY)
     is_chosen = is_tried & ~is_bad & ~facts["is_bad"]
     _give_days(change, facts[is_chosen], rows[is_chosen])
+    if any(share.block.tags or share.setting.tags for share in part.shares):
+        change.tags.add(_tags(part.shares, facts[is_chosen]))
     if (is_keyed := is_chosen & (facts["key"] != 0)).any():
         is_chosen[is_keyed] = _win_keys(change, part, facts[is_keyed], rows[is_keyed])
     _report(part, np.repeat(facts[is_chosen], facts["overlong"][is_chosen]), TOO_LONG)
@@ -104,6 +108,7 @@ def _facts(shares: list[Share]) -> Array:
     facts, first = np.zeros(sum(sizes), _FACTS), 0
     facts["id"] = np.concatenate([share.ids for share in shares])
     facts["share"] = np.repeat(np.arange(len(shares)), sizes)
+    facts["place"] = np.arange(len(facts)) - (np.cumsum(sizes) - sizes)[facts["share"]]
     facts["line"] = list(chain.from_iterable(share.block.lines for share in shares))
     for name in ("day", "is_dated", "replaces"):
         facts[name] = np.repeat([getattr(share.setting, name) for share in shares], sizes)
@@ -116,7 +121,7 @@ def _facts(shares: list[Share]) -> Array:
                 own["key"] = hash_texts(list(block.keys))
             if block.groups:
                 own["group"] = hash_texts(list(block.groups)) + number + 1
-            own["is_bad"][list(block.bad)] = True
+            own["is_bad"][list(block.bad)] = own["is_left_out"][list(block.left_out)] = True
             continuing = list(block.continuing)
             own["follows"][continuing] = np.append(previous, ids)[continuing]
         first += len(ids)
@@ -124,13 +129,19 @@ def _facts(shares: list[Share]) -> Array:
 
 
 def _begins_document(groups: Longs) -> Bools:
-    """The neighbouring records of one group are one document, a basket."""
+    """The records of one group, which lie together here, are one document, a basket."""
     return (groups == 0) | (np.diff(groups, prepend=0) != 0)
 
 
 def _report(part: Part, facts: Array, reason: str) -> None:
     for share, line in facts[["share", "line"]].tolist():
         part.shares[share].setting.problems.append((line, reason))
+
+
+def _tags(shares: list[Share], facts: Array) -> Iterator[tuple[int, Tags]]:
+    for document, share, place in facts[["id", "share", "place"]].tolist():
+        setting, block, *_ = shares[share]
+        yield document, block.tags[place] if block.tags else setting.tags
 
 
 def _give_days(change: Change, facts: Array, rows: Array) -> None:
@@ -196,7 +207,12 @@ def _add(change: Change, part: Part, is_chosen: Bools) -> None:
                 place = _end_of(change, earlier, origin[0])
             entries[first:stop] = batch.add(tokens[start:end], size, Origin(*origin), place)
     change.documents.set(
-        facts["id"], state=State.COUNTED, entry=entries, start=within, size=facts["size"]
+        facts["id"],
+        state=State.COUNTED,
+        entry=entries,
+        start=within,
+        size=facts["size"],
+        is_rest=facts["follows"] != 0,
     )
 
 

@@ -29,7 +29,7 @@ class State(IntEnum):
     """As a cut line is by the whole one."""
     FORGOTTEN = 6
     ERASED = 7
-    """Forgotten by its key, so that undoing a file does not bring it back."""
+    """Forgotten by its key or a tag, so that undoing a file does not bring it back."""
 
 
 ROW = np.dtype(
@@ -39,6 +39,8 @@ ROW = np.dtype(
         ("state", "u1"),
         ("day", "<i4"),
         ("is_dated", "?"),
+        ("is_left_out", "?"),  # if BAD, by a setting or for lack of text
+        ("is_rest", "?"),  # a later stretch of a long document
         # Where its tokens lie in the change log.
         ("entry", "<i8"),
         ("start", "<i4"),

@@ -97,7 +97,7 @@ class Enrolment:
             source.problems = (source.problems + listing.problems)[:PROBLEMS_KEPT]
             source.problem_count += listing.problem_count
             source.open_problems = listing.open_problems
-            source.looks_unsegmented |= listing.looks_unsegmented
+            source.warnings = [*dict.fromkeys(source.warnings + listing.warnings)]
 
     def _hold(self, source: Source | None, form: Form) -> PathRecord:
         before = self._before

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import msgspec
 
-# Hidden files (rsync's temporaries among them), editors' leftovers and unfinished downloads.
+# Hidden files (rsync's temporaries among them), editors' leftovers, unfinished downloads, and
+# what lies beside the parts of a dataset.
 _TEMPORARY = re.compile(
     r"\..*|~\$.*|.*~|#.*#|4913|lost\+found|_temporary|thumbs\.db|desktop\.ini|.*___jb_(tmp|old)___"
+    r"|_(common_|spark_)?metadata|_delta_log|_success|_(started|committed)_\d+"
     r"|.*\.(tmp|temp|swp|swx|part|partial|filepart|crdownload|_copying_)",
     re.IGNORECASE | re.DOTALL,
 )

@@ -13,7 +13,6 @@ from glove_stream.sources.ledger import Ledger, Unsettled
 from glove_stream.sources.settling import Holders
 from glove_stream.sources.source import PYTHON, Source
 from glove_stream.sources.spans import NO_IDS, to_ids, to_spans
-from glove_stream.text.formats.records import key_of
 from glove_stream.vocabulary.keys import hash_texts
 
 _MAY_COUNT = State.WAITING, State.COUNTED, State.BAD, State.SPARE
@@ -107,9 +106,9 @@ def readmit(change: Change, sources: list[Source]) -> list[str]:
     return [f"{name} will be counted again once it is in the input folder" for name in names]
 
 
-def find_record(change: Change, values: list[str], undo: bool) -> int:
+def find_record(change: Change, key: str, undo: bool) -> int:
     """The document that stands for a key."""
-    (winner,) = winners = change.winners.of(hash_texts([key_of(values)]))
+    (winner,) = winners = change.winners.of(hash_texts([key]))
     (row,) = rows = change.documents.get(winners)
     if row["state"] == State.GONE or (undo and row["state"] != State.ERASED):
         state = "been forgotten by" if undo else "been counted under"
@@ -130,12 +129,38 @@ def find_record(change: Change, values: list[str], undo: bool) -> int:
 def forget_record(change: Change, document: int, undo: bool) -> str:
     ids = np.array([document])
     if undo:
-        change.documents.set(ids, state=State.WAITING)
-        change.ledger.note_unsettled(Unsettled(changed=to_spans(ids)))
+        _let_wait(change, ids)
         return "the record will be counted again once a file in the input folder holds it"
     tokens = change.documents.column(ids, "size")[0]
     keep_out(change, ids, State.ERASED)
     return f"forgot the record{f' ({tokens:,} tokens)' if tokens else ''} and blocked its key"
+
+
+def find_tagged(change: Change, conditions: list[tuple[str, str]], undo: bool) -> Longs:
+    """The documents that have all of some tags."""
+    ids = change.tags.having(conditions)
+    rows = change.documents.get(ids)
+    is_chosen = is_in(rows, State.ERASED) if undo else is_in(rows, *_MAY_COUNT, State.FORGOTTEN)
+    if not len(ids) or (undo and not is_chosen.any()):
+        none = "no document has been forgotten by that tag" if undo else "no document has that tag"
+        raise RefusedError("; ".join([none, *change.tags.notes(conditions, change.documents)]))
+    return ids[is_chosen]
+
+
+def forget_tagged(change: Change, ids: Longs, undo: bool) -> str:
+    if undo:
+        _let_wait(change, ids)
+        return f"{len(ids):,} documents will be counted again once an input file holds them"
+    tokens = change.documents.column(ids, "size").sum()
+    keep_out(change, ids, State.ERASED)
+    return (
+        f"forgot {len(ids):,} documents ({tokens:,} tokens); to keep new ones out, use input.where"
+    )
+
+
+def _let_wait(change: Change, ids: Longs) -> None:
+    change.documents.set(ids, state=State.WAITING)
+    change.ledger.note_unsettled(Unsettled(changed=to_spans(ids)))
 
 
 def withhold_reasons(ledger: Ledger) -> None:

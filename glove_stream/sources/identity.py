@@ -101,6 +101,7 @@ class Identifier:
         if own and self._is_appended:
             format = own.source.format if own.source.has_forgotten else format
             is_plain = own.is_latest and own.form.length >= SHORT
+            is_plain &= not text.manner.recipe.is_read_whole
             if is_plain and format == own.source.format and not self._is_unread:
                 start = own.form.cursor
         self._listing = listing = self._reading.listing(format, start)

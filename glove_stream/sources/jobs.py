@@ -20,7 +20,7 @@ from glove_stream.text.cursor import Problem
 from glove_stream.text.dates import date_in_path, day_of
 from glove_stream.text.listing import PROBLEMS_KEPT
 from glove_stream.text.tokens.splitter import split
-from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE, Tokenizer
+from glove_stream.text.tokens.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -40,14 +40,14 @@ class Job:
         return self._done / max(1, len(self._ids))
 
     def shares(self) -> Iterator[Share]:
-        for block in self._listing.blocks():
-            first, ids = self._done, self._ids
-            self._done += len(block.lines)
-            if block.lines and first < len(ids):
-                own = ids[first : self._done]
-                if len(own) < len(block.lines):  # the last is only the start of a known document
-                    own = np.append(own, NO_DOCUMENT)
-                yield Share(self._setting, block, own, ids[first - 1])
+        # The last document has no id if it is only the start of a known one.
+        first, ids = self._done, self._ids
+        if len(ids) < first + len(self._listing.hashes):
+            ids = np.append(ids, NO_DOCUMENT)
+        for block, places in self._listing.in_baskets():
+            if block.lines:
+                previous, self._done = ids[self._done - 1], self._done + len(block.lines)
+                yield Share(self._setting, block, ids[first:][places], previous)
 
     def note_problems(self, ledger: Ledger) -> None:
         if self._setting.problems and (source := ledger.source(self._record.source)):
@@ -60,8 +60,8 @@ class Job:
         ledger.put_path(self._record)
         if self._first_problem and (source := ledger.source(self._record.source)):
             warn_of_skipped(self.name, source, self._first_problem)
-        if self._listing.looks_unsegmented and not self._listing.start.offset:
-            log.warning("%s: %s", self.name, UNSEGMENTED_ADVICE)
+        for warning in () if self._listing.start.offset else self._listing.warnings:
+            log.warning("%s: %s", self.name, warning)
 
 
 def parts_of_jobs(
@@ -87,7 +87,7 @@ def parts_of_jobs(
 def note_problems(source: Source, problems: list[Problem]) -> None:
     """Move them to the source."""
     cursor = source.form.cursor
-    first_open = max(cursor.line, cursor.from_line) if source.form.open else float("inf")
+    first_open = cursor.line if source.form.open else float("inf")
     closed = [each for each in problems if each[0] < first_open]
     source.open_problems = source.open_problems + [p for p in problems if p[0] >= first_open]
     source.problems = sorted(source.problems + closed)[:PROBLEMS_KEPT]

@@ -170,7 +170,7 @@ class Ledger:
             now_files, now_skipped = _tally(source)
             self.state.files += now_files - files
             self.state.skipped_records += now_skipped - skipped
-            if source and (now_skipped or source.looks_unsegmented):
+            if source and (now_skipped or source.warnings):
                 self._txn.put("troubled", number_key(source_id))
             elif had_troubled:
                 self._txn.delete("troubled", number_key(source_id))

@@ -182,7 +182,8 @@ def _read_ahead(order: _Order) -> Reading | str | None:
     file = TextFile(order.path, order.manner.recipe.encoding, most_bytes=order.most_chars)
     with suppress(Exception):  # the writer will meet it too, and set the file aside with the reason
         reading = Reading(FileText(file, order.name, order.manner), 64 * order.most_chars)
-        for block in reading.listing(reading.text.format, START).kept or ():
+        listing = reading.listing(reading.text.format, START)
+        for block in listing.kept if listing.kept and not listing.baskets else ():
             tokenized(block, order.manner.tokenizer)
         reading.text.let_go()
         return reading

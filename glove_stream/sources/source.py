@@ -69,7 +69,7 @@ class Source(msgspec.Struct, omit_defaults=True, gc=False):
     problems: list[Problem] = []
     problem_count: int = 0
     open_problems: list[Problem] = []
-    looks_unsegmented: bool = False
+    warnings: list[str] = []
 
     @property
     def name(self) -> str:
@@ -90,4 +90,4 @@ class Source(msgspec.Struct, omit_defaults=True, gc=False):
 
     def drop_problems(self) -> None:
         self.problems, self.open_problems, self.problem_count = [], [], 0
-        self.looks_unsegmented = False
+        self.warnings = []

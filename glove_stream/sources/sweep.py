@@ -50,6 +50,8 @@ def remove(change: Change, sources: list[Source]) -> None:
         ledger.remove(source)
     freed.append(change.unlisted_keys(np.array([source.id for source in sources], np.int64)))
     keys.hand_on(change, np.concatenate(freed))
+    if sources:
+        change.tags.drop_unused(change.documents)
 
 
 def _is_spent(change: Change, source: Source) -> bool:

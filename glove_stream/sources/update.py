@@ -23,7 +23,7 @@ from glove_stream.storage.header import StoreSettings
 from glove_stream.text.cursor import START
 from glove_stream.text.dates import day_of
 from glove_stream.text.formats.listed import ListReader
-from glove_stream.text.formats.reader import Block
+from glove_stream.text.formats.reader import Block, Tags
 
 _NAME = b"<python>"
 
@@ -33,6 +33,7 @@ class Update:
         self,
         documents: Iterable[Any],
         day: int | None,
+        tags: Tags,
         settings: StoreSettings,
         recipe: Input,
         mapper: Mapper,
@@ -41,7 +42,7 @@ class Update:
         blocks = ListReader(tokenizer, recipe, documents).blocks([], START)
         self._blocks = iter(mapper(lambda block: tokenized(block, tokenizer), blocks))
         self._parts: Iterator[Part] = iter(())
-        self._setting = Setting(day or day_of(time.time()), bool(day), replaces=False)
+        self._setting = Setting(day or day_of(time.time()), bool(day), replaces=False, tags=tags)
         self._done, self._expected = 0, length_hint(documents)
         self.source_id: int | None = None
 

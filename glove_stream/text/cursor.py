@@ -12,8 +12,6 @@ class Cursor(msgspec.Struct, frozen=True, gc=False, array_like=True):
     offset: int = 0
     """In characters, after decompression and decoding."""
     line: int = 1
-    from_line: int = 0
-    """The records before this line have been given, though they lie past `offset`."""
     chain: int = 0
     """Inside a long document, the hash of the stretch that ends here."""
 

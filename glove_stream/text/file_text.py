@@ -90,7 +90,8 @@ class FileText:
             self._earlier_chunks.append((len(text), xxh3_64_intdigest(_encoded(text))))
 
     def refusal(self, reason: str) -> UnreadableInputError:
-        if self.manner.recipe.format == "auto" and self.format in ("csv", "json", "jsonl"):
+        is_guessed = self.manner.recipe.format == "auto" and self.format in ("csv", "json", "jsonl")
+        if is_guessed and detection.is_named_as_text(self.name):
             reason += f"; {detection.IF_PLAIN_TEXT}"
         return UnreadableInputError(reason)
 
@@ -139,10 +140,11 @@ class FileText:
                 tokenizer.shape, is_flat=is_flat, is_html=recipe.html, is_wrapped=is_wrapped
             )
         if format == "csv":
-            return TableReader(tokenizer, recipe, self._head)
+            return TableReader(tokenizer, recipe, self.name, self._head)
         if format == "parquet":
-            return ParquetReader(tokenizer, recipe, self.file)
-        return (JsonLinesReader if format == "jsonl" else JsonArrayReader)(tokenizer, recipe)
+            return ParquetReader(tokenizer, recipe, self.name, self.file)
+        reader = JsonLinesReader if format == "jsonl" else JsonArrayReader
+        return reader(tokenizer, recipe, self.name)
 
     def _read_again(self) -> Iterator[str]:
         chunks = filter(None, self.file.chunks())

@@ -3,11 +3,15 @@
 from array import array
 from collections.abc import Iterator
 
+import numpy as np
+
+from glove_stream.machine.arrays import Longs
+from glove_stream.text.advice import advice_on
+from glove_stream.text.baskets import Baskets
 from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.file_text import FileText
-from glove_stream.text.formats.reader import Block
+from glove_stream.text.formats.reader import Block, hash_of
 from glove_stream.text.tokens.splitter import size_of
-from glove_stream.text.tokens.tokenizer import looks_unsegmented
 from glove_stream.text.values import Document
 
 PROBLEMS_KEPT = 10
@@ -33,7 +37,8 @@ class Listing:
         self.problem_count = 0
         self.open_problems: list[Problem] = []
         self.last: Document = ""
-        self.looks_unsegmented = self._has_text = False
+        self.warnings: list[str] = []
+        self._has_text, self._groups = False, array("Q")
         self.kept: list[Block] | None = []
         self.size = 0
         """About the bytes that they take."""
@@ -46,6 +51,18 @@ class Listing:
                 self.kept = None
         if text.file.ends_inside_character:
             self.open_problems.append((self.end.line, _INSIDE_CHARACTER))
+        self.baskets = None
+        if self._groups:
+            self.baskets = Baskets(np.asarray(self._groups), text.manner.recipe.group_by)
+
+    def in_baskets(self) -> Iterator[tuple[Block, Longs | slice]]:
+        """The blocks, with no basket parted, and the places of their documents among `hashes`."""
+        if self.baskets:
+            yield from self.baskets.whole(self.blocks())
+            return
+        stop = 0
+        for block in self.blocks():
+            yield block, slice(stop, stop := stop + len(block.lines))
 
     def blocks(self) -> Iterator[Block]:
         if self.kept is None:
@@ -59,6 +76,9 @@ class Listing:
 
     def _note(self, block: Block) -> None:
         self.hashes.extend(block.hashes)
+        if block.groups:
+            self._groups.extend(hash_of(group) if group else 0 for group in block.groups)
+        warnings = list(block.warnings)
         if block.end is None:
             self.open_problems += block.problems
         else:
@@ -68,8 +88,9 @@ class Listing:
         if documents := block.documents:
             self.last = documents[-1]
             if not self._has_text:
-                bad = set(block.bad)
+                bad = set(block.bad).difference(block.left_out)
                 self._has_text = any(each for n, each in enumerate(documents) if n not in bad)
-            if self.text.manner.tokenizer.mode != "icu":
-                texts = [each for each in documents[:_DOCUMENTS_TO_JUDGE] if isinstance(each, str)]
-                self.looks_unsegmented |= looks_unsegmented("\n".join(texts))
+            texts = [each for each in documents[:_DOCUMENTS_TO_JUDGE] if isinstance(each, str)]
+            warnings += advice_on("\n".join(texts), self.text.manner.tokenizer)
+        if warnings:
+            self.warnings = [*dict.fromkeys(self.warnings + warnings)]

@@ -2,11 +2,13 @@
 
 import codecs
 import logging
+import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 
@@ -31,7 +33,7 @@ def read_vectors(
     words: dict[str, None] = {}
     numbers = bytearray()
     try:
-        with open(path, "rb") as raw, decompressed(raw) as file:
+        with _opened(path) as file:
             for place, (spelling, vector) in enumerate(_entries(file, dim), 1):
                 if not np.abs(vector).max() < _MAX_MAGNITUDE:
                     raise ValueError(f"it is damaged: word {place:,} has an impossible number")
@@ -51,6 +53,21 @@ def read_vectors(
     return list(words), np.frombuffer(numbers, np.float32).reshape(-1, dim)
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    with open(path, "rb") as raw:
+        if not raw.peek().startswith(b"PK\x03\x04"):
+            with decompressed(raw) as file:
+                yield file
+            return
+        with zipfile.ZipFile(raw) as archive:
+            names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX/" not in n]
+            if len(names) != 1:
+                raise ValueError(f"it is a zip of {', '.join(names[:20]) or 'nothing'}; unpack one")
+            with archive.open(names[0]) as member:
+                yield cast(BinaryIO, member)
+
+
 def _entries(file: BinaryIO, dim: int) -> Entries:
     lines = filter(bytes.strip, iter(partial(file.readline, _MAX_LINE_BYTES), b""))
     first = next(lines, b"").removeprefix(codecs.BOM_UTF8)
@@ -59,13 +76,15 @@ def _entries(file: BinaryIO, dim: int) -> Entries:
         if fields:
             if not _are_numbers(fields[1:]):
                 raise ValueError("it is in neither GloVe's format nor word2vec's")
-            _check_dim(len(fields) - 1, dim)
+            _check_dim(len(fields) - (not first[:1].isspace() or len(fields) > dim), dim)
             yield from _text_entries(chain([first], lines), dim)
         return
     promised, found = int(fields[0]), 0
     _check_dim(int(fields[1]), dim)
     start = next(lines, b"")
-    is_text = _are_numbers(start.split()[1:]) and len(start.split()) > min(dim, 3)
+    is_text = _are_numbers(start.split()[1:]) and len(start.split()) + start[:1].isspace() > min(
+        dim, 3
+    )
     for entry in (
         _text_entries(chain([start], lines), dim) if is_text else _binary(start, file, dim)
     ):
@@ -78,6 +97,8 @@ def _entries(file: BinaryIO, dim: int) -> Entries:
 def _text_entries(lines: Iterator[bytes], dim: int) -> Entries:
     for place, line in enumerate(lines, 1):
         word, *fields = line.rsplit(None, dim)  # a word may hold spaces
+        if line[:1].isspace() and len(fields) == dim - 1:  # or be one
+            word, fields = b"", [word, *fields]
         if not line[-1:].isspace():
             _check_last_number(fields, place)
         last = word.split()[1:][-1:]

@@ -5,10 +5,11 @@ from datetime import date
 import numpy as np
 import pytest
 
+from glove_stream.analysis import charts
 from glove_stream.analysis.comparison import compare
 from glove_stream.analysis.contexts import Contexts, DatedText
 from glove_stream.analysis.periods import ALL_TIME, period_of, read_period
-from glove_stream.analysis.timeline import timeline
+from glove_stream.analysis.timeline import Point, timeline
 from glove_stream.errors import GloveStreamError
 from glove_stream.text.dates import iso_day
 from tests.support import TOPICS, random_lines, topical_text
@@ -133,3 +134,10 @@ def test_the_report_shows_periods_when_asked_and_else_needs_no_store(site, docum
     assert "Timeline of <bdi>&lt;b&gt;" in page and "Changed in use" in page and "<b>" not in page
     site.state.rename(site.folder / "elsewhere")
     assert "dated 2019-12-31 to 2021-03-01" in site.run("report", "-").stdout
+
+
+@pytest.mark.parametrize("days", [["0001-01-01"], ["0001-01-01", "2020-01-01"]])
+def test_any_stored_day_can_be_drawn(days):
+    with charts.drawing():
+        axes = charts.timeline_axes("ice", [Point(day, 1, 1.0, ["cold"]) for day in days])
+        assert charts.picture(axes, "png").startswith(b"\x89PNG")

@@ -39,7 +39,18 @@ PARTS = [
         "2020",
         "[UNK]",
     ],
-    *("\x1b[31mred\x1b[0m", "new york", "a\u00a0b", "tab\there", "line\nbreak", "😀", "..", "'"),
+    *(
+        "\x1b[31mred\x1b[0m",
+        "new york",
+        "a\u00a0b",
+        "tab\there",
+        "line\nbreak",
+        "كِتـاب",
+        "о\u0301н",
+        "😀",
+        "..",
+        "'",
+    ),
 ]
 TEXTS = [
     "".join(rng.choice(PARTS) + rng.choice([" ", " ", ", ", ""]) for _ in range(20))

@@ -95,3 +95,10 @@ def test_the_commands_suggest_and_guess(trained):
     pairs.write_text(f"hrose {TOPICS['animals'][0]} 9\nhrose red 1\n")
     (result,) = trained.json("eval", "--similarity", pairs, "--guess")["similarity"]
     assert (result["score"], result["covered"]) == (100, 2)
+
+
+def test_a_long_string_is_compared_whole(site):
+    site.write("a.txt", f"cat {'ab' * 40} dog")
+    snapshot = site.once().snapshot()
+    assert snapshot.suggest("x" * 100) == snapshot.suggest("ab" * 24 + "x" * 90) == []
+    assert snapshot.suggest("ab" * 39 + "c")[0][0] == "ab" * 40

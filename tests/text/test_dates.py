@@ -23,6 +23,19 @@ MARCH = "2020-03-01"
         ("1/3/2020 8:26", "%d/%m/%Y %H:%M"),
         ("Mar 2020", "%b %Y"),
         (1583020800, "%s"),
+        *(
+            (1583020800 * 1000**n, f"epoch_{unit}")
+            for n, unit in enumerate(["s", "ms", "us", "ns"])
+        ),
+        *((text, "") for text in ("Sat, 29 Feb 2020 22:00:00 EST", "1 March 2020", "2020.3.1")),
+        *((text, "") for text in ("Sat Feb 29 21:10:05 PST 2020", "2020-03-02 00:30:00 +0100 CET")),
+        *(
+            (text, "")
+            for text in ("2020-03-02 05:00:00+05:30", "2020-02-29 20:00:00.5-05", "1.5830208E9")
+        ),
+        ("Mon Mar 02 2020 00:30:00 GMT+0100 (Central European Time)", ""),
+        ("2020-03-02T00:30+01:00[Europe/Paris]", ""),
+        ("29/02/2020 22:00 EDT", "%d/%m/%Y %H:%M %Z"),
     ],
 )
 def test_dates_are_read(value, format):
@@ -41,6 +54,11 @@ def test_old_dates_are_read():
         *((value, "is not") for value in ("01/03/2020", "1-3-20", "2020-02-30", "2020-03", "soon")),
         *((value, "is not") for value in (2020, 43891, 0, "01032020", 202003011200, True, [MARCH])),
         *((value, "is not") for value in (float("inf"), "9" * 5000, "0001-01-01T00:00+05:00")),
+        *(
+            (value, "is not")
+            for value in ("March 2020", "1 Mar 20", "1 Mar 2020 10:00 IST", "Mar 1")
+        ),
+        (811987200000, "is not"),
         *((value, "future") for value in ("2999-01-01", 8_000_000_000.5)),
     ],
 )
@@ -54,7 +72,13 @@ def test_nothing_is_guessed(value, cause):
     [
         *((name, MARCH) for name in ("feed-2020-03-01.txt", "2020/03/01/a", "2020-03-01T10.log")),
         *((name, MARCH) for name in ("2019-01-01/2020-03-01", "2020-03-01/2999-01-01")),
-        *((name, "1970-01-01") for name in ("2999-01-01", "2020-13-01", "20200301", "2020/03")),
+        *((name, "1970-01-01") for name in ("2999-01-01", "2020-13-01", "a20200301", "2020/03")),
+        *((name, MARCH) for name in ("year=2020/month=3/day=01/a", "dt=20200301/a", "2020/3/1/a")),
+        *(
+            (name, MARCH)
+            for name in ("log_20200301T1015Z", "2020_03_01.txt", "2020-03-01/20190101")
+        ),
+        ("year=2020/month=03/part-0", MARCH),
         *((name, "1970-01-01") for name in ("12020-03-01", "2020-03-011", "2020-03/01")),
     ],
 )

@@ -212,7 +212,7 @@ def test_bad_records_are_skipped_counted_and_shown_by_line(site, monkeypatch):
         '{"text": "cut': "not valid JSON",
         '{"other": 1}': "no field",
         '{"half an emoji \\ud83d": 1}': "no field",
-        '{"text": null}': "neither a string",
+        '{"text": {}}': "neither a string",
         '{"text": "x", "a": ' + "[" * 101 + "]" * 101 + "}": "nested",
         '{"a": ' + "[" * 9000 + "]" * 9000 + "}": "nested",
         json.dumps({"text": "word " * 5000}): "longer than",

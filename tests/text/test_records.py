@@ -15,9 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from glove_stream.text import decoding
-from glove_stream.text.formats import records as record_reading
-from glove_stream.text.formats import tables
+from glove_stream.text import baskets, decoding
+from glove_stream.text.formats import cells
 from tests.support import random_lines, slow_counts
 
 TEXTS = ['say "hi", then; go', "two\nlines here", "très | bon\tété", "", "the end"]
@@ -88,7 +87,10 @@ def test_threads_that_read_long_cells_leave_the_limit_of_csv_as_it_was():
     sys.setswitchinterval(1e-6)
     try:
         with ThreadPoolExecutor(8) as pool:
-            read = pool.map(lambda text: tables._whole_rows(text, ",", 1), [f"{cell}\n"] * 200)
+            read = pool.map(
+                lambda text: cells.whole_rows(text, cells.Dialect(",", None), 1),
+                [f"{cell}\n"] * 200,
+            )
             assert all(rows.cells == [[cell]] for rows in read)
     finally:
         sys.setswitchinterval(interval)
@@ -98,7 +100,7 @@ def test_threads_that_read_long_cells_leave_the_limit_of_csv_as_it_was():
 def test_bad_rows_are_reported_by_line(site):
     site.write("a.csv", 'id,text\n1,"two\nlines"\n2,too,many\n3\n4,"never closed\n5,lost\n')
     skipped = site.once().status().skipped
-    assert [each.line for each in skipped] == [4, 6] and "never closed" in skipped[1].reason
+    assert [each.line for each in skipped] == [4, 5, 6] and "never closed" in skipped[2].reason
     assert site.counts() == slow_counts(["two lines"]) and csv.field_size_limit() == 131072
 
 
@@ -109,7 +111,7 @@ def test_odd_rows_among_many_good_ones_are_found_in_any_block(site, monkeypatch,
     odd = {40: b"id,text\n", 80: b"1,too,many\n", 120: b"1,caf\xe9\n", 160: b"1\n", 200: b"\n"}
     content, texts, bad_lines = b"id,text\n", [], []
     for number in range(240):
-        bad_lines += [content.count(b"\n") + 1] * (number in (80, 120))
+        bad_lines += [content.count(b"\n") + 1] * (number in (80, 120, 160))
         texts.append(f"w{number % 7}" + ("\n\n" if number % 25 == 0 else " ") + f"w{number % 11}")
         content += odd.get(number, b"") + f'{number},"{texts[-1]}"\n'.encode()
     site.write("a.csv", content)
@@ -120,15 +122,19 @@ def test_odd_rows_among_many_good_ones_are_found_in_any_block(site, monkeypatch,
 def invoice_lines(seed, invoices=60):
     rng = random.Random(seed)
     return [
-        {"invoice": number % 7, "item": f"I{rng.randrange(30)}", "line": f"{seed}-{number}-{n}"}
+        {
+            "invoice": number - rng.choice([0, 0, 0, 1, 3]),
+            "item": f"I{rng.randrange(30)}",
+            "line": f"{seed}-{number}-{n}",
+        }
         for number in range(invoices)
         for n in range(rng.choice([1, 3, 3, 40]))
     ]
 
 
 def baskets_of(rows):
-    runs = itertools.groupby(rows, lambda row: row["invoice"])
-    return [[row["item"].lower() for row in run] for _, run in runs]
+    invoices = {row["invoice"] for row in rows}
+    return [[row["item"].lower() for row in rows if row["invoice"] == each] for each in invoices]
 
 
 def flat_counts(baskets):
@@ -165,7 +171,7 @@ def test_companions_come_from_the_counts(site):
 
 
 def test_a_basket_past_the_limit_is_skipped_and_an_endless_group_is_refused(site, monkeypatch):
-    monkeypatch.setattr(record_reading, "MAX_GROUP_RECORDS", 3000)
+    monkeypatch.setattr(baskets, "MAX_RECORDS_HELD", 3000)
     site.configure(input={"fields": ["item"], "group_by": "id"}, counts={"weighting": "flat"})
     for name, size in (("large.csv", 2001), ("endless.csv", 3001)):
         rows = [{"id": 1, "item": "a"}, {"id": 1, "item": "b"}, {"id": "", "item": "c"}]
@@ -176,7 +182,7 @@ def test_a_basket_past_the_limit_is_skipped_and_an_endless_group_is_refused(site
     assert sorted((each.line, "2000 tokens" in each.reason) for each in status.skipped) == [
         *((1, True), (4, False), (5, True))
     ]
-    assert "limit for input.group_by" in site.rejections()["endless.csv"]
+    assert 'sort the file by "id"' in site.rejections()["endless.csv"]
 
 
 LINES = [line for line in random_lines(random.Random(0), 40) if line]

@@ -138,3 +138,14 @@ def test_dropped_tokens_keep_their_place_but_form_no_pairs(site):
     )
     assert (site.status().words_seen, site.status().skipped_records) == (5, 0)
     assert site.snapshot().tokenize("order 66") == ["order"]
+
+
+@pytest.mark.parametrize(
+    ("adorned", "plain"),
+    [("كتـــاب", "كتاب"), ("كِتَاب", "كتاب"), ("שָׁלוֹם", "שלום"), ("молоко\u0301", "молоко")],
+)
+def test_rule_3_leaves_out_what_only_adorns_a_word(site, adorned, plain):
+    site.write("a.txt", f"{adorned} x\n")
+    assert list(site.once().snapshot()) in ([plain, "x"], ["x", plain])
+    assert site.snapshot().tokenize(adorned) == [plain] and site.snapshot().manifest["format"] == 2
+    assert Tokenizer("words", True, 2).tokenize(adorned) != [plain]

@@ -1,5 +1,6 @@
 import gzip
 import lzma
+import zipfile
 
 import numpy as np
 import pytest
@@ -31,7 +32,7 @@ FORMS = {
 }
 DAMAGED = {
     "no vectors": b"\n",
-    "neither": b"PK\3\4 or some prose",
+    "neither": b"just some prose",
     "has 2 dimensions, but training.dim is 12": b"a 1 2\n",
     "has 300 dimensions": b"3000000 300\n",
     "word 8 lacks": GLOVE[:-30],
@@ -79,6 +80,7 @@ def test_anything_else_is_refused_by_name(tmp_path, cause):
 
 
 def test_words_keep_their_directions_until_their_text_says_otherwise(started):
+    started.configure(snapshots={"tolerance": 0})
     assert set(likeness_to_start(started.once()).values()) == {1}
     started.write("a", topical_text(0) + "rarity of")
     found, snapshot = likeness_to_start(started.once()), started.snapshot()
@@ -151,3 +153,29 @@ def test_periods_can_be_compared_while_no_word_with_a_vector_has_text(started):
     started.write("2020-01-01.txt", "early words")
     started.write("2021-01-01.txt", "later text")
     assert started.once().json("compare", "2020", "2021")["changed"] == []
+
+
+@pytest.mark.parametrize("blank", ["", " ", "\t"])
+@pytest.mark.parametrize("place", [0, 1])
+@pytest.mark.parametrize("heading", ["", "3 4\n"])
+def test_a_blank_word_is_passed_over(tmp_path, blank, place, heading):
+    words = ["ice", "steam"]
+    words.insert(place, blank)
+    (tmp_path / "v").write_text(heading + "".join(f"{word} 0.5 0.1 0.2 0.3\n" for word in words))
+    assert read_vectors(tmp_path / "v", 4, Tokenizer("words", True), lambda: None)[0] == [
+        "ice",
+        "steam",
+    ]
+
+
+def test_a_zip_of_one_file_is_read_and_what_it_covers_is_told(tmp_path, caplog):
+    def start_from(*names):
+        with zipfile.ZipFile(tmp_path / "v.zip", "w") as archive:
+            for name in names:
+                archive.writestr(name, "ice 0.5 0.1\n/c/en/cold 0.2 0.3\n")
+        return glove_stream.train(["ice is very cold"], dim=2, pretrained=tmp_path / "v.zip")
+
+    assert start_from("a.txt").manifest["totals"]["pretrained_tokens"] == 1
+    assert "v.zip has vectors for 25% of the text" in caplog.text
+    with pytest.raises(glove_stream.GloveStreamError, match=r"a zip of a\.txt, b\.txt"):
+        start_from("a.txt", "b.txt")

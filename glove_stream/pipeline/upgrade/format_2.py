@@ -28,6 +28,7 @@ from glove_stream.storage.header import (
     write_header,
 )
 from glove_stream.storage.transaction import Transaction, key_number, number_key
+from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE
 
 Stored = dict[str, Any]
 """A record as it was stored, which leaves out the fields that held their defaults."""
@@ -37,6 +38,11 @@ _SAME_TABLES += "pretrained added removed records expired state"
 _SOURCE = struct.Struct("<Q")
 _HIGHEST_RANK = 1 << 62
 
+# A new store sets these aside, but one of format 2 has always read them as text.
+_TEXT_SUFFIXES = (
+    *(".vtt", ".ass", ".ssa", ".sbv", ".sub", ".ttml", ".mbx", ".eml", ".conll", ".wat", ".mhtml"),
+    *(".mht", ".mjs", ".css", ".ics", ".vcf"),
+)
 # What a store that was made in format 1 has always done.
 _FORMAT_1_WHITENING = 0.125
 _FORMAT_1_UNASKED = ("csv", "json", "arrays", "parquet")
@@ -63,9 +69,13 @@ def header_from(old: Stored) -> Header:
             {k: old[k] for k in part.__struct_fields__ if k in old} | given, part
         )
 
-    expiry, habits, whitening = old.get("expiry", {}), {}, {}
+    expiry, whitening = old.get("expiry", {}), {}
+    habits: Stored = {"text_suffixes": _TEXT_SUFFIXES}
     if old.get("is_from_format_1"):
-        habits = {"unasked_formats": _FORMAT_1_UNASKED, "text_suffixes": _FORMAT_1_TEXT_SUFFIXES}
+        habits = {
+            "unasked_formats": _FORMAT_1_UNASKED,
+            "text_suffixes": _FORMAT_1_TEXT_SUFFIXES + _TEXT_SUFFIXES,
+        }
         whitening = {"whitening": _FORMAT_1_WHITENING}
     publishing = fields_of(
         PublishState,
@@ -134,7 +144,7 @@ def _copy_source(
     source = msgspec.convert({name: old[name] for name in same if name in old}, Source)
     source.form, source.pool = Form(own, length, digest), own
     source.is_forgotten, source.has_forgotten = is_forgotten, is_forgotten or bool(old.get("start"))
-    source.looks_unsegmented = old.get("looks_unsegmented", False)
+    source.warnings = [UNSEGMENTED_ADVICE] if old.get("looks_unsegmented") else []
     ledger.put(source)
     documents.set(
         np.array([source.id]),

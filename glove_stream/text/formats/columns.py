@@ -1,12 +1,13 @@
-"""Some records in memory, and where in their file they lie."""
+"""Some records in memory, and the ways to a field's value."""
 
-import operator
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from glove_stream.text.cursor import Cursor, Problem
+from glove_stream.text.values import Several
+
+MISSING = object()
 
 
 @dataclass
@@ -24,35 +25,35 @@ class Records:
     def empty(cls, width: int) -> Self:
         return cls([], [], [[] for _ in range(width)])
 
-    def __add__(self, other: "Records") -> "Records":
-        columns = list(map(operator.add, self.columns, other.columns))
-        problems = self.problems + other.problems
-        return Records(self.lines + other.lines, self.hashes + other.hashes, columns, problems)
-
-    def values(self, columns: slice) -> Iterator[tuple[Any, ...]]:
-        """Record by record."""
-        return zip(*self.columns[columns], strict=True)
-
     def append(self, line: int, hash: int, values: Iterable[Any]) -> None:
         self.lines.append(line)
         self.hashes.append(hash)
         for column, value in zip(self.columns, values, strict=True):
             column.append(value)
 
-    def split(self, line: int) -> tuple["Records", "Records"]:
-        """Those before a line, and the rest."""
-        cut = bisect_left(self.lines, line)
-        before, after = self._part(slice(cut)), self._part(slice(cut, None))
-        for problem in self.problems:
-            (before if problem[0] < line else after).problems.append(problem)
-        return before, after
-
-    def _part(self, some: slice) -> "Records":
-        return Records(self.lines[some], self.hashes[some], [each[some] for each in self.columns])
-
 
 class Parsed(NamedTuple):
     records: Records
-    start: Cursor
     end: Cursor | None
     """None if more text could change its records."""
+
+
+def find_columns(names: Sequence[str], wanted: str) -> list[int]:
+    """Letter case and outer spaces do not matter, unless they alone tell two columns apart."""
+    loose = [n for n, name in enumerate(names) if name.strip().casefold() == wanted.casefold()]
+    return [n for n in loose if names[n] == wanted] or loose
+
+
+def value_at(value: Any, keys: Sequence[str]) -> Any:
+    """Follow a path, through each item of any array on the way. It may lead to MISSING."""
+    for place, key in enumerate(keys):
+        if isinstance(value, list):
+            found = [
+                each for item in value if (each := value_at(item, keys[place:])) is not MISSING
+            ]
+            flat = (v for each in found for v in (each if isinstance(each, Several) else [each]))
+            return Several(flat) if found else MISSING
+        if not isinstance(value, dict) or key not in value:
+            return MISSING
+        value = value[key]
+    return value

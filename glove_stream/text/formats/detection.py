@@ -39,13 +39,15 @@ _JSON_LINES = {".jsonl", ".ndjson", ".jsonlines"}
 _TABLES = {".csv", ".tsv"}
 _PAGES = {".html", ".htm", ".xml"}
 _SUFFIXES = {**dict.fromkeys((".yaml", ".yml", ".toml"), "YAML or TOML"), ".pdf": "a PDF document"}
-_FOREIGN_SUFFIXES = {
-    ".srt": "a subtitle file",
-    ".mbox": "a mailbox",
-    ".conllu": "a CoNLL-U treebank",
-    **dict.fromkeys((".warc", ".wet"), "a web archive"),
-    ".js": "JavaScript",
+FOREIGN_SUFFIXES = {
+    **dict.fromkeys((".srt", ".vtt", ".ass", ".ssa", ".sbv", ".sub", ".ttml"), "a subtitle file"),
+    **dict.fromkeys((".mbox", ".mbx", ".eml"), "mail"),
+    **dict.fromkeys((".conllu", ".conll"), "a CoNLL treebank"),
+    **dict.fromkeys((".warc", ".wet", ".wat", ".mhtml", ".mht"), "a web archive"),
+    **dict.fromkeys((".js", ".mjs", ".css"), "JavaScript or CSS"),
+    **dict.fromkeys((".ics", ".vcf"), "a calendar or an address book"),
     ".7z": "a 7-Zip archive",
+    ".rar": "a RAR archive",
 }
 _FORMAT_NAMES = {
     "csv": "a CSV or TSV table",
@@ -66,7 +68,7 @@ def is_parquet(head: str) -> bool:
 
 
 def refuse_foreign_suffix(name: str, recipe: Input, text_suffixes: Container[str]) -> None:
-    kind = _FOREIGN_SUFFIXES.get(suffix := _suffix_of(name))
+    kind = FOREIGN_SUFFIXES.get(suffix := _suffix_of(name))
     if kind and recipe.format == "auto" and suffix not in text_suffixes:
         raise _refusal(kind, f"{_ADVICE}; {IF_PLAIN_TEXT}")
 
@@ -89,6 +91,8 @@ def format_of(name: str, head: str, recipe: Input, unasked: Container[str]) -> s
     if found in unasked and not is_asked:
         advice = f"to have it read, set input.format or input.fields; {IF_PLAIN_TEXT}"
         raise UnreadableInputError(f"it is {_FORMAT_NAMES[found]}; {advice}")
+    if recipe.records and found in ("jsonl", "arrays"):
+        return "json"  # whose reader also takes objects that follow one another
     return "jsonl" if found == "arrays" else found
 
 
@@ -119,7 +123,8 @@ def _guess(suffix: str, head: str, recipe: Input) -> str:
         raise _refusal(_SUFFIXES[suffix], f"{_ADVICE}; {IF_PLAIN_TEXT}")
     if suffix == ".parquet":
         return "parquet"
-    return "csv" if suffix in _TABLES or _is_table(lines) else "text"
+    is_declared = suffix in _TABLES or (len(lines[0]) == 5 and lines[0].startswith("sep="))
+    return "csv" if is_declared or _is_table(lines) else "text"
 
 
 def _json_kind(suffix: str, head: str, lines: list[str]) -> str | None:
@@ -133,6 +138,10 @@ def _json_kind(suffix: str, head: str, lines: list[str]) -> str | None:
         return None
     is_one_of_many = suffix in _JSON_LINES or (len(lines) > 1 and lines[1].startswith("["))
     return "arrays" if is_one_of_many and _TOKEN_ARRAY.match(lines[0]) else "json"
+
+
+def is_named_as_text(name: str) -> bool:
+    return _suffix_of(name) in (".txt", ".text", ".md")
 
 
 def is_named_as_archive(name: str) -> bool:

@@ -22,10 +22,11 @@ _NO_HASH = 0
 class ListReader(RecordReader):
     def __init__(self, tokenizer: Tokenizer, recipe: Input, documents: Iterable[Any]) -> None:
         only_text = msgspec.structs.replace(
-            recipe, fields=(), group_by="", unique_by=(), date_field=""
+            recipe, fields=(), group_by="", unique_by=(), date_field="", where=(), tags=()
         )
         super().__init__(tokenizer, only_text)
         self._given = documents
+        self.unseen.clear()
 
     def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:
         records, size = Records.empty(1), 0
@@ -37,6 +38,6 @@ class ListReader(RecordReader):
             records.append(number, _NO_HASH, [document])
             size += size_of(document) + _DOCUMENT_OVERHEAD
             if size >= _CHARS_AT_ONCE:
-                yield Parsed(records, cursor, cursor)
+                yield Parsed(records, cursor)
                 records, size = Records.empty(1), 0
-        yield Parsed(records, cursor, cursor)
+        yield Parsed(records, cursor)

@@ -10,9 +10,11 @@ _INLINE = {
     *("q", "s", "small", "span", "strong", "tt", "u", "var", "wbr"),
 }
 _ESCAPED_TWICE = re.compile(r"&#?\w{1,32};")
+_CDATA_MARKS = re.compile(r"<!\[CDATA\[|]]>")
+"""What lies between is text or, as in a feed, more markup."""
 _MARKED_SECTION = re.compile(r"<!\[")
 """Before Python 3.13, one with an unknown word raises. Browsers take it for a comment."""
-_OPENING = re.compile(r"<(script|style|template)\b|(<!--)|<[a-z/!?]", re.IGNORECASE)
+_OPENING = re.compile(r"<(script|style|template)\b|(<!--)|<(?!!\[CDATA\[)[a-z/!?]", re.IGNORECASE)
 
 
 class _TextOnly(HTMLParser):
@@ -35,11 +37,11 @@ class _TextOnly(HTMLParser):
 
 def strip_markup(text: str) -> str:
     """Tags go, and all but the inline ones part words. Line breaks outside tags stay."""
-    if "<" not in text and "&" not in text:
+    if "<" not in text and "&" not in text and "]]>" not in text:
         return text
     parser = _TextOnly()
     # Not `close`, which takes quadratic time over what never closes. That is kept as text.
-    parser.feed(text := _MARKED_SECTION.sub("<!", text))
+    parser.feed(text := _MARKED_SECTION.sub("<!", _CDATA_MARKS.sub("", text)))
     line, offset = parser.getpos()
     parser.handle_data(text.split("\n", line - 1)[-1][offset:])
     return _ESCAPED_TWICE.sub(lambda found: html.unescape(found[0]), "".join(parser.parts))

@@ -10,8 +10,12 @@ from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.tokens.splitter import Tokenized
 from glove_stream.text.values import Document
 
+MAX_RECORD_CHARS = 32 << 20
 PADDING = " \t\n\f\v\0\x1e\ufeff"
 """Around a line, these mean nothing. A log that is truncated under its writer starts with zeros."""
+
+Tags = tuple[tuple[str, str], ...]
+"""Fields and their values."""
 
 
 class Block(msgspec.Struct, gc=False):
@@ -27,10 +31,14 @@ class Block(msgspec.Struct, gc=False):
     days: Sequence[int] = ()
     keys: Sequence[str] = ()
     groups: Sequence[str] = ()
+    tags: Sequence[Tags] = ()
     bad: Sequence[int] = ()
     """The places of those that cannot be counted under the present settings."""
+    left_out: Sequence[int] = ()
+    """Those among the bad that are not wanted or have no text, and so are no problem."""
     continuing: Sequence[int] = ()
     """The places of those that are a later stretch of a long document."""
+    warnings: Sequence[str] = ()
     tokenized: Tokenized | None = None
     """Where that has been done ahead, it takes the place of `documents`."""
 

@@ -2,114 +2,151 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 from glove_stream.config import Input
 from glove_stream.display import printable
 from glove_stream.errors import UnreadableInputError
-from glove_stream.text.cursor import START, Cursor
-from glove_stream.text.dates import read_day
+from glove_stream.text.conditions import tests_by_field
+from glove_stream.text.cursor import Cursor
+from glove_stream.text.dates import date_in_path, epoch_unit, iso_day, read_day
 from glove_stream.text.formats.columns import Parsed, Records
 from glove_stream.text.formats.markup import strip_markup
-from glove_stream.text.formats.reader import Block
+from glove_stream.text.formats.reader import Block, Tags
 from glove_stream.text.tokens.tokenizer import Tokenizer
-from glove_stream.text.values import Document, as_document, as_token, is_gap
+from glove_stream.text.values import (
+    WRITTEN_NUMBER,
+    Document,
+    Several,
+    as_document,
+    as_labels,
+    as_text,
+)
 
-MAX_RECORD_CHARS = 32 << 20
-MAX_GROUP_RECORDS = 1_000_000
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 _Faults = dict[int, str]
 """By a record's place, the first reason why it cannot be counted."""
 
 
-def key_of(values: Iterable[Any]) -> str:
+def key_of(values: Iterable[Any], tokenizer: Tokenizer) -> str:
     """From a record's values for `input.unique_by`. It is empty if all of them are."""
-    texts = list(map(_text, values))
+    texts = [as_text(value, tokenizer.unifies_numbers) for value in values]
     return "\x1f".join(texts) if any(texts) else ""
 
 
 class RecordReader(ABC):
-    def __init__(self, tokenizer: Tokenizer, recipe: Input) -> None:
+    def __init__(self, tokenizer: Tokenizer, recipe: Input, name: str = "") -> None:
+        """`name` is the file's path, whose folders may give fields a value, as in `lang=en/`."""
         self._tokenizer, self.recipe = tokenizer, recipe
+        self._text = partial(as_text, unifies_numbers=tokenizer.unifies_numbers)
+        self._tests = tests_by_field(recipe.where) if recipe.where else {}
         self.fields = recipe.fields or (recipe.json_field,)
-        others = filter(None, [recipe.date_field, recipe.group_by])
-        self.columns = (*self.fields, *recipe.unique_by, *others)
-        self._texts = slice(len(self.fields))
-        self._keys = slice(len(self.fields), len(self.fields) + len(recipe.unique_by))
         self.fields_key = "input.fields" if recipe.fields else "input.json_field"
+        named = {
+            self.fields_key: self.fields,
+            "input.unique_by": recipe.unique_by,
+            "input.date_field": (recipe.date_field,),
+            "input.group_by": (recipe.group_by,),
+            "input.where": self._tests,
+            "input.tags": recipe.tags,
+        }
+        self.settings: dict[str, str] = {}
+        """By each column that is read, the first setting that names it."""
+        for setting, columns in named.items():
+            self.settings |= {c: setting for c in columns if c and c not in self.settings}
+        self.columns = tuple(self.settings)
+        self.partitions = _partitions(name, self.columns, recipe.date_field) if "=" in name else {}
+        self.unseen = set(self.columns) - self.partitions.keys()
+        """A subclass takes out those that it finds."""
+        self.warnings: list[str] = []
+        self._epoch_units: set[str] = set()
 
     @abstractmethod
     def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:
         """The records from the cursor's offset on, a bounded number at a time."""
 
     def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
-        parsed = (_from_line(each, cursor.from_line) for each in self.parse(chunks, cursor))
-        for records, _, end in self._whole_groups(parsed) if self.recipe.group_by else parsed:
+        has_records, end = False, None
+        for records, end in self.parse(chunks, cursor):
+            has_records |= bool(records.lines)
             yield self._block(records, end)
+        # The end of a file says nothing of what its earlier records have.
+        for name in sorted(self.unseen) if has_records and cursor.line == 1 else ():
+            reason = f'no record has the field "{name}" ({self.settings[name]})'
+            if self.settings[name] == "input.where":
+                raise UnreadableInputError(reason)
+            self.warnings.append(reason)
+        if self.warnings:
+            yield Block([], [], [], [], end, warnings=self.warnings)
 
-    def _whole_groups(self, parsed: Iterable[Parsed]) -> Iterator[Parsed]:
-        """The last group may go on in the next block, so it is held back, with the way to it."""
-        held, held_at = Records.empty(len(self.columns)), START
-        for records, start, end in parsed:
-            if end is None:
-                held += records
-                continue
-            first_line = records.lines[0] if records.lines else end.line
-            records, held = self._without_last_group(held + records, end.line)
-            if not held.lines or held.lines[0] >= first_line:
-                line = held.lines[0] if held.lines else end.line
-                held_at = Cursor(start.offset, start.line, from_line=line)
-            yield Parsed(records, start, held_at)
-        if held.lines or held.problems:
-            yield Parsed(held, held_at, None)
-
-    def _without_last_group(self, records: Records, end_line: int) -> tuple[Records, Records]:
-        size, last = 0, ""
-        for place, key in enumerate(map(_text, reversed(records.columns[-1])), 1):
-            if key and last not in ("", key):
-                break
-            size, last = place, last or key
-        if size > MAX_GROUP_RECORDS:
+    def require_columns(self, present: Sequence[str], advice: str = "") -> None:
+        """Refuse a table that lacks a column. Only a tag can be done without."""
+        if missing := [
+            c for c in self.columns if c in self.unseen and self.settings[c] != "input.tags"
+        ]:
+            named = " and ".join(f'"{name}" ({self.settings[name]})' for name in missing)
+            has = ", ".join(name[:40] for name in present[:20]) or "nothing"
             raise UnreadableInputError(
-                f'more than {MAX_GROUP_RECORDS:,} records in a row have one "{self.columns[-1]}", '
-                "which is the limit for input.group_by"
+                f"it has no column {named}; its columns seem to be: {has}{advice}"
             )
-        return records.split(records.lines[-size] if size else end_line)
 
     def _block(self, records: Records, end: Cursor | None) -> Block:
         recipe, faults = self.recipe, _Faults()
+        values = dict(zip(self.columns, records.columns, strict=True))
+        texts = [values[name] for name in self.fields]
         block = Block(records.hashes, records.lines, [], records.problems, end)
         if recipe.date_field:
-            block.days = self._days(records.columns[self._keys.stop], faults)
+            block.days = self._days(values[recipe.date_field], faults)
         if recipe.group_by:
-            block.groups = _required(map(_text, records.columns[-1]), "input.group_by", faults)
+            block.groups = _required(map(self._text, values[recipe.group_by]), "group_by", faults)
         if recipe.unique_by:
-            keys = map(key_of, records.values(self._keys))
-            block.keys = _required(keys, "input.unique_by", faults)
-        block.documents, block.bad = self._documents(records, faults), sorted(faults)
-        for place, reason in faults.items():
-            if any(_text(column[place]) for column in records.columns[self._texts]):
-                block.problems.append((records.lines[place], reason))
+            parts = zip(*(values[name] for name in recipe.unique_by), strict=True)
+            block.keys = _required(
+                (key_of(each, self._tokenizer) for each in parts), "unique_by", faults
+            )
+        if recipe.tags:
+            tagged = zip(*(values[name] for name in recipe.tags), strict=True)
+            block.tags = [tags_of(zip(recipe.tags, each, strict=True)) for each in tagged]
+        block.documents = self._documents(texts, faults)
+        left_out = {place for place in faults if not any(as_text(each[place]) for each in texts)}
+        for name, holds in self._tests.items():
+            left_out.update(place for place, value in enumerate(values[name]) if not holds(value))
+        block.problems += [
+            (records.lines[n], why) for n, why in faults.items() if n not in left_out
+        ]
         block.problems = sorted((line, printable(reason)) for line, reason in block.problems)
+        block.bad, block.left_out = sorted(left_out.union(faults)), sorted(left_out)
         return block
 
     def _days(self, dates: list[Any], faults: _Faults) -> list[int]:
-        days = [0] * len(dates)
+        days, format = [0] * len(dates), self.recipe.date_format
         for place, date in enumerate(dates):
             try:
-                days[place] = read_day(date, self.recipe.date_format)
+                days[place] = read_day(date, format)
             except ValueError as error:
                 faults[place] = f"{error} (input.date_field, date_format)"
+        if not format:
+            self._epoch_units.update(filter(None, map(epoch_unit, {*map(str, dates)})))
+        is_unclear = not format and any(epoch_unit(dates[place]) for place in faults)
+        if is_unclear or len(self._epoch_units) > 1:
+            raise UnreadableInputError(
+                "its dates are numbers of unclear unit; set input.date_format "
+                'to "epoch_s", "epoch_ms" (milliseconds), "epoch_us" or "epoch_ns"'
+            )
         return days
 
-    def _documents(self, records: Records, faults: _Faults) -> list[Document]:
+    def _documents(self, texts: list[list[Any]], faults: _Faults) -> list[Document]:
         if not self.recipe.html and not self.recipe.group_by:
             try:
-                return list(map(" ".join, records.values(self._texts)))
+                if not any(any(map(WRITTEN_NUMBER.fullmatch, column)) for column in texts):
+                    return list(map(" ".join, zip(*texts, strict=True)))
             except TypeError:
                 pass  # not all are strings
         documents: list[Document] = []
-        for place, values in enumerate(records.values(self._texts)):
+        for place, values in enumerate(zip(*texts, strict=True)):
             try:
                 documents.append(self._document(values))
             except TypeError as error:
@@ -118,7 +155,8 @@ class RecordReader(ABC):
         return documents
 
     def _document(self, values: Sequence[Any]) -> Document:
-        parts = [as_document(v) if isinstance(v, list | dict) else _text(v) for v in values]
+        flat = (v for each in values for v in (each if isinstance(each, Several) else [each]))
+        parts = [as_document(v) if isinstance(v, list | dict) else self._text(v) for v in flat]
         if self.recipe.html:
             parts = [strip_markup(part) if isinstance(part, str) else part for part in parts]
         if self.recipe.group_by:
@@ -130,26 +168,21 @@ class RecordReader(ABC):
         return [t for part in parts for t in (tokenize(part) if isinstance(part, str) else part)]
 
 
-def _from_line(parsed: Parsed, line: int) -> Parsed:
-    if parsed.start.line >= line:
-        return parsed
-    return parsed._replace(records=parsed.records.split(line)[1])
+def tags_of(values: Iterable[tuple[str, Any]]) -> Tags:
+    return tuple((name, label) for name, value in values for label in as_labels(value))
+
+
+def _partitions(name: str, columns: Sequence[str], date_field: str) -> dict[str, str | None]:
+    folders = (unquote(folder).partition("=") for folder in name.split("/")[:-1])
+    given = {key.casefold(): value for key, equals, value in folders if equals}
+    found = {column: given[column.casefold()] for column in columns if column.casefold() in given}
+    if found.get(date_field, "").isdecimal() and len(found[date_field]) <= 4:  # as in day=14
+        found[date_field] = iso_day(day) if (day := date_in_path(name)) else found[date_field]
+    return {column: None if value == _NO_PARTITION else value for column, value in found.items()}
 
 
 def _required(values: Iterable[str], setting: str, faults: _Faults) -> list[str]:
     found = list(values)
     for place in () if all(found) else (n for n, value in enumerate(found) if not value):
-        faults.setdefault(place, f"the record has no value for {setting}")
+        faults.setdefault(place, f"the record has no value for input.{setting}")
     return found
-
-
-def _text(value: Any) -> str:
-    """The same for a value from any format."""
-    if isinstance(value, str):
-        return value.strip()
-    if is_gap(value):
-        return ""
-    try:
-        return as_token(value)
-    except TypeError:
-        return str(value)

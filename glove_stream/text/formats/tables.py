@@ -1,156 +1,109 @@
 """CSV and TSV, as spreadsheets and programs save them."""
 
-import csv
-import io
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import accumulate, chain, compress, islice
+import re
+from collections.abc import Iterable, Iterator
+from itertools import compress
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any
 
 from glove_stream.config import Input
 from glove_stream.errors import UnreadableInputError
 from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
-from glove_stream.text.formats.columns import Parsed, Records
-from glove_stream.text.formats.reader import hash_of
-from glove_stream.text.formats.records import MAX_RECORD_CHARS, RecordReader
+from glove_stream.text.formats.cells import QUOTING_ADVICE, Rows, whole_rows
+from glove_stream.text.formats.columns import Parsed, Records, find_columns
+from glove_stream.text.formats.headers import find_header, number_columns
+from glove_stream.text.formats.reader import MAX_RECORD_CHARS, hash_of
+from glove_stream.text.formats.records import RecordReader
 from glove_stream.text.tokens.tokenizer import Tokenizer
+from glove_stream.text.values import Several
 
-_SEPARATORS = ",;\t|"
-_NO_SEPARATOR = "\x1f"
-_ROWS_TO_SEARCH = 30
-_FIELD_LIMIT_LOCK = threading.Lock()
-
-
-class _Rows(NamedTuple):
-    cells: list[list[str]]
-    lines: list[int]
-    """On which each begins."""
-    next_line: int
-    open_lines: int
-    """How many more follow in a row whose quote is open."""
-
-
-class _Header(NamedTuple):
-    line: int
-    separator: str
-    cells: list[str]
+_IF_NO_HEADER = "; if it has no header, set input.header = false and name columns by number, from 1"
+_MAY_BE_ESCAPE = re.compile(r"\\[nt]")
+_ESCAPES_ADVICE = rf"\n and \t in it are read as they stand; if they are escapes, {QUOTING_ADVICE}"
 
 
 class TableReader(RecordReader):
-    def __init__(self, tokenizer: Tokenizer, recipe: Input, head: str) -> None:
-        super().__init__(tokenizer, recipe)
-        self._header = self._find_header(head)
-        self._places = [find_column(self._header.cells, name) for name in self.columns]
+    def __init__(self, tokenizer: Tokenizer, recipe: Input, name: str, head: str) -> None:
+        super().__init__(tokenizer, recipe, name)
+        if recipe.header:
+            self._header = header = find_header(head, self.columns, recipe.quoting)
+        else:
+            self._header = header = number_columns(head, recipe.quoting)
+        self._places = {name: find_columns(header.cells, name) for name in self.columns}
+        self.unseen -= {name for name, places in self._places.items() if places}
+        is_nameless = recipe.header and not any(self._places.values())
+        self.require_columns(header.cells, _IF_NO_HEADER if is_nameless else "")
+        self._first_text = min((n for name in self.fields for n in self._places[name]), default=0)
+        if header.dialect[:2] == ("\t", None) and _MAY_BE_ESCAPE.search(head):
+            self.warnings.append(_ESCAPES_ADVICE)
 
     def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:
-        text, start, separator = "", Cursor(cursor.offset, cursor.line), self._header.separator
+        text, start, dialect = "", cursor, self._header.dialect
         for chunk in chunks:
             text += chunk
-            rows = _whole_rows(text[: text.rfind("\n") + 1], separator, start.line)
-            if rows.cells:
+            rows = whole_rows(text[: text.rfind("\n") + 1], dialect, start.line)
+            if rows.next_line > start.line:
                 rest = "\n".join(text.rsplit("\n", rows.open_lines + 1)[1:])
-                end = Cursor(start.offset + len(text) - len(rest), rows.next_line)
-                yield Parsed(self._records(rows, BAD_BYTE in text), start, end)
-                text, start = rest, end
+                start = Cursor(start.offset + len(text) - len(rest), rows.next_line)
+                yield Parsed(self._records(rows, BAD_BYTE in text), start)
+                text = rest
             if len(text) > MAX_RECORD_CHARS:
                 raise UnreadableInputError(
                     f"the row at line {start.line} is longer than {MAX_RECORD_CHARS} characters; "
-                    "is a quote never closed?"
+                    f"if a quote is never closed, {QUOTING_ADVICE}"
                 )
         if text:
-            rows = _whole_rows(text + "\n", separator, start.line)
-            records = self._records(rows, BAD_BYTE in text)
-            if not rows.cells:
-                reason = "a quote is never closed, so the rest of the file is not read"
-                records.problems.append((start.line, reason))
-            yield Parsed(records, start, None)
+            yield Parsed(self._last_records(text, start.line), None)
 
-    def _records(self, rows: _Rows, has_bad_bytes: bool) -> Records:
-        header, lines, cells, problems = self._header, rows.lines, rows.cells, list[Problem]()
+    def _last_records(self, text: str, line: int) -> Records:
+        rows = whole_rows(text + "\n", self._header.dialect, line)
+        if rows.open_lines:
+            lines = text.rstrip("\n").count("\n") + 1 - (rows.next_line - line)
+            reason = f"a quote is never closed, so {lines:,} lines are not read"
+            if lines > 1 and self._header.dialect[:2] == ("\t", None):
+                raise UnreadableInputError(f"at line {rows.next_line}, {reason}; {QUOTING_ADVICE}")
+            rows.problems.append((rows.next_line, f"{reason} (input.quoting)"))
+        return self._records(rows, BAD_BYTE in text)
+
+    def _records(self, rows: Rows, has_bad_bytes: bool) -> Records:
+        header, lines, cells = self._header, rows.lines, rows.cells
+        problems = [each for each in rows.problems if each[0] > header.line]
         is_plain = not has_bad_bytes and set(map(len, cells)) == {len(header.cells)}
         # Most blocks hold only good rows, and a look at each would cost as much as parsing it.
-        if not is_plain or lines[0] <= header.line or header.cells in cells:
+        if (
+            not is_plain
+            or lines[0] <= header.line
+            or header.cells in cells
+            or not all(map(any, cells))
+        ):
             is_record = list(self._mend(rows, has_bad_bytes, problems))
             lines, cells = list(compress(lines, is_record)), list(compress(cells, is_record))
-        hashes = list(map(hash_of, map(_NO_SEPARATOR.join, cells)))
-        columns = [list(map(itemgetter(place), cells)) for place in self._places]
-        return Records(lines, hashes, columns, problems)
+        hashes = list(map(hash_of, map("\x1f".join, cells)))
+        return Records(
+            lines, hashes, [self._column(name, cells) for name in self.columns], problems
+        )
 
-    def _mend(self, rows: _Rows, has_bad_bytes: bool, problems: list[Problem]) -> Iterator[bool]:
+    def _column(self, name: str, cells: list[list[str]]) -> list[Any]:
+        if not (places := self._places[name]):
+            return [self.partitions.get(name)] * len(cells)
+        values = map(itemgetter(*places), cells)
+        return list(map(Several, values) if len(places) > 1 else values)
+
+    def _mend(self, rows: Rows, has_bad_bytes: bool, problems: list[Problem]) -> Iterator[bool]:
         """Fill up short rows. Says of each row whether it is a record, and notes why if bad."""
         header, width = self._header, len(self._header.cells)
         for line, cells in zip(rows.lines, rows.cells, strict=True):
-            if line <= header.line or cells == header.cells:  # files may have been joined
+            is_header = self.recipe.header and cells == header.cells  # files may have been joined
+            if line <= header.line or is_header or not "".join(cells).strip(" \t\x1a\0"):
                 yield False
             elif has_bad_bytes and BAD_BYTE in "".join(cells):
                 problems.append((line, UNDECODABLE))
                 yield False
-            elif len(cells) > width and "".join(cells[width:]).strip():
-                reason = f"the row has {len(cells)} cells and the header {width}; check its quotes"
-                problems.append((line, reason))
+            elif len(cells) <= self._first_text or "".join(cells[width:]).strip():
+                reason = f"the row has {len(cells)} cells and the table {width} columns"
+                problems.append((line, f"{reason}; check its quotes (input.quoting)"))
                 yield False
             else:
                 cells += [""] * (width - len(cells))
                 yield True
-
-    def _find_header(self, head: str) -> _Header:
-        """The first row that names every column we need, under any separator."""
-        found, widest = [], ["nothing"]
-        for separator in _SEPARATORS:
-            rows = _whole_rows(head + "\n", separator, 1, _ROWS_TO_SEARCH)
-            for line, cells in zip(rows.lines, rows.cells, strict=True):
-                widest = cells if len(cells) > len(widest) or widest == ["nothing"] else widest
-                with suppress(KeyError):
-                    for name in self.columns:
-                        find_column(cells, name)
-                    found.append(_Header(line, separator, cells))
-        if not found:
-            raise UnreadableInputError(no_such_columns(self, widest))
-        # A title may be just the name of a column. The header is then the fuller row after it.
-        first = min(header.line for header in found)
-        full = [h for h in found if h.line <= first + 3 and sum(map(bool, h.cells)) > 1]
-        header = min(full or found, key=lambda h: (h.line, -len(h.cells)))
-        # With one column there is no telling the separator, and no need to.
-        return header if len(header.cells) > 1 else header._replace(separator=_NO_SEPARATOR)
-
-
-def find_column(names: Sequence[str], wanted: str) -> int:
-    """Letter case and outer spaces do not matter, unless they alone tell two columns apart."""
-    loose = [n for n, name in enumerate(names) if name.strip().casefold() == wanted.casefold()]
-    exact = [n for n in loose if names[n] == wanted]
-    if len(exact or loose) > 1 and len(set(names)) > 1:
-        raise UnreadableInputError(f'it has several columns named "{wanted}"')
-    if not loose:
-        raise KeyError(wanted)
-    return (exact or loose)[0]
-
-
-def no_such_columns(reader: RecordReader, present: Sequence[str]) -> str:
-    wanted = " and ".join(f'"{name}"' for name in dict.fromkeys(reader.columns))
-    keys = "input.fields, date_field" if reader.recipe.date_field else "input.fields"
-    has = ", ".join(name[:40] for name in present[:20])
-    return f"it has no column {wanted} ({keys}); its columns seem to be: {has}"
-
-
-def _whole_rows(text: str, separator: str, first_line: int, most: int | None = None) -> _Rows:
-    """The rows of some whole lines, short of one whose quote is open."""
-    lines = chain(io.StringIO(text, "\n"), ["end"])
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    with _FIELD_LIMIT_LOCK:  # the limit is the whole process's
-        limit = csv.field_size_limit(2 * MAX_RECORD_CHARS)
-        try:
-            rows = list(islice(reader, most))
-        finally:
-            csv.field_size_limit(limit)
-    heights = [1] * len(rows)
-    if reader.line_num > len(rows):
-        heights = [1 + "".join(cells).count("\n") for cells in rows]
-    open_lines = 0
-    if next(lines, None) is None:  # the last row is "end", by itself or after an open quote
-        del rows[-1]
-        open_lines = heights.pop() - 1
-    *starts, next_line = accumulate(heights, initial=first_line)
-    return _Rows(rows, starts, next_line, open_lines)

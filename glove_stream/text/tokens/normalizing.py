@@ -25,6 +25,11 @@ REPLACEMENTS = {
 }
 _SPECIAL = re.compile(f"[{INVISIBLE}{''.join(REPLACEMENTS)}]")
 QUOTE_FOR_GERSHAYIM = re.compile('"(?<=[\u05d0-\u05ea]")(?=[\u05d0-\u05ea])')
+# Strokes that stretch a word, the optional vowel marks of Arabic and Hebrew, and Cyrillic stress.
+ORNAMENT = re.compile(
+    "[\u0640\u07fa\u180a\u064b-\u0652\u0670\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7]"
+    "|\u0301(?<=[\u0400-\u04ff]\u0301)"
+)
 # Terminal codes, marks, Hangul letters that compose, a sigma that may be final, and Hebrew letters.
 _NEEDS_CONTEXT = regex.compile(r"[\x1b\p{M}\p{Cn}\u1100-\u11ff\u03a3\u03f9\u05d0-\u05ea]")
 
@@ -44,6 +49,11 @@ def _rule_2(text: str, lowercase: bool) -> str:
     return "\n".join(map(str.lower, lines) if lowercase else lines)
 
 
+def _rule_3(text: str, lowercase: bool) -> str:
+    text = _rule_2(text, lowercase)
+    return text if text.isascii() else ORNAMENT.sub("", text)
+
+
 def _as_read(line: str, lowercase: bool) -> str:
     line = _SPECIAL.sub(lambda found: REPLACEMENTS.get(found[0], ""), line)
     line = _in_form("NFKC", line)
@@ -52,12 +62,12 @@ def _as_read(line: str, lowercase: bool) -> str:
     return line.replace("\u0130", "i") if lowercase else line  # `lower` would leave it its dot
 
 
-def fold_table(size: int, lowercase: bool) -> list[int]:
-    """By code, the one character that rule 2 makes of it wherever it stands; else -1."""
+def fold_table(size: int, lowercase: bool, rule: int) -> list[int]:
+    """By code, the one character that rule 2 or 3 makes of it wherever it stands; else -1."""
     characters = "".join(map(chr, range(size)))
     table = [-1] * size
     for code, character in enumerate(_NEEDS_CONTEXT.sub("\x1b", characters)):
-        new = _rule_2(character, lowercase) if character != "\x1b" else ""
+        new = BY_RULE[rule](character, lowercase) if character != "\x1b" else ""
         if len(new) == 1 and (new == character or not _NEEDS_CONTEXT.match(new)):
             table[code] = ord(new)
     return table
@@ -69,4 +79,4 @@ def _in_form(form: Literal["NFC", "NFKC"], line: str) -> str:
     return unicodedata.normalize(form, _EXCESS_MARKS.sub(r"\1", line))
 
 
-BY_RULE: dict[int, Callable[[str, bool], str]] = {1: _rule_1, 2: _rule_2}
+BY_RULE: dict[int, Callable[[str, bool], str]] = {1: _rule_1, 2: _rule_2, 3: _rule_3}

@@ -28,11 +28,11 @@ class Scanned(NamedTuple):
 
 
 def scan_raw(text: str, tokenizer: Tokenizer) -> Scanned:
-    """As `scan` of the prepared text. Under rule 2, a table prepares most lines far faster."""
+    """As `scan` of the prepared text. From rule 2 on, a table prepares most lines far faster."""
     if tokenizer.rule == 1 or tokenizer.mode == "icu":
         return scan(tokenizer.prepare(text), tokenizer.shape)
     codes, spans = _codes(text), np.empty((_MOST_SPANS, 2), np.int32)
-    used = scan_kernel.fold(codes, _folded(tokenizer.lowercase), spans)
+    used = scan_kernel.fold(codes, _folded(tokenizer.lowercase, tokenizer.rule), spans)
     parts, done = [], 0
     for start, stop in spans[:used].tolist():
         normal = _codes(tokenizer.normalize(text[start:stop]))
@@ -63,8 +63,8 @@ def _scratch(size: int) -> tuple[Array, Ids]:
 
 
 @cache
-def _folded(lowercase: bool) -> Ids:
-    return np.array([*fold_table(_TABLE_SIZES[0], lowercase), -1], np.int32)
+def _folded(lowercase: bool, rule: int) -> Ids:
+    return np.array([*fold_table(_TABLE_SIZES[0], lowercase, rule), -1], np.int32)
 
 
 def _scan_codes(codes: Array, shape: Shape) -> Scanned:

@@ -10,7 +10,7 @@ from glove_stream.errors import UnknownWordError, import_extra
 from glove_stream.text.tokens import normalizing, shapes
 from glove_stream.text.tokens.shapes import Shape
 
-RULES = (1, 2)
+RULES = (1, 2, 3)
 MAX_TOKEN_CHARS = 1000
 UNSEGMENTED_ADVICE = (
     "it looks like Chinese, Japanese or Thai with no spaces, so whole phrases count as words; "
@@ -36,7 +36,11 @@ class Tokenizer:
     @property
     def shape(self) -> Shape:
         """What a token looks like in prepared text."""
-        return (shapes.SPACED if self.mode == "whitespace" else shapes.WORDS)[self.rule]
+        return (shapes.SPACED if self.mode == "whitespace" else shapes.WORDS)[min(2, self.rule)]
+
+    @property
+    def unifies_numbers(self) -> bool:
+        return self.rule >= 3
 
     def normalize(self, text: str) -> str:
         return normalizing.BY_RULE[self.rule](text, self.lowercase)
