@@ -33,7 +33,8 @@ MAY_IMPORT = {
     | {"snapshots", "training", "storage.header", "counts.editor", "vocabulary.keys"},
     "analysis": BASE
     | {"snapshots", "storage.transaction", "storage.indexes", "text.dates", "text.tokens.numbered"}
-    | {"counts.store", "counts.changelog", "counts.pairs", "counts.passages"},
+    | {"counts.store", "counts.changelog", "counts.pairs", "counts.passages"}
+    | {"sources.documents", "sources.ledger", "sources.tags", "text.formats.reader"},
     "text_vectors": BASE
     | {"counts.view", "counts.editor", "counts.passages", "storage.answers", "storage.header"}
     | {"snapshots", "training.model", "text.tokens.numbered"},

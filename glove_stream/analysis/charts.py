@@ -27,7 +27,7 @@ _STYLE = {
 }
 _LABELLED_PERIODS = 7
 _WORDS_A_LABEL = 4
-_LABEL_CHARS = 16
+_LABEL_CHARS = 20
 _YEAR_DAYS = 365.2425
 
 
@@ -55,19 +55,34 @@ def inline_svg(axes: Any) -> str:
     return text[text.index("<svg") :]
 
 
-def timeline_axes(word: str, points: list["Point"]) -> Any:
-    """Frequency over time. Above it stand the neighbours in a few periods, evenly apart."""
-    axes = new_axes("", f'"{_label(word)}" per million tokens', (10.0, 4.0))
+def timeline_axes(timelines: dict[str, list["Point"]]) -> Any:
+    """Each word's frequency over time, in a band of 95%. One word alone also shows neighbours."""
+    (first, points), *others = timelines.items()
+    label = "per million tokens" if others else f'"{_label(first)}" per million tokens'
+    axes = new_axes("", label, (10.0, 4.0))
     days = np.array([read_period(point.period).first for point in points])
     # On an axis of dates, a margin or a tick before the year 1 would be an error.
     is_by_year = np.ptp(days) > 50 * _YEAR_DAYS or days[0] < 100 * _YEAR_DAYS
     dates = list(1 + days / _YEAR_DAYS) if is_by_year else list(map(date.fromordinal, days))
-    axes.plot(dates, [point.per_million for point in points], ".-", clip_on=False)
+    lines = []
+    for own in timelines.values():
+        lines += axes.plot(dates, [point.per_million for point in own], ".-", clip_on=False)
+        colour, bounds = lines[-1].get_color(), np.transpose([point.interval for point in own])
+        draw = axes.fill_between if len(own) > 1 else axes.vlines
+        draw(dates, *bounds, color=colour, alpha=0.2, linewidth=0 if len(own) > 1 else 6)
     axes.set_ylim(bottom=0)
     if not is_by_year:
         concise = import_extra("matplotlib.dates", "report").ConciseDateFormatter
         axes.xaxis.set_major_formatter(concise(axes.xaxis.get_major_locator()))
-    # Time is cut into equal columns, and each shows its period with the most uses.
+    if others:
+        axes.legend(lines, list(map(_label, timelines)), frameon=False)
+    else:
+        _show_neighbours(axes, points, days, dates)
+    return axes
+
+
+def _show_neighbours(axes: Any, points: list["Point"], days: Any, dates: list[Any]) -> None:
+    """Time is cut into equal columns, and each shows its period with the most uses."""
     columns = (days - days[0]) * _LABELLED_PERIODS // (np.ptp(days) + 1)
     for column in np.unique(columns):
         place = max(np.flatnonzero(columns == column), key=lambda n: points[n].count)
@@ -80,7 +95,6 @@ def timeline_axes(word: str, points: list["Point"]) -> Any:
                 horizontalalignment="center",
                 arrowprops={"arrowstyle": "-", "color": "0.8", "relpos": (0.5, 0)},
             )
-    return axes
 
 
 def _label(word: str) -> str:

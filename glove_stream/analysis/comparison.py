@@ -1,21 +1,21 @@
-"""The words whose use or frequency differs between two periods."""
+"""The words whose use or frequency differs between two periods or groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from glove_stream.analysis.contexts import Contexts, DatedText
-from glove_stream.analysis.periods import Period
-from glove_stream.display import span_text
+from glove_stream.analysis.evidence import DOCUMENTS, USES, Tally, growth
+from glove_stream.analysis.examples import Concordance, Example, Uses
+from glove_stream.analysis.selection import Selection
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Array, Longs
-from glove_stream.snapshots.similarity import row_cosines
-from glove_stream.storage.indexes import counted_days
-from glove_stream.text.dates import iso_span
+from glove_stream.snapshots.similarity import row_cosines, unit_rows
 
 LEAST_USES = 10
-"""In each half of each period, for a word's use to be compared."""
-_STANDARD_ERRORS = 3
+"""In each half of each side, for a word's use to be compared."""
+_USES_WEIGHED = 200
+"""Of a word on one side, among which its examples are chosen."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,10 @@ class Difference:
     score: float
     old_count: int
     new_count: int
+    documents: tuple[int, int]
     old_neighbours: list[str]
     new_neighbours: list[str]
+    examples: dict[str, list[Example]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,9 @@ class Comparison:
     new: str
     old_tokens: int
     new_tokens: int
+    documents: tuple[int, int]
+    untagged: dict[str, int]
+    """By field, the counted documents that have no such tag."""
     compared: int
     noise_floor: float
     changed: list[Difference]
@@ -41,56 +46,93 @@ class Comparison:
     falling: list[Difference]
 
 
-def compare(text: DatedText, old: Period, new: Period, top: int) -> Comparison:
+def compare(
+    text: DatedText, old: Selection, new: Selection, top: int, examples: int = 0
+) -> Comparison:
+    """Only what chance would not give is listed."""
     _check(text, old, new)
-    rows = np.flatnonzero(np.asarray(text.snapshot.counts) > 0)
-    sides = [Contexts(text, rows).add(text.passages(period)) for period in (old, new)]
-    uses = np.array([side.uses[:, rows] for side in sides])  # by period, half and word
-    counts, centres = uses.sum(axis=1), [text.mean_of_text(s.uses.sum(axis=0)) for s in sides]
-
-    def centred(side: int, places: Longs, halves: slice = slice(2)) -> Array:
-        sums = sides[side].sums[halves, places].sum(axis=0)
-        return (text.mean(sums) - centres[side]) * sums.any(axis=1)[:, None]
-
-    known = [np.flatnonzero(each >= min(LEAST_USES, each.max(initial=0))) for each in counts]
-    to_space = text.fit_map(
-        np.vstack([centred(side, known[side]) for side in range(2)]),
-        rows[np.concatenate(known)],
-        np.concatenate([counts[side, known[side]] for side in range(2)]),
+    sides = _Sides(text, (old, new))
+    compared = np.flatnonzero(sides.uses.min(axis=(0, 1)) >= LEAST_USES)
+    quarters = (
+        sides.points(side, compared, slice(n, n + 1)) for side in range(2) for n in range(2)
     )
+    scores, floor = _change(*map(_directions, quarters))
+    doublings, is_sure = growth(*sides.tallies)
+    sure, is_above = np.flatnonzero(is_sure), scores.round(3) > round(floor, 3)
+    lists = (
+        sides.ranked(compared[is_above], scores[is_above], top),
+        sides.ranked(sure, doublings[sure], top),
+        sides.ranked(sure, -doublings[sure], top),
+    )
+    if examples:
+        sides.add_examples([each for found in lists for each in found], examples)
+    before, after = sides.tallies
+    sizes = before.tokens, after.tokens, (before.documents, after.documents)
+    untagged = text.shelf.untagged(old, new)
+    return Comparison(old.name, new.name, *sizes, untagged, len(compared), round(floor, 3), *lists)
 
-    def ranked(places: Longs, scores: Array) -> list[Difference]:
+
+class _Sides:
+    """A word is named by its place among those that have text."""
+
+    def __init__(self, text: DatedText, selections: tuple[Selection, Selection]) -> None:
+        self._text, self._selections = text, selections
+        self._rows = rows = np.flatnonzero(np.asarray(text.snapshot.counts) > 0)
+        self._contexts = [Contexts(text, rows).add(each) for each in selections]
+        self.tallies = [Tally(each.tally.words[rows], each.tally.text) for each in self._contexts]
+        self._centres = [text.mean_of_text(each.tally.words[:, USES]) for each in self._contexts]
+        self.uses = np.array([each.uses[:, rows] for each in self._contexts])
+        """By side, half and word."""
+        counts = self.uses.sum(axis=1)
+        known = [np.flatnonzero(each >= min(LEAST_USES, each.max(initial=0))) for each in counts]
+        self._to_space = text.fit_map(
+            np.vstack([self._centred(side, known[side]) for side in range(2)]),
+            rows[np.concatenate(known)],
+            np.concatenate([counts[side, known[side]] for side in range(2)]),
+        )
+
+    def points(self, side: int, places: Longs, halves: slice = slice(2)) -> Array:
+        """Where words' uses put them in the published space."""
+        return self._centred(side, places, halves) @ self._to_space
+
+    def ranked(self, places: Longs, scores: Array, top: int) -> list[Difference]:
         best = np.argsort(-scores, kind="stable")[:top]
         best = best[scores[best] > 0]
-        places = places[best]
-        words = [text.snapshot.words[row] for row in rows[places]]
-        near = [
-            text.neighbours(centred(side, places) @ to_space, rows[places]) for side in range(2)
-        ]
+        places, text = places[best], self._text
+        words = [text.snapshot.words[row] for row in self._rows[places]]
+        near = [text.neighbours(self.points(side, places), self._rows[places]) for side in range(2)]
+        tallied = np.array([each.words[places] for each in self.tallies], np.int64)
+        documents = zip(*tallied[..., DOCUMENTS].tolist(), strict=True)
         rounded = scores[best].round(3).tolist()
-        return list(map(Difference, words, rounded, *counts[:, places].tolist(), *near))
+        return list(map(Difference, words, rounded, *tallied[..., USES].tolist(), documents, *near))
 
-    compared = np.flatnonzero(uses.min(axis=(0, 1)) >= LEAST_USES)
-    quarters = (centred(side, compared, slice(n, n + 1)) for side in range(2) for n in range(2))
-    scores, floor = _change(*(_directions(quarter @ to_space) for quarter in quarters))
-    tokens, used = [side.tokens for side in sides], np.flatnonzero(counts.any(axis=0))
-    growth, error = _growth(counts[:, used], tokens)
-    return Comparison(
-        *(old.name, new.name, tokens[0], tokens[1], len(compared), round(floor, 3)),
-        changed=ranked(compared, scores),
-        rising=ranked(used, growth - error),
-        falling=ranked(used, -growth - error),
-    )
+    def add_examples(self, differences: list[Difference], most: int) -> None:
+        """On each side, the uses that lean furthest towards it, and away from the other."""
+        text, words = self._text, [each.word for each in differences]
+        concordance = Concordance(text.store, text.txn, text.shelf)
+        places = self._rows.searchsorted(text.snapshot.rows(words))
+        points = [unit_rows(self.points(side, places)) for side in range(2)]
+        for side, name in enumerate(("old", "new")):
+            found = concordance.find(words, self._selections[side], max(most, _USES_WEIGHED))
+            leanings = points[side] - points[1 - side]
+            for difference, (word, uses), leaning in zip(differences, found, leanings, strict=True):
+                contexts = text.mean(text.sums_around(uses["around"])) - self._centres[side]
+                best = np.argsort(-unit_rows(contexts @ self._to_space) @ leaning, kind="stable")
+                difference.examples[name] = concordance.examples(Uses(word, uses[best[:most]]))
+
+    def _centred(self, side: int, places: Longs, halves: slice = slice(2)) -> Array:
+        sums = self._contexts[side].sums[halves, places].sum(axis=0)
+        return (self._text.mean(sums) - self._centres[side]) * sums.any(axis=1)[:, None]
 
 
-def _check(text: DatedText, old: Period, new: Period) -> None:
-    if old.first <= new.last and new.first <= old.last:
+def _check(text: DatedText, old: Selection, new: Selection) -> None:
+    if old.tags or new.tags:
+        if shared := text.shelf.shared_documents(old, new):
+            raise GloveStreamError(f"{old.name} and {new.name} overlap in {shared:,} documents")
+    elif old.period.first <= new.period.last and new.period.first <= old.period.last:
         raise GloveStreamError(f"the periods {old.name} and {new.name} overlap")
-    for period in (old, new):
-        if not any(tokens for _, _, tokens in text.log.between(*period[1:])):
-            span = span_text(iso_span(counted_days(text.txn)))
-            hint = f"; it covers {span}" if span else ""
-            raise GloveStreamError(f"no counted text is dated {period.name}{hint}")
+    for each in (old, new):
+        text.shelf.require_text(each)
 
 
 def _directions(points: Array) -> Array:
@@ -103,17 +145,10 @@ def _change(old_a: Array, old_b: Array, new_a: Array, new_b: Array) -> tuple[Arr
     """Each word's score, and the greatest that noise alone gives any of them.
 
     The score is how far the two halves agree on a word's move, which noise does not inflate.
-    The same product of the moves within each period is pure noise. It is scaled to the spread
-    that the score would have, which is greater where one period has much less text.
+    The same product of the moves within each side is pure noise. It is scaled to the spread
+    that the score would have, which is greater where one side has much less text.
     """
     scores = np.einsum("ij,ij->i", new_a - old_a, new_b - old_b)
     within = old_a - old_b, new_a - new_b
     noise = row_cosines(*within) * sum(np.square(each).sum(axis=1) for each in within) / 2
     return scores, float(np.abs(noise).max(initial=0))
-
-
-def _growth(counts: Longs, tokens: list[int]) -> tuple[Array, Array]:
-    """The doublings of each word's frequency, and how much of that chance could explain."""
-    old, new = counts + 1
-    growth = np.log2(new / tokens[1] * tokens[0] / old)
-    return growth, _STANDARD_ERRORS * np.sqrt(1 / old + 1 / new) / np.log(2)

@@ -1,8 +1,9 @@
-"""The kernel that sums the vectors around each use of a word."""
+"""Kernels that tally the uses of words, and sum the vectors around them."""
 
 import numpy as np
 
-from glove_stream.machine.arrays import Array, Floats, Ids, Longs
+from glove_stream.analysis.evidence import BY_SIZE, DOCUMENTS, SQUARES, USES
+from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs
 from glove_stream.machine.intrinsics import LANES, load, multiply_add, prefetch, spread, store
 from glove_stream.machine.jit import float32, helper, int64, kernel
 from glove_stream.text.tokens.numbered import BREAK
@@ -21,10 +22,38 @@ def _add_four(context: Floats, flat: Floats, starts: Longs, shares: Floats, at: 
 
 
 @kernel
+def tally_uses(
+    rows: Ids,
+    documents: Longs,
+    sizes: Longs,
+    last_seen: Longs,
+    most: int,
+    tally: Array,
+    is_first: Bools,
+) -> None:
+    """Add uses, in the text's order, to the columns of `evidence.Tally`.
+
+    `last_seen` has each row's last document and its uses there. `is_first` is set for the first
+    `most` uses of a word in a document.
+    """
+    for use in range(len(rows)):
+        row = rows[use]
+        if last_seen[row, 0] != documents[use]:
+            last_seen[row, 0], last_seen[row, 1] = documents[use], 0
+            tally[row, DOCUMENTS] += 1
+        tally[row, USES] += 1
+        tally[row, SQUARES] += 2 * last_seen[row, 1] + 1
+        tally[row, BY_SIZE] += sizes[use]
+        is_first[use] = last_seen[row, 1] < most
+        last_seen[row, 1] += 1
+
+
+@kernel
 def add_contexts(
     rows: Ids,
-    halves: Array,
-    half: int,
+    subjects: Ids,
+    firsts: Longs,
+    lasts: Longs,
     vectors: Floats,
     weights: Floats,
     slot_of: Ids,
@@ -32,9 +61,9 @@ def add_contexts(
     sums: Floats,
     uses: Longs,
 ) -> None:
-    """For the tokens of one half, add the weighted vectors of their neighbours to their slots.
+    """For some uses of words or phrases, add the weighted vectors around them to their slots.
 
-    `rows` starts and ends with a BREAK, and `weights` goes by distance. A row whose slot is -1
+    `rows` starts and ends with a BREAK, and `weights` goes by distance. A subject whose slot is -1
     is only counted in `uses`. The width of `vectors` is a multiple of LANES.
     With each `enough` uses of a word, one more is passed over between two that are added.
     """
@@ -42,20 +71,18 @@ def add_contexts(
     context = np.empty(width, np.float32)
     starts = np.empty(2 * len(weights) + 3, np.int64)
     shares = np.empty(2 * len(weights) + 3, np.float32)
-    for centre in range(len(rows)):
-        if halves[centre] != half or rows[centre] < 0:
-            continue
-        slot, used = slot_of[rows[centre]], uses[rows[centre]]
-        uses[rows[centre]] += 1
+    for use in range(len(subjects)):
+        slot, used = slot_of[subjects[use]], uses[subjects[use]]
+        uses[subjects[use]] += 1
         stride = 1 + used // enough
         if slot < 0 or used % stride:
             continue
         for k in range(0, width, 2 * LANES):
             prefetch(sums, int64(slot) * width + k)
         found = 0
-        for side in (-1, 1):
+        for side, edge in ((-1, firsts[use]), (1, lasts[use])):
             for distance in range(1, len(weights)):
-                row = rows[centre + side * distance]
+                row = rows[edge + side * distance]
                 if row == BREAK:
                     break
                 starts[found], shares[found] = int64(row) * width, weights[distance]

@@ -3,16 +3,17 @@
 This is "à la carte" embedding (Khodak and others, 2018), so no model is trained for a period.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
 from glove_stream.analysis import context_kernels
-from glove_stream.analysis.periods import Period
-from glove_stream.counts.changelog import ChangeLog
+from glove_stream.analysis.evidence import Tally
+from glove_stream.analysis.selection import Selection, Shelf
 from glove_stream.counts.passages import Passage, in_batches, join
 from glove_stream.counts.store import CountStore
-from glove_stream.machine.arrays import Array, Floats, Ids, Longs
+from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs
 from glove_stream.machine.intrinsics import LANES
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.similarity import nearest_rows, unit_rows
@@ -22,6 +23,8 @@ from glove_stream.text.tokens.numbered import BREAK, HOLE, renumbering
 NEIGHBOURS = 10
 ENOUGH_USES = 128
 """In a half. Later uses are sampled ever more thinly, since they change little."""
+MOST_USES = 3
+"""Of a word in one document, so that no single document decides what the word means."""
 _TOKENS_AT_ONCE = 1 << 21
 _COMMON_SHARE = 0.001
 """A neighbour that makes up this share of all text weighs half."""
@@ -33,11 +36,12 @@ class DatedText:
 
     def __init__(self, store: CountStore, txn: Transaction, snapshot: Snapshot) -> None:
         self.store, self.txn, self.snapshot = store, txn, snapshot
-        self.log = ChangeLog(txn, store.totals)
+        self.shelf = Shelf(store, txn)
         ids = store.vocabulary.ids_of(txn, list(snapshot.words))
         row_of = np.full(store.totals.word_ids, HOLE, np.int32)
         row_of[ids[ids >= 0]] = np.flatnonzero(ids >= 0)
         self.row_of: Ids = renumbering(row_of)
+        self._is_word = ~np.isin(ids, store.phrases.ids)
         self.weights = (store.weights / store.unit).astype(np.float32)
 
         counts, self.dim = np.asarray(snapshot.counts), snapshot.vectors.shape[1]
@@ -47,24 +51,31 @@ class DatedText:
         self.vectors[:, : self.dim], self.vectors[:, self.dim] = unit_rows(snapshot.vectors), 1
         self.vectors *= rarity[:, None]
 
-    def passages(self, period: Period, subject: str = "") -> Iterable[Passage]:
-        """If `subject` is a phrase, each use of it is one token."""
-        entries = (entry for _, entry, _ in self.log.between(*period[1:]))
-        passages = (self.log.stored(entry).without_gaps() for entry in entries)
-        phrases = self.store.phrases
-        (subject_id,) = self.store.vocabulary.ids_of(self.txn, [subject])
-        for words in phrases.words[phrases.ids == subject_id]:
-            return (_as_one_token(each, words[words >= 0], subject_id) for each in passages)
-        return passages
+    def uses_in(self, tokens: Ids, is_own: Bools) -> Iterator[tuple[Ids, Longs, Longs]]:
+        """Of words, and then of phrases: the row, the first place and the last place of each."""
+        places = np.flatnonzero(is_own & (self.row_of[tokens] >= 0))
+        yield self.row_of[tokens[places]], places, places
+        if phrases := self.store.phrases:
+            uses = phrases.find(tokens, self.store.workers.map)
+            numbers, lasts = uses >> 32, uses & 0xFFFFFFFF
+            rows = self.row_of[phrases.ids[numbers]]
+            known = is_own[lasts] & (rows >= 0)
+            yield rows[known], (lasts - phrases.sizes[numbers] + 1)[known], lasts[known]
+
+    def sums_around(self, ids: Ids) -> Array:
+        """For each use, from the ids on its two sides, each from the nearest on."""
+        rows = self.row_of[ids[..., : len(self.weights) - 1]]
+        weights = self.weights[1 : 1 + rows.shape[-1]] * (rows >= 0)
+        return np.einsum("usd,usdk->uk", weights, self.vectors[rows.clip(0)])
 
     def mean(self, sums: Array) -> Array:
         return sums[..., : self.dim] / np.maximum(sums[..., self.dim, None], 1e-30)
 
-    def mean_of_text(self, uses: Longs) -> Array:
-        used = np.flatnonzero(uses)
+    def mean_of_text(self, uses: Array) -> Array:
+        used = np.flatnonzero(uses * self._is_word)
         return self.mean(uses[used].astype(np.float32) @ self.vectors[used])
 
-    def fit_map(self, means: Array, rows: Longs, uses: Longs) -> Floats:
+    def fit_map(self, means: Array, rows: Longs, uses: Array) -> Floats:
         """The linear map that best leads from words' centred contexts to their own vectors."""
         weighted = means.T * np.log1p(uses)
         spread = weighted @ means
@@ -88,12 +99,18 @@ class Contexts:
         self._text, self._documents = text, 0
         self._slot_of = np.full(len(text.vectors), -1, np.int32)
         self._slot_of[rows] = np.arange(len(rows))
+        self._last_seen = np.full((len(text.vectors), 2), -1, np.int64)
         self.sums = np.zeros((2, len(rows), text.vectors.shape[1]), np.float32)
         self.uses = np.zeros((2, len(text.vectors)), np.int64)
-        """Of every row."""
-        self.tokens = 0
+        """Of every row, but no more than MOST_USES from one document."""
+        self.restart_tally()
 
-    def add(self, passages: Iterable[Passage]) -> "Contexts":
+    def restart_tally(self) -> None:
+        self.tally = Tally(np.zeros((len(self._slot_of), 4)), np.zeros(4))
+        """Of every row."""
+
+    def add(self, chosen: Selection) -> "Contexts":
+        passages = (passage for _, passage in self._text.shelf.passages(chosen))
         for batch in in_batches(passages, _TOKENS_AT_ONCE):
             self._add(batch)
         return self
@@ -102,25 +119,21 @@ class Contexts:
         text, (tokens, is_carried) = self._text, join(passages)
         rows, is_token = text.row_of[tokens], tokens != BREAK
         is_own = is_token & ~is_carried  # an earlier passage has counted the others
-        is_first = np.diff(is_token, prepend=False) & is_own
-        halves = (np.cumsum(is_first, dtype=np.int8) + self._documents % 2) & 1
-        halves[~is_own] = -1
-        self._documents += int(np.count_nonzero(is_first))
-        self.tokens += int(np.count_nonzero(is_own))
+        numbers = np.cumsum(np.diff(is_token, prepend=False) & is_own)
+        sizes = np.bincount(numbers[is_own], minlength=numbers[-1] + 1)
+        self.tally.text[:] += sizes.sum(), numbers[-1], *[np.square(sizes).sum()] * 2
+        for subjects, firsts, lasts in text.uses_in(tokens, is_own):
+            documents, is_first = numbers[lasts] + self._documents, np.empty(len(lasts), np.bool_)
+            counted = self._last_seen, MOST_USES, self.tally.words, is_first
+            context_kernels.tally_uses(subjects, documents, sizes[numbers[lasts]], *counted)
+            halves = [is_first & (documents % 2 == half) for half in range(2)]
+            tasks = [(n, subjects[own], firsts[own], lasts[own]) for n, own in enumerate(halves)]
+            text.store.workers.map(partial(self._add_half, rows), tasks)
+        self._documents += int(numbers[-1])
 
-        def add_half(half: int) -> None:
-            given = rows, halves, half, text.vectors, text.weights, self._slot_of, ENOUGH_USES
-            context_kernels.add_contexts(*given, self.sums[half], self.uses[half])
-
-        text.store.workers.map(add_half, range(2))
-
-
-def _as_one_token(passage: Passage, words: Ids, phrase_id: int) -> Passage:
-    """It stands in the place of its last word, and the others become holes."""
-    tokens, last = passage.tokens.copy(), len(words) - 1
-    starts = np.arange(len(tokens) - last)
-    for offset, word in enumerate(words):
-        starts = starts[tokens[starts + offset] == word]
-    tokens[starts[:, None] + np.arange(last)] = HOLE
-    tokens[starts + last] = phrase_id
-    return Passage(tokens, passage.carried)
+    def _add_half(self, rows: Ids, task: tuple[int, Ids, Longs, Longs]) -> None:
+        text, (half, subjects, firsts, lasts) = self._text, task
+        given = text.vectors, text.weights, self._slot_of, ENOUGH_USES
+        context_kernels.add_contexts(
+            rows, subjects, firsts, lasts, *given, self.sums[half], self.uses[half]
+        )

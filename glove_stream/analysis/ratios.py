@@ -8,7 +8,6 @@ from glove_stream.counts.store import CountStore
 from glove_stream.errors import GloveStreamError, UnknownWordError
 from glove_stream.machine.arrays import Array
 from glove_stream.snapshots.reader import Snapshot, has_model_parts, word_vectors
-from glove_stream.snapshots.similarity import most_frequent
 from glove_stream.storage.transaction import Transaction
 
 _PRIOR_COUNT = 2.0
@@ -23,6 +22,13 @@ class Probe:
     """None where P(k|j) is 0."""
     predicted: float | None
     """None where a word has no vector, or the snapshot lacks the model's parts."""
+
+
+@dataclass(frozen=True)
+class Companion:
+    word: str
+    count: float
+    score: float
 
 
 def probe_ratios(
@@ -53,14 +59,19 @@ def probe_ratios(
 
 
 def top_companions(
-    store: CountStore, txn: Transaction, word: str, top: int
-) -> list[tuple[str, float]]:
-    word_id = _id_of(store, txn, word)
-    counts = store.counts_with(txn, word_id)
-    counts[word_id] = 0
-    ids = most_frequent(counts, counts > 0, top)
-    spellings = store.vocabulary.spellings(txn, ids)
-    return list(zip(spellings, (counts[ids] / store.unit).tolist(), strict=True))
+    store: CountStore, txn: Transaction, words: list[str], top: int, by_count: bool = False
+) -> list[Companion]:
+    """The score is the shared count over the root of both words' own, summed over `words`."""
+    own = np.unique([_id_of(store, txn, word) for word in words])
+    counts, pulls = np.zeros((2, store.totals.word_ids))
+    for word_id, frequency in zip(own.tolist(), store.frequencies_of(txn, own), strict=True):
+        counts += (shared := store.counts_with(txn, word_id) / store.unit)
+        pulls += shared / np.sqrt(frequency)
+    ids = np.setdiff1d(np.flatnonzero(counts), own)
+    counts, scores = counts[ids], pulls[ids] / np.sqrt(store.frequencies_of(txn, ids))
+    best = np.argsort(-(counts if by_count else scores), kind="stable")[:top]
+    spellings = store.vocabulary.spellings(txn, ids[best])
+    return list(map(Companion, spellings, counts[best].tolist(), scores[best].round(6).tolist()))
 
 
 def _id_of(store: CountStore, txn: Transaction, word: str) -> int:

@@ -23,10 +23,11 @@ def render(
     drift: Drift | None,
     timelines: dict[str, list["Point"]],
     comparison: "Comparison | None",
+    where: list[str],
 ) -> str:
     jinja2 = import_extra("jinja2", "report")
     with drawing():
-        plots = {w: inline_svg(timeline_axes(w, each)) for w, each in timelines.items() if each}
+        plot = inline_svg(timeline_axes(timelines)) if timelines else None
         charts = {
             "Cost of a trained cell, by version": _cost_chart(history),
             "Scores by version": _score_chart(history),
@@ -42,7 +43,8 @@ def render(
         exponent=growth_exponent(history, "nonzeros"),
         drift=drift,
         timelines=timelines,
-        plots=plots,
+        plot=plot,
+        where=where,
         comparison=comparison,
     )
 

@@ -1,12 +1,14 @@
-"""One word's frequency and neighbours, period by period."""
+"""Some words' frequencies and neighbours, period by period."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
 
 from glove_stream.analysis.contexts import Contexts, DatedText
-from glove_stream.analysis.periods import ALL_TIME, Unit, period_of
+from glove_stream.analysis.evidence import DOCUMENTS, USES, Tally
+from glove_stream.analysis.periods import Unit, period_of
+from glove_stream.analysis.selection import Selection
 from glove_stream.snapshots.similarity import most_frequent
 
 _ANCHORS = 10_000
@@ -17,31 +19,52 @@ _ANCHORS = 10_000
 class Point:
     period: str
     count: int
+    documents: int
     per_million: float
+    interval: tuple[float, float]
+    """Of 95%, for `per_million`."""
     neighbours: list[str]
 
 
-def timeline(text: DatedText, word: str, unit: Unit) -> list[Point]:
-    """A point for each period that has any text."""
-    row, counts = int(text.snapshot.rows([word])[0]), np.asarray(text.snapshot.counts)
+def timeline(
+    text: DatedText, words: list[str], unit: Unit, chosen: Selection
+) -> dict[str, list[Point]]:
+    """For each word, a point for each period that has any text."""
+    words = list(dict.fromkeys(words))
+    own, counts = text.snapshot.rows(words), np.asarray(text.snapshot.counts)
     anchors = most_frequent(counts, counts > 0, _ANCHORS)
-    rows = np.append(row, anchors[anchors != row])
-    contexts, uses = Contexts(text, rows), np.zeros(len(counts), np.int64)
-    found, means = [], []
-    days = groupby(text.log.between(*ALL_TIME[1:]), lambda each: each[0])
+    anchors = anchors[~np.isin(anchors, own)]
+    contexts, uses = Contexts(text, np.append(own, anchors)), np.zeros(len(counts))
+    points, means = list[list[Point]](), []
+    days = groupby(text.shelf.log.between(*chosen.period[1:]), lambda each: each[0])
     for period, _ in groupby(days, lambda each: period_of(each[0], unit)):
-        contexts.sums[:, 0] = contexts.uses[:, row] = contexts.tokens = uses[row] = 0
-        contexts.add(text.passages(period, word))
-        own_sum, own_uses = contexts.sums[:, 0].sum(axis=0), contexts.uses.sum(axis=0) - uses
-        uses += own_uses
-        if contexts.tokens:
-            count = int(own_uses[row])
-            found.append((period.name, count, round(1e6 * count / contexts.tokens, 2)))
-            means.append((text.mean(own_sum) - text.mean_of_text(own_uses)) * own_sum.any())
-    if not found:
-        return []
-    sums = contexts.sums.sum(axis=0)[1:]
+        contexts.sums[:, : len(own)] = contexts.uses[:, own] = 0
+        contexts.restart_tally()
+        if (tally := contexts.add(chosen._replace(period=period)).tally).tokens:
+            uses += tally.words[:, USES]
+            sums = contexts.sums[:, : len(own)].sum(axis=0)
+            centre = text.mean_of_text(tally.words[:, USES])
+            means.append((text.mean(sums) - centre) * sums.any(axis=1)[:, None])
+            points.append(_points(period.name, Tally(tally.words[own], tally.text)))
+    if not points:
+        return {word: [] for word in words}
+    sums = contexts.sums.sum(axis=0)[len(own) :]
     centred = (text.mean(sums) - text.mean_of_text(uses)) * sums.any(axis=1)[:, None]
-    points = np.array(means) @ text.fit_map(centred, rows[1:], uses[rows[1:]])
-    near = text.neighbours(points, [row] * len(found))
-    return [Point(*each, neighbours) for each, neighbours in zip(found, near, strict=True)]
+    places = np.array(means) @ text.fit_map(centred, anchors, uses[anchors])
+    found = {}
+    for number, word in enumerate(words):
+        near = text.neighbours(places[:, number], [own[number]] * len(points))
+        found[word] = [replace(p[number], neighbours=n) for p, n in zip(points, near, strict=True)]
+    return found
+
+
+def _points(period: str, tally: Tally) -> list[Point]:
+    rates = np.column_stack((tally.words[:, USES] / tally.tokens, *tally.intervals()))
+    figures = (
+        tally.words[:, [USES, DOCUMENTS]].astype(int).tolist(),
+        (1e6 * rates).round(2).tolist(),
+    )
+    return [
+        Point(period, count, documents, rate, (low, high), [])
+        for (count, documents), (rate, low, high) in zip(*figures, strict=True)
+    ]

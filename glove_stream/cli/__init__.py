@@ -28,7 +28,13 @@ from glove_stream.service.systemd import log_to_stderr, print_failure
 _BY_JOB: dict[str, tuple[Callable[..., None], ...]] = {
     "Start": (running.demo, running.init, preview.preview, running.run, status.status),
     "Use the vectors": (encoding.encode, queries.similar, queries.analogy, queries.export),
-    "Ask the counts": (queries.cooccur, queries.companions, queries.phrases, queries.ratio),
+    "Ask the counts": (
+        queries.cooccur,
+        queries.companions,
+        queries.phrases,
+        queries.ratio,
+        periods.examples,
+    ),
     "Judge and compare": (
         *(analysis.evaluate, analysis.drift, periods.timeline, periods.compare, analysis.report),
     ),

@@ -10,7 +10,6 @@ from glove_stream.analysis import datasets
 from glove_stream.analysis.drift import MIN_COUNT, measure_drift
 from glove_stream.analysis.evaluation import ANALOGY_VOCABULARY, Evaluator, Result
 from glove_stream.analysis.ner import evaluate_ner
-from glove_stream.analysis.periods import read_period
 from glove_stream.analysis.report import render
 from glove_stream.analysis.text_scores import score_classification, score_search
 from glove_stream.analysis.text_sets import read_labelled, read_search_set
@@ -23,7 +22,7 @@ from glove_stream.cli.common import (
     VersionArgument,
     VersionOption,
 )
-from glove_stream.cli.periods import ByOption, dated_text
+from glove_stream.cli.periods import ByOption, ExamplesOption, WhereOption, dated_text
 from glove_stream.machine.durable import output_file
 from glove_stream.snapshots import history, layout
 from glove_stream.snapshots.reader import has_phrases, open_snapshot
@@ -142,7 +141,7 @@ def drift(
         (
             *(mover.word, f"{mover.score:.1f}", f"{mover.cosine:.3f}"),
             f"{mover.old_count:,} -> {mover.new_count:,}",
-            *(" ".join(mover.old_neighbours), " ".join(mover.new_neighbours)),
+            *(", ".join(mover.old_neighbours), ", ".join(mover.new_neighbours)),
         )
         for mover in found.movers
     ]
@@ -150,7 +149,7 @@ def drift(
     common.print_table([heading, *rows], right=(1, 2, 3))
     print(f"\nNew words: {found.new_word_count:,}")
     common.print_table(
-        ((each.word, f"{each.count:,}", " ".join(each.neighbours)) for each in found.new_words),
+        ((each.word, f"{each.count:,}", ", ".join(each.neighbours)) for each in found.new_words),
         right=(1,),
     )
 
@@ -163,8 +162,10 @@ def report(
     timeline: Annotated[list[str] | None, typer.Option(help="Add this word's timeline.")] = None,
     by: ByOption = "month",
     compare: Annotated[
-        tuple[str, str] | None, typer.Option(metavar="OLD NEW", help="Add two periods' changes.")
+        tuple[str, str] | None, typer.Option(metavar="OLD NEW", help="Add two periods or groups.")
     ] = None,
+    where: WhereOption = None,
+    examples: ExamplesOption = 0,
     version: VersionOption = None,
     source: SnapshotOption = None,
     config: ConfigOption = None,
@@ -185,14 +186,16 @@ def report(
     timelines, changes = {}, None
     if timeline or compare:  # only these need the store
         from glove_stream.analysis import comparison
+        from glove_stream.analysis.selection import read_selection
         from glove_stream.analysis.timeline import timeline as trace
 
         words = [common.spelled_as_in(snapshot, word) for word in timeline or []]
         with dated_text(config, snapshot) as text:
-            timelines = {word: trace(text, word, by) for word in words}
+            text.shelf.require_text(chosen := read_selection("..", where or ()))
+            timelines = trace(text, words, by, chosen) if words else {}
             if compare:
-                old, new = map(read_period, compare)
-                changes = comparison.compare(text, old, new, _REPORT_ROWS)
-    page = render(snapshot, entries, moved, timelines, changes)
+                old, new = (read_selection(side, where or ()) for side in compare)
+                changes = comparison.compare(text, old, new, _REPORT_ROWS, examples)
+    page = render(snapshot, entries, moved, timelines, changes, where or [])
     with output_file(out) as file:
         file.write(page.encode())

@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -108,17 +108,24 @@ def cooccur(a: str, b: str, as_json: JsonOption = False, config: ConfigOption = 
 
 
 def companions(
-    word: str, top: TopOption = 10, as_json: JsonOption = False, config: ConfigOption = None
+    words: list[str],
+    by: Annotated[
+        Literal["score", "count"], typer.Option(help="By count, popular words come first.")
+    ] = "score",
+    top: TopOption = 10,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
 ) -> None:
-    """Show what a word occurs with most, from the counts."""
+    """Show what goes with one item or with several, from the counts."""
     from glove_stream.analysis.ratios import top_companions
 
     with common.reading_counts(common.settings(config)) as (store, txn):
-        found = top_companions(store, txn, _spelled(store, txn, [word])[0], top)
+        found = top_companions(store, txn, _spelled(store, txn, words), top, by == "count")
     if as_json:
-        common.print_json([{"word": other, "count": count} for other, count in found])
+        common.print_json(found)
     else:
-        common.print_table(((other, f"{count:.12g}") for other, count in found), right=(1,))
+        rows = ((each.word, f"{each.count:.12g}", f"{each.score:.4f}") for each in found)
+        common.print_table(rows, right=(1, 2))
 
 
 def phrases(

@@ -88,6 +88,9 @@ class ChangeLog:
         """With its gaps, so that each document is at its place."""
         return _unpacked(self._txn.require("added", number_key(entry)))[1]
 
+    def origin(self, entry: int) -> Origin:
+        return _origin_of(self._txn.require("added", number_key(entry)))
+
     def stored_among(self, entries: range) -> Iterator[tuple[int, Passage]]:
         keys = self._txn.keys("added", b"", number_key(entries.start))
         for entry in takewhile(entries.stop.__gt__, map(key_number, keys)):
@@ -153,5 +156,9 @@ def _packed(origin: Origin) -> bytes:
 
 
 def _unpacked(stored: bytes | memoryview) -> tuple[Origin, Passage]:
+    return _origin_of(stored), unpack(stored[_ORIGIN.size :])
+
+
+def _origin_of(stored: bytes | memoryview) -> Origin:
     source, day = _ORIGIN.unpack_from(stored)
-    return Origin(source, day & ~_DATED, day >= _DATED), unpack(stored[_ORIGIN.size :])
+    return Origin(source, day & ~_DATED, day >= _DATED)

@@ -60,13 +60,18 @@ class WordChanges:
     def unblock(self, word: str) -> None:
         self._vocabulary.unblock(self._txn, word)
 
-    def find_phrases(self, size: int, min_count: int) -> None:
-        """Search all of the stored text for phrases of one size, and count what is found."""
+    def find_phrases(self, size: int, min_count: int, leads: Array) -> Array:
+        """Search all of the stored text for phrases of one size, and count what is found.
+
+        `leads` is what the search for the size before has returned.
+        """
         if room := self._books.room:
             search = PhraseSearch(self._store, self._rows, self._txn, size, min_count)
-            self._add_phrases(search.run()[:room])
+            found, leads = search.run(leads)
+            self._add_phrases(found[:room])
         if size == MOST_WORDS:
             self._store.totals.searched_churn = self._store.totals.token_churn
+        return leads
 
     def start_from(self, start: Start | None, words: list[str], vectors: Floats) -> None:
         """Give distinct words rows and pretrained vectors, in the place of any earlier ones."""

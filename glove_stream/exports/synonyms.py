@@ -12,6 +12,7 @@ from glove_stream.snapshots.similarity import nearest_rows
 
 _SAFE_COSINE, _SAFE_COSINE_OF_A_FORM = 0.8, 0.65
 _LEAST_STEM, _MOST_ENDING = 4, 2
+_COMMON_SHARE, _MOST_COMMON_WORDS = 0.3, 1500
 _MOST_WITH_A_COSINE = 5
 _ROWS_AT_ONCE = 4096
 _SYNTAX = re.compile(r"[\\,=#]")
@@ -40,11 +41,15 @@ def export_synonyms(snapshot: Snapshot, out: Path, top: int | None, rules: Rules
     )
     most = rules.neighbours or (1 if rules.min_cosine is None else _MOST_WITH_A_COSINE)
 
+    common = min(_MOST_COMMON_WORDS, _COMMON_SHARE * len(snapshot))
+
     def is_taken(place: int, other: int, cosine: float) -> bool:
         if rules.min_cosine is not None:
             return cosine >= rules.min_cosine
-        # A rarer word would outweigh the one that was asked for.
-        return other < place and cosine >= _safe_cosine(words[place], words[other])
+        # A rarer word would outweigh the one that was asked for, and a common one needs no help.
+        return max(other + 1, common) <= place and cosine >= _safe_cosine(
+            words[place], words[other]
+        )
 
     with output_file(out) as file:
         for start in range(0, len(rows), _ROWS_AT_ONCE):

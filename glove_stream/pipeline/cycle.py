@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from glove_stream.config import Config
 from glove_stream.counts.editor import CountsEditor
-from glove_stream.counts.phrases.known import MOST_WORDS
+from glove_stream.counts.phrases.known import MOST_WORDS, NO_PHRASES
 from glove_stream.machine.durable import remove_drafts
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Executor, Workers
@@ -198,7 +198,7 @@ class Pipeline:
         return bool(self.config.counts.keep_days or state.keep_days or state.expiry_waiting)
 
     def _find_phrases(self) -> None:
-        start, limits = time.monotonic(), self.config.counts
+        start, limits, leads = time.monotonic(), self.config.counts, NO_PHRASES.records
         for size in range(2, MOST_WORDS + 1):
             self.tracker.report("finding phrases", (size - 2) / (MOST_WORDS - 1))
             with (
@@ -206,7 +206,7 @@ class Pipeline:
                 self.counts.writing() as txn,
                 self.counts.batch(txn, limits.min_count, limits.max_words) as batch,
             ):
-                batch.words.find_phrases(size, limits.min_count)
+                leads = batch.words.find_phrases(size, limits.min_count, leads)
         self._next_search = start + _SEARCH_EVERY * (time.monotonic() - start)
 
     def _tidy(self, change: Change) -> None:

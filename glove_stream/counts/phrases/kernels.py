@@ -54,3 +54,14 @@ def find_phrases(
                 found[size] = int64(number - 1) << 32 | position
                 size += number > 0
     return size
+
+
+@kernel
+def vote(numbers: Longs, beside: Ids, leaders: Ids, leads: Longs) -> None:
+    """Boyer and Moore's majority vote, for each side of each phrase."""
+    for use in range(len(numbers)):
+        number = numbers[use]
+        for side in range(2):
+            if not leads[number, side]:
+                leaders[number, side] = beside[use, side]
+            leads[number, side] += 1 if leaders[number, side] == beside[use, side] else -1

@@ -1,29 +1,30 @@
 """Finding phrases: words that stand side by side far more often than chance would have them."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from glove_stream.counts.changelog import ChangeLog
 from glove_stream.counts.passages import in_batches, join
+from glove_stream.counts.phrases import terms
 from glove_stream.counts.phrases.kernels import NO_WORD
 from glove_stream.counts.phrases.known import MOST_WORDS, RECORD, Phrases
+from glove_stream.counts.phrases.terms import LEAST_SCORE
 from glove_stream.counts.store import CountStore
-from glove_stream.machine.arrays import Array, Ids, Longs
+from glove_stream.machine.arrays import Array, Bools, Ids, Longs
 from glove_stream.storage.sparse.cells import Cells
 from glove_stream.storage.transaction import Transaction
 from glove_stream.vocabulary.rows import NO_ROW, Rows
 
 LEAST_COUNT = 5
-LEAST_SCORE = 0.39
 _TOKENS_AT_ONCE = 1 << 22
 
 
-def score(together: Array, first: Array, second: Array, tokens: int) -> Array:
-    """Normalised pointwise mutual information: 0 by chance, and 1 for two that never part."""
-    return np.log(together / first * tokens / second) / np.log((tokens + 1) / together)
-
-
 class PhraseSearch:
-    """For phrases of one size. Three words are a word and a phrase of two, either way round."""
+    """For phrases of one size. Three words are a word and a phrase of two, either way round.
+
+    They may also be two words that made no phrase, with the neighbour that they mostly have.
+    """
 
     def __init__(
         self, store: CountStore, rows: Rows, txn: Transaction, size: int, min_count: int
@@ -37,28 +38,60 @@ class PhraseSearch:
         known = rows.row_of[store.phrases.ids]
         self._words[known], self._sizes[known] = store.phrases.words, store.phrases.sizes
 
-    def run(self) -> Array:
-        """The records of the phrases that are not known yet, the most frequent first. No ids."""
+    def run(self, leads: Array) -> tuple[Array, Array]:
+        """The records, with no ids, of the new phrases, the most frequent first.
+
+        `leads` are further candidates with their scores. Those for the next size are returned too.
+        """
+        records, counts, leaders = self._frequent(leads)
+        mapper, tokens = self._store.workers.map, self._store.totals.tokens
+        beside = terms.count_neighbours(Phrases(records), leaders, self._text, mapper)
+        frequencies = self._frequencies(beside.ids)
+        is_bound = beside.counts >= terms.FRAGMENT_SHARE * counts[:, None]
+        is_fragment = (is_bound & (frequencies < terms.FUNCTION_SHARE * tokens)).any(axis=1)
+        edges = self._frequencies(records["words"][:, [-self._size, -1]]).max(axis=1)
+        is_term = ~is_fragment & (records["score"] >= terms.least_score(edges / tokens))
+        order = np.argsort(-counts, kind="stable")
+        is_lead = (2 * beside.counts > counts[:, None]) & (beside.counts >= self._least)
+        places, sides = np.nonzero(is_lead & (frequencies > 0) & (self._size < MOST_WORDS))
+        longer, pairs = np.zeros(len(places), RECORD), records["words"][places, 1:]
+        added = beside.ids[places, sides][:, None]
+        longer["words"] = np.where(
+            sides[:, None], np.hstack((pairs, added)), np.hstack((added, pairs))
+        )
+        parts = counts[places], frequencies[places, sides]
+        longer["score"] = terms.score(beside.counts[places, sides], *parts, tokens)
+        return records[order[is_term[order]]], longer
+
+    def _frequent(self, leads: Array) -> tuple[Array, Longs, Ids]:
+        """The new candidates that reach the least count and score, with their counts and votes."""
         store = self._store
         found = store.workers.map(
             lambda shard: self._candidates(shard.read()), store.pairs.shards(self._txn)
         )
         first, second = np.hstack([np.empty((2, 0), np.int32), *found])
         first, second = np.append(first, second), np.append(second, first)
-        records = np.zeros(len(first), RECORD)
-        records["words"] = self._joined(first, second)
+        records = np.append(np.zeros(len(first), RECORD), leads)
+        records["words"][: len(first)] = self._joined(first, second)
         # Candidates may agree, with each other or with a known phrase. Each is counted once.
-        numbers, is_new = _numbered(np.vstack((store.phrases.words, records["words"])), len(first))
-        distinct = np.zeros(numbers.max(initial=-1) + 1, RECORD)
-        distinct[numbers] = records
-        counts = np.zeros(len(distinct), np.int64)
-        asked = np.unique(numbers[is_new])
-        counts[asked] = self._count(Phrases(distinct[asked]))
-        often = np.flatnonzero(counts[numbers] >= self._least)
-        scores = self._score(counts[numbers[often]], first[often], second[often])
-        np.maximum.at(distinct["score"], numbers[often], scores)
-        distinct = distinct[np.argsort(-counts, kind="stable")]
-        return distinct[distinct["score"] >= LEAST_SCORE]
+        numbers, is_new = _numbered(
+            np.vstack((store.phrases.words, records["words"])), len(records)
+        )
+        _, places, kinds = np.unique(numbers, return_index=True, return_inverse=True)
+        distinct = np.zeros(len(places), RECORD)
+        distinct["words"] = records["words"][places]
+        counts, leaders = terms.count_and_vote(Phrases(distinct), self._text, store.workers.map)
+        counts *= is_new[places]
+        often = np.flatnonzero(counts[kinds[: len(first)]] >= self._least)
+        records["score"][often] = self._score(counts[kinds[often]], first[often], second[often])
+        np.maximum.at(distinct["score"], kinds, records["score"])
+        is_kept = (counts >= self._least) & (distinct["score"] >= LEAST_SCORE)
+        return distinct[is_kept], counts[is_kept], leaders[is_kept]
+
+    def _frequencies(self, ids: Ids) -> Longs:
+        """0 for what is no word, or cannot be a part of a phrase."""
+        rows = self._rows.of_phrase_words(ids)
+        return np.where((rows >= 0) & (self._sizes[rows] == 1), self._rows.frequencies[rows], 0)
 
     def _candidates(self, cells: Cells) -> Ids:
         """Pairs of rows. Their cell is at least the number of times that they stood together."""
@@ -74,21 +107,18 @@ class PhraseSearch:
 
     def _score(self, together: Longs, first: Ids, second: Ids) -> Array:
         frequencies = self._rows.frequencies
-        return score(together, frequencies[first], frequencies[second], self._store.totals.tokens)
+        return terms.score(
+            together, frequencies[first], frequencies[second], self._store.totals.tokens
+        )
 
     def _joined(self, first: Ids, second: Ids) -> Ids:
         both = np.hstack((self._words[first], self._words[second]))
         words = both[both != NO_WORD].reshape(-1, self._size)
         return np.pad(words, ((0, 0), (MOST_WORDS - self._size, 0)), constant_values=NO_WORD)
 
-    def _count(self, phrases: Phrases) -> Longs:
-        store, counts = self._store, np.zeros(len(phrases), np.int64)
-        passages = ChangeLog(self._txn, store.totals).passages()
-        for batch in in_batches(passages if phrases else (), _TOKENS_AT_ONCE):
-            tokens, carried = join(batch)
-            uses = phrases.find(tokens, store.workers.map)
-            counts += np.bincount(uses[~carried[uses & 0xFFFFFFFF]] >> 32, minlength=len(counts))
-        return counts
+    def _text(self) -> Iterator[tuple[Ids, Bools]]:
+        passages = ChangeLog(self._txn, self._store.totals).passages()
+        return map(join, in_batches(passages, _TOKENS_AT_ONCE))
 
 
 def _numbered(words: Ids, candidates: int) -> tuple[Longs, Array]:
