@@ -41,7 +41,7 @@ SMALL = {"dim": 12, "epochs": 10, "min_count": 1}
 )
 def test_train_gives_the_vectors_that_the_command_does(trained, documents):
     snapshot = glove_stream.train(documents, **SMALL, spelling=3)  # lists alone would not have it
-    assert snapshot.words == trained.snapshot().words and not snapshot.path.exists()
+    assert snapshot.words == trained.snapshot().words and snapshot.path is None
     assert snapshot.vectors.tobytes() == trained.snapshot().vectors.tobytes()
 
 

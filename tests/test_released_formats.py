@@ -7,7 +7,8 @@ its checkpoint has not seen `late.txt`. `format-2.tar.xz` counted `table.csv` by
 forgot `lines(1)` and "kitten kitten", and purged "secret". `format-2-dated.tar.xz` counted
 `with_phrase(1)` to `with_phrase(4)`, a day each, and the first has expired.
 `format-2-pretrained.tar.xz` started from vectors of "w1", "w2", "zebra" and "okapi", and counted
-`lines(0, 10)`, as did the embedder. Never regenerate any of them.
+`lines(0, 10)`, as did the embedder. `format-3.tar.xz` counted `records(0)` with `FORMAT_3`, and
+forgot the first. Never regenerate any of them.
 """
 
 import errno
@@ -34,7 +35,13 @@ FIXTURES = Path(__file__).parent / "fixtures"
 CLOSED = "the cat sat on the secret mat " * 12
 CAT = [-0.0164094, -0.0141159, -0.0084314, -0.0709045]
 ZEBRA = [-2.020726, -2.020726, 6.062178, -2.020726]
+W1_W2 = [0.509656, 0.294545, -0.28846, -0.755172]
 COUNTED = [CLOSED, ["new york", "cat"], "the dog bar"]
+FORMAT_3 = {
+    "input": {"unique_by": ["id"], "tags": ["half"]},
+    "counts": {"phrases": True},
+    "training": {"dim": 4},
+}
 
 
 def unpack(name, site):
@@ -49,6 +56,11 @@ def lines(seed, count=30):
 
 def with_phrase(day):
     return lines(day, 10) + [f"w{number} new york\n" for number in range(20)]
+
+
+def records(seed):
+    rows = (f"{seed}-{n},{n % 2},{line}" for n, line in enumerate(with_phrase(seed)))
+    return "id,half,text\n" + "".join(rows)
 
 
 def assert_is_published_again_unmoved(site):
@@ -95,7 +107,9 @@ def test_reading_does_not_upgrade_and_upgrading_does_not_move_the_vectors(releas
     before = released.snapshot()
     assert released.json("cooccur", "dog", "bar") == {"count": 1}
     assert (released.status().tokens, store_format(released)) == (89, 1)
-    assert (released.once().snapshot().version, store_format(released)) == (before.version, 3)
+    after = released.once().snapshot()  # a new version, since it gains text vectors
+    assert (after.version, after.space, store_format(released)) == (4, before.space, 3)
+    assert after.words == before.words and (after.vectors == before.vectors).all()
     assert_is_published_again_unmoved(released)
     assert len(list(released.state.glob("store-*"))) == 1 and not released.faults()
 
@@ -153,7 +167,7 @@ def test_the_upgrade_survives_a_failure_at_any_write(released, tmp_path, monkeyp
             shutil.rmtree(site.state)
             (site.folder / "killed").rename(site.state)
         assert site.once().counts() == expected
-        assert site.snapshot().version == 3 and len(list(site.state.glob("store-*"))) == 1
+        assert site.snapshot().version == 4 and len(list(site.state.glob("store-*"))) == 1
     assert failing_step > 10
 
 
@@ -232,6 +246,22 @@ def test_forgetting_outlives_the_restore_of_a_backup_of_format_2(keyed):
     keyed.once().forget("table.csv")
     restore(keyed.settings, keyed.folder / "backup", ignore_progress)
     assert not keyed.once().counts() and not keyed.faults()
+
+
+@pytest.mark.parametrize("from_backup", [False, True])
+def test_format_3_keeps_its_documents_tags_and_text_vectors(site, from_backup):
+    unpack("format-3.tar.xz", site)
+    site.configure(**FORMAT_3)
+    before = site.snapshot()
+    np.testing.assert_allclose(before.encode(["w1 w2"])[0], W1_W2, atol=1e-5)
+    if from_backup:
+        restore(site.settings, site.folder / "backup", ignore_progress)
+    site.write("again.csv", records(0))
+    site.write("more.csv", records(1))
+    site.once().run("forget", "--where", "half=1")
+    held = with_phrase(0)[2::2] + with_phrase(1)[::2]
+    assert site.counts() == slow_counts_with({"new york"}, held) and not site.faults()
+    assert site.snapshot().text_space == before.text_space
 
 
 def test_a_pickled_embedder_of_release_0_2_transforms_and_carries_on():

@@ -1,4 +1,4 @@
-"""How far a word's frequency can be trusted. The document is the unit, since uses come in bursts."""
+"""Tests whose unit of evidence is the document, and that allow for the number of words."""
 
 from statistics import NormalDist
 from typing import NamedTuple
@@ -59,6 +59,6 @@ def growth(old: Tally, new: Tally) -> tuple[Array, Bools]:
     before, after = uses / shares + 2  # so that a few uses after none make no great leap
     documents = np.where(after > before, new.words[:, DOCUMENTS], old.words[:, DOCUMENTS])
     is_backed = np.minimum(documents, np.where(after > before, *uses[::-1])) >= LEAST_DOCUMENTS
-    tested = max(1, np.count_nonzero(both.words[:, DOCUMENTS] >= LEAST_DOCUMENTS))
+    tested = max(1, int(np.count_nonzero(both.words[:, DOCUMENTS] >= LEAST_DOCUMENTS)))
     least = NormalDist().inv_cdf(_FALSE_ALARMS / 2 / tested) ** 2
     return np.log2(after / before), is_backed & (surprise > least)

@@ -139,7 +139,7 @@ def _print_comparison(found: "Comparison", least_uses: int) -> None:
     lines += [f'{size:,} documents have no tag "{tag}".' for tag, size in found.untagged.items()]
     if not found.compared:
         lines.append(
-            f"No word's use can be compared: that takes {least_uses} uses in each half of each side."
+            f"No word has the {least_uses} uses in each half of each side that comparing takes."
         )
     if not (found.changed or found.rising or found.falling):
         lines.append("Nothing differs by more than chance would give.")

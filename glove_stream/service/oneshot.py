@@ -18,10 +18,10 @@ from glove_stream.service.lock import Locks, StateBusyError, is_running, state_l
 from glove_stream.service.requests import Request
 from glove_stream.service.status import why_nothing_is_published
 from glove_stream.text.dates import iso_day
-from glove_stream.text.formats.reader import Tags
 
 if TYPE_CHECKING:
     from glove_stream.service.writer import Writer
+    from glove_stream.text.formats.reader import Tags
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +91,7 @@ def run_once(config: Config, on_progress: OnProgress, cluster: str | None = None
 
 
 def update(
-    config: Config, documents: Iterable[Any], day: int | None, tags: Tags, on_progress: OnProgress
+    config: Config, documents: Iterable[Any], day: int | None, tags: "Tags", on_progress: OnProgress
 ) -> Updated:
     """Count documents and publish."""
     from glove_stream.sources.update import Update

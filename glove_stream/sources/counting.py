@@ -56,6 +56,8 @@ class Part(NamedTuple):
     shares: list[Share]
     facts: Array
     tokenized: Tokenized
+    to_rank: Array
+    """In the first part, the keyed records of all the parts' baskets, in their files' order."""
 
 
 def parts_of(
@@ -73,15 +75,20 @@ def parts_of(
         facts["is_too_large"][good] = np.repeat(is_too_large, np.diff(firsts, append=len(good)))
         sizes[is_too_large] = 0
     cuts = good[firsts[1:][np.diff(np.cumsum(weigh(sizes)) // most) > 0]].tolist()
+    keyed = facts[(facts["key"] != 0) & (facts["group"] != 0) & ~facts["is_bad"]]
+    to_rank = keyed[np.lexsort((keyed["id"], keyed["line"], keyed["share"]))]
     for first, stop in pairwise([0, *cuts, len(facts)] if len(facts) else []):
         tokens = found.tokens[ends[first - 1] if first else 0 : ends[stop - 1]]
-        yield Part(shares, facts[first:stop], found._replace(tokens=tokens))
+        yield Part(shares, facts[first:stop], found._replace(tokens=tokens), to_rank)
+        to_rank = to_rank[:0]
 
 
 def count(change: Change, part: Part) -> None:
     facts, documents = part.facts, change.documents
+    if len(part.to_rank):  # gathering them into baskets must not change which is the later
+        _give_ranks(change, part.to_rank)
     rows = documents.get(facts["id"])
-    is_tried = is_due(rows) | (rows["state"] == State.BAD)
+    is_tried = _is_tried(rows)
     is_bad = (is_tried & facts["is_bad"] & (rows["state"] != State.COUNTED)) | (
         facts["is_too_large"] & (is_tried | (rows["state"] == State.COUNTED))
     )
@@ -95,7 +102,7 @@ def count(change: Change, part: Part) -> None:
     if any(share.block.tags or share.setting.tags for share in part.shares):
         change.tags.add(_tags(part.shares, facts[is_chosen]))
     if (is_keyed := is_chosen & (facts["key"] != 0)).any():
-        is_chosen[is_keyed] = _win_keys(change, part, facts[is_keyed], rows[is_keyed])
+        is_chosen[is_keyed] = _win_keys(change, part, facts[is_keyed])
     _report(part, np.repeat(facts[is_chosen], facts["overlong"][is_chosen]), TOO_LONG)
     if facts["group"].any():
         is_chosen = _with_whole_baskets(change, facts, is_chosen)
@@ -155,10 +162,20 @@ def _give_days(change: Change, facts: Array, rows: Array) -> None:
             change.documents.set(np.array([own]), day=row["day"], is_dated=row["is_dated"])
 
 
-def _win_keys(change: Change, part: Part, facts: Array, rows: Array) -> Bools:
-    ranks, is_new = rows["rank"].copy(), rows["rank"] == 0
-    ranks[is_new] = keys.new_ranks(change.state, facts["day"][is_new], facts["replaces"][is_new])
-    change.documents.set(facts["id"], key=facts["key"], rank=ranks)
+def _is_tried(rows: Array) -> Bools:
+    is_bad: Bools = rows["state"] == State.BAD
+    return is_due(rows) | is_bad
+
+
+def _give_ranks(change: Change, facts: Array) -> None:
+    rows = change.documents.get(facts["id"])
+    new = facts[_is_tried(rows) & (rows["rank"] == 0)]
+    change.documents.set(new["id"], rank=keys.new_ranks(change.state, new["day"], new["replaces"]))
+
+
+def _win_keys(change: Change, part: Part, facts: Array) -> Bools:
+    _give_ranks(change, facts)
+    change.documents.set(facts["id"], key=facts["key"])
     won, kept_out = keys.contest(change, facts["id"])
     _report(part, facts[np.isin(facts["id"], kept_out)], _KEPT_OUT)
     return np.isin(facts["id"], won)

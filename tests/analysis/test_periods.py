@@ -7,8 +7,9 @@ import pytest
 
 from glove_stream.analysis import charts
 from glove_stream.analysis.comparison import compare
-from glove_stream.analysis.contexts import Contexts, DatedText
-from glove_stream.analysis.periods import ALL_TIME, period_of, read_period
+from glove_stream.analysis.contexts import MOST_USES, Contexts, DatedText
+from glove_stream.analysis.periods import period_of, read_period
+from glove_stream.analysis.selection import read_selection
 from glove_stream.analysis.timeline import Point, timeline
 from glove_stream.errors import GloveStreamError
 from glove_stream.text.dates import iso_day
@@ -67,11 +68,13 @@ def test_contexts_are_summed_as_their_definition_says(site, monkeypatch):
     snapshot = site.once().snapshot()
     with site.store() as (store, txn):
         text = DatedText(store, txn, snapshot)
-        found = Contexts(text, np.arange(len(snapshot.words))).add(text.passages(ALL_TIME))
+        found = Contexts(text, np.arange(len(snapshot.words))).add(read_selection(".."))
     sums, uses = np.zeros_like(found.sums), np.zeros_like(found.uses)
     for number, line in enumerate(filter(None, lines), 1):
         rows = snapshot.rows(line.split())
         for place in np.flatnonzero(rows >= 0):
+            if (rows[:place] == rows[place]).sum() >= MOST_USES:
+                continue
             at = number % 2, rows[place]
             stride = 1 + uses[at] // 9
             for other in np.flatnonzero(rows >= 0):
@@ -79,16 +82,18 @@ def test_contexts_are_summed_as_their_definition_says(site, monkeypatch):
                     sums[at] += stride * text.vectors[rows[other]] / distance
             uses[at] += 1
     np.testing.assert_allclose(found.sums, sums, atol=1e-4)
-    assert (found.uses == uses).all() and found.tokens == len(" ".join(lines).split())
+    assert (found.uses == uses).all() and found.tally.tokens == len(" ".join(lines).split())
 
 
 def test_a_long_line_is_counted_once(site, small_parts):
     site.write("a.txt", "one two three " * 12_000)
     snapshot = site.once().snapshot()
     with site.store() as (store, txn):
-        (point,) = timeline(DatedText(store, txn, snapshot), "two", "day")
+        (point,) = timeline(DatedText(store, txn, snapshot), ["two"], "day", read_selection(".."))[
+            "two"
+        ]
         assert txn.size("added") > 1
-    assert (point.count, point.per_million) == (12_000, 333333.33)
+    assert (point.count, point.documents, point.per_million) == (12_000, 1, 333333.33)
 
 
 def test_a_timeline_follows_a_word(site, documents):
@@ -101,16 +106,20 @@ def test_a_timeline_follows_a_word(site, documents):
     assert set(old["neighbours"][:5]) <= set(TOPICS["animals"])
     assert set(new["neighbours"][:5]) <= set(TOPICS["metals"])
     assert (site.folder / "cat.PNG").read_bytes().startswith(b"\x89PNG")
-    unused = {"period": "2021-03", "count": 0, "per_million": 0, "neighbours": []}
-    assert site.json("timeline", "nile")[1] == unused
+    assert old["interval"][0] < old["per_million"] < old["interval"][1]
+    both = site.json("timeline", "cat", "nile")
+    assert [each["word"] for each in both] == ["cat", "cat", "nile", "nile"]
+    unused = {"period": "2021-03", "count": 0, "documents": 0, "per_million": 0, "neighbours": []}
+    assert both[3].items() > unused.items()
 
 
 def test_a_comparison_finds_what_changed_rose_and_fell(site, documents):
     found = dated(site, documents).json("compare", "..2020", "2021-03")
-    first, second = found["changed"][:2]
-    assert first["word"] == "cat" and first["score"] > 10 * max(
-        found["noise_floor"], second["score"]
-    )
+    first, *others = found["changed"]
+    assert first["word"] == "cat" and first["score"] > 10 * found["noise_floor"]
+    assert all(first["score"] > 10 * each["score"] for each in others)
+    holding = [day for day, text in documents if "cat" in text.split()]
+    assert first["documents"] == [holding.count(day) for day in sorted(set(holding))]
     assert set(first["old_neighbours"][:5]) <= set(TOPICS["animals"])
     assert set(first["new_neighbours"][:5]) <= set(TOPICS["metals"])
     assert [found[way][0]["word"] for way in ("rising", "falling")] == ["teal", "nile"]
@@ -122,8 +131,8 @@ def test_shuffled_dates_show_no_change(site, documents):
     days = random.Random(1).sample([day for day, _ in documents], len(documents))
     snapshot = dated(site, zip(days, (text for _, text in documents), strict=True)).snapshot()
     with site.store() as (store, txn):
-        found = compare(DatedText(store, txn, snapshot), *map(read_period, ("2019", "2021")), 99)
-    assert sum(each.score > found.noise_floor for each in found.changed) <= 3 < found.compared
+        found = compare(DatedText(store, txn, snapshot), *map(read_selection, ("2019", "2021")), 99)
+    assert len(found.changed) <= 3 < found.compared
     assert not found.rising and not found.falling
 
 
@@ -139,5 +148,5 @@ def test_the_report_shows_periods_when_asked_and_else_needs_no_store(site, docum
 @pytest.mark.parametrize("days", [["0001-01-01"], ["0001-01-01", "2020-01-01"]])
 def test_any_stored_day_can_be_drawn(days):
     with charts.drawing():
-        axes = charts.timeline_axes("ice", [Point(day, 1, 1.0, ["cold"]) for day in days])
+        axes = charts.timeline_axes({"ice": [Point(d, 1, 1, 1.0, (0, 2), ["cold"]) for d in days]})
         assert charts.picture(axes, "png").startswith(b"\x89PNG")

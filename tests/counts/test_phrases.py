@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 import random
@@ -6,7 +7,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from glove_stream.counts.phrases.search import LEAST_COUNT, LEAST_SCORE
+from glove_stream.counts.phrases import terms
+from glove_stream.counts.phrases.search import LEAST_COUNT
 from glove_stream.errors import GloveStreamError
 from glove_stream.pipeline.commands import Retrain
 from glove_stream.snapshots.similarity import unit_rows
@@ -20,17 +22,16 @@ def planted_lines(seed, count, phrases=PLANTED, longest=14):
     return [" ".join(rng.choices(words + phrases, k=rng.randrange(longest))) for _ in range(count)]
 
 
-def slow_phrases(lines):
+def slow_candidates(lines):
+    """All that reach the least count and score. The tests for a term then choose among them."""
     counts = Counter(text for size in (1, 2, 3) for text, _, _ in uses_of(lines, size))
-    tokens, found = len(uses_of(lines, 1)), set()
-    for size in (2, 3):
-        for text in {text for text, _, _ in uses_of(lines, size) if counts[text] >= LEAST_COUNT}:
-            for first, second in (text.split(" ", 1), text.rsplit(" ", 1)):
-                ratio = counts[text] * tokens / counts[first] / counts[second]
-                is_strong = math.log(ratio) >= LEAST_SCORE * math.log(tokens / counts[text])
-                if is_strong and all(" " not in part or part in found for part in (first, second)):
-                    found.add(text)
-    return {text: counts[text] for text in found}
+    tokens, found = len(uses_of(lines, 1)), {}
+    for text in (text for text in counts if " " in text and counts[text] >= LEAST_COUNT):
+        for first, second in (text.split(" ", 1), text.rsplit(" ", 1)):
+            ratio = counts[text] * tokens / counts[first] / counts[second]
+            if math.log(ratio) >= terms.LEAST_SCORE * math.log(tokens / counts[text]):
+                found[text] = counts[text]
+    return found
 
 
 def known_phrases(site):
@@ -51,7 +52,7 @@ def test_phrases_and_their_counts_match_the_definition(site, small_parts, small_
     lines = planted_lines(seed, 150) + planted_lines(seed, 2, longest=900)
     site.write("a", "\n".join(lines))
     found = known_phrases(site.once())
-    assert found == slow_phrases(lines) and found.keys() >= set(PLANTED)
+    assert found.items() <= slow_candidates(lines).items() and found.keys() >= set(PLANTED)
     assert site.counts() == slow_counts_with(found, lines) and not site.faults()
 
 
@@ -72,6 +73,32 @@ def test_counts_stay_exact_as_text_and_phrases_come_and_go(site, small_parts, se
         assert site.counts() == slow_counts_with(known_phrases(site), held)
     site.submit(Retrain(site.settings.training, new_space=True))
     assert all(known_phrases(site).values()) and not site.faults()
+
+
+def test_company_is_as_its_definition_says():
+    rng = np.random.default_rng(0)
+    tokens, frequencies = rng.integers(-2, 9, 500).astype(np.int32), rng.integers(1, 99, 9)
+    pairs = [(a, b) for a, b in itertools.pairwise(tokens) if min(a, b) >= 0]
+    logs = np.log(frequencies)
+    expected = [
+        [np.mean([logs[pair[side]] for pair in pairs if pair[1 - side] == word]) for side in (0, 1)]
+        for word in range(9)
+    ]
+    found = terms.company(frequencies, lambda: [(tokens, np.zeros(500, bool))])
+    np.testing.assert_allclose(found, expected - logs[pairs].mean())
+
+
+def test_fragments_and_runs_of_function_words_are_no_phrases(site):
+    rng, nouns = random.Random(0), [f"n{n}" for n in range(300)]
+    names = ["rio grande"] * 3 + ["papua neu guinea"]
+
+    def line():
+        first, second, third = rng.choices(nouns + names * 2, k=3)
+        return f"the {first} {rng.choice(['is a', 'has been', 'has a'])} {second} of {third}"
+
+    site.write("a", "\n".join(lines := [line() for _ in range(2000)]))
+    assert {"has been", "papua neu", "neu guinea"} <= slow_candidates(lines).keys()
+    assert known_phrases(site.once()).keys() == set(names)
 
 
 def test_a_purged_word_takes_its_phrases_along(site):

@@ -97,7 +97,7 @@ def test_a_damaged_snapshot_is_passed_over_reported_and_replaced(trained, name, 
 def test_commands_and_the_reader_name_a_damaged_word_list(trained):
     overwrite(trained.snapshot().path / "words.txt", 0, b"\xf7")
     assert "words.txt fails its checksum" in trained.run("export", "-", expect=1).stderr
-    with pytest.raises(SnapshotError, match=r"words.txt is damaged"):
+    with pytest.raises(SnapshotError, match=r"is damaged: words.txt"):
         list(trained.snapshot())
 
 
@@ -116,9 +116,9 @@ def test_losing_the_record_of_pins_loses_no_pinned_version_and_no_rollback(train
 
 def test_a_checkpoint_of_a_later_format_is_refused_and_kept(trained):
     path = trained.state / "checkpoint"
-    path.write_bytes(later := path.read_bytes().replace(b'"format":2', b'"format":3', 1))
+    path.write_bytes(later := path.read_bytes().replace(b'"format":3', b'"format":4', 1))
     for work in (trained.once, lambda: trained.submit(Retrain(trained.settings.training))):
-        with pytest.raises(GloveStreamError, match=r"checkpoint format 3.*upgrade"):
+        with pytest.raises(GloveStreamError, match=r"checkpoint format 4.*upgrade"):
             work()
     assert path.read_bytes() == later
 

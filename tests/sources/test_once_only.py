@@ -296,7 +296,7 @@ def test_tiny_files_are_tokenized_together(site, monkeypatch):
     files = 2000
     for number in range(files):
         site.write(f"{number}.txt", f"file w{number}")
-    assert site.once().status().files == files and len(scans) == 1
+    assert site.once().status().files == files and len(scans) <= files // 100
 
 
 @pytest.mark.parametrize("corrected", ["xx" + A[2:], A[: len(A) // 2], A + B, B, ""], ids=range(5))

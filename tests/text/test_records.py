@@ -162,12 +162,36 @@ def test_baskets_survive_stops_pauses_and_forgetting(
     assert site.counts() == count(baskets_of(invoice_lines(1))) and not site.faults()
 
 
+@pytest.mark.parametrize(("on_edit", "winner"), [("add", "c"), ("replace", "d")])
+def test_gathering_baskets_keeps_the_order_of_a_keys_forms(site, small_batches, on_edit, winner):
+    settings = {"fields": ["item"], "group_by": "id", "unique_by": ["key"], "on_edit": on_edit}
+    site.configure(input=settings, counts={"weighting": "flat"})
+    between = "".join(f"x{n},x{n},x\n" for n in range(3000))
+    site.write("a.csv", f"id,key,item\n1,1,a\n{between}2,2,b\n2,3,c\n1,3,d\n")
+    assert site.once().counts() == {("b" if winner == "c" else "a", winner): 1}
+
+
 def test_companions_come_from_the_counts(site):
     site.configure(counts={"weighting": "flat"})
     site.write("a.txt", "tea milk tea sugar\nmilk tea\nbeer crisps\n")
-    expected = [{"word": "milk", "count": 2}, {"word": "sugar", "count": 1}]
-    assert site.once().json("companions", "Tea") == expected
+    found = [tuple(each.values()) for each in site.once().json("companions", "Tea")]
+    assert found == [("milk", 2, round(2 / 6**0.5, 6)), ("sugar", 1, round(1 / 3**0.5, 6))]
     assert site.snapshot().counts[site.snapshot().rows(["tea"])[0]] == 3
+
+
+def test_popularity_does_not_decide_among_companions(site):
+    site.configure(counts={"weighting": "flat"})
+    site.write("a.txt", "tea bag\n" * 3 + "tea pot\n" * 2 + "beer bag\n" * 50 + "cup saucer pot\n")
+
+    def companions(*arguments):
+        return [each["word"] for each in site.json("companions", *arguments)]
+
+    site.once()
+    assert (companions("tea"), companions("tea", "--by", "count")) == (
+        ["pot", "bag"],
+        ["bag", "pot"],
+    )
+    assert companions("tea", "cup") == ["pot", "saucer", "bag"]
 
 
 def test_a_basket_past_the_limit_is_skipped_and_an_endless_group_is_refused(site, monkeypatch):

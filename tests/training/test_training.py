@@ -78,7 +78,7 @@ def test_an_update_trains_few_cells_keeps_rows_and_stays_in_the_space(site, monk
 @pytest.mark.parametrize("crashes", [False, True])
 def test_a_new_word_is_trained_on_its_stored_cells(site, crashes):
     nothing_else = {"replay": 0, "catch_up_epochs": 0, "unseen_weight": 0, "l2": 0}
-    site.configure(counts={"min_count": 5}, training=nothing_else)
+    site.configure(counts={"min_count": 5}, training=nothing_else, snapshots={"tolerance": 0})
     site.write("a.txt", "cat kitten dog cow\n" * 4 + topical_text(0))
     old = site.once().snapshot()
     site.write("b.txt", "kitten")

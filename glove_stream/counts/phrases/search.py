@@ -49,8 +49,7 @@ class PhraseSearch:
         frequencies = self._frequencies(beside.ids)
         is_bound = beside.counts >= terms.FRAGMENT_SHARE * counts[:, None]
         is_fragment = (is_bound & (frequencies < terms.FUNCTION_SHARE * tokens)).any(axis=1)
-        edges = self._frequencies(records["words"][:, [-self._size, -1]]).max(axis=1)
-        is_term = ~is_fragment & (records["score"] >= terms.least_score(edges / tokens))
+        is_term = ~is_fragment & (records["score"] >= self._least_scores(records["words"]))
         order = np.argsort(-counts, kind="stable")
         is_lead = (2 * beside.counts > counts[:, None]) & (beside.counts >= self._least)
         places, sides = np.nonzero(is_lead & (frequencies > 0) & (self._size < MOST_WORDS))
@@ -87,6 +86,17 @@ class PhraseSearch:
         np.maximum.at(distinct["score"], kinds, records["score"])
         is_kept = (counts >= self._least) & (distinct["score"] >= LEAST_SCORE)
         return distinct[is_kept], counts[is_kept], leaders[is_kept]
+
+    def _least_scores(self, words: Ids) -> Array:
+        frequencies = np.zeros(len(self._rows.row_of), np.int64)
+        frequencies[self._rows.ids] = self._rows.frequencies
+        shares = frequencies / max(self._store.totals.tokens, terms.LEAST_TOKENS)
+        company = terms.company(frequencies, self._text)
+        first, last = words[:, -self._size], words[:, -1]
+        return np.maximum(
+            terms.least_score(self._size, shares[first], *company[first].T),
+            terms.least_score(self._size, shares[last], *company[last, ::-1].T),
+        )
 
     def _frequencies(self, ids: Ids) -> Longs:
         """0 for what is no word, or cannot be a part of a phrase."""

@@ -11,8 +11,14 @@ from glove_stream.machine.arrays import Array, Bools, Ids, Longs
 from glove_stream.machine.workers import Mapper
 
 LEAST_SCORE = 0.39
-# A word that is this large a share of the text needs this score to begin or end a phrase.
-_EDGE_SHARES, _EDGE_SCORES = (0.0005, 0.005), (LEAST_SCORE, 0.66)
+# Between these shares of the text, a word comes to need more to begin or end a phrase.
+_COMMON_SHARES = (0.0001, 0.0006)
+LEAST_TOKENS = 500_000
+"""Shares are taken of at least this much text, since in very little every word is common."""
+_COMMON_SCORE = 0.55
+_FUNCTION_SCORES = {2: 0.8, 3: 0.95}
+"""By the phrase's size. Any term with a function word beside it scores high."""
+_LEAST_COMPANY = 0.3
 FUNCTION_SHARE = 0.004
 """A commoner neighbour, such as an article, does not make a phrase a fragment."""
 FRAGMENT_SHARE = 0.8
@@ -34,9 +40,29 @@ def score(together: Array, first: Array, second: Array, tokens: int) -> Array:
     return np.log(together / first * tokens / second) / np.log((tokens + 1) / together)
 
 
-def least_score(edge_share: Array) -> Array:
-    """Function words are common, and stand beside many words by habit."""
-    return np.interp(np.log(edge_share), np.log(_EDGE_SHARES), _EDGE_SCORES)
+def company(frequencies: Longs, text: Text) -> Array:
+    """By id, how much commoner than the average token its left and its right neighbours are.
+
+    The unit is the natural logarithm. Content words stand beside common words, such as articles,
+    and function words beside rarer ones.
+    """
+    logs, size = np.log(np.maximum(frequencies, 1)), len(frequencies)
+    sums, uses = np.zeros((2, size)), np.zeros((2, size))
+    for tokens, is_carried in text():
+        is_pair = (tokens[:-1] >= 0) & (tokens[1:] >= 0) & ~is_carried[1:]
+        left, right = tokens[:-1][is_pair], tokens[1:][is_pair]
+        for side, (word, neighbour) in enumerate(((right, left), (left, right))):
+            sums[side] += np.bincount(word, logs[neighbour], size)
+            uses[side] += np.bincount(word, minlength=size)
+    return (sums / np.maximum(uses, 1) - sums.sum() / max(uses.sum(), 1)).T
+
+
+def least_score(size: int, share: Array, outer_company: Array, inner_company: Array) -> Array:
+    """For a phrase with such a word at its edge. Common words stand beside others by habit."""
+    is_function = outer_company + np.minimum(inner_company, 0) < _LEAST_COMPANY
+    most = np.where(is_function, _FUNCTION_SCORES[size], _COMMON_SCORE)
+    commonness = np.interp(np.log(share), np.log(_COMMON_SHARES), (0, 1))
+    return LEAST_SCORE + commonness * (most - LEAST_SCORE)
 
 
 def count_and_vote(phrases: Phrases, text: Text, mapper: Mapper) -> tuple[Longs, Ids]:
