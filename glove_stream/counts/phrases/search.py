@@ -91,12 +91,8 @@ class PhraseSearch:
         frequencies = np.zeros(len(self._rows.row_of), np.int64)
         frequencies[self._rows.ids] = self._rows.frequencies
         shares = frequencies / max(self._store.totals.tokens, terms.LEAST_TOKENS)
-        company = terms.company(frequencies, self._text)
-        first, last = words[:, -self._size], words[:, -1]
-        return np.maximum(
-            terms.least_score(self._size, shares[first], *company[first].T),
-            terms.least_score(self._size, shares[last], *company[last, ::-1].T),
-        )
+        companies = terms.company(frequencies, self._text)
+        return terms.least_score(self._size, words[:, [-self._size, -1]], shares, companies)
 
     def _frequencies(self, ids: Ids) -> Longs:
         """0 for what is no word, or cannot be a part of a phrase."""

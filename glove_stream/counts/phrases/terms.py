@@ -15,10 +15,10 @@ LEAST_SCORE = 0.39
 _COMMON_SHARES = (0.0001, 0.0006)
 LEAST_TOKENS = 500_000
 """Shares are taken of at least this much text, since in very little every word is common."""
-_COMMON_SCORE = 0.55
+_COMMON_SCORE = 0.6
 _FUNCTION_SCORES = {2: 0.8, 3: 0.95}
 """By the phrase's size. Any term with a function word beside it scores high."""
-_LEAST_COMPANY = 0.3
+_LEAST_COMPANY = 0.5
 FUNCTION_SHARE = 0.004
 """A commoner neighbour, such as an article, does not make a phrase a fragment."""
 FRAGMENT_SHARE = 0.8
@@ -57,12 +57,14 @@ def company(frequencies: Longs, text: Text) -> Array:
     return (sums / np.maximum(uses, 1) - sums.sum() / max(uses.sum(), 1)).T
 
 
-def least_score(size: int, share: Array, outer_company: Array, inner_company: Array) -> Array:
-    """For a phrase with such a word at its edge. Common words stand beside others by habit."""
-    is_function = outer_company + np.minimum(inner_company, 0) < _LEAST_COMPANY
-    most = np.where(is_function, _FUNCTION_SCORES[size], _COMMON_SCORE)
-    commonness = np.interp(np.log(share), np.log(_COMMON_SHARES), (0, 1))
-    return LEAST_SCORE + commonness * (most - LEAST_SCORE)
+def least_score(size: int, edges: Ids, shares: Array, companies: Array) -> Array:
+    """For phrases, from each one's first and last word. Common words stand together by habit."""
+    commonness = np.interp(np.log(shares[edges]), np.log(_COMMON_SHARES), (0, 1))
+    outer, inner = companies[edges, [0, 1]], companies[edges, [1, 0]]
+    is_function = outer + np.minimum(inner, 0) < _LEAST_COMPANY
+    for_function = (commonness * is_function).max(axis=1) * (_FUNCTION_SCORES[size] - LEAST_SCORE)
+    for_common = commonness.min(axis=1) * (_COMMON_SCORE - LEAST_SCORE)
+    return LEAST_SCORE + np.maximum(for_function, for_common)
 
 
 def count_and_vote(phrases: Phrases, text: Text, mapper: Mapper) -> tuple[Longs, Ids]:
