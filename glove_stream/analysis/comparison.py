@@ -122,7 +122,7 @@ class _Sides:
 
     def _centred(self, side: int, places: Longs, halves: slice = slice(2)) -> Array:
         sums = self._contexts[side].sums[halves, places].sum(axis=0)
-        return (self._text.mean(sums) - self._centres[side]) * sums.any(axis=1)[:, None]
+        return self._text.centred(sums, self._centres[side])
 
 
 def _check(text: DatedText, old: Selection, new: Selection) -> None:

@@ -71,6 +71,10 @@ class DatedText:
     def mean(self, sums: Array) -> Array:
         return sums[..., : self.dim] / np.maximum(sums[..., self.dim, None], 1e-30)
 
+    def centred(self, sums: Array, centre: Array) -> Array:
+        """Each row's mean less the centre. A word with no use stays at zero."""
+        return (self.mean(sums) - centre) * sums.any(axis=1, keepdims=True)
+
     def mean_of_text(self, uses: Array) -> Array:
         used = np.flatnonzero(uses * self._is_word)
         return self.mean(uses[used].astype(np.float32) @ self.vectors[used])

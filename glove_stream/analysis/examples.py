@@ -1,14 +1,14 @@
 """Stored uses of words and phrases."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import islice, tee
 from typing import NamedTuple
 
 import numpy as np
 
 from glove_stream.analysis.selection import Selection, Shelf
-from glove_stream.counts.passages import Passage, join
+from glove_stream.counts.passages import in_batches, join
 from glove_stream.counts.store import CountStore
 from glove_stream.display import printable
 from glove_stream.errors import UnknownWordError
@@ -52,7 +52,9 @@ class Concordance:
         """For each, an even sample of the documents that hold it, with the first use in each."""
         wanted, random = list(map(self._ids_of, words)), np.random.default_rng(0)
         kept = [np.empty(0, _USE)] * len(words)
-        for entries, passages in _in_lots(self._shelf.passages(chosen)):
+        ahead, behind = tee(self._shelf.passages(chosen))
+        for passages in in_batches((passage for _, passage in ahead), _TOKENS_AT_ONCE):
+            entries = np.array([entry for entry, _ in islice(behind, len(passages))])
             tokens, is_carried = join(passages)
             tokens = np.pad(tokens, REACH, constant_values=BREAK)
             breaks, is_own = np.flatnonzero(tokens == BREAK), ~np.pad(is_carried, REACH)
@@ -91,17 +93,6 @@ class Concordance:
     def _spelled(self, ids: Ids) -> list[str]:
         words = iter(self._store.vocabulary.spellings(self._txn, ids[ids >= 0]))
         return [(next(words) if each >= 0 else "") or _NO_SPELLING for each in ids]
-
-
-def _in_lots(passages: Iterator[tuple[int, Passage]]) -> Iterator[tuple[Longs, list[Passage]]]:
-    lot, size = list[tuple[int, Passage]](), 0
-    for each in chain(passages, [None]):
-        if lot and (each is None or size >= _TOKENS_AT_ONCE):
-            yield np.array([entry for entry, _ in lot]), [passage for _, passage in lot]
-            lot, size = [], 0
-        if each:
-            lot.append(each)
-            size += len(each[1].tokens)
 
 
 def _places(tokens: Ids, ids: Longs) -> Longs:

@@ -110,9 +110,5 @@ class Shelf:
 
 def _only(passage: Passage, starts: Array, sizes: Array) -> Passage:
     """With gaps for all but some spans of its own tokens."""
-    edges = np.zeros(len(passage.tokens) + 1, np.int32)
-    np.add.at(edges, passage.carried + starts, 1)
-    np.add.at(edges, passage.carried + starts + sizes, -1)
-    is_kept = (np.cumsum(edges[:-1]) > 0) | (passage.tokens == BREAK)
-    is_kept[: passage.carried] = is_kept[passage.carried]
+    is_kept = passage.within(starts, sizes) | (passage.tokens == BREAK)
     return Passage(np.where(is_kept, passage.tokens, np.int32(GAP)), passage.carried)

@@ -44,12 +44,12 @@ def timeline(
             uses += tally.words[:, USES]
             sums = contexts.sums[:, : len(own)].sum(axis=0)
             centre = text.mean_of_text(tally.words[:, USES])
-            means.append((text.mean(sums) - centre) * sums.any(axis=1)[:, None])
+            means.append(text.centred(sums, centre))
             points.append(_points(period.name, Tally(tally.words[own], tally.text)))
     if not points:
         return {word: [] for word in words}
     sums = contexts.sums.sum(axis=0)[len(own) :]
-    centred = (text.mean(sums) - text.mean_of_text(uses)) * sums.any(axis=1)[:, None]
+    centred = text.centred(sums, text.mean_of_text(uses))
     places = np.array(means) @ text.fit_map(centred, anchors, uses[anchors])
     found = {}
     for number, word in enumerate(words):

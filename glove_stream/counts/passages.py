@@ -28,6 +28,15 @@ class Passage(msgspec.Struct, frozen=True, gc=False):
     def only(self, is_kept: Bools) -> "Passage":
         return Passage(self.tokens[is_kept], int(np.count_nonzero(is_kept[: self.carried])))
 
+    def within(self, starts: Array, sizes: Array) -> Bools:
+        """Which tokens lie in some spans of its own. Carried ones go with its first own token."""
+        edges = np.zeros(len(self.tokens) + 1, np.int32)
+        np.add.at(edges, self.carried + starts, 1)
+        np.add.at(edges, self.carried + starts + sizes, -1)
+        is_within = np.cumsum(edges[:-1]) > 0
+        is_within[: self.carried] = is_within[self.carried]
+        return is_within
+
     def without_gaps(self) -> "Passage":
         return self.only(self.tokens != GAP) if GAP in self.tokens else self
 
@@ -37,11 +46,7 @@ def erased(passage: Passage, spans: Array) -> tuple[Passage, Passage, Passage]:
 
     Returns the result, and then the documents that this touches, as they were and as they are.
     """
-    tokens, edges = passage.tokens.copy(), np.zeros(len(passage.tokens) + 1, np.int32)
-    np.add.at(edges, passage.carried + spans[:, 0], 1)
-    np.add.at(edges, passage.carried + spans[:, 0] + spans[:, 1], -1)
-    is_erased = np.cumsum(edges[:-1]) > 0
-    is_erased[: passage.carried] = is_erased[passage.carried]
+    tokens, is_erased = passage.tokens.copy(), passage.within(spans[:, 0], spans[:, 1])
     documents = np.cumsum(tokens == BREAK) - (tokens == BREAK)
     is_touched = np.isin(documents, np.unique(documents[is_erased]))
     tokens[is_erased] = GAP

@@ -5,8 +5,6 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from xxhash import xxh3_64_intdigest
-
 from glove_stream.config import Input
 from glove_stream.errors import UnreadableInputError
 from glove_stream.text.cursor import Cursor
@@ -15,7 +13,7 @@ from glove_stream.text.formats import detection
 from glove_stream.text.formats.json_records import JsonArrayReader, JsonLinesReader
 from glove_stream.text.formats.parquet import ParquetReader
 from glove_stream.text.formats.prose import ProseReader
-from glove_stream.text.formats.reader import Block, Reader
+from glove_stream.text.formats.reader import Block, Reader, hash_of
 from glove_stream.text.formats.tables import TableReader
 from glove_stream.text.tokens.tokenizer import Tokenizer
 
@@ -87,7 +85,7 @@ class FileText:
         """Free the text. Any that is needed later is read again."""
         while len(self._last_chunks) > chunks_kept:
             text = self._last_chunks.popleft()
-            self._earlier_chunks.append((len(text), xxh3_64_intdigest(_encoded(text))))
+            self._earlier_chunks.append((len(text), hash_of(text)))
 
     def refusal(self, reason: str) -> UnreadableInputError:
         is_guessed = self.manner.recipe.format == "auto" and self.format in ("csv", "json", "jsonl")
@@ -150,7 +148,7 @@ class FileText:
         chunks = filter(None, self.file.chunks())
         for length, expected in self._earlier_chunks:
             text = next(chunks, "")[:length]
-            if xxh3_64_intdigest(_encoded(text)) != expected:
+            if hash_of(text) != expected:
                 raise UnreadableInputError(CHANGED)
             yield text
         yield from self._last_chunks

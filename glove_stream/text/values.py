@@ -1,7 +1,7 @@
 """Values from a table, a JSON record or a caller, as documents and tokens."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -17,6 +17,11 @@ WRITTEN_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,38})(?:\.\d{1,38}(?:[eE][-+]?\d\d
 
 class Several(tuple[Any, ...]):
     """The values of a repeated column, or of a path that goes through an array."""
+
+
+def flattened(values: Iterable[Any]) -> Iterator[Any]:
+    """With the items of each `Several` in its place."""
+    return (v for each in values for v in (each if isinstance(each, Several) else [each]))
 
 
 def is_gap(value: Any) -> bool:

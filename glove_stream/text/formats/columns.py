@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from glove_stream.text.cursor import Cursor, Problem
-from glove_stream.text.values import Several
+from glove_stream.text.values import Several, flattened
 
 MISSING = object()
 
@@ -51,8 +51,7 @@ def value_at(value: Any, keys: Sequence[str]) -> Any:
             found = [
                 each for item in value if (each := value_at(item, keys[place:])) is not MISSING
             ]
-            flat = (v for each in found for v in (each if isinstance(each, Several) else [each]))
-            return Several(flat) if found else MISSING
+            return Several(flattened(found)) if found else MISSING
         if not isinstance(value, dict) or key not in value:
             return MISSING
         value = value[key]

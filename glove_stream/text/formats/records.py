@@ -19,10 +19,10 @@ from glove_stream.text.tokens.tokenizer import Tokenizer
 from glove_stream.text.values import (
     WRITTEN_NUMBER,
     Document,
-    Several,
     as_document,
     as_labels,
     as_text,
+    flattened,
 )
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -155,7 +155,7 @@ class RecordReader(ABC):
         return documents
 
     def _document(self, values: Sequence[Any]) -> Document:
-        flat = (v for each in values for v in (each if isinstance(each, Several) else [each]))
+        flat = flattened(values)
         parts = [as_document(v) if isinstance(v, list | dict) else self._text(v) for v in flat]
         if self.recipe.html:
             parts = [strip_markup(part) if isinstance(part, str) else part for part in parts]
