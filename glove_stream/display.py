@@ -25,6 +25,12 @@ def byte_size(count: float) -> str:
     return f"{count:.1f} TiB"
 
 
+def rough_time(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
+
+
 def span_text(dates: dict[str, str] | None) -> str:
     """As `compare` reads a period."""
     return "..".join(dict.fromkeys(dates.values())) if dates else ""

@@ -21,7 +21,7 @@ from glove_stream.snapshots.versions import Versions
 from glove_stream.training import checkpoint
 from tests.site import Site
 
-COUNTING = (Step.READ, Step.SUBTRACT)
+COUNTING = (Step.READ, Step.COUNT, Step.SUBTRACT)
 TOPICS = {
     "animals": ["cat", "dog", "horse", "cow", "sheep", "goat", "pig", "hen"],
     "colours": ["red", "green", "blue", "pink", "black", "white", "grey", "brown"],

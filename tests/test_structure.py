@@ -18,7 +18,7 @@ STAGES |= {"snapshots", "exports", "analysis", "text_vectors"}
 MAY_IMPORT = {
     "errors": set(),
     "display": set(),
-    "machine": {"errors"},
+    "machine": {"errors", "display"},
     "config": {"errors", "machine"},
     "text": BASE,
     "snapshots": BASE

@@ -56,8 +56,7 @@ class DatedText:
         places = np.flatnonzero(is_own & (self.row_of[tokens] >= 0))
         yield self.row_of[tokens[places]], places, places
         if phrases := self.store.phrases:
-            uses = phrases.find(tokens, self.store.workers.map)
-            numbers, lasts = uses >> 32, uses & 0xFFFFFFFF
+            numbers, lasts = phrases.find(tokens, self.store.workers.map)
             rows = self.row_of[phrases.ids[numbers]]
             known = is_own[lasts] & (rows >= 0)
             yield rows[known], (lasts - phrases.sizes[numbers] + 1)[known], lasts[known]

@@ -1,6 +1,8 @@
 """The commands that get vectors, neighbours, counts and phrases out."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -14,6 +16,7 @@ from glove_stream.cli.common import (
     TopOption,
     VersionOption,
 )
+from glove_stream.config import Config
 from glove_stream.exports import formats
 from glove_stream.exports.synonyms import Rules
 from glove_stream.exports.vectors import Format, Part
@@ -99,7 +102,7 @@ def _print_neighbours(neighbours: Neighbours, as_json: bool) -> None:
 
 def cooccur(a: str, b: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show X_ab, the weighted count of A near B. It is 0 for a word that was never seen."""
-    with common.reading_counts(common.settings(config)) as (store, txn):
+    with _reading_pairs(common.settings(config)) as (store, txn):
         count = store.count_of(txn, *_spelled(store, txn, [a, b]))
     if as_json:
         common.print_json({"count": count})
@@ -119,7 +122,7 @@ def companions(
     """Show what goes with one item or with several, from the counts."""
     from glove_stream.analysis.ratios import top_companions
 
-    with common.reading_counts(common.settings(config)) as (store, txn):
+    with _reading_pairs(common.settings(config)) as (store, txn):
         found = top_companions(store, txn, _spelled(store, txn, words), top, by == "count")
     if as_json:
         common.print_json(found)
@@ -166,7 +169,7 @@ def ratio(
     snapshot = (
         open_snapshot(root, version, verify=True) if version else Versions(root).open_released()
     )
-    with common.reading_counts(loaded) as (store, txn):
+    with _reading_pairs(loaded) as (store, txn):
         i, j, *probes = _spelled(store, txn, [i, j, *(k or [])])
         table = probe_ratios(store, txn, snapshot, (i, j), probes, top)
     if as_json:
@@ -182,6 +185,14 @@ def ratio(
     ]
     heading = ("k", f"P(k|{i})", f"P(k|{j})", "ratio", "predicted")
     common.print_table([heading, *rows], right=(1, 2, 3, 4))
+
+
+@contextmanager
+def _reading_pairs(config: Config) -> Iterator[tuple["CountStore", Transaction]]:
+    with common.reading_counts(config) as (store, txn):
+        if backlog := store.totals.backlog:
+            typer.echo(f"the pairs of {backlog.tokens:,} tokens are not all counted yet", err=True)
+        yield store, txn
 
 
 def _spelled(store: "CountStore", txn: Transaction, words: list[str]) -> list[str]:

@@ -70,6 +70,8 @@ def _status_rows(found: Status) -> list[tuple[str, str]]:
         ("", f"{found.words_seen:,} distinct words, {found.nonzeros:,} nonzeros"),
         ("backlog", f"{found.pending_files:,} files pending{waited}"),
     ]
+    if found.backlog_tokens:
+        rows.append(("", f"{found.backlog_tokens:,} tokens are read, with their pairs to count"))
     if cycle := found.last_cycle:
         rows.append(("last", f"{_local_time(cycle.time)} {cycle.describe()}"))
     reusable = byte_size(disk.store_reusable_bytes)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from glove_stream.counts import pair_kernels
+from glove_stream.counts.census import word_uses
 from glove_stream.counts.changelog import Addition
 from glove_stream.machine.arrays import Ids, Longs
 from glove_stream.text.tokens.numbered import WordList
@@ -34,16 +35,14 @@ class Additions:
         pair_kernels.renumber(own, self._renumbering[1])
         return own
 
-    def used_words(self) -> tuple[Longs, Spelled]:
-        """The numbers that the held tokens use, and their words."""
+    def used_words(self) -> tuple[Ids, Longs, Spelled]:
+        """The numbers that the held tokens use, how often, and their words."""
         numbering = self.numbering
-        uses, scratch = np.zeros(numbering.size, np.int32), np.empty(numbering.size + 1, np.int32)
-        for held in self.held.values():
-            pair_kernels.tally_words(held.tokens, uses, scratch)
-        used = np.flatnonzero(uses)
-        return used, Spelled(numbering.keys[used], lambda places: numbering.spell(used[places]))
+        used, uses, _ = word_uses([held.tokens for held in self.held.values()], numbering.size)
+        words = Spelled(numbering.keys[used], lambda places: numbering.spell(used[places]))
+        return used, uses, words
 
-    def renumber(self, used: Longs, ids: Ids) -> None:
+    def renumber(self, used: Ids, ids: Ids) -> None:
         """Put the held tokens into the store's ids."""
         id_of = np.empty(self.numbering.size, np.int32)
         id_of[used] = ids

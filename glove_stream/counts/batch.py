@@ -1,41 +1,43 @@
 """The one way into the counts: text is added or subtracted, and noted in the change log."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from glove_stream.counts.additions import Additions, Held, Place
 from glove_stream.counts.bookkeeping import Bookkeeping
+from glove_stream.counts.census import Census, with_phrases
 from glove_stream.counts.changelog import ChangeLog
-from glove_stream.counts.pairs import PairCounter
-from glove_stream.counts.passages import GAP, Passage, pack_some
+from glove_stream.counts.passages import GAP, Passage, pack
 from glove_stream.counts.phrases.known import MOST_WORDS
-from glove_stream.counts.store import CountStore
+from glove_stream.counts.store import PASSAGE_OVERHEAD, CountStore
 from glove_stream.counts.words import WordChanges
 from glove_stream.machine.arrays import Array, Ids, Longs
-from glove_stream.machine.workers import Executor
-from glove_stream.storage.header import Window
+from glove_stream.storage.header import Backlog, Window
 from glove_stream.storage.indexes import BY_DAY, counted_days
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.tokens.numbered import BREAK, Origin, WordList, count_tokens
+from glove_stream.text.tokens.numbered import BREAK, HOLE, Origin, WordList, count_tokens
 
 WHOLE = np.empty((0, 2), np.int32)
 
-# A passage's own objects and ledger records weigh about as much as this many tokens.
-_PASSAGE_OVERHEAD = 32
-_PACKS_A_WORKER = 2
+
+class _Edit(NamedTuple):
+    sign: int
+    is_in_backlog: bool
+    """Then its pairs are left to the backlog, and only the frequencies change now."""
 
 
 class Batch:
     """The changes of one transaction. They are held in memory until `finish`."""
 
-    def __init__(
-        self, store: CountStore, books: Bookkeeping, txn: Transaction, executor: Executor
-    ) -> None:
-        self._store, self._books, self._txn, self._executor = store, books, txn, executor
+    def __init__(self, store: CountStore, books: Bookkeeping, txn: Transaction) -> None:
+        self._store, self._books, self.txn = store, books, txn
+        self.starts_backlog = False
+        """Whether the pairs of the added text are to wait, to be counted with later ones."""
         self._totals, self._log = store.totals, ChangeLog(txn, store.totals)
         self._words = WordChanges(store, books, txn)
         self.capacity = store.batch_tokens
@@ -43,9 +45,7 @@ class Batch:
 
     def _empty(self) -> None:
         self._additions = Additions()
-        self._subtracted: list[Passage] = []
-        self._put_back: list[Passage] = []
-        """What is left of baskets that are subtracted because they have lost a record."""
+        self._edits = defaultdict[_Edit, list[Passage]](list)
         self._weight = 0
 
     @property
@@ -66,7 +66,7 @@ class Batch:
         """`count` is how many of the tokens are not BREAK. Returns their entry in the log."""
         entry = self._log.reserve_entry()
         self._additions.held[entry] = Held(entry, origin, count, tokens, follows)
-        self._weight += _PASSAGE_OVERHEAD
+        self._weight += PASSAGE_OVERHEAD
         return entry
 
     def erase(self, entry: int, spans: Array = WHOLE) -> None:
@@ -97,14 +97,14 @@ class Batch:
             self._erase_now(entry, log.take_leaving(entry))
         while not self.is_full and (old := next(log.before(window), None)):
             origin, passage = log.remove(old[1])
-            self._take_out(passage)
+            self._take_out(old[1], passage)
             expired[origin.source] += old[2]
         self._totals.is_subtracting = any(True for _ in chain(log.leaving(), log.before(window)))
         return expired
 
     def newest_days(self) -> Window:
         """Of the text without a date of its own, and of that with one. 0 if there is none."""
-        newest = [(counted_days(self._txn, (table,)) or (0, 0))[1] for table in BY_DAY]
+        newest = [(counted_days(self.txn, (table,)) or (0, 0))[1] for table in BY_DAY]
         for held in self._additions.held.values():
             newest[held.origin.is_dated] = max(newest[held.origin.is_dated], held.origin.day)
         return Window(*newest)
@@ -128,7 +128,7 @@ class Batch:
             tokens, spell = held.tokens[span], self._additions.numbering.spell
         elif self._log.has(entry):
             tokens = self._log.stored(entry).own_tokens[span]
-            spell = partial(self._store.vocabulary.spellings, self._txn)
+            spell = partial(self._store.vocabulary.spellings, self.txn)
         else:
             return None
         words = iter(spell(tokens[tokens >= 0]))
@@ -140,7 +140,7 @@ class Batch:
 
     @property
     def words(self) -> WordChanges:
-        """Changes to words and phrases, which need the counts to be up to date."""
+        """Changes to words and phrases, before which the held text is written."""
         self._merge()
         return self._words
 
@@ -154,48 +154,58 @@ class Batch:
             return
         if len(spans):
             before, after = self._log.erase(entry, spans)
-            self._take_out(before)
-            if count_tokens(after.own_tokens):
-                self._put_back.append(after)
+            self._take_out(entry, before)
+            if count_tokens(after.own_tokens):  # a basket that has lost a record
+                self._edits[self._edit(1, entry)].append(after)
         else:
-            self._take_out(self._log.remove(entry)[1])
+            self._take_out(entry, self._log.remove(entry)[1])
 
-    def _take_out(self, passage: Passage) -> None:
-        ends = np.append(np.flatnonzero(passage.tokens == BREAK), len(passage.tokens))
-        self._weight += int(self.weights_of(np.diff(ends, prepend=0)).sum()) + _PASSAGE_OVERHEAD
-        self._subtracted.append(passage)
+    def _take_out(self, entry: int, passage: Passage) -> None:
+        self._weight += self._store.weight_of(passage)
+        self._edits[self._edit(-1, entry)].append(passage)
+
+    def _edit(self, sign: int, entry: int) -> _Edit:
+        backlog = self._totals.backlog
+        return _Edit(sign, backlog is not None and entry >= backlog.first_entry)
 
     def _merge(self) -> None:
         store, books, additions = self._store, self._books, self._additions
-        used, words = additions.used_words()
+        used, uses, words = additions.used_words()
         additions.renumber(used, ids := self._words.intern(words))
-        counters = [(1, self._log_additions())] if additions.held else []
-        for sign, passages in ((1, self._put_back), (-1, self._subtracted)):
-            if passages:
-                counters.append((sign, store.counter(passages)))
+        edits = [
+            (edit, passages, store.census(passages))
+            for edit, passages in sorted(self._edits.items(), reverse=True)
+        ]
+        if additions.held:
+            edits.insert(0, self._log_additions(ids[ids != HOLE], uses[ids != HOLE]))
         self._empty()
-        for sign, counter in counters:
-            books.add_census(counter.census, sign)
+        for edit, _, census in edits:
+            books.add_census(census, edit.sign)
+            if edit.is_in_backlog and self._totals.backlog:
+                self._totals.backlog.tokens += edit.sign * census.tokens
         self._words.admit_frequent(ids, words)
         del words, additions
-        for sign, counter in counters:
-            books.add_text(counter, sign)
+        for edit, passages, _ in edits:
+            if not edit.is_in_backlog:
+                counter = store.counter(passages)
+                passages.clear()  # the counter has its own copy
+                books.add_text(counter, edit.sign)
 
-    def _log_additions(self) -> PairCounter:
+    def _log_additions(self, ids: Ids, uses: Longs) -> tuple[_Edit, list[Passage], Census]:
         """Note the held text, each passage after the context that it needs."""
-        passages: dict[int, Passage] = {}
-        for entry, held in self._additions.held.items():
-            passages[entry] = Passage(held.tokens)
+        all_held, by_entry = [*self._additions.held.values()], dict[int, Passage]()
+        for held in all_held:
+            by_entry[held.entry] = Passage(held.tokens)
             if held.follows:
-                context = self._context(*held.follows, passages)
-                passages[entry] = Passage(np.concatenate((context, held.tokens)), len(context))
-        executor = self._executor
-        shared = executor.share(partial(list, [*passages.values()]))
-        step = len(passages) // (_PACKS_A_WORKER * executor.size) + 1
-        spans = [slice(start, start + step) for start in range(0, len(passages), step)]
-        packed = chain.from_iterable(executor.map_with(pack_some, shared, spans))
-        self._log.note_additions([*self._additions.held.values()], packed)
-        return PairCounter(shared, self._store.pairing, self._store.phrases, executor)
+                context = self._context(*held.follows, by_entry)
+                by_entry[held.entry] = Passage(np.concatenate((context, held.tokens)), len(context))
+        passages, first = [*by_entry.values()], all_held[0].entry
+        self._log.note_additions(all_held, self._store.workers.map(pack, passages))
+        if self.starts_backlog and self._totals.backlog is None:
+            self._totals.backlog = Backlog(first)
+        tokens = sum(held.count for held in all_held)
+        census = with_phrases(ids, uses, tokens, passages, self._store.phrases)
+        return self._edit(1, first), passages, census
 
     def _context(self, entry: int, end: int, held: dict[int, Passage]) -> Ids:
         """The tokens of an unfinished document that a pair with a word or phrase can reach."""

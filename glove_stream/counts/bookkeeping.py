@@ -1,7 +1,6 @@
 """What must stay in step as counts change: frequencies, rows, partners, mirrors, totals."""
 
 import sys
-from collections import deque
 from collections.abc import Iterable
 from functools import partial
 from itertools import pairwise
@@ -9,7 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from glove_stream.counts import merging
-from glove_stream.counts.pairs import Census, PairCounter
+from glove_stream.counts.census import Census
+from glove_stream.counts.pairs import PairCounter
 from glove_stream.counts.store import CountStore
 from glove_stream.machine.arrays import Array, Longs
 from glove_stream.storage.answers import Answers
@@ -55,19 +55,20 @@ class Bookkeeping:
 
     def add_text(self, counter: PairCounter, sign: int) -> None:
         """Add or subtract all of its cells."""
-        store, txn, rows, executor = self._store, self._txn, self.rows, counter.executor
-        folding = store.pairs.folding(txn, self._totals.batch)
-        make_job = partial(merging.Job, sign, folding, rows.row_of, len(rows))
-        job = executor.share(make_job, counter.text)
-        tasks = merging.plan(counter.census, store.pairs, txn, executor.size)
-        merged, gains = deque(executor.map_with(merging.merge, job, tasks)), []
-        while merged:  # LMDB holds a copy of each run until the commit, so ours go as it takes them
-            each = merged.popleft()
-            store.pairs.write(txn, each.rewrites)
-            gains.append(each.gains)
-        self._note(gains, sign)
-        for cells in counter.phrase_slices():
+        store, txn, workers = self._store, self._txn, self._store.workers
+        merge = partial(store.merger(txn, self.rows).count_and_merge, counter, sign)
+        tasks = merging.plan(counter, store.pairs, txn, workers.size)
+        self.store_merged(workers.map(merge, tasks), sign)
+        for cells in counter.phrase_slices(workers):
             self.add_cells(cells, sign)
+
+    def store_merged(self, merged: list[merging.Merged], sign: int) -> None:
+        """It empties the list as it goes, since LMDB holds a copy of each run until the commit."""
+        gains = [each.gains for each in merged]
+        while merged:
+            self._store.pairs.write(self._txn, merged.pop(0).rewrites)
+        self._note(gains, sign)
+        self._has_changed = True
 
     def add_cells(self, cells: Cells, sign: int) -> None:
         change = Cells(cells.keys, sign * cells.values)

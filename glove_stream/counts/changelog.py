@@ -7,7 +7,7 @@ A subtracted one stays until a checkpoint has been trained on it.
 import heapq
 import struct
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
 import msgspec
@@ -41,7 +41,7 @@ class ChangeLog:
         self._totals.next_entry += 1
         return self._totals.next_entry - 1
 
-    def note_additions(self, additions: list[Addition], packed: Iterable[bytes]) -> None:
+    def note_additions(self, additions: Sequence[Addition], packed: Iterable[bytes]) -> None:
         txn, two = self._txn, _TWO_NUMBERS.pack
         added = zip(additions, packed, strict=True)
         txn.put_many("added", ((number_key(a.entry), _packed(a.origin) + p) for a, p in added))
@@ -100,6 +100,12 @@ class ChangeLog:
         for key, stored in self._txn.items("added"):
             origin, passage = _unpacked(stored)
             yield key_number(key), origin, passage.without_gaps()
+
+    def packed_from(self, entry: int) -> Iterator[tuple[bytes, int]]:
+        """The added passages as they are stored, each with the number of its own tokens."""
+        for key, stored in self._txn.items("added", number_key(entry)):
+            listed = self._txn.require("by_source", number_key(_origin_of(stored).source) + key)
+            yield bytes(stored[_ORIGIN.size :]), TOKENS.unpack(listed)[0]
 
     def passages(self) -> Iterator[Passage]:
         return (passage for _, _, passage in self.all_added())

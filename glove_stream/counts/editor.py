@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from glove_stream.counts.backlog import BacklogCounter, remove_scratch, scratch_folder
 from glove_stream.counts.batch import Batch
 from glove_stream.counts.bookkeeping import Bookkeeping
 from glove_stream.counts.changelog import ChangeLog
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.view import CountsView, Position, position_of
 from glove_stream.machine.arrays import Bools, Longs
+from glove_stream.machine.shuffle import DiskShuffle, Shuffle
 from glove_stream.machine.tracking import Tracker
-from glove_stream.machine.workers import Executor, Workers
+from glove_stream.machine.workers import Workers
 from glove_stream.storage.database import Database
 from glove_stream.storage.header import Totals, write_header
 from glove_stream.storage.transaction import Transaction
@@ -23,14 +25,18 @@ _SHARDS_PER_TRANSACTION = 16
 class CountsEditor:
     """Void once a transaction has failed after changing anything."""
 
-    def __init__(self, database: Database, workers: Workers, memory_mb: int) -> None:
-        self.database = database
+    def __init__(
+        self, database: Database, workers: Workers, memory_mb: int, tracker: Tracker
+    ) -> None:
+        self.database, self._tracker = database, tracker
         with database.reading() as txn:
             self.store = CountStore(txn, workers, memory_mb)
             self.rows = self.store.load_rows(txn)
         self.header, self.totals = self.store.header, self.store.totals
         # Not a method, whose cycle of references would keep the rows in memory after a run.
         self.store.mirrors.is_obsolete = partial(_is_checkpointed, self.rows, self.totals)
+        if self.totals.backlog is None:
+            remove_scratch(database)
 
     @property
     def position(self) -> Position:
@@ -44,17 +50,27 @@ class CountsEditor:
             write_header(txn, self.header)
 
     @contextmanager
-    def batch(
-        self, txn: Transaction, min_count: int, most_rows: int = 0, executor: Executor | None = None
-    ) -> Iterator[Batch]:
-        """`executor` counts and merges the pairs that are added."""
-        books = Bookkeeping(self.store, self.rows, txn, min_count, most_rows)
-        batch = Batch(self.store, books, txn, executor or self.store.workers)
-        yield batch
-        batch.finish()
+    def batch(self, min_count: int, most_rows: int = 0) -> Iterator[Batch]:
+        self.finish_closed_backlog()
+        with self.writing() as txn:
+            books = Bookkeeping(self.store, self.rows, txn, min_count, most_rows)
+            yield (batch := Batch(self.store, books, txn))
+            batch.finish()
+
+    def count_backlog(self, cluster: Shuffle | None = None) -> None:
+        """It takes many transactions, and after a stop it carries on from the last."""
+        if self.totals.backlog:
+            shuffle = cluster or DiskShuffle(scratch_folder(self.database), self.store.workers)
+            BacklogCounter(self.store, self.rows, self.database, self._tracker).run(shuffle)
+
+    def finish_closed_backlog(self) -> None:
+        if self.totals.backlog and self.totals.backlog.is_closed:
+            self.count_backlog()
 
     @contextmanager
     def view(self) -> Iterator[CountsView]:
+        """Its pairs are those of all the text."""
+        self.count_backlog()
         with self.database.reading() as txn:
             yield CountsView(self.store, self.rows, txn)
 
@@ -68,13 +84,14 @@ class CountsEditor:
         with self.writing() as txn:
             ChangeLog(txn, self.totals).drop_subtractions(seen.next_entry)
 
-    def fold_fully(self, tracker: Tracker) -> None:
+    def fold_fully(self) -> None:
         """Leave each shard with one run."""
+        self.count_backlog()
         for table in self.store.tables:
             with self.database.reading() as txn:
                 shards = table.stacks(txn)
             for first in range(0, len(shards), _SHARDS_PER_TRANSACTION):
-                tracker.report("compacting", first / len(shards))
+                self._tracker.report("compacting", first / len(shards))
                 with self.database.writing() as txn:
                     table.fold_fully(txn, shards[first : first + _SHARDS_PER_TRANSACTION])
 

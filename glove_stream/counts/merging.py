@@ -1,15 +1,15 @@
-"""Counting a batch and merging it into the stored pairs, shard by shard.
+"""Merging counted cells into the stored pairs, shard by shard.
 
-A task needs only its arguments, so threads and a cluster's workers run the same code.
+A merge needs only its arguments, so threads and a cluster's workers run the same code.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from glove_stream.counts import pair_kernels
-from glove_stream.counts.pairs import MOST_CELLS, Census, NumberedText
+from glove_stream.counts.pairs import MOST_CELLS, PairCounter
 from glove_stream.machine.arrays import Ids, Longs
 from glove_stream.storage.sparse.cells import Cells, make_keys
 from glove_stream.storage.sparse.shards import Folding, Rewrite, Shard
@@ -21,17 +21,7 @@ _LEAST_TASK_CELLS = 1 << 16
 _MOST_TASK_CELLS = 1 << 22  # keeps the time between two chances to stop short
 
 Task = list[tuple[Shard, slice]]
-"""Shards, each with the text's numbers of the words that it files."""
-
-
-class Job(NamedTuple):
-    """What all the tasks of a batch share."""
-
-    sign: int
-    folding: Folding
-    row_of: Ids
-    rows: int
-    text: NumberedText
+"""Shards, each with the counter's numbers of the words that it files."""
 
 
 class Tally:
@@ -73,30 +63,43 @@ class Merged(NamedTuple):
     rewrites: list[Rewrite]
     gains: Gains
 
+    @property
+    def bytes(self) -> int:
+        runs = sum(len(run) for rewrite in self.rewrites for _, run in rewrite.packed)
+        return runs + self.gains.partners.nbytes + self.gains.mirror_keys.nbytes
 
-def plan(census: Census, pairs: Table, txn: Transaction, workers: int) -> Iterator[Task]:
+
+class Merger(NamedTuple):
+    folding: Folding
+    row_of: Ids
+    rows: int
+
+    def merge(self, changes: Iterable[tuple[Shard, Cells]]) -> Merged:
+        tally, rewrites = Tally(self.row_of, self.rows), []
+        for shard, change in changes:
+            totals, rewrite = self.folding.add(shard, change)
+            tally.note(change, totals)
+            rewrites.append(rewrite)
+        return Merged(rewrites, tally.gains())
+
+    def count_and_merge(self, counter: PairCounter, sign: int, task: Task) -> Merged:
+        counted = counter.cells_of([span for _, span in task])
+        changes = (cells if sign > 0 else Cells(cells.keys, -cells.values) for cells in counted)
+        return self.merge(zip((shard for shard, _ in task), changes, strict=True))
+
+
+def plan(counter: PairCounter, pairs: Table, txn: Transaction, workers: int) -> Iterator[Task]:
     """The cuts in shards shape the store, so they do not depend on the number of workers."""
-    share = census.room[len(census.word_ids)] // (_TASKS_A_WORKER * workers)
+    share = counter.room[len(counter.word_ids)] // (_TASKS_A_WORKER * workers)
     most = min(_MOST_TASK_CELLS, max(_LEAST_TASK_CELLS, share))
     task: Task = []
-    for shard, span in pairs.route(txn, make_keys(census.word_ids, 0)):
-        spans = census.cut(span, MOST_CELLS)
-        parts = shard.cut_at(census.word_ids[[each.start for each in spans[1:]]])
+    for shard, span in pairs.route(txn, make_keys(counter.word_ids, 0)):
+        spans = counter.cut(span, MOST_CELLS)
+        parts = shard.cut_at(counter.word_ids[[each.start for each in spans[1:]]])
         for part, own in zip(parts, spans, strict=True):
             task.append((part, own))
-            if census.room[own.stop] - census.room[task[0][1].start] >= most:
+            if counter.room[own.stop] - counter.room[task[0][1].start] >= most:
                 yield task
                 task = []
     if task:
         yield task
-
-
-def merge(job: Job, task: Task) -> Merged:
-    tally, rewrites = Tally(job.row_of, job.rows), []
-    counted = job.text.cells_of([span for _, span in task])
-    for (shard, _), cells in zip(task, counted, strict=True):
-        change = cells if job.sign > 0 else Cells(cells.keys, -cells.values)
-        totals, rewrite = job.folding.add(shard, change)
-        tally.note(change, totals)
-        rewrites.append(rewrite)
-    return Merged(rewrites, tally.gains())

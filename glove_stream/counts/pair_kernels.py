@@ -9,26 +9,27 @@ from glove_stream.text.tokens.numbered import BREAK, HOLE
 
 
 @kernel
-def tally_words(tokens: Ids, occurrences: Ids, found: Ids) -> int:
-    """Count into zeroed `occurrences`. List the distinct words in `found`, and return how many."""
-    size = 0
+def tally_words(tokens: Ids, occurrences: Ids, found: Ids, size: int) -> tuple[int, int]:
+    """Add to `occurrences`, and list each word that had none in `found`, from place `size` on.
+
+    Returns the new size of that list, and how many tokens are not BREAK.
+    """
+    count = 0
     for word in tokens:
+        count += word != BREAK
         if word >= 0:
             found[np.uint64(size)] = word
             size += occurrences[np.uint64(word)] == 0
             occurrences[np.uint64(word)] += 1
-    return size
+    return size, count
 
 
 @kernel
-def renumber(tokens: Ids, numbers: Ids) -> int:
-    """In place. BREAK and HOLE stay as they are. Returns how many tokens are not BREAK."""
-    count = 0
+def renumber(tokens: Ids, numbers: Ids) -> None:
+    """In place. BREAK and HOLE stay as they are."""
     for position in range(len(tokens)):
-        count += tokens[position] != BREAK
         if tokens[position] >= 0:
             tokens[position] = numbers[np.uint64(tokens[position])]
-    return count
 
 
 @kernel

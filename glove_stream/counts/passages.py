@@ -94,7 +94,3 @@ def pack(passage: Passage) -> bytes:
         return numbers
     # Like bytes side by side: the high ones are nearly all zero.
     return compress(np.frombuffer(numbers, np.uint8).reshape(-1, 4).T.tobytes())
-
-
-def pack_some(passages: list[Passage], span: slice) -> list[bytes]:
-    return list(map(pack, passages[span]))

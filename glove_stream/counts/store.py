@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
+from glove_stream.counts.census import Census, with_phrases, word_uses
+from glove_stream.counts.merging import Merger
 from glove_stream.counts.pairs import PairCounter, Pairing
-from glove_stream.counts.passages import Passage
+from glove_stream.counts.passages import Passage, unpack
 from glove_stream.counts.phrases.known import NO_PHRASES, Phrases, load_phrases
 from glove_stream.machine.arrays import Array, Longs
 from glove_stream.machine.workers import Workers
@@ -14,9 +16,12 @@ from glove_stream.storage.sparse.cells import Cells, distance_weights, make_keys
 from glove_stream.storage.sparse.runs import overlay
 from glove_stream.storage.sparse.table import Table
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.tokens.numbered import MAX_FLAT_TOKENS
+from glove_stream.text.tokens.numbered import BREAK, MAX_FLAT_TOKENS
 from glove_stream.vocabulary.ids import Vocabulary
 from glove_stream.vocabulary.rows import Rows
+
+PASSAGE_OVERHEAD = 32
+"""A passage's own objects and ledger records weigh about as much as this many tokens."""
 
 _BYTES_PER_TOKEN = 64
 _USUAL_WINDOW = 10
@@ -63,6 +68,15 @@ class CountStore:
             return sizes + sizes**2 // _FLAT_SQUARES_A_TOKEN
         return sizes * max(self.settings.window, _USUAL_WINDOW) // _USUAL_WINDOW
 
+    def weight_of(self, passage: Passage) -> int:
+        ends = np.append(np.flatnonzero(passage.tokens == BREAK), len(passage.tokens))
+        return int(self.weights_of(np.diff(ends, prepend=0)).sum()) + PASSAGE_OVERHEAD
+
+    def weight_of_packed(self, packed: bytes, tokens: int) -> int:
+        if self.settings.is_flat:
+            return self.weight_of(unpack(packed).without_gaps())
+        return int(self.weights_of(np.array(tokens))) + PASSAGE_OVERHEAD
+
     def frequencies_of(self, txn: Transaction, ids: Array) -> Longs:
         return self.frequencies.look_up(txn, make_keys(ids, 0))
 
@@ -90,9 +104,17 @@ class CountStore:
         return Pairing(self.weights, is_flat, self.totals.word_ids, self.vocabulary.purged)
 
     def counter(self, passages: list[Passage]) -> PairCounter:
-        return PairCounter(passages, self.pairing, self.phrases, self.workers)
+        return PairCounter(passages, self.pairing, self.phrases)
+
+    def census(self, passages: list[Passage]) -> Census:
+        ids, uses, tokens = word_uses([each.own_tokens for each in passages], self.totals.word_ids)
+        is_kept = ~np.isin(ids, self.vocabulary.purged)
+        return with_phrases(ids[is_kept], uses[is_kept], tokens, passages, self.phrases)
+
+    def merger(self, txn: Transaction, rows: Rows) -> Merger:
+        return Merger(self.pairs.folding(txn, self.totals.batch), rows.row_of, len(rows))
 
     def set_phrases(self, txn: Transaction, records: Array) -> None:
-        """The counts must already be those of these phrases."""
+        """The counts, with the backlog, must be those of these phrases."""
         self.phrases, self.totals.phrases = Phrases(records), len(records)
         self.phrases.save(txn)

@@ -115,7 +115,7 @@ class CountsView:
         store = self._store
         removed = ChangeLog(self._txn, store.totals).changed_since(entry, "removed")
         for batch in in_batches(removed, store.batch_tokens):
-            for cells in store.counter(batch).slices():
+            for cells in store.counter(batch).slices(store.workers):
                 yield cells, store.pairs.values_at(self._txn, cells.keys)
 
     def shares_left_since(self, entry: int) -> Floats:
@@ -137,5 +137,5 @@ class CountsView:
         log = ChangeLog(self._txn, store.totals)
         passages = chain(log.changed_since(entry, "added"), log.changed_since(entry, "removed"))
         for batch in in_batches(passages, store.batch_tokens):
-            for cells in store.counter(batch).slices():
+            for cells in store.counter(batch).slices(store.workers):
                 yield Cells(cells.keys, store.pairs.values_at(self._txn, cells.keys))

@@ -6,15 +6,11 @@ from itertools import compress
 import numpy as np
 
 from glove_stream.counts.bookkeeping import Bookkeeping
-from glove_stream.counts.changelog import ChangeLog
-from glove_stream.counts.pairs import PairCounter
-from glove_stream.counts.passages import in_batches
-from glove_stream.counts.phrases.known import MOST_WORDS, Phrases
-from glove_stream.counts.phrases.search import PhraseSearch
+from glove_stream.counts.phrases.known import MOST_WORDS
 from glove_stream.counts.store import CountStore
-from glove_stream.machine.arrays import Array, Floats, Ids
+from glove_stream.machine.arrays import Array, Floats, Ids, Longs
 from glove_stream.storage.answers import Answers
-from glove_stream.storage.header import Start
+from glove_stream.storage.header import Backlog, Start
 from glove_stream.storage.sparse.cells import Cells, make_keys, pair_keys
 from glove_stream.storage.transaction import Transaction
 from glove_stream.text.tokens.numbered import HOLE
@@ -60,18 +56,23 @@ class WordChanges:
     def unblock(self, word: str) -> None:
         self._vocabulary.unblock(self._txn, word)
 
-    def find_phrases(self, size: int, min_count: int, leads: Array) -> Array:
-        """Search all of the stored text for phrases of one size, and count what is found.
+    def add_phrases(self, records: Array, uses: Longs) -> None:
+        """Count them from now on, as many as there is room for. There must be no backlog.
 
-        `leads` is what the search for the size before has returned.
+        `uses` are those in the stored text, whose pairs with them become the backlog.
         """
-        if room := self._books.room:
-            search = PhraseSearch(self._store, self._rows, self._txn, size, min_count)
-            found, leads = search.run(leads)
-            self._add_phrases(found[:room])
-        if size == MOST_WORDS:
-            self._store.totals.searched_churn = self._store.totals.token_churn
-        return leads
+        store, room = self._store, self._books.room
+        records, uses = records[:room], uses[:room]
+        parts = self._rows.of_phrase_words(records["words"]).tolist()
+        words = [" ".join(self._rows.words[r] for r in rows if r != NO_ROW) for rows in parts]
+        is_allowed = [not any(map(self._vocabulary.is_blocked, _pairs_within(w))) for w in words]
+        records, spelled = records[is_allowed], Spelled.of(list(compress(words, is_allowed)))
+        records["id"] = ids = self.intern(spelled)
+        if len(order := np.argsort(ids)[np.count_nonzero(ids == HOLE) :]):
+            self._books.add_frequencies(Cells(make_keys(ids[order], 0), uses[is_allowed][order]), 1)
+            store.set_phrases(self._txn, np.concatenate((store.phrases.records, records[order])))
+            self.admit_frequent(ids, spelled)
+            store.totals.backlog = Backlog(0, store.totals.tokens, phrases=len(order))
 
     def start_from(self, start: Start | None, words: list[str], vectors: Floats) -> None:
         """Give distinct words rows and pretrained vectors, in the place of any earlier ones."""
@@ -125,25 +126,6 @@ class WordChanges:
             for first in range(MOST_WORDS - len(ids) + 1) if ids.min() >= 0 else ():
                 is_found |= (words[:, first : first + len(ids)] == ids).all(axis=1)
         return is_found
-
-    def _add_phrases(self, records: Array) -> None:
-        """Count them in the stored text, and from now on in all that comes or goes."""
-        store, txn, books = self._store, self._txn, self._books
-        parts = self._rows.of_phrase_words(records["words"]).tolist()
-        words = [" ".join(self._rows.words[r] for r in rows if r != NO_ROW) for rows in parts]
-        is_allowed = [not any(map(self._vocabulary.is_blocked, _pairs_within(w))) for w in words]
-        records, spelled = records[is_allowed], Spelled.of(list(compress(words, is_allowed)))
-        records["id"] = ids = self.intern(spelled)
-        phrases = Phrases(np.sort(records[ids != HOLE], order="id"))
-        if not phrases:
-            return
-        for passages in in_batches(ChangeLog(txn, store.totals).passages(), store.batch_tokens):
-            counter = PairCounter(passages, store.pairing, phrases, store.workers)
-            books.add_frequencies(counter.census.phrase_frequencies, 1)
-            for cells in counter.phrase_slices():
-                books.add_cells(cells, 1)
-        store.set_phrases(txn, np.concatenate((store.phrases.records, phrases.records)))
-        self.admit_frequent(ids, spelled)
 
     def _purge(self, word_id: int) -> None:
         store, txn, ids = self._store, self._txn, np.array([word_id])

@@ -1,4 +1,4 @@
-"""Threads for the kernels, and what a cluster must do to stand in for them."""
+"""Threads for the kernels."""
 
 import math
 import os
@@ -20,20 +20,8 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 class Executor(Protocol):
     """Threads or a cluster. Its work needs only its arguments, which nothing changes meanwhile."""
 
-    @property
-    def size(self) -> int:
-        """How many tasks run at once."""
-
     def start(self, work: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
         """Returns a call that waits for the result."""
-
-    def share(self, make: Callable[..., Any], *shared: Any) -> Any:
-        """What `make(*shared)` gives, or a stand-in for it that only this executor can use."""
-
-    def map_with(
-        self, work: Callable[[Any, Task], Result], shared: Any, tasks: Iterable[Task]
-    ) -> list[Result]:
-        """Run every task, on something that has been shared."""
 
 
 class Workers:
@@ -41,7 +29,7 @@ class Workers:
 
     def __init__(self, threads: int = 0, beat: Callable[[], None] = lambda: None) -> None:
         """`beat` is called in the caller's thread between two tasks. It may raise to stop."""
-        self.size, self._beat = threads or usable_cpus(), beat
+        self.size, self.beat = threads or usable_cpus(), beat
         self._pool = ThreadPoolExecutor(max(1, self.size - 1), "worker")
         self._not_begun: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
 
@@ -60,20 +48,12 @@ class Workers:
 
         helpers = [self._pool.submit(take_tasks) for _ in range(min(self.size, len(todo)) - 1)]
         try:
-            take_tasks(self._beat)
+            take_tasks(self.beat)
         finally:
             wait(begun := [helper for helper in helpers if not helper.cancel()])
         for helper in begun:
             helper.result()
         return [results[place] for place in range(len(todo))]
-
-    def share(self, make: Callable[..., Any], *shared: Any) -> Any:
-        return make(*shared)
-
-    def map_with(
-        self, work: Callable[[Any, Task], Result], shared: Any, tasks: Iterable[Task]
-    ) -> list[Result]:
-        return self.map(partial(work, shared), tasks)
 
     def start(self, work: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
         """The task may outlive the caller, so it must not touch the store."""
@@ -83,19 +63,11 @@ class Workers:
             self._pool.submit(self._run_next)
         return partial(self._result, future)
 
-    def map_ahead(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+    def map_ahead(
+        self, work: Callable[[Task], Result], tasks: Iterable[Task], depth: int = 0
+    ) -> Iterator[Result]:
         """`start` the next few tasks while the caller uses each result."""
-        started: deque[Callable[[], Result]] = deque()
-        starts = (self.start(work, task) for task in tasks)
-        while True:
-            try:
-                started.extend(islice(starts, 2 * self.size + 1 - len(started)))
-            except Exception:  # it comes in its turn, however many threads there are
-                yield from (result() for result in started)
-                raise
-            if not started:
-                return
-            yield started.popleft()()
+        return in_order((self.start(work, task) for task in tasks), depth or 2 * self.size + 1)
 
     def close(self) -> None:
         self._not_begun.clear()
@@ -103,7 +75,7 @@ class Workers:
 
     def _result(self, future: Future[Result]) -> Result:
         while not future.done() and self._run_next():
-            self._beat()
+            self.beat()
         return future.result()
 
     def _run_next(self) -> bool:
@@ -117,6 +89,20 @@ class Workers:
         except Exception as error:
             future.set_exception(error)
         return True
+
+
+def in_order(starts: Iterator[Callable[[], Result]], depth: int) -> Iterator[Result]:
+    """The results of some tasks, of which `depth` are kept started."""
+    started: deque[Callable[[], Result]] = deque()
+    while True:
+        try:
+            started.extend(islice(starts, depth - len(started)))
+        except Exception:  # it comes in its turn, however many threads there are
+            yield from (result() for result in started)
+            raise
+        if not started:
+            return
+        yield started.popleft()()
 
 
 def usable_cpus() -> int:

@@ -97,7 +97,7 @@ def restore(config: Config, folder: Path, versions: Versions, tracker: Tracker) 
                 space, publishing = header.publishing.space, header.publishing
                 _step_past_later_history(publishing, record, versions)
                 write_header(txn, header)
-            notes = _keep_forgotten_out(config, database, workers)
+            notes = _keep_forgotten_out(config, database, workers, tracker)
         config.checkpoint_file.unlink(missing_ok=True)
     if model is not None and model.progress.space == space:
         model.progress.space = publishing.space
@@ -106,17 +106,19 @@ def restore(config: Config, folder: Path, versions: Versions, tracker: Tracker) 
     return notes
 
 
-def _keep_forgotten_out(config: Config, restored: Database, workers: Workers) -> list[str]:
+def _keep_forgotten_out(
+    config: Config, restored: Database, workers: Workers, tracker: Tracker
+) -> list[str]:
     """Forget again what the store that is being replaced has forgotten."""
-    counts = CountsEditor(restored, workers, config.training.memory_mb)
+    counts = CountsEditor(restored, workers, config.training.memory_mb, tracker)
+    counts.finish_closed_backlog()  # here, where its failure is not taken for the old store's
     try:
         with (
             open_for_reading(config) as database,
             database.reading() as old,
-            counts.writing() as txn,
-            counts.batch(txn, ADMIT_NOTHING) as batch,
+            counts.batch(ADMIT_NOTHING) as batch,
         ):
-            change = Change(batch, txn, counts.header.sources, workers)
+            change = Change(batch, counts.header.sources, workers)
             unplaced = Carrier(old, read_header(old).sources, change, workers).carry_all()
             change.finish()
             batch.words.purge_by_digest(digest for digest, _ in old.items("blocked"))

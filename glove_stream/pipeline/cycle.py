@@ -9,10 +9,11 @@ from threadpoolctl import threadpool_limits
 
 from glove_stream.config import Config
 from glove_stream.counts.editor import CountsEditor
-from glove_stream.counts.phrases.known import MOST_WORDS, NO_PHRASES
+from glove_stream.counts.phrases.finding import find_phrases
 from glove_stream.machine.durable import remove_drafts
+from glove_stream.machine.shuffle import Cluster
 from glove_stream.machine.tracking import Tracker
-from glove_stream.machine.workers import Executor, Workers
+from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.learner import Learner, check_dim
 from glove_stream.pipeline.opening import open_for_writing
 from glove_stream.pipeline.publish import Publisher
@@ -63,7 +64,7 @@ class Pipeline:
             self.workers = workers
             remove_drafts(config.state_dir)
             self.database = stack.enter_context(open_for_writing(config, workers, tracker))
-            self.counts = CountsEditor(self.database, workers, config.training.memory_mb)
+            self.counts = CountsEditor(self.database, workers, config.training.memory_mb, tracker)
             self.header, self._totals = self.counts.header, self.counts.totals
             self.asking = Asking(config, self.counts, tracker)
             self.publisher = Publisher(config, self.counts, versions, self.asking, tracker)
@@ -106,6 +107,8 @@ class Pipeline:
         return Owed(
             subtraction=totals.is_subtracting or (is_tidying and not self._is_reading),
             reading=self._is_reading,
+            counting=totals.backlog is not None,
+            is_counting_pressing=totals.backlog is not None and totals.backlog.is_closed,
             phrases=self.config.counts.phrases and bool(unsearched) and not self._owes_rows,
             are_phrases_pressing=totals.tokens <= max(_PETTY_TOKENS, _SEARCH_EVERY * unsearched),
             may_search_when_idle=time.monotonic() >= self._next_search,
@@ -120,8 +123,8 @@ class Pipeline:
             is_checkpoint_overdue=learner.is_checkpoint_overdue,
         )
 
-    def step(self, occasion: Occasion, executor: Executor | None = None) -> Step | None:
-        """Take the next step, if there is one, and say which. `executor` reads and counts files."""
+    def step(self, occasion: Occasion, cluster: Cluster | None = None) -> Step | None:
+        """Take the next step, if there is one, and say which."""
         match step := next_step(self.owed, occasion):
             case Step.SUBTRACT:
                 with self.change():
@@ -131,8 +134,12 @@ class Pipeline:
                     if self.update.go_on(change, self.tracker):
                         self.update = None
             case Step.READ:
-                with self.change(executor) as change:
-                    self._summary.files += self.intake.read(change, executor or self.workers)
+                with self.change() as change:
+                    change.batch.starts_backlog = cluster is not None
+                    self._summary.files += self.intake.read(change, cluster or self.workers)
+            case Step.COUNT:
+                with self._timed("ingest", "update"):
+                    self.counts.count_backlog(cluster)
             case Step.FIND_PHRASES:
                 self._find_phrases()
             case Step.TRAIN if self._owes_rows:
@@ -157,22 +164,24 @@ class Pipeline:
         return step
 
     @contextmanager
-    def change(self, executor: Executor | None = None) -> Iterator[Change]:
+    def change(self) -> Iterator[Change]:
         """Change the counts and the ledger in one transaction, as a part of this cycle."""
         tokens, limits = self._totals.tokens, self.config.counts
         with (
             self._timed("ingest", "update"),
-            self.counts.writing() as txn,
-            self.counts.batch(txn, limits.min_count, limits.max_words, executor) as batch,
+            self.counts.batch(limits.min_count, limits.max_words) as batch,
         ):
-            change = Change(batch, txn, self.header.sources, self.workers)
+            change = Change(batch, self.header.sources, self.workers)
             yield change
             self._tidy(change)
             change.finish()
             self.intake.follow(change.ledger)
-            if self._is_reading:  # half is kept for the words that prove most frequent in the end
+            if self._is_reading:
+                batch.starts_backlog = True
+                # Half is kept for the words that prove most frequent in the end.
                 batch.limit_rows((limits.max_words + 1) // 2)
-            self.tracker.report("counting", self.intake.share_done)
+            elif not (batch.starts_backlog or self._totals.backlog):
+                self.tracker.report("counting")
         self._summary.tokens += self._totals.tokens - tokens
 
     def warm_up(self) -> None:
@@ -198,15 +207,9 @@ class Pipeline:
         return bool(self.config.counts.keep_days or state.keep_days or state.expiry_waiting)
 
     def _find_phrases(self) -> None:
-        start, limits, leads = time.monotonic(), self.config.counts, NO_PHRASES.records
-        for size in range(2, MOST_WORDS + 1):
-            self.tracker.report("finding phrases", (size - 2) / (MOST_WORDS - 1))
-            with (
-                self._timed("ingest"),
-                self.counts.writing() as txn,
-                self.counts.batch(txn, limits.min_count, limits.max_words) as batch,
-            ):
-                leads = batch.words.find_phrases(size, limits.min_count, leads)
+        start, limits = time.monotonic(), self.config.counts
+        with self._timed("ingest"):
+            find_phrases(self.counts, limits.min_count, limits.max_words, self.tracker)
         self._next_search = start + _SEARCH_EVERY * (time.monotonic() - start)
 
     def _tidy(self, change: Change) -> None:

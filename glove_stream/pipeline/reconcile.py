@@ -20,7 +20,7 @@ def adopt_published_rows(counts: CountsEditor, newest: Snapshot) -> bool:
         return False
     purged, later = [ours for theirs, ours in differing if not theirs], published[len(own) :]
     if purged or later:
-        with counts.writing() as txn, counts.batch(txn, ADMIT_NOTHING) as batch:
+        with counts.batch(ADMIT_NOTHING) as batch:
             for word in purged:
                 batch.words.purge(word)
             batch.words.append_rows(later)

@@ -30,7 +30,7 @@ def adopt_pretrained(
                 f"{held.name}, which has {held.dim}; set it back"
             )
         if found != held:
-            with counts.writing() as txn, counts.batch(txn, limits.min_count) as batch:
+            with counts.batch(limits.min_count) as batch:
                 batch.words.note_start(found)
         return False
     if counts.header.publishing.has_published and not retrain:
@@ -45,7 +45,7 @@ def adopt_pretrained(
             f"{config.file}: counts.max_words leaves no room for the {len(words):,} words of "
             f"{path.name}; raise it, or cut the file short"
         )
-    with counts.writing() as txn, counts.batch(txn, limits.min_count, limits.max_words) as batch:
+    with counts.batch(limits.min_count, limits.max_words) as batch:
         batch.words.start_from(replace(found, dim=dim), words, vectors)
         counts.header.publishing.begin_anew()
     log.info("starting from %d words of %s", len(words), path)

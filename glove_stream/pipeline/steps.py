@@ -7,6 +7,7 @@ from typing import NamedTuple
 class Step(Enum):
     SUBTRACT = auto()
     READ = auto()
+    COUNT = auto()
     FIND_PHRASES = auto()
     TRAIN = auto()
     EPOCH = auto()
@@ -21,6 +22,10 @@ class Owed(NamedTuple):
 
     subtraction: bool = False
     reading: bool = False
+    counting: bool = False
+    """There is text that has been read, and whose pairs have not been counted."""
+    is_counting_pressing: bool = False
+    """It has got so far that nothing else can change the counts before it ends."""
     phrases: bool = False
     """There is text that has not been searched for phrases."""
     are_phrases_pressing: bool = False
@@ -68,10 +73,12 @@ def next_step(owed: Owed, occasion: Occasion) -> Step | None:
     is_leisure = occasion.is_idle and occasion.may_republish and owed.may_search_when_idle
     searches = is_final or owed.are_phrases_pressing or is_leisure
     in_order = (
+        (Step.COUNT, owed.is_counting_pressing),
         (Step.SUBTRACT, owed.subtraction),
         (Step.CHECKPOINT, overdue and (owed.epochs or pays_now)),
         (Step.EPOCH, may_train and owed.epochs),
         (Step.READ, owed.reading and not occasion.is_awaited),
+        (Step.COUNT, owed.counting and (may_train or not occasion.is_awaited)),
         (Step.FIND_PHRASES, owed.phrases and searches and not occasion.is_awaited),
         (Step.TRAIN, may_train and owed.training),
         (Step.CATCH_UP, pays_now),

@@ -95,7 +95,7 @@ def compact(pipeline: Pipeline) -> Begun:
         pipeline.learner.save()  # lets the store drop what it keeps for a crash
     pipeline.versions.retire(pipeline.config.snapshots)
     before = pipeline.database.file_bytes()
-    pipeline.counts.fold_fully(pipeline.tracker)
+    pipeline.counts.fold_fully()
     with generations.new_generation(pipeline.config.state_dir) as folder:
         pipeline.database.copy_to(folder)
     after = (folder / DATA_FILE).stat().st_size

@@ -2,12 +2,13 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from glove_stream.config import Config
 from glove_stream.counts import pair_kernels
+from glove_stream.counts.backlog import texts_of
 from glove_stream.counts.changelog import ChangeLog
 from glove_stream.counts.passages import Passage, in_batches
 from glove_stream.counts.store import CountStore
@@ -101,11 +102,10 @@ def _recount(store: CountStore, rows: Rows, txn: Transaction, tracker: Tracker) 
             tracker.report("verifying", (done := done + found[entry][1]) / max(1, totals.tokens))
             yield passage
 
-    recounted, frequencies = 0, np.zeros(totals.word_ids, np.int64)
+    recounted, frequencies = -_still_to_count(store, txn), np.zeros(totals.word_ids, np.int64)
     for batch in in_batches(passages(), store.batch_tokens):
-        counter = store.counter(batch)
-        recounted += sum(map(_linear_sum, counter.slices()))
-        counted = counter.census.frequencies
+        recounted += sum(map(_linear_sum, store.counter(batch).slices(store.workers)))
+        counted = store.census(batch).frequencies
         frequencies[counted.majors] += counted.values
 
     by_source = sorted((origin.source, entry, size) for entry, (origin, size) in found.items())
@@ -122,6 +122,19 @@ def _recount(store: CountStore, rows: Rows, txn: Transaction, tracker: Tracker) 
         "the words' partners are miscounted": (partners == rows.partners).all(),
     }
     yield from (f"{fault}; restore a backup" for fault, holds in checks.items() if not holds)
+
+
+def _still_to_count(store: CountStore, txn: Transaction) -> int:
+    """The sum of the backlog's cells that have not been stored."""
+    if (backlog := store.totals.backlog) is None:
+        return 0
+
+    def sum_of(count: Callable[[], Cells]) -> int:
+        cells = count()
+        return _linear_sum(cells.part(cells.majors >= backlog.next_major))
+
+    texts = texts_of(backlog, store, txn)
+    return sum(sum(store.workers.map(sum_of, text.counts())) for text, _ in texts)
 
 
 def _do_documents_agree(

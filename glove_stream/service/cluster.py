@@ -1,4 +1,4 @@
-"""A Dask cluster as the executor that reads and counts a backlog.
+"""A Dask cluster that reads files, and that counts a backlog and shuffles its pieces.
 
 Every task carries all that it needs, so the scheduler can run it again if its worker is lost.
 """
@@ -6,12 +6,12 @@ Every task carries all that it needs, so the scheduler can run it again if its w
 import asyncio
 import itertools
 import logging
+import operator
 import pickle
 import time
 import uuid
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, wait
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -21,7 +21,8 @@ import numpy as np
 from glove_stream.errors import GloveStreamError, import_extra
 from glove_stream.machine.arrays import Bytes
 from glove_stream.machine.build import build_name
-from glove_stream.machine.workers import Result, Task, usable_cpus
+from glove_stream.machine.shuffle import Cluster, Job, Picks
+from glove_stream.machine.workers import Result, Task, in_order, usable_cpus
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +30,11 @@ LOCAL = "local"
 _CONNECT_SECONDS = 10
 _WORKERLESS_SECONDS = 60
 _POLL_SECONDS = 0.5
-_POLLS_A_HEAD_COUNT = 10
-_TASKS_A_THREAD = 4
+_LOOK_SECONDS = 5.0
+_STALLED_SECONDS = 360
+"""Longer than Dask takes to give up on a silent worker, so that this comes first."""
+_TASKS_A_THREAD = 2
+_LATECOMER = "a worker that has just joined"
 _LEAST_BYTES_APART = 1 << 16
 _NOTHING_LOST = "nothing is lost, and the next run carries on from here"
 _SETTINGS = {
@@ -40,7 +44,7 @@ _SETTINGS = {
 
 
 @contextmanager
-def connect(address: str, threads: int, beat: Callable[[], None]) -> Iterator["Cluster"]:
+def connect(address: str, threads: int, beat: Callable[[], None]) -> Iterator[Cluster]:
     """`threads` sizes a local cluster."""
     with ExitStack() as stack:
         dask = import_extra("distributed", "cluster")
@@ -61,72 +65,128 @@ def connect(address: str, threads: int, beat: Callable[[], None]) -> Iterator["C
                 f'give its address, as in tcp://host:8786, or "{LOCAL}"'
             ) from error
         stack.callback(_close, client)
-        yield Cluster(dask, client, address, beat)
+        yield DaskCluster(dask, client, address, beat)
 
 
-class Cluster:
+class DaskCluster:
     def __init__(self, dask: Any, client: Any, address: str, beat: Callable[[], None]) -> None:
         self._dask, self._client, self._address, self._beat = dask, client, address, beat
-        tell_release, self._run = _worker_calls(build_name())
+        tell_release, self._run, self._pick = _worker_calls(build_name())
+        self._name, self._numbers = uuid.uuid4().hex, itertools.count()
+        self._spread: list[Any] = []
         with self._explaining():
-            self.size = self._wait_for_workers()
-            for worker, release in client.run(tell_release).items():
+            threads = self._wait_for_workers()
+            for worker, release in self._ask(client.run, tell_release).items():
                 if release != build_name():
                     raise _wrong_release(worker, release)
-        log.info("counting on %s, with %d worker threads", address, self.size)
+        self._depth = _TASKS_A_THREAD * threads + 1
+        log.info("counting on %s, with %d worker threads", address, threads)
 
     def start(self, work: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
-        return partial(self._result, self._submit("read", partial(_answer, work, task)))
+        return partial(self._answer, self._submit("read", partial(_pickled_result, work, task)))
 
-    def share(self, make: Callable[..., Any], *shared: Any) -> Any:
-        return self._submit("share", make, *shared)
+    def spread(self, jobs: Iterable[Job]) -> Iterator[bytes]:
+        """The pieces stay on the workers that made them."""
 
-    def map_with(
-        self, work: Callable[[Any, Task], Result], shared: Any, tasks: Iterable[Task]
-    ) -> list[Result]:
-        """Only a few tasks are on the way at once, since each may hold a part of the store."""
-        waiting, results = deque[Any](), []
-        for task in tasks:
-            waiting.append(self._submit(work.__name__, partial(_answer, work, task), shared))
-            if len(waiting) > _TASKS_A_THREAD * self.size:
-                results.append(self._result(waiting.popleft()))
-        return results + [self._result(future) for future in waiting]
+        def start(job: Job) -> Callable[[], bytes]:
+            self._spread.append(made := self._submit("count", partial(_make_pieces, job)))
+            return partial(self._result, self._submit("notes", operator.itemgetter(0), made))
+
+        return in_order(map(start, jobs), self._depth)
+
+    def gather(
+        self,
+        work: Callable[[Iterable[memoryview], Task], Result],
+        picks: Sequence[Picks],
+        tasks: Iterable[Task],
+    ) -> Iterator[Result]:
+        """Each job's pieces are dealt out at once, so that a task fetches only its own."""
+        shared = self._submit("work", partial(partial, work))
+        hands: list[list[Any]] = [[] for _ in picks]
+        for number, made in enumerate(self._spread):
+            self._beat()
+            takers = [n for n, each in enumerate(picks) if len(each[number])]
+            places, keys = [picks[n][number] for n in takers], [self._key("pick") for _ in takers]
+            with self._explaining():
+                dealt = self._client.map(self._pick, [made] * len(takers), places, key=keys)
+            for taker, future in zip(takers, dealt, strict=True):
+                hands[taker].append(future)
+        self._spread = []
+
+        def start(task: Task) -> Callable[[], Result]:
+            future = self._submit("merge", partial(_use_pieces, task), shared, *hands.pop(0))
+            return partial(self._answer, future)
+
+        return in_order(map(start, tasks), self._depth)
+
+    def _key(self, name: str) -> tuple[str, int]:
+        return f"{name}-{self._name}", next(self._numbers)
 
     def _submit(self, name: str, call: Callable[..., Any], *futures: Any) -> Any:
         """The call goes as bytes, so Dask does not walk it, and its scheduler needs no package."""
-        parts = _pickled(call)
         with self._explaining():
-            return self._client.submit(self._run, parts, *futures, key=f"{name}-{uuid.uuid4().hex}")
+            return self._client.submit(self._run, _pickled(call), *futures, key=self._key(name))
+
+    def _answer(self, future: Any) -> Any:
+        parts = self._result(future)
+        return pickle.loads(parts[0], buffers=parts[1:])
 
     def _result(self, future: Any) -> Any:
-        """Dask's own timeout would cancel a transfer, so that a slow one could never end."""
-        with self._explaining(), ExitStack() as stack:
-            fetching = self._client.gather(future, asynchronous=True)
-            fetch = asyncio.run_coroutine_threadsafe(fetching, self._client.loop.asyncio_loop)
-            stack.callback(fetch.cancel)
-            for polls in itertools.count(1):
-                self._beat()
-                if wait([fetch], _POLL_SECONDS).done:
-                    break
-                if polls % _POLLS_A_HEAD_COUNT == 0:
-                    self._wait_for_workers()
-            outcome = fetch.result()
-        if isinstance(outcome, ImportError):
-            raise _wrong_release(*outcome.args)
-        return pickle.loads(outcome[0], buffers=outcome[1:])
+        """It waits for as long as any of our tasks get on, as after the loss of a worker."""
+        with self._explaining(), self._asking(self._client.gather, future) as fetch:
+            running, since = None, time.monotonic()
+            while not self._waits_for(fetch, _LOOK_SECONDS):
+                self._wait_for_workers()
+                keys = itertools.chain(*self._ask(self._client.processing).values())
+                if (now := {key for key in keys if self._name in str(key)}) != running:
+                    running, since = now, time.monotonic()
+                elif time.monotonic() - since > _STALLED_SECONDS:
+                    raise self._stalled()
+            return fetch.result()
+
+    def _ask(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        with self._asking(method, *arguments) as answer:
+            if not self._waits_for(answer, _STALLED_SECONDS):
+                raise self._stalled()
+            return answer.result()
+
+    @contextmanager
+    def _asking(self, method: Callable[..., Any], *arguments: Any) -> Iterator[Future[Any]]:
+        """Not with Dask's own timeouts, which would cancel a slow transfer to let us beat."""
+
+        async def ask() -> Any:  # within its loop, the client's methods do not block
+            return await method(*arguments)
+
+        answer = asyncio.run_coroutine_threadsafe(ask(), self._client.loop.asyncio_loop)
+        try:
+            yield answer
+        finally:
+            answer.cancel()
+
+    def _waits_for(self, answer: Future[Any], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        self._beat()
+        while not wait([answer], _POLL_SECONDS).done and time.monotonic() < deadline:
+            self._beat()
+        return answer.done()
 
     def _wait_for_workers(self) -> int:
         """Returns their threads."""
         deadline = time.monotonic() + _WORKERLESS_SECONDS
-        while not (threads := sum(self._client.nthreads().values())):
+        while not (threads := sum(self._ask(self._client.nthreads).values())):
             if time.monotonic() > deadline:
                 raise GloveStreamError(
                     f"the cluster at {self._address} has had no worker for {_WORKERLESS_SECONDS} "
                     f"seconds; {_NOTHING_LOST}"
                 )
-            self._beat()
             time.sleep(_POLL_SECONDS)
         return threads
+
+    def _stalled(self) -> GloveStreamError:
+        return GloveStreamError(
+            f"the cluster at {self._address} has stalled: no task or transfer has ended for "
+            f"{_STALLED_SECONDS} seconds; {_NOTHING_LOST}"
+        )
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -140,6 +200,8 @@ class Cluster:
         except GloveStreamError:
             raise
         except Exception as error:
+            if error.args[:1] == (_LATECOMER,):
+                raise _wrong_release(*error.args) from error
             if self._client.status == "running" and not isinstance(error, OSError | CancelledError):
                 raise GloveStreamError(f"a worker failed: {error!r}; {_NOTHING_LOST}") from error
             raise GloveStreamError(
@@ -147,7 +209,7 @@ class Cluster:
             ) from error
 
 
-def _worker_calls(wanted: str) -> tuple[Callable[[], str], Callable[..., Any]]:
+def _worker_calls(wanted: str) -> tuple[Callable[[], str], Callable[..., Any], Callable[..., Any]]:
     """Nested functions travel as code, so these also run on a worker that has another release."""
 
     def release() -> str:
@@ -160,12 +222,13 @@ def _worker_calls(wanted: str) -> tuple[Callable[[], str], Callable[..., Any]]:
 
     def run(parts: list[Any], *arguments: Any) -> Any:
         if (found := release()) != wanted:  # it may have joined after the start
-            return ImportError("a worker that has just joined", found)
-        if arguments and isinstance(arguments[0], ImportError):
-            return arguments[0]
+            raise ImportError(_LATECOMER, found)
         return pickle.loads(parts[0], buffers=parts[1:])(*arguments)
 
-    return release, run
+    def pick(made: tuple[bytes, list[Any]], places: Any) -> list[Any]:
+        return [made[1][place] for place in places]
+
+    return release, run, pick
 
 
 def _wrong_release(worker: str, release: str) -> GloveStreamError:
@@ -175,9 +238,18 @@ def _wrong_release(worker: str, release: str) -> GloveStreamError:
     )
 
 
-def _answer(work: Callable[..., Any], task: Any, *shared: Any) -> list[Bytes]:
+def _make_pieces(job: Job) -> tuple[bytes, list[Bytes]]:
+    pieces = [piece for call in job.plan() for piece in call()]
+    return b"".join(piece.note for piece in pieces), [piece.data for piece in pieces]
+
+
+def _use_pieces(task: Any, work: Callable[..., Any], *hands: list[Bytes]) -> list[Bytes]:
+    return _pickled_result(work, (piece.data for hand in hands for piece in hand), task)
+
+
+def _pickled_result(work: Callable[..., Any], *arguments: Any) -> list[Bytes]:
     """Dask's scheduler would ask for pickle protocol 4, under which the writer copies arrays."""
-    return _pickled(work(*shared, task))
+    return _pickled(work(*arguments))
 
 
 def _pickled(value: Any) -> list[Bytes]:
@@ -200,7 +272,6 @@ def _local_cluster(dask: Any, processes: int) -> Any:
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=None,
-        memory_limit=0,
         silence_logs=logging.CRITICAL,
     )
 

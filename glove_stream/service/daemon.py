@@ -11,7 +11,7 @@ from glove_stream.machine.memory import release_freed_memory
 from glove_stream.pipeline.cycle import Pipeline
 from glove_stream.pipeline.scoring import EvaluationSets
 from glove_stream.pipeline.steps import Occasion
-from glove_stream.service.backlog import Backlog
+from glove_stream.service.arrivals import Arrivals
 from glove_stream.service.lock import Locks
 from glove_stream.service.signals import Signals
 from glove_stream.service.watcher import Watcher
@@ -42,7 +42,7 @@ class Daemon:
         self._reporter, self._status = writer.reporter, writer.reporter.status
         config = writer.config
         self._watcher = Watcher(config.input_dir, signals.wake.set)
-        self._backlog = Backlog(config, self._watcher)
+        self._arrivals = Arrivals(config, self._watcher)
         self._cycle_start = self._cycle_end = self._house_kept = float("-inf")
         self._retry_seconds = self._retry_at = 0.0
         self._begun_cycle: tuple[float, int] | None = None
@@ -119,7 +119,7 @@ class Daemon:
         return False
 
     def _feed(self, pipeline: Pipeline) -> None:
-        """Keep the backlog up to date, and hand over its settled files between two cycles."""
+        """Follow the input folder, and hand over its settled files between two cycles."""
         owed, intake = pipeline.owed, pipeline.intake
         is_stalled = pipeline.header.totals.batch == self._diverged_at
         is_busy = owed.reading or owed.cycle_end or (owed.training and not is_stalled)
@@ -130,13 +130,13 @@ class Daemon:
                 self._note_recovery()
             self._begun_cycle = self._status.waiting_since = None
         if not owed.reading:
-            self._backlog.refresh(intake)
+            self._arrivals.refresh(intake)
         if not is_busy and self._is_cycle_due:
-            intake.enqueue(self._backlog.take_ready(intake))
+            intake.enqueue(self._arrivals.take_ready(intake))
         if intake.waiting and not self._begun_cycle:
             self._begun_cycle = time.monotonic(), pipeline.header.totals.batch
-        pending = len(self._backlog) + intake.waiting
-        self._report_backlog(pending, is_busy or owed.training, intake.rejections)
+        pending = len(self._arrivals) + intake.waiting
+        self._report_waiting(pending, is_busy or owed.counting or owed.training, intake.rejections)
 
     @property
     def _is_cycle_due(self) -> bool:
@@ -146,7 +146,7 @@ class Daemon:
         limit = config.snapshots.max_gb_per_day
         return not limit or self._writer.versions.allows_another(limit)
 
-    def _report_backlog(self, pending: int, is_behind: bool, rejections: dict[str, str]) -> None:
+    def _report_waiting(self, pending: int, is_behind: bool, rejections: dict[str, str]) -> None:
         status = self._status
         status.waiting_since = (
             (status.waiting_since or time.time()) if pending or is_behind else None
@@ -187,5 +187,5 @@ class Daemon:
         log.info("reloaded %s: %s changed", old.file, ", ".join(changed) or "nothing")
         if changed:
             self._writer.configure(new)
-            self._backlog.config = new
+            self._arrivals.config = new
         self._retry_at, self._diverged_at = 0.0, None

@@ -158,7 +158,7 @@ def _count_on(address: str, writer: "Writer") -> None:
 
     threads = writer.config.training.threads
     with connect(address, threads, lambda: writer.pipeline.tracker.beat()) as cluster:
-        while writer.pipeline.owed.reading:
+        while writer.pipeline.owed.reading or writer.pipeline.owed.counting:
             writer.step(FINAL, cluster)
 
 

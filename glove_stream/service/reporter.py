@@ -9,6 +9,7 @@ from contextlib import suppress
 from glove_stream.config import Config
 from glove_stream.display import printable
 from glove_stream.errors import GloveStreamError, StoreError
+from glove_stream.machine.tracking import Forecast
 from glove_stream.pipeline.cycle import Pipeline
 from glove_stream.service import status as reports
 from glove_stream.service.metrics import write_metrics
@@ -29,6 +30,7 @@ class Reporter:
         self.notifier = Notifier(is_service)
         self._written = float("-inf")
         self._busy_since = self._logged = time.monotonic()
+        self._forecast = Forecast()
         self._is_failing = False
         self._bytes_noted = _bytes_written()
         self._rejections: dict[str, str] | None = None
@@ -39,6 +41,8 @@ class Reporter:
         status, now, is_idle = self.status, time.monotonic(), activity == "idle"
         has_turned = is_idle != (status.activity == "idle")
         status.activity, status.progress = activity, round(done, 3) or None
+        left = self._forecast.seconds_left(activity, done, now)
+        status.seconds_left = None if left is None else round(left)
         if has_turned or is_idle:
             self._busy_since = self._logged = now
         pause = _IDLE_REPORT_SECONDS if is_idle else _BUSY_REPORT_SECONDS

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from glove_stream.config import Config, check_fixed
-from glove_stream.display import byte_size, printable
+from glove_stream.display import byte_size, printable, rough_time
 from glove_stream.errors import GloveStreamError, SnapshotError
 from glove_stream.machine.durable import PRIVATE, replacing, shared_mode
 from glove_stream.pipeline.opening import find_store, open_for_reading
@@ -64,8 +64,12 @@ class Status(msgspec.Struct):
     activity: str = "stopped"
     progress: float | None = None
     """The share of the activity that is done, where that is known."""
+    seconds_left: int | None = None
+    """Of the activity, at its pace so far."""
     updated: float | None = None
     tokens: int = 0
+    backlog_tokens: int = 0
+    """Those among them whose pairs are still to be counted."""
     files: int = 0
     words_seen: int = 0
     vocabulary: int = 0
@@ -103,6 +107,9 @@ class Status(msgspec.Struct):
     disk: Disk = msgspec.field(default_factory=Disk)
     problems: list[str] = []
 
+    def note_stop(self) -> None:
+        self.running, self.activity, self.progress, self.seconds_left = False, "stopped", None, None
+
 
 def load_report(config: Config) -> Status:
     """What the writer last reported, in full if this account may read that."""
@@ -134,10 +141,10 @@ def current_status(config: Config, *, reads_everything: bool = False) -> Status:
     status, faults = load_report(config), []
     status.running = is_running(config)
     if not status.running:
-        status.activity, status.progress = "stopped", None
+        status.note_stop()
     try:
         with suppress(PermissionError):  # the store is its owner's alone
-            _observe_backlog(status, config, reads_everything)
+            _observe_input(status, config, reads_everything)
     except GloveStreamError as error:
         faults.append(str(error))
     versions = Versions(config.snapshots_dir)
@@ -151,7 +158,7 @@ def current_status(config: Config, *, reads_everything: bool = False) -> Status:
     return status
 
 
-def _observe_backlog(status: Status, config: Config, reads_everything: bool) -> None:
+def _observe_input(status: Status, config: Config, reads_everything: bool) -> None:
     read = {}
     if find_store(config):
         with open_for_reading(config) as database:
@@ -183,6 +190,7 @@ def observe_store(status: Status, database: Database) -> None:
     status.tokens, status.files, status.nonzeros = totals.tokens, state.files, totals.nonzeros
     status.words_seen, status.skipped_records = totals.words_seen, state.skipped_records
     status.trainable_pairs = totals.trainable
+    status.backlog_tokens = totals.backlog.tokens if totals.backlog else 0
     status.pretrained = totals.start.name if totals.start else None
     status.rows, status.retired_rows = totals.rows, totals.retired_rows
     status.turns_words_away = totals.has_turned_away
@@ -234,11 +242,14 @@ def this_hour() -> int:
 
 
 def describe_activity(status: Status) -> str:
-    return status.activity + ("" if status.progress is None else f", {status.progress:.0%} done")
+    done = "" if status.progress is None else f", {status.progress:.0%} done"
+    left = f", about {rough_time(status.seconds_left)} left" if status.seconds_left else ""
+    return status.activity + done + left
 
 
 def why_nothing_is_published(status: Status) -> str | None:
-    if status.trainable_pairs != 0 or status.pretrained or not (status.tokens or status.version):
+    may_have_pairs = status.trainable_pairs != 0 or status.backlog_tokens
+    if may_have_pairs or status.pretrained or not (status.tokens or status.version):
         return None
     if not status.tokens:
         return "no pairs were found: no text is left"

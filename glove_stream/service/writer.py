@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from glove_stream.config import Config, with_value
 from glove_stream.errors import RefusedError, describe
+from glove_stream.machine.shuffle import Cluster
 from glove_stream.machine.tracking import OnProgress, Tracker
-from glove_stream.machine.workers import Executor
 from glove_stream.pipeline import commands, upkeep
 from glove_stream.pipeline.commands import Command, ReleaseCommand
 from glove_stream.pipeline.cycle import Pipeline
@@ -46,8 +46,7 @@ class Writer:
         return self.opened or self.open(self.config)
 
     def close(self) -> None:
-        status = self.reporter.status
-        status.running, status.activity, status.progress = False, "stopped", None
+        self.reporter.status.note_stop()
         try:
             self.report()
         finally:
@@ -91,7 +90,7 @@ class Writer:
         while self.step(FINAL):
             pass
 
-    def step(self, occasion: Occasion, executor: Executor | None = None) -> bool:
+    def step(self, occasion: Occasion, cluster: Cluster | None = None) -> bool:
         """Take the next step, and say whether there was one."""
         started = time.monotonic()
         try:
@@ -99,7 +98,7 @@ class Writer:
             if self._begun:
                 may_train = all(begun.needs_training for _, begun in self._begun.values())
                 occasion = Occasion(is_awaited=True, may_train=may_train)
-            step = self.pipeline.step(occasion, executor)
+            step = self.pipeline.step(occasion, cluster)
         except Exception as error:
             for request, (command, _) in list(self._begun.items()):
                 self._answer(request, command, Answer(False, describe(error)))
@@ -107,7 +106,7 @@ class Writer:
         if step is Step.READ:
             self.reporter.note_rejections(self.pipeline.intake.rejections)
         is_long = time.monotonic() - started > _WORTH_A_REPORT_SECONDS
-        if step in _ALWAYS_REPORTED or (step in (Step.READ, Step.SUBTRACT) and is_long):
+        if step in _ALWAYS_REPORTED or (step in (Step.READ, Step.COUNT, Step.SUBTRACT) and is_long):
             self.report()
         if step is None and occasion.is_awaited:
             for request, (command, begun) in list(self._begun.items()):

@@ -15,14 +15,11 @@ from glove_stream.sources.tags import TagIndex
 from glove_stream.sources.unlisted import Unlisted, first_entry_of, somewhere_from
 from glove_stream.sources.winners import Winners
 from glove_stream.storage.header import SourceState
-from glove_stream.storage.transaction import Transaction
 
 
 class Change:
-    def __init__(
-        self, batch: Batch, txn: Transaction, state: SourceState, workers: Workers
-    ) -> None:
-        self.batch, self.state = batch, state
+    def __init__(self, batch: Batch, state: SourceState, workers: Workers) -> None:
+        self.batch, self.state, txn = batch, state, batch.txn
         self.ledger, self.documents = Ledger(txn, state), Documents(txn, state)
         self.winners, self.unlisted = Winners(txn, state, workers), Unlisted(txn)
         self.tags = TagIndex(txn)

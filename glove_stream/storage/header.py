@@ -62,6 +62,22 @@ class Start(_Part):
     """While the file has this one, it need not be hashed again."""
 
 
+class Backlog(_Part):
+    """Text that is in the change log and the frequencies, but not yet in the pairs."""
+
+    first_entry: int
+    tokens: int = 0
+    phrases: int = 0
+    """If not 0, only the pairs of so many phrases are lacking: those that were added last."""
+    next_major: int = 0
+    """The pairs of all lower majors have been stored."""
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether it has to be finished before anything else in the counts may change."""
+        return bool(self.next_major or self.phrases)
+
+
 class Totals(_Part):
     """Changed by `counts/` and `vocabulary/`."""
 
@@ -94,6 +110,7 @@ class Totals(_Part):
     """Cells ever written."""
     is_subtracting: bool = False
     """Whether erased or expired text is still in the counts."""
+    backlog: Backlog | None = None
     checkpointed_rows: int = 0
     start: Start | None = None
 

@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from glove_stream.counts.pairs import NumberedText
+from glove_stream.counts.pairs import PairCounter
 from glove_stream.pipeline.commands import Compact
 from tests.support import random_lines, slow_counts
 
@@ -72,7 +72,7 @@ def test_counts_and_ledger_fail_together(site, monkeypatch):
         raise OSError("no more")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="no more"):
-        patch.setattr(NumberedText, "cells_of", fail)
+        patch.setattr(PairCounter, "cells_of", fail)
         site.once()
     assert (site.status().tokens, site.status().files, site.counts()) == (0, 0, {})
     assert site.once().counts() == slow_counts(["one two three"])

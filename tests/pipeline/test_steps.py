@@ -20,7 +20,8 @@ def test_a_final_run_stops_only_when_nothing_is_owed():
 
 
 def test_nothing_is_trained_or_published_while_text_is_leaving():
-    assert {next_step(owed, FINAL) for owed in EVERY_CASE if owed.subtraction} == {Step.SUBTRACT}
+    steps = {next_step(owed, FINAL) for owed in EVERY_CASE if owed.subtraction}
+    assert steps == {Step.COUNT, Step.SUBTRACT}
 
 
 def test_a_waiting_command_does_not_wait_for_the_backlog_or_many_pending_epochs():

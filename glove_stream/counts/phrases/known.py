@@ -29,8 +29,8 @@ class Phrases:
     def __len__(self) -> int:
         return len(self.records)
 
-    def find(self, tokens: Ids, mapper: Mapper = map) -> Longs:
-        """For each use, the phrase's place here << 32 | the position of its last word."""
+    def find(self, tokens: Ids, mapper: Mapper = map) -> tuple[Longs, Longs]:
+        """For each use, the phrase's place here, and the position of its last word."""
         table = self.words, self._slots, np.isin([2, 3], self.sizes)
 
         def find_some(start: int) -> Longs:
@@ -38,7 +38,9 @@ class Phrases:
             size = kernels.find_phrases(tokens, start, min(stop, len(tokens)), *table, found)
             return found[:size].copy()
 
-        return np.concatenate(list(mapper(find_some, range(0, len(tokens), _TOKENS_A_TASK))))
+        starts = range(0, len(tokens) if len(self) else 0, _TOKENS_A_TASK)
+        uses = np.concatenate([np.empty(0, np.int64), *mapper(find_some, starts)])
+        return uses >> 32, uses & 0xFFFFFFFF
 
     def save(self, txn: Transaction) -> None:
         txn.put(*_PLACE, compress(self.records.tobytes()))

@@ -1,6 +1,7 @@
 """Finding phrases: words that stand side by side far more often than chance would have them."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,14 @@ LEAST_COUNT = 5
 _TOKENS_AT_ONCE = 1 << 22
 
 
+class Found(NamedTuple):
+    records: Array
+    """Of the new phrases, with no ids, the most frequent first."""
+    uses: Longs
+    leads: Array
+    """Further candidates for the next size, with their scores."""
+
+
 class PhraseSearch:
     """For phrases of one size. Three words are a word and a phrase of two, either way round.
 
@@ -27,8 +36,16 @@ class PhraseSearch:
     """
 
     def __init__(
-        self, store: CountStore, rows: Rows, txn: Transaction, size: int, min_count: int
+        self,
+        store: CountStore,
+        rows: Rows,
+        txn: Transaction,
+        size: int,
+        min_count: int,
+        companies: Array | None,
     ) -> None:
+        """`companies` are those of the search for the size before, if it has worked them out."""
+        self.companies = companies
         self._store, self._rows, self._txn = store, rows, txn
         self._size, self._least = size, max(LEAST_COUNT, min_count)
         # By row. A ready token with a space in it could spell another phrase, so it has no size.
@@ -38,12 +55,10 @@ class PhraseSearch:
         known = rows.row_of[store.phrases.ids]
         self._words[known], self._sizes[known] = store.phrases.words, store.phrases.sizes
 
-    def run(self, leads: Array) -> tuple[Array, Array]:
-        """The records, with no ids, of the new phrases, the most frequent first.
-
-        `leads` are further candidates with their scores. Those for the next size are returned too.
-        """
+    def run(self, leads: Array) -> Found:
         records, counts, leaders = self._frequent(leads)
+        if not len(records):
+            return Found(records, counts, records)
         mapper, tokens = self._store.workers.map, self._store.totals.tokens
         beside = terms.count_neighbours(Phrases(records), leaders, self._text, mapper)
         frequencies = self._frequencies(beside.ids)
@@ -60,7 +75,8 @@ class PhraseSearch:
         )
         parts = counts[places], frequencies[places, sides]
         longer["score"] = terms.score(beside.counts[places, sides], *parts, tokens)
-        return records[order[is_term[order]]], longer
+        order = order[is_term[order]]
+        return Found(records[order], counts[order], longer)
 
     def _frequent(self, leads: Array) -> tuple[Array, Longs, Ids]:
         """The new candidates that reach the least count and score, with their counts and votes."""
@@ -91,8 +107,9 @@ class PhraseSearch:
         frequencies = np.zeros(len(self._rows.row_of), np.int64)
         frequencies[self._rows.ids] = self._rows.frequencies
         shares = frequencies / max(self._store.totals.tokens, terms.LEAST_TOKENS)
-        companies = terms.company(frequencies, self._text)
-        return terms.least_score(self._size, words[:, [-self._size, -1]], shares, companies)
+        if self.companies is None:
+            self.companies = terms.company(frequencies, self._text)
+        return terms.least_score(self._size, words[:, [-self._size, -1]], shares, self.companies)
 
     def _frequencies(self, ids: Ids) -> Longs:
         """0 for what is no word, or cannot be a part of a phrase."""
@@ -124,7 +141,9 @@ class PhraseSearch:
 
     def _text(self) -> Iterator[tuple[Ids, Bools]]:
         passages = ChangeLog(self._txn, self._store.totals).passages()
-        return map(join, in_batches(passages, _TOKENS_AT_ONCE))
+        for batch in in_batches(passages, _TOKENS_AT_ONCE):
+            self._store.workers.beat()
+            yield join(batch)
 
 
 def _numbered(words: Ids, candidates: int) -> tuple[Longs, Array]:

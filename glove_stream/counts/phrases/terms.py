@@ -52,8 +52,8 @@ def company(frequencies: Longs, text: Text) -> Array:
         is_pair = (tokens[:-1] >= 0) & (tokens[1:] >= 0) & ~is_carried[1:]
         left, right = tokens[:-1][is_pair], tokens[1:][is_pair]
         for side, (word, neighbour) in enumerate(((right, left), (left, right))):
-            sums[side] += np.bincount(word, logs[neighbour], size)
-            uses[side] += np.bincount(word, minlength=size)
+            np.add.at(sums[side], word, logs[neighbour])
+            np.add.at(uses[side], word, 1.0)
     return (sums / np.maximum(uses, 1) - sums.sum() / max(uses.sum(), 1)).T
 
 
@@ -88,7 +88,7 @@ def count_neighbours(phrases: Phrases, leaders: Ids, text: Text, mapper: Mapper)
 
 def _uses(phrases: Phrases, text: Text, mapper: Mapper) -> Iterable[tuple[Longs, Ids]]:
     for tokens, is_carried in text() if phrases else ():
-        uses = phrases.find(tokens, mapper)
-        uses = uses[~is_carried[uses & 0xFFFFFFFF]]
-        numbers, lasts = uses >> 32, uses & 0xFFFFFFFF
+        numbers, lasts = phrases.find(tokens, mapper)
+        is_own = ~is_carried[lasts]
+        numbers, lasts = numbers[is_own], lasts[is_own]
         yield numbers, np.column_stack((tokens[lasts - phrases.sizes[numbers]], tokens[lasts + 1]))

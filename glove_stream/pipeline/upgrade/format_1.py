@@ -38,7 +38,7 @@ def upgrade(copier: Copier, stamp: bytes, workers: Workers) -> None:
     copier.convert("source_entries", partial(_copy_passages, copier.old, header))
     with copier.new.writing() as txn:
         write_header(txn, header)
-    counts = CountsEditor(copier.new, workers, memory_mb=1)
+    counts = CountsEditor(copier.new, workers, memory_mb=1, tracker=copier.tracker)
     with counts.writing() as txn:
         _copy_words(copier.old, txn, counts)
         books = Bookkeeping(counts.store, counts.rows, txn, min_count=1)

@@ -147,6 +147,35 @@ def look_up(
 
 
 @kernel
+def add(
+    first_keys: Longs,
+    first_values: Longs,
+    second_keys: Longs,
+    second_values: Longs,
+    keys: Longs,
+    values: Longs,
+) -> int:
+    """Merge two sorted sets of cells, adding where both have a key, and return the merged size."""
+    first, second, size = 0, 0, 0
+    while first < len(first_keys) and second < len(second_keys):
+        # Which side comes next is a coin toss, so no branch decides it.
+        one, other = first_keys[np.uint64(first)], second_keys[np.uint64(second)]
+        takes_first, takes_second = int64(one <= other), int64(other <= one)
+        keys[np.uint64(size)] = min(one, other)
+        values[np.uint64(size)] = (first_values[np.uint64(first)] & -takes_first) + (
+            second_values[np.uint64(second)] & -takes_second
+        )
+        first, second, size = first + takes_first, second + takes_second, size + 1
+    for rest in range(first, len(first_keys)):
+        keys[np.uint64(size)], values[np.uint64(size)] = first_keys[rest], first_values[rest]
+        size += 1
+    for rest in range(second, len(second_keys)):
+        keys[np.uint64(size)], values[np.uint64(size)] = second_keys[rest], second_values[rest]
+        size += 1
+    return size
+
+
+@kernel
 def overlay(
     old_keys: Longs,
     old_values: Longs,

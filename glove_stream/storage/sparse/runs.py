@@ -1,15 +1,17 @@
 """A run: sorted cells packed into one LMDB value, searchable where it lies."""
 
-from pickle import PickleBuffer
+from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from glove_stream.machine.arrays import Bytes, Ids, Longs
 from glove_stream.storage.sparse import run_kernels
-from glove_stream.storage.sparse.cells import BLOCK_CELLS, END_OF_KEYS, RUN_HEADER, Cells
+from glove_stream.storage.sparse.cells import BLOCK_CELLS, END_OF_KEYS, NO_CELLS, RUN_HEADER, Cells
 
 _MAX_CELL_BYTES = 18
+_LIKE_SIZE = 1.25
 
 Ranges = tuple[Longs, Longs]
 EVERY_KEY: Ranges = (np.array([0], np.int64), np.array([END_OF_KEYS], np.int64))
@@ -26,11 +28,25 @@ def pack(cells: Cells, singles: Longs) -> Bytes:
 
 
 def overlay(old: Cells, new: Cells) -> Cells:
+    return _merged(run_kernels.overlay, old, new)
+
+
+def add_up(parts: Iterable[Cells]) -> Cells:
+    """Each part is sorted. Those of like size are merged first, so a cell is copied few times."""
+    stack: list[Cells] = []
+    for cells in parts:
+        while stack and stack[-1].size <= _LIKE_SIZE * cells.size:
+            cells = _merged(run_kernels.add, stack.pop(), cells)
+        stack.append(cells)
+    return reduce(lambda sums, cells: _merged(run_kernels.add, cells, sums), stack[::-1], NO_CELLS)
+
+
+def _merged(kernel: Callable[..., int], old: Cells, new: Cells) -> Cells:
     if not old.size or not new.size:
         return old if old.size else new
     room = old.size + new.size
     merged = Cells(np.empty(room, np.int64), np.empty(room, np.int64))
-    return merged.part(slice(run_kernels.overlay(*old, *new, *merged)))
+    return merged.part(slice(kernel(*old, *new, *merged)))
 
 
 class _Body(NamedTuple):
@@ -44,10 +60,7 @@ class Run:
     """A view of a packed run. It dies with the transaction's next write."""
 
     def __init__(self, packed: bytes | memoryview, singles: Longs) -> None:
-        self._packed, self._singles, self._body = packed, singles, _open(packed)
-
-    def __reduce__(self) -> tuple[type["Run"], tuple[PickleBuffer, Longs]]:
-        return Run, (PickleBuffer(bytes(self._packed)), self._singles)
+        self._singles, self._body = singles, _open(packed)
 
     @property
     def size(self) -> int:

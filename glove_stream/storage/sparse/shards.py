@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.machine.arrays import Bools, Bytes, Ids, Longs
+from glove_stream.machine.arrays import Array, Bools, Bytes, Longs
 from glove_stream.storage.sparse import runs
 from glove_stream.storage.sparse.cells import END_OF_KEYS, NO_CELLS, Cells, make_keys
 from glove_stream.storage.sparse.run_kernels import MISSING
@@ -52,7 +52,7 @@ class Shard(NamedTuple):
             run.fill_missing(cells)
         return np.maximum(cells.values, 0, out=cells.values)
 
-    def cut_at(self, majors: Ids) -> list["Shard"]:
+    def cut_at(self, majors: Array) -> list["Shard"]:
         """Parts that can each be added to alone. Every one of them must be."""
         if not len(majors):
             return [self]

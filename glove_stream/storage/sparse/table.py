@@ -31,7 +31,7 @@ Stack = tuple[int, int]
 class Table:
     def __init__(self, name: str, singles: Longs, workers: Workers) -> None:
         self._name = name
-        self._singles = singles
+        self.singles = singles
         self._workers = workers
         self.is_obsolete: Callable[[Longs], Bools] | None = None
         """Marks majors to drop whenever their shard is folded anyway."""
@@ -45,8 +45,11 @@ class Table:
         return stacks
 
     def shard(self, txn: Transaction, first_major: int, height: int) -> Shard:
-        names = (RUN_NAME.pack(first_major, place) for place in range(height))
-        return Shard(first_major, [Run(txn.require(self._name, n), self._singles) for n in names])
+        packed = self.packed_runs(txn, first_major, height)
+        return Shard(first_major, [Run(each, self.singles) for each in packed])
+
+    def packed_runs(self, txn: Transaction, first_major: int, height: int) -> list[memoryview]:
+        return [txn.require(self._name, RUN_NAME.pack(first_major, n)) for n in range(height)]
 
     def shards(self, txn: Transaction) -> Iterator[Shard]:
         return (self.shard(txn, *stack) for stack in self.stacks(txn))
@@ -109,9 +112,14 @@ class Table:
         shards = [self.shard(txn, *stack) for stack in stacks]
         self.write(txn, self._workers.map(self.folding(txn, 0).fold_fully, shards))
 
+    def cut_at(self, txn: Transaction, majors: Longs) -> None:
+        """Cut up the one shard in which some rising majors lie."""
+        ((shard, _),) = self.route(txn, make_keys(majors, 0))
+        self.write(txn, self._workers.map(self.folding(txn, 0).fold_fully, shard.cut_at(majors)))
+
     def folding(self, txn: Transaction, batch: int) -> Folding:
         size = min(SHARD_CELLS, self.shard_cells())
-        return Folding(self._singles, size, batch, self.is_obsolete, txn.path)
+        return Folding(self.singles, size, batch, self.is_obsolete, txn.path)
 
     def write(self, txn: Transaction, rewrites: Iterable[Rewrite]) -> None:
         """They come in key order."""

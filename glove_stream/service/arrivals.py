@@ -22,7 +22,7 @@ class _Waiting(NamedTuple):
     changed: float
 
 
-class Backlog:
+class Arrivals:
     def __init__(self, config: Config, watcher: Watcher) -> None:
         self.config, self._watcher = config, watcher
         self._waiting: dict[str, _Waiting] = {}

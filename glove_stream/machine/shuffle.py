@@ -1,0 +1,160 @@
+"""A shuffle: jobs make pieces, which wait somewhere until tasks gather some from each job."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate, chain
+from operator import call
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import msgspec
+from zlib_ng.zlib_ng import crc32
+
+from glove_stream.display import byte_size
+from glove_stream.errors import GloveStreamError
+from glove_stream.machine.arrays import Bytes, Longs
+from glove_stream.machine.durable import remove_drafts, replacing
+from glove_stream.machine.workers import Executor, Result, Task, Workers
+
+_STORED_SHARE = 0.5
+"""About how much of the pieces' size is left when they are merged and stored."""
+_NUMBER_BYTES = 8
+
+
+class Piece(NamedTuple):
+    note: bytes
+    """What the caller needs to know to pick it."""
+    data: Bytes
+
+
+class Job(NamedTuple):
+    digest: bytes
+    """Of all that its pieces depend on."""
+    share: float
+    """Of the work of all the jobs."""
+    plan: Callable[[], list[Callable[[], list[Piece]]]]
+    """Gives calls that can run side by side."""
+
+
+Picks = Sequence[Longs]
+"""For each job, the places of some of its pieces."""
+
+
+class Shuffle(Protocol):
+    """Its work needs only its arguments, so threads and a cluster run the same code."""
+
+    def spread(self, jobs: Iterable[Job]) -> Iterator[bytes]:
+        """Make and keep each job's pieces, and give their notes, joined."""
+
+    def gather(
+        self,
+        work: Callable[[Iterable[memoryview], Task], Result],
+        picks: Sequence[Picks],
+        tasks: Iterable[Task],
+    ) -> Iterator[Result]:
+        """Run each task on the pieces that are picked for it. The results come in order."""
+
+
+class Cluster(Executor, Shuffle, Protocol):
+    """Other hosts that read and count in the place of our threads."""
+
+
+class _Index(msgspec.Struct):
+    """It follows the pieces in their file, and its length and checksum end the file."""
+
+    digest: bytes
+    notes: bytes
+    edges: list[int]
+    checksums: list[int]
+
+
+class DiskShuffle:
+    """Threads do the work, and each job's pieces go in a file. A later run uses the whole ones."""
+
+    def __init__(self, folder: Path, workers: Workers) -> None:
+        self._folder, self._workers = folder, workers
+        self._indexes: list[_Index] = []
+
+    def spread(self, jobs: Iterable[Job]) -> Iterator[bytes]:
+        def begin(
+            numbered: tuple[int, Job],
+        ) -> tuple[Job, _Index | list[Callable[[], list[Piece]]]]:
+            number, job = numbered
+            return job, _whole_index(self._path(number), job.digest) or job.plan()
+
+        self._folder.mkdir(exist_ok=True)
+        remove_drafts(self._folder)
+        size, share = 0, 0.0
+        for job, begun in self._workers.map_ahead(begin, enumerate(jobs), depth=2):
+            share += job.share
+            if isinstance(begun, list):
+                pieces = [*chain.from_iterable(self._workers.map(call, begun))]
+                self._check_room((size + sum(len(piece.data) for piece in pieces)) / share)
+                begun = _write(self._path(len(self._indexes)), job.digest, pieces)
+                del pieces
+            self._indexes.append(begun)
+            size += begun.edges[-1]
+            yield begun.notes
+
+    def gather(
+        self,
+        work: Callable[[Iterable[memoryview], Task], Result],
+        picks: Sequence[Picks],
+        tasks: Iterable[Task],
+    ) -> Iterator[Result]:
+        pairs = zip(picks, tasks, strict=True)
+        return self._workers.map_ahead(lambda pair: work(self._picked(pair[0]), pair[1]), pairs)
+
+    def _picked(self, picks: Picks) -> Iterator[memoryview]:
+        for number, places in enumerate(picks):
+            yield from _read(self._path(number), self._indexes[number], places.tolist())
+
+    def _path(self, number: int) -> Path:
+        return self._folder / str(number)
+
+    def _check_room(self, scratch: float) -> None:
+        taken = sum(path.stat().st_size for path in self._folder.iterdir())
+        room, needed = shutil.disk_usage(self._folder).free + taken, scratch * (1 + _STORED_SHARE)
+        if room < needed:
+            raise GloveStreamError(
+                f"counting the backlog needs about {byte_size(round(needed))} in "
+                f"{self._folder.parent}, {byte_size(round(scratch))} of it as scratch space, and "
+                f"there is room for {byte_size(room)}; nothing is lost, and work carries on "
+                "once there is disk space"
+            )
+
+
+def _write(path: Path, digest: bytes, pieces: list[Piece]) -> _Index:
+    edges = [0, *accumulate(len(piece.data) for piece in pieces)]
+    checksums = [crc32(piece.data.data) for piece in pieces]
+    index = _Index(digest, b"".join(piece.note for piece in pieces), edges, checksums)
+    packed = msgspec.msgpack.encode(index)
+    with replacing(path, sync=False) as file:  # what a power cut spoils is made again
+        file.writelines(piece.data.data for piece in pieces)
+        file.write(packed + (len(packed) << 32 | crc32(packed)).to_bytes(_NUMBER_BYTES, "big"))
+    return index
+
+
+def _read(path: Path, index: _Index, places: Iterable[int]) -> Iterator[memoryview]:
+    with open(path, "rb") as file:
+        for place in places:
+            start, stop = index.edges[place : place + 2]
+            data = os.pread(file.fileno(), stop - start, start)
+            if crc32(data) != index.checksums[place]:
+                raise GloveStreamError(f"{path} is damaged; the next run makes it again")
+            yield memoryview(data)
+
+
+def _whole_index(path: Path, digest: bytes) -> _Index | None:
+    with suppress(OSError, ValueError, GloveStreamError), open(path, "rb") as file:
+        file.seek(-_NUMBER_BYTES, os.SEEK_END)
+        length, checksum = divmod(int.from_bytes(file.read(), "big"), 1 << 32)
+        file.seek(-_NUMBER_BYTES - length, os.SEEK_END)
+        index = msgspec.msgpack.decode(packed := file.read(length), type=_Index)
+        if crc32(packed) == checksum and index.digest == digest:
+            for _ in _read(path, index, range(len(index.checksums))):
+                pass
+            return index
+    return None
