@@ -34,8 +34,8 @@ from glove_stream.vocabulary.rows import Rows
 
 _SPREADING_SHARE = 0.6
 """Of the time, for progress."""
-_SLOTS_A_BATCH = 16
-_SLOTS_A_TASK = 4
+_SLOTS_A_BATCH = 32
+_SLOTS_A_TASK = 8
 _COMMITTED_BYTES_A_TOKEN = 4
 _END = (1 << 31) - 1
 """Past every major."""

@@ -98,12 +98,13 @@ def count(change: Change, part: Part) -> None:
         is_first = _begins_document(facts["group"][is_bad]) & facts["is_too_large"][is_bad]
         _report(part, facts[is_bad][is_first], TOO_MANY)
     is_chosen = is_tried & ~is_bad & ~facts["is_bad"]
-    _give_days(change, facts[is_chosen], rows[is_chosen])
+    # Unlike indexing, `compress` copies whole records, which is several times faster.
+    _give_days(change, facts.compress(is_chosen), rows.compress(is_chosen))
     if any(share.block.tags or share.setting.tags for share in part.shares):
         change.tags.add(_tags(part.shares, facts[is_chosen]))
     if (is_keyed := is_chosen & (facts["key"] != 0)).any():
         is_chosen[is_keyed] = _win_keys(change, part, facts[is_keyed])
-    _report(part, np.repeat(facts[is_chosen], facts["overlong"][is_chosen]), TOO_LONG)
+    _report(part, np.repeat(facts, facts["overlong"] * is_chosen), TOO_LONG)
     if facts["group"].any():
         is_chosen = _with_whole_baskets(change, facts, is_chosen)
     if is_chosen.any():
@@ -154,7 +155,7 @@ def _tags(shares: list[Share], facts: Array) -> Iterator[tuple[int, Tags]]:
 def _give_days(change: Change, facts: Array, rows: Array) -> None:
     """A document that was counted before keeps its day, and a stretch has its document's."""
     is_unset = (rows["day"] == 0) | facts["has_own_day"]
-    unset = facts[is_unset]
+    unset = facts.compress(is_unset)
     change.documents.set(unset["id"], day=unset["day"], is_dated=unset["is_dated"])
     for own, earlier in unset[unset["follows"] != 0][["id", "follows"]].tolist():
         (row,) = change.documents.get(np.array([earlier]))
@@ -196,7 +197,7 @@ def _with_whole_baskets(change: Change, facts: Array, is_chosen: Bools) -> Bools
 
 def _add(change: Change, part: Part, is_chosen: Bools) -> None:
     """Neighbouring documents with one origin make one entry of the change log."""
-    facts, batch = part.facts[is_chosen], change.batch
+    facts, batch = part.facts.compress(is_chosen), change.batch
     begins = _begins_document(facts["group"])
     is_last = np.append(begins[1:], True)
     rows = change.documents.get(facts["id"])

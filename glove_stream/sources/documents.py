@@ -56,6 +56,8 @@ NO_DOCUMENT = 0
 NOWHERE = -1
 """The entry of a document with no tokens. `unlisted.py` gives lower ones their meaning."""
 
+_ROW_BYTES = np.dtype((np.void, ROW.itemsize))
+"""Rows are copied many times faster whole than field by field."""
 _PAGE_ROWS = 256
 _PAGES_KEPT = 2048
 
@@ -88,10 +90,10 @@ class Documents:
         return self._state.next_document - len(hashes), self._state.next_document
 
     def get(self, ids: Longs) -> Array:
-        rows = np.empty(len(ids), ROW)
+        rows = np.empty(len(ids), _ROW_BYTES)
         for number, places, within in self._by_page(ids):
-            rows[places] = self._page(number)[within]
-        return rows
+            rows[places] = self._page(number).view(_ROW_BYTES)[within]
+        return rows.view(ROW)
 
     def column(self, ids: Longs, name: str) -> Array:
         values = np.empty(len(ids), ROW[name])

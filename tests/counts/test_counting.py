@@ -4,6 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from glove_stream.counts.backlog import texts_of
 from glove_stream.counts.pairs import PairCounter
 from glove_stream.pipeline.commands import Compact
 from tests.support import random_lines, slow_counts
@@ -92,5 +93,7 @@ def test_a_batch_is_bounded_by_its_pairs_and_not_only_by_its_tokens(site, counts
     site.configure(counts=counts, training={"memory_mb": 8})
     lines = [" ".join(f"w{line}x{n}" for n in range(200)) for line in range(200)]
     site.write("a.txt", "\n".join(lines))
-    with site.count_only(batches=1).view() as view:
-        assert 0 < 16 * view.nonzeros < 4 * (8 << 20) and view.position.tokens < 200 * 200
+    assert 0 < site.count_only(batches=1).status().tokens < 200 * 200
+    with site.count_only(batches=1).store() as (store, txn):
+        for text, _ in texts_of(store.totals.backlog, store, txn):
+            assert 0 < 16 * sum(count().size for count in text.counts()) < 4 * (8 << 20)

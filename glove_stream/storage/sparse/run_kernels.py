@@ -11,12 +11,15 @@ MISSING = -1
 
 @helper
 def _put_number(data: Bytes, position: int, number: int) -> int:
-    while number >= 128:
+    """It may write one byte more than the number takes."""
+    while number >= 1 << 14:
         data[np.uint64(position)] = number & 127 | 128
         number >>= 7
         position += 1
-    data[np.uint64(position)] = number
-    return position + 1
+    longer = int64(number >= 128)
+    data[np.uint64(position)] = number & 127 | longer << 7
+    data[np.uint64(position + 1)] = number >> 7
+    return position + 1 + longer
 
 
 @helper
@@ -158,10 +161,10 @@ def add(
     """Merge two sorted sets of cells, adding where both have a key, and return the merged size."""
     first, second, size = 0, 0, 0
     while first < len(first_keys) and second < len(second_keys):
-        # Which side comes next is a coin toss, so no branch decides it.
+        # Which side comes next is a coin toss, so sign bits decide it, not a branch.
         one, other = first_keys[np.uint64(first)], second_keys[np.uint64(second)]
-        takes_first, takes_second = int64(one <= other), int64(other <= one)
-        keys[np.uint64(size)] = min(one, other)
+        takes_first, takes_second = (one - other - 1) >> 63 & 1, (other - one - 1) >> 63 & 1
+        keys[np.uint64(size)] = other + ((one - other) & -takes_first)
         values[np.uint64(size)] = (first_values[np.uint64(first)] & -takes_first) + (
             second_values[np.uint64(second)] & -takes_second
         )

@@ -1,6 +1,6 @@
 """A run: sorted cells packed into one LMDB value, searchable where it lies."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import NamedTuple
 
@@ -8,7 +8,14 @@ import numpy as np
 
 from glove_stream.machine.arrays import Bytes, Ids, Longs
 from glove_stream.storage.sparse import run_kernels
-from glove_stream.storage.sparse.cells import BLOCK_CELLS, END_OF_KEYS, NO_CELLS, RUN_HEADER, Cells
+from glove_stream.storage.sparse.cells import (
+    BLOCK_CELLS,
+    END_OF_KEYS,
+    NO_CELLS,
+    RUN_HEADER,
+    Cells,
+    concatenate,
+)
 
 _MAX_CELL_BYTES = 18
 _LIKE_SIZE = 1.25
@@ -34,11 +41,22 @@ def overlay(old: Cells, new: Cells) -> Cells:
 def add_up(parts: Iterable[Cells]) -> Cells:
     """Each part is sorted. Those of like size are merged first, so a cell is copied few times."""
     stack: list[Cells] = []
-    for cells in parts:
+    for cells in _in_chains(parts):
         while stack and stack[-1].size <= _LIKE_SIZE * cells.size:
             cells = _merged(run_kernels.add, stack.pop(), cells)
         stack.append(cells)
     return reduce(lambda sums, cells: _merged(run_kernels.add, cells, sums), stack[::-1], NO_CELLS)
+
+
+def _in_chains(parts: Iterable[Cells]) -> Iterator[Cells]:
+    """Parts that go on from one another need no merging."""
+    chain: list[Cells] = []
+    for cells in (each for each in parts if each.size):
+        if chain and cells.keys[0] <= chain[-1].keys[-1]:
+            yield concatenate(chain)
+            chain = []
+        chain.append(cells)
+    yield concatenate(chain)
 
 
 def _merged(kernel: Callable[..., int], old: Cells, new: Cells) -> Cells:

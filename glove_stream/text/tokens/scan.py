@@ -15,7 +15,7 @@ from glove_stream.text.tokens.numbered import WordList
 from glove_stream.text.tokens.shapes import Shape
 from glove_stream.text.tokens.tokenizer import MAX_TOKEN_CHARS, Tokenizer
 
-_CACHED_SLOTS = 1 << 16
+_CACHED_SLOTS = 1 << 17
 _MOST_SPANS = 4096
 _KEPT = threading.local()
 _TABLE_SIZES = (0x3000, 0x20000, 0x110000)  # the whole of Unicode takes a while to classify
