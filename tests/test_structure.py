@@ -27,7 +27,7 @@ MAY_IMPORT = {
     "storage": BASE | {"text.tokens.tokenizer"},
     "vocabulary": BASE | {"storage", "text.tokens.numbered"},
     "counts": BASE | {"storage", "vocabulary", "text.tokens.numbered"},
-    "sources": BASE | {"storage", "text", "counts.batch", "vocabulary.keys"},
+    "sources": BASE | {"storage", "text", "counts.additions", "counts.batch", "vocabulary.keys"},
     "training": BASE | {"counts.view", "storage.sparse.cells"},
     "postprocess": BASE
     | {"snapshots", "training", "storage.header", "counts.editor", "vocabulary.keys"},

@@ -2,27 +2,33 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.counts.additions import Additions, Held, Place
+from glove_stream.counts import packing
+from glove_stream.counts.additions import Choice, Held, cuts_of
 from glove_stream.counts.bookkeeping import Bookkeeping
-from glove_stream.counts.census import Census, with_phrases
+from glove_stream.counts.census import Census
 from glove_stream.counts.changelog import ChangeLog
-from glove_stream.counts.passages import GAP, Passage, pack
+from glove_stream.counts.packing import Place
+from glove_stream.counts.passages import GAP, Passage, unpack
 from glove_stream.counts.phrases.known import MOST_WORDS
 from glove_stream.counts.store import PASSAGE_OVERHEAD, CountStore
 from glove_stream.counts.words import WordChanges
 from glove_stream.machine.arrays import Array, Ids, Longs
+from glove_stream.machine.workers import Executor
 from glove_stream.storage.header import Backlog, Window
 from glove_stream.storage.indexes import BY_DAY, counted_days
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.tokens.numbered import BREAK, HOLE, Origin, WordList, count_tokens
+from glove_stream.text.tokens.numbered import BREAK, Origin, Parcel, count_tokens
+from glove_stream.vocabulary.keys import Spelled
 
 WHOLE = np.empty((0, 2), np.int32)
+
+_WORD_WEIGHT = 2
+"""In tokens. It bounds a batch whose words hardly repeat."""
 
 
 class _Edit(NamedTuple):
@@ -38,34 +44,45 @@ class Batch:
         self._store, self._books, self.txn = store, books, txn
         self.starts_backlog = False
         """Whether the pairs of the added text are to wait, to be counted with later ones."""
+        self._executor: Executor = store.workers
         self._totals, self._log = store.totals, ChangeLog(txn, store.totals)
         self._words = WordChanges(store, books, txn)
         self.capacity = store.batch_tokens
         self._empty()
 
     def _empty(self) -> None:
-        self._additions = Additions()
+        self._held: dict[int, Held] = {}
         self._edits = defaultdict[_Edit, list[Passage]](list)
         self._weight = 0
+        self._listed_words = 0
+        self._last_parcel: Parcel | None = None
 
     @property
     def is_full(self) -> bool:
-        return self._weight + self._additions.numbering.size >= self.capacity
+        return max(self._weight, _WORD_WEIGHT * self._listed_words) >= self.capacity
 
     def weights_of(self, sizes: Longs) -> Longs:
         """How much of the `capacity` documents take, by their numbers of tokens."""
         return self._store.weights_of(sizes)
 
-    def in_own_numbers(self, words: WordList, tokens: Ids, sizes: Longs, ready_share: float) -> Ids:
-        """A copy of the tokens of documents of these sizes. Pass it, or its parts, to `add`."""
-        self._weight += int(self.weights_of(sizes).sum())
-        self._totals.ready_tokens += round(ready_share * sizes.sum())
-        return self._additions.in_own_numbers(words, tokens)
+    def leave_to(self, cluster: Executor) -> None:
+        """It holds the tokens that are added, and will count their pairs."""
+        self._executor, self.starts_backlog = cluster, True
 
-    def add(self, tokens: Ids, count: int, origin: Origin, follows: Place | None = None) -> int:
+    def weigh(self, choice: Choice, sizes: Longs) -> None:
+        """Make room for documents of these sizes, before they go to `add`."""
+        self._weight += int(self.weights_of(sizes).sum())
+        self._totals.ready_tokens += round(choice.parcel.ready_share * sizes.sum())
+        if choice.parcel is not self._last_parcel:
+            self._listed_words += choice.parcel.words
+            self._last_parcel = choice.parcel
+
+    def add(
+        self, choice: Choice, span: slice, count: int, origin: Origin, follows: Place | None
+    ) -> int:
         """`count` is how many of the tokens are not BREAK. Returns their entry in the log."""
         entry = self._log.reserve_entry()
-        self._additions.held[entry] = Held(entry, origin, count, tokens, follows)
+        self._held[entry] = Held(entry, origin, count, choice, span, follows)
         self._weight += PASSAGE_OVERHEAD
         return entry
 
@@ -86,7 +103,7 @@ class Batch:
 
         Returns how many tokens of each source have expired.
         """
-        log, held, expired = self._log, self._additions.held, Counter[int]()
+        log, held, expired = self._log, self._held, Counter[int]()
         for each in list(held.values()) if any(window) else ():
             if each.origin.day < window[each.origin.is_dated]:
                 expired[each.origin.source] += held.pop(each.entry).count
@@ -105,14 +122,14 @@ class Batch:
     def newest_days(self) -> Window:
         """Of the text without a date of its own, and of that with one. 0 if there is none."""
         newest = [(counted_days(self.txn, (table,)) or (0, 0))[1] for table in BY_DAY]
-        for held in self._additions.held.values():
+        for held in self._held.values():
             newest[held.origin.is_dated] = max(newest[held.origin.is_dated], held.origin.day)
         return Window(*newest)
 
     def tokens_before(self, window: Window, entry: int | None = None) -> int:
         """The tokens that a window leaves out and that, given an entry, were added before it."""
         logged = (tokens for _, n, tokens in self._log.before(window) if entry is None or n < entry)
-        held = self._additions.held.values() if entry is None else ()
+        held = self._held.values() if entry is None else ()
         return sum(logged) + sum(h.count for h in held if h.origin.day < window[h.origin.is_dated])
 
     def entries_of(self, source: int) -> Iterator[int]:
@@ -124,14 +141,15 @@ class Batch:
 
         BREAK is a line break, and a token that has no spelling is the empty string.
         """
-        if held := self._additions.held.get(entry):
-            tokens, spell = held.tokens[span], self._additions.numbering.spell
+        if held := self._held.get(entry):
+            (cut,), holders = cuts_of([held])
+            tokens, spelled = self._executor.run(packing.spell_tokens, (cut, span), holders)[0]
         elif self._log.has(entry):
             tokens = self._log.stored(entry).own_tokens[span]
-            spell = partial(self._store.vocabulary.spellings, self.txn)
+            spelled = self._store.vocabulary.spellings(self.txn, tokens[tokens >= 0])
         else:
             return None
-        words = iter(spell(tokens[tokens >= 0]))
+        words = iter(spelled)
         marks = {BREAK: "\n"}
         return [next(words) if t >= 0 else marks.get(t, "") for t in tokens.tolist() if t != GAP]
 
@@ -169,49 +187,40 @@ class Batch:
         return _Edit(sign, backlog is not None and entry >= backlog.first_entry)
 
     def _merge(self) -> None:
-        store, books, additions = self._store, self._books, self._additions
-        used, uses, words = additions.used_words()
-        additions.renumber(used, ids := self._words.intern(words))
-        edits = [
-            (edit, passages, store.census(passages))
-            for edit, passages in sorted(self._edits.items(), reverse=True)
-        ]
-        if additions.held:
-            edits.insert(0, self._log_additions(ids[ids != HOLE], uses[ids != HOLE]))
+        store, books, totals = self._store, self._books, self._totals
+        edits = sorted(self._edits.items(), reverse=True)
+        censuses = [(edit, store.census(passages)) for edit, passages in edits]
+        ids, words = np.empty(0, np.int32), Spelled.of([])
+        if all_held := [*self._held.values()]:
+            if self.starts_backlog and totals.backlog is None:
+                totals.backlog = Backlog(all_held[0].entry)
+            ids, words, packed, census = self._log_additions(all_held)
+            censuses.insert(0, (edit := self._edit(1, all_held[0].entry), census))
+            if not edit.is_in_backlog:
+                edits.insert(0, (edit, [*map(unpack, packed)]))
+            del all_held, packed
         self._empty()
-        for edit, _, census in edits:
+        for edit, census in censuses:
             books.add_census(census, edit.sign)
-            if edit.is_in_backlog and self._totals.backlog:
-                self._totals.backlog.tokens += edit.sign * census.tokens
+            if edit.is_in_backlog and totals.backlog:
+                totals.backlog.tokens += edit.sign * census.tokens
         self._words.admit_frequent(ids, words)
-        del words, additions
-        for edit, passages, _ in edits:
+        del words
+        for edit, passages in edits:
             if not edit.is_in_backlog:
                 counter = store.counter(passages)
                 passages.clear()  # the counter has its own copy
                 books.add_text(counter, edit.sign)
 
-    def _log_additions(self, ids: Ids, uses: Longs) -> tuple[_Edit, list[Passage], Census]:
-        """Note the held text, each passage after the context that it needs."""
-        all_held, by_entry = [*self._additions.held.values()], dict[int, Passage]()
-        for held in all_held:
-            by_entry[held.entry] = Passage(held.tokens)
-            if held.follows:
-                context = self._context(*held.follows, by_entry)
-                by_entry[held.entry] = Passage(np.concatenate((context, held.tokens)), len(context))
-        passages, first = [*by_entry.values()], all_held[0].entry
-        self._log.note_additions(all_held, self._store.workers.map(pack, passages))
-        if self.starts_backlog and self._totals.backlog is None:
-            self._totals.backlog = Backlog(first)
-        tokens = sum(held.count for held in all_held)
-        census = with_phrases(ids, uses, tokens, passages, self._store.phrases)
-        return self._edit(1, first), passages, census
-
-    def _context(self, entry: int, end: int, held: dict[int, Passage]) -> Ids:
-        """The tokens of an unfinished document that a pair with a word or phrase can reach."""
-        if entry not in held and not self._log.has(entry):
-            return np.empty(0, np.int32)
-        earlier = held.get(entry) or self._log.stored(entry)
-        reach = self._store.settings.window + MOST_WORDS - 1
-        tail = earlier.tokens[: earlier.carried + end][-reach:]
-        return tail[np.flatnonzero((tail == BREAK) | (tail == GAP)).max(initial=-1) + 1 :]
+    def _log_additions(self, all_held: list[Held]) -> tuple[Ids, Spelled, list[bytes], Census]:
+        """Returns the text's words after their ids, its passages and its census."""
+        store, log, run = self._store, self._log, self._executor.run
+        words, numbered = run(packing.number_words, *cuts_of(all_held))
+        ids = self._words.intern(words)
+        follows = {held.entry: held.follows for held in all_held if held.follows}
+        logged = {entry: log.stored(entry) for entry, _ in follows.values() if log.has(entry)}
+        reach = store.settings.window + MOST_WORDS - 1
+        order = packing.Order(ids, [*self._held], follows, logged, reach, store.phrases)
+        (packed, census), _ = run(packing.pack_passages, order, [numbered])
+        log.note_additions(all_held, packed)
+        return ids, words, packed, census

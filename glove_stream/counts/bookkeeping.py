@@ -94,7 +94,7 @@ class Bookkeeping:
             totals.has_turned_away = False
             for cells in (shard.read() for shard in store.frequencies.shards(self._txn)):
                 self._candidates.append(cells.majors[cells.values >= min_count])
-        ids = np.unique(np.concatenate(self._candidates))
+        ids = _distinct(self._candidates)
         ids = ids[self.rows.row_of[ids] == NO_ROW]
         frequencies = store.frequencies_of(self._txn, ids)
         due = np.argsort(-frequencies, kind="stable")[: np.count_nonzero(frequencies >= min_count)]
@@ -134,7 +134,7 @@ class Bookkeeping:
         )
         changed = np.flatnonzero(now != before)
         store.partners.put(self._txn, Cells(make_keys(changed, 0), now[changed]), totals.batch)
-        ids = np.unique(np.concatenate(self._emptied))
+        ids = _distinct(self._emptied)
         is_unused = (rows.row_of[ids] == NO_ROW) & (store.frequencies_of(self._txn, ids) == 0)
         store.vocabulary.free(self._txn, ids[is_unused])
         totals.rows, totals.retired_rows = len(rows), int(rows.is_retired.sum())
@@ -156,6 +156,12 @@ class Bookkeeping:
         rows, partners = gains.partners
         self.rows.partners[rows] += partners
         self._totals.trainable += gains.trainable
+
+
+def _distinct(parts: list[Longs]) -> Longs:
+    """For large arrays `np.unique` hashes, which takes many times as long."""
+    ids = np.sort(np.concatenate(parts))
+    return ids[np.diff(ids, prepend=-1) != 0]
 
 
 def _groups(frequencies: Longs, tokens: int) -> list[slice]:

@@ -135,7 +135,8 @@ class Pipeline:
                         self.update = None
             case Step.READ:
                 with self.change() as change:
-                    change.batch.starts_backlog = cluster is not None
+                    if cluster:
+                        change.batch.leave_to(cluster)
                     self._summary.files += self.intake.read(change, cluster or self.workers)
             case Step.COUNT:
                 with self._timed("ingest", "update"):

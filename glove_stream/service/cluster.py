@@ -22,7 +22,7 @@ from glove_stream.errors import GloveStreamError, import_extra
 from glove_stream.machine.arrays import Bytes
 from glove_stream.machine.build import build_name
 from glove_stream.machine.shuffle import Cluster, Job, Picks
-from glove_stream.machine.workers import Result, Task, in_order, usable_cpus
+from glove_stream.machine.workers import Mapper, Result, Task, in_order, usable_cpus
 
 log = logging.getLogger(__name__)
 
@@ -82,17 +82,29 @@ class DaskCluster:
         self._depth = _TASKS_A_THREAD * threads + 1
         log.info("counting on %s, with %d worker threads", address, threads)
 
-    def start(self, work: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
-        return partial(self._answer, self._submit("read", partial(_pickled_result, work, task)))
+    def start(
+        self, work: Callable[[Task], tuple[Result, Any]], task: Task
+    ) -> Callable[[], tuple[Result, Any]]:
+        return self._keeping("read", partial(work, task), priority=0)
+
+    def run(
+        self,
+        work: Callable[[Task, list[Any], Mapper], tuple[Result, Any]],
+        task: Task,
+        kept: list[Any],
+    ) -> tuple[Result, Any]:
+        """What was made here and not on the cluster goes with the task."""
+        futures = [each for each in kept if isinstance(each, self._dask.Future)]
+        own = [None if isinstance(each, self._dask.Future) else each for each in kept]
+        return self._keeping(work.__name__, partial(_use_kept, work, task, own), *futures)()
 
     def spread(self, jobs: Iterable[Job]) -> Iterator[bytes]:
         """The pieces stay on the workers that made them."""
 
-        def start(job: Job) -> Callable[[], bytes]:
-            self._spread.append(made := self._submit("count", partial(_make_pieces, job)))
-            return partial(self._result, self._submit("notes", operator.itemgetter(0), made))
-
-        return in_order(map(start, jobs), self._depth)
+        starts = (self._keeping("count", partial(_make_pieces, job)) for job in jobs)
+        for notes, made in in_order(starts, self._depth):
+            self._spread.append(made)
+            yield notes
 
     def gather(
         self,
@@ -119,13 +131,23 @@ class DaskCluster:
 
         return in_order(map(start, tasks), self._depth)
 
+    def _keeping(
+        self, name: str, call: Callable[..., tuple[Any, Any]], *futures: Any, priority: int = 1
+    ) -> Callable[[], tuple[Any, Any]]:
+        """The stand-in for what is kept is the future of the pair."""
+        pair = self._submit(name, partial(_pickled_first, call), *futures, priority=priority)
+        first = self._submit("answer", operator.itemgetter(0), pair, priority=2)
+        return lambda: (self._answer(first), pair)
+
     def _key(self, name: str) -> tuple[str, int]:
         return f"{name}-{self._name}", next(self._numbers)
 
-    def _submit(self, name: str, call: Callable[..., Any], *futures: Any) -> Any:
+    def _submit(self, name: str, call: Callable[..., Any], *futures: Any, priority: int = 0) -> Any:
         """The call goes as bytes, so Dask does not walk it, and its scheduler needs no package."""
         with self._explaining():
-            return self._client.submit(self._run, _pickled(call), *futures, key=self._key(name))
+            return self._client.submit(
+                self._run, _pickled(call), *futures, key=self._key(name), priority=priority
+            )
 
     def _answer(self, future: Any) -> Any:
         parts = self._result(future)
@@ -225,7 +247,7 @@ def _worker_calls(wanted: str) -> tuple[Callable[[], str], Callable[..., Any], C
             raise ImportError(_LATECOMER, found)
         return pickle.loads(parts[0], buffers=parts[1:])(*arguments)
 
-    def pick(made: tuple[bytes, list[Any]], places: Any) -> list[Any]:
+    def pick(made: tuple[Any, list[Any]], places: Any) -> list[Any]:
         return [made[1][place] for place in places]
 
     return release, run, pick
@@ -244,16 +266,24 @@ def _make_pieces(job: Job) -> tuple[bytes, list[Bytes]]:
 
 
 def _use_pieces(task: Any, work: Callable[..., Any], *hands: list[Bytes]) -> list[Bytes]:
-    return _pickled_result(work, (piece.data for hand in hands for piece in hand), task)
+    return _pickled(work((piece.data for hand in hands for piece in hand), task))
 
 
-def _pickled_result(work: Callable[..., Any], *arguments: Any) -> list[Bytes]:
-    """Dask's scheduler would ask for pickle protocol 4, under which the writer copies arrays."""
-    return _pickled(work(*arguments))
+def _use_kept(work: Callable[..., Any], task: Any, own: list[Any], *pairs: tuple[Any, Any]) -> Any:
+    kept = (each for _, each in pairs)
+    return work(task, [next(kept) if each is None else each for each in own], map)
+
+
+def _pickled_first(call: Callable[..., tuple[Any, Any]], *arguments: Any) -> tuple[Any, Any]:
+    result, kept = call(*arguments)
+    return _pickled(result), kept
 
 
 def _pickled(value: Any) -> list[Bytes]:
-    """The pickle and then its large buffers, as arrays, which Dask sends without a copy."""
+    """The pickle and then its large buffers, as arrays, which Dask sends without a copy.
+
+    Left to itself, its scheduler would ask for protocol 4, under which the writer copies arrays.
+    """
     apart: list[memoryview] = []
 
     def stays_inside(buffer: pickle.PickleBuffer) -> bool:

@@ -1,20 +1,21 @@
 """Counting the documents that the ledger says are due, a bounded part at a time."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from glove_stream.machine.arrays import Array, Bools, Ids, Longs
+from glove_stream.counts.additions import Choice
+from glove_stream.machine.arrays import Array, Bools, Longs
 from glove_stream.sources import keys
 from glove_stream.sources.change import Change
 from glove_stream.sources.documents import NOWHERE, State, is_due, is_in
 from glove_stream.text.cursor import Problem
 from glove_stream.text.formats.reader import Block, Tags
-from glove_stream.text.tokens.numbered import BREAK, MAX_FLAT_TOKENS, Origin
-from glove_stream.text.tokens.splitter import TOO_LONG, Tokenized
+from glove_stream.text.tokens.numbered import MAX_FLAT_TOKENS, Origin, Parcel
+from glove_stream.text.tokens.splitter import TOO_LONG
 from glove_stream.vocabulary.keys import hash_texts
 
 TOO_MANY = (
@@ -55,18 +56,20 @@ class Share(NamedTuple):
 class Part(NamedTuple):
     shares: list[Share]
     facts: Array
-    tokenized: Tokenized
+    parcel: Parcel
+    span: slice
+    """Of its tokens."""
     to_rank: Array
     """In the first part, the keyed records of all the parts' baskets, in their files' order."""
 
 
 def parts_of(
-    shares: list[Share], found: Tokenized, is_flat: bool, weigh: Callable[[Longs], Longs], most: int
+    shares: list[Share], parcel: Parcel, is_flat: bool, weigh: Callable[[Longs], Longs], most: int
 ) -> Iterator[Part]:
-    """`found` has all the shares' tokens. No part weighs much over `most`, or cuts a basket."""
-    facts, ends = _facts(shares), np.flatnonzero(found.tokens == BREAK) + 1
-    facts["size"] = np.diff(ends, prepend=0) - 1
-    np.add.at(facts["overlong"], found.overlong, 1)
+    """`parcel` has all the shares' tokens. No part weighs much over `most`, or cuts a basket."""
+    facts, starts = _facts(shares), np.cumsum(np.append(0, parcel.sizes + 1))
+    facts["size"] = parcel.sizes
+    np.add.at(facts["overlong"], parcel.overlong, 1)
     good = np.flatnonzero(~facts["is_bad"])
     firsts = np.flatnonzero(_begins_document(facts["group"][good]))
     sizes = np.add.reduceat(facts["size"][good], firsts)
@@ -78,8 +81,7 @@ def parts_of(
     keyed = facts[(facts["key"] != 0) & (facts["group"] != 0) & ~facts["is_bad"]]
     to_rank = keyed[np.lexsort((keyed["id"], keyed["line"], keyed["share"]))]
     for first, stop in pairwise([0, *cuts, len(facts)] if len(facts) else []):
-        tokens = found.tokens[ends[first - 1] if first else 0 : ends[stop - 1]]
-        yield Part(shares, facts[first:stop], found._replace(tokens=tokens), to_rank)
+        yield Part(shares, facts[first:stop], parcel, slice(starts[first], starts[stop]), to_rank)
         to_rank = to_rank[:0]
 
 
@@ -117,7 +119,7 @@ def _facts(shares: list[Share]) -> Array:
     facts["id"] = np.concatenate([share.ids for share in shares])
     facts["share"] = np.repeat(np.arange(len(shares)), sizes)
     facts["place"] = np.arange(len(facts)) - (np.cumsum(sizes) - sizes)[facts["share"]]
-    facts["line"] = list(chain.from_iterable(share.block.lines for share in shares))
+    facts["line"] = np.concatenate([share.block.lines for share in shares])
     for name in ("day", "is_dated", "replaces"):
         facts[name] = np.repeat([getattr(share.setting, name) for share in shares], sizes)
     for number, (_, block, ids, previous) in enumerate(shares):
@@ -206,8 +208,7 @@ def _add(change: Change, part: Part, is_chosen: Bools) -> None:
     firsts = np.flatnonzero(is_first)
 
     sizes = np.add.reduceat(facts["size"], np.flatnonzero(begins))
-    words, tokens = part.tokenized.words, _chosen_tokens(part, is_chosen, is_last)
-    tokens = batch.in_own_numbers(words, tokens, sizes, part.tokenized.ready_share)
+    batch.weigh(choice := _choice(part, is_chosen, is_last), sizes)
     starts = np.append(0, np.cumsum(facts["size"] + is_last))
     edges, counts = starts[np.append(firsts, len(facts))], np.add.reduceat(facts["size"], firsts)
     entries = np.full(len(facts), NOWHERE, np.int64)
@@ -223,7 +224,7 @@ def _add(change: Change, part: Part, is_chosen: Bools) -> None:
                 place = int(entries[first - 1]), int(within[first - 1] + facts["size"][first - 1])
             elif earlier:
                 place = _end_of(change, earlier, origin[0])
-            entries[first:stop] = batch.add(tokens[start:end], size, Origin(*origin), place)
+            entries[first:stop] = batch.add(choice, slice(start, end), size, Origin(*origin), place)
     change.documents.set(
         facts["id"],
         state=State.COUNTED,
@@ -234,13 +235,13 @@ def _add(change: Change, part: Part, is_chosen: Bools) -> None:
     )
 
 
-def _chosen_tokens(part: Part, is_chosen: Bools, is_last: Bools) -> Ids:
+def _choice(part: Part, is_chosen: Bools, is_last: Bools) -> Choice:
     """With a BREAK only after the last record of a basket."""
     if is_chosen.all() and is_last.all():
-        return part.tokenized.tokens
+        return Choice(part.parcel, part.span)
     is_kept = np.repeat(is_chosen, part.facts["size"] + 1)
     is_kept[(np.cumsum(part.facts["size"] + 1) - 1)[is_chosen][~is_last]] = False
-    return part.tokenized.tokens[is_kept]
+    return Choice(part.parcel, part.span, is_kept)
 
 
 def _end_of(change: Change, stretch: int, source: int) -> tuple[int, int] | None:

@@ -14,12 +14,11 @@ from glove_stream.sources.counting import Part, Setting, Share, parts_of
 from glove_stream.sources.documents import NO_DOCUMENT
 from glove_stream.sources.identity import Verdict
 from glove_stream.sources.ledger import Ledger
-from glove_stream.sources.reading import Reading, tokenized
+from glove_stream.sources.reading import Reading, parcel_of, tokenized
 from glove_stream.sources.source import PathRecord, Source
 from glove_stream.text.cursor import Problem
 from glove_stream.text.dates import date_in_path, day_of
 from glove_stream.text.listing import PROBLEMS_KEPT
-from glove_stream.text.tokens.splitter import split
 from glove_stream.text.tokens.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
@@ -75,13 +74,13 @@ def parts_of_jobs(
 
     if jobs and not jobs[0].is_small:
         for share in mapper(with_tokens, jobs[0].shares()):
-            yield from cut([share], share.block.tokenized)
+            yield from cut([share], share.block.parcel)
     elif shares := [share for job in jobs for share in job.shares()]:
         keys = [key for share in shares for key in set(share.block.keys)]
         # Files that contest a key take turns, as they would if they were large.
         for some in [shares] if len(keys) == len(set(keys)) else ([each] for each in shares):
             documents = [document for share in some for document in share.block.documents]
-            yield from cut(some, split(documents, tokenizer))
+            yield from cut(some, parcel_of(documents, tokenizer))
 
 
 def note_problems(source: Source, problems: list[Problem]) -> None:

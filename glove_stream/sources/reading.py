@@ -1,10 +1,11 @@
 """Reading a file, which needs no store. New files are read ahead, by threads or on a cluster."""
 
+from array import array
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from itertools import filterfalse
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,10 @@ from glove_stream.text.formats.detection import is_named_as_archive
 from glove_stream.text.formats.reader import Block
 from glove_stream.text.listing import Listing
 from glove_stream.text.recipes import Recipes
+from glove_stream.text.tokens.numbered import BREAK, Parcel
 from glove_stream.text.tokens.splitter import split
 from glove_stream.text.tokens.tokenizer import Tokenizer
+from glove_stream.text.values import Document
 from glove_stream.vocabulary.keys import KeyedWords
 
 _LEAST_BYTES_AHEAD = 4096
@@ -42,6 +45,8 @@ class Reading:
         self.text, self.signature = text, signature_of(text.file.status)
         self._most_bytes = most_bytes
         self._listing: Listing | None = None
+        self.parcels: list[Parcel] = []
+        """Those of its blocks that were tokenized ahead."""
 
     @property
     def is_small(self) -> bool:
@@ -59,13 +64,19 @@ def manner_of(settings: StoreSettings, recipe: Input) -> Manner:
     return Manner(recipe, settings.tokenizer, *habits)
 
 
-def tokenized(block: Block, tokenizer: Tokenizer) -> Block:
-    """It also spares the writer the hashing of the words, and half of the bytes of the tokens."""
-    if block.tokenized is None:
-        found = split(block.documents, tokenizer)
-        words = KeyedWords(found.words)
-        tokens = found.tokens.astype(np.min_scalar_type(-2 - len(words.keys)))
-        block.tokenized, block.documents = found._replace(words=words, tokens=tokens), []
+def parcel_of(documents: list[Document], tokenizer: Tokenizer, key: Hashable = None) -> Parcel:
+    found = split(documents, tokenizer)
+    words = KeyedWords(found.words)
+    sizes = np.diff(np.flatnonzero(found.tokens == BREAK), prepend=-1).astype(np.int32) - 1
+    tokens = found.tokens.astype(np.min_scalar_type(-2 - len(words.keys)), copy=False)
+    holder = {key: (words, tokens)}
+    return Parcel(sizes, len(words.keys), found.overlong, found.ready_share, holder, key)
+
+
+def tokenized(block: Block, tokenizer: Tokenizer, key: Hashable = None) -> Block:
+    if block.parcel is None:
+        block.parcel, block.documents = parcel_of(block.documents, tokenizer, key), []
+        block.hashes, block.lines = array("Q", block.hashes), array("q", block.lines)
     return block
 
 
@@ -85,7 +96,7 @@ class Reader:
         self._root, self._recipes, self._beat = root, recipes, beat
         self._manner = manner_of(settings, recipes.of(""))
         self._last: tuple[str, TextFile] | None = None
-        self._started: dict[str, tuple[_Order, Callable[[], Reading | str | None]]] = {}
+        self._started: dict[str, tuple[_Order, Callable[[], tuple[Reading | str | None, Any]]]] = {}
         self._looked_at: set[str] = set()
         self._tiny: dict[str, Reading] = {}
         self.chars_ahead = 0
@@ -159,7 +170,7 @@ class Reader:
             return None
         order, result = self._started.pop(name)
         self.chars_ahead -= order.likely_chars
-        reading = result()
+        reading, holder = result()
         if reading is None or order.signature != look_at(self._root, name):
             return None
         if isinstance(reading, str):
@@ -167,27 +178,33 @@ class Reader:
                 f"a worker cannot see {order.path} ({reading}); "
                 "every worker needs the input folder at the same path"
             )
+        for parcel in reading.parcels:
+            parcel.holder = holder
         reading.signature, reading.text.file.on_beat = order.signature, self._beat
         expansion = reading.text.length / order.signature.size
         self._expansions[is_named_as_archive(name)] = max(1.0, expansion)
         return reading
 
 
-def _read_ahead(order: _Order) -> Reading | str | None:
-    """A string says why the file is not to be seen from here."""
+def _read_ahead(order: _Order) -> tuple[Reading | str | None, dict[Hashable, Any]]:
+    """A string says why the file is not to be seen from here. The tokens are kept apart."""
     if (found := look_at("", order.path)) is None:
-        return "it is not there"
+        return "it is not there", {}
     if _size_and_second(found) != _size_and_second(order.signature):
-        return "its file there has another size or time"
+        return "its file there has another size or time", {}
     file = TextFile(order.path, order.manner.recipe.encoding, most_bytes=order.most_chars)
     with suppress(Exception):  # the writer will meet it too, and set the file aside with the reason
         reading = Reading(FileText(file, order.name, order.manner), 64 * order.most_chars)
-        listing = reading.listing(reading.text.format, START)
-        for block in listing.kept if listing.kept and not listing.baskets else ():
-            tokenized(block, order.manner.tokenizer)
+        listing, holder = reading.listing(reading.text.format, START), dict[Hashable, Any]()
+        for number, block in enumerate(listing.kept or () if not listing.baskets else ()):
+            # If this is done again for a lost worker, no other text can pass for the first.
+            parcel = tokenized(block, order.manner.tokenizer, (reading.text.digest, number)).parcel
+            assert parcel
+            holder, parcel.holder = holder | parcel.holder, None
+            reading.parcels.append(parcel)
         reading.text.let_go()
-        return reading
-    return None
+        return reading, holder
+    return None, {}
 
 
 def _size_and_second(signature: Signature) -> tuple[int, int]:

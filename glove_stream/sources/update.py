@@ -66,12 +66,12 @@ class Update:
         return not change.state.unfinished_update
 
     def _enrol(self, change: Change, source: Source, block: Block) -> Iterator[Part]:
-        assert block.tokenized
+        assert block.parcel
         source.pool = [*source.pool, change.documents.add(array("Q", block.hashes), source.id)]
         self._setting.problems += block.problems
         self._done += len(block.lines)
         share, batch = Share(self._setting, block, np.arange(*source.pool[-1])), change.batch
-        return parts_of([share], block.tokenized, self._is_flat, batch.weights_of, batch.capacity)
+        return parts_of([share], block.parcel, self._is_flat, batch.weights_of, batch.capacity)
 
 
 def drop_unfinished(change: Change) -> None:

@@ -48,7 +48,8 @@ class Vocabulary:
 
     def intern(self, txn: Transaction, words: Spelled) -> Ids:
         """The ids of the words, new ones numbered as they come. A blocked word is a HOLE."""
-        ids = self.index.look_up(txn, words.keys) - 1
+        ids, order = np.empty(len(words.keys), np.int32), words.order
+        ids[order] = known = self.index.values_at(txn, keys := words.keys[order]) - 1
         new = np.flatnonzero(ids == UNKNOWN)
         ids[new], spellings = HOLE, words.spell(new)
         if self._blocked:
@@ -57,8 +58,10 @@ class Vocabulary:
         reused = self._take_free_ids(txn, len(new))
         self._spellings.replace(txn, reused.tolist(), spellings[: len(reused)])
         ids[new] = np.concatenate((reused, self._new_ids(txn, spellings[len(reused) :])))
-        self._index(txn, words.keys[new], ids[new] + 1)
-        return ids.astype(np.int32)
+        places = np.flatnonzero(known == UNKNOWN)
+        given = Cells(keys[places], ids[order[places]].astype(np.int64) + 1)
+        self.index.put(txn, given.part(given.values > 0), self._totals.batch)
+        return ids
 
     def append(self, txn: Transaction, words: list[str]) -> Longs:
         """Give ids to words that have none. An empty one takes an id as a purged word."""

@@ -1,8 +1,5 @@
 """A word's key, by which the store knows it, and a quick numbering of words by their keys."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 
 from glove_stream.machine.arrays import Array, Bytes, Ids, Longs
@@ -26,17 +23,6 @@ def _hash(codes: Array, starts: Longs, lengths: Longs) -> Longs:
     keys = np.empty(len(starts), np.int64)
     key_kernels.hash_words(codes, starts, lengths, keys)
     return keys
-
-
-class Spelled(NamedTuple):
-    """Distinct words by their keys, and a call that spells those at some places."""
-
-    keys: Longs
-    spell: Callable[[Array], list[str]]
-
-    @classmethod
-    def of(cls, words: list[str]) -> "Spelled":
-        return cls(word_keys(words), lambda places: [words[n] for n in places.tolist()])
 
 
 def word_keys(words: list[str]) -> Longs:
@@ -69,8 +55,29 @@ def _line_starts(text: Array) -> Longs:
     return np.append(0, np.flatnonzero(text == ord("\n")) + 1)
 
 
+def _encoded(text: str) -> Bytes:
+    return np.frombuffer(bytearray(text, "utf-8", "surrogatepass"), np.uint8)
+
+
 def _decoded(text: Bytes) -> str:
     return str(text.data, "utf-8", "surrogatepass")
+
+
+class Spelled:
+    """Distinct words by their keys. Few of them ever have to be spelled out."""
+
+    def __init__(self, keys: Longs, text: Bytes) -> None:
+        """`text` is their UTF-8, with a line break after each."""
+        self.keys, self._spellings = keys, _Spellings(text)
+        self.order = np.argsort(keys).astype(np.int32)
+        """Their places, by rising key."""
+
+    @classmethod
+    def of(cls, words: list[str]) -> "Spelled":
+        return cls(word_keys(words), _encoded(WordList.of(words).lines))
+
+    def spell(self, places: Array) -> list[str]:
+        return _decoded(self._spellings.at(places)).split("\n")[:-1]
 
 
 class KeyedWords(WordList):
@@ -79,8 +86,7 @@ class KeyedWords(WordList):
     def __init__(self, words: WordList) -> None:
         starts = _line_starts(codes := _codes(words.lines))
         self.keys = _hash(codes, starts[:-1], np.diff(starts) - 1)
-        text = bytearray(words.lines, "utf-8", "surrogatepass")
-        self.spellings = _Spellings(np.frombuffer(text, np.uint8))
+        self.spellings = _Spellings(_encoded(words.lines))
 
     @property
     def lines(self) -> str:
@@ -88,13 +94,12 @@ class KeyedWords(WordList):
 
 
 class Numbering:
-    """Words numbered as they first come. Few of them ever have to be spelled out."""
+    """Words numbered as they first come."""
 
     def __init__(self) -> None:
         self.size = 0
         self._keys = [np.empty(0, np.int64)]
-        self._spellings = _Spellings(np.empty(0, np.uint8))
-        self._later_texts: list[Bytes] = []
+        self._texts = [np.empty(0, np.uint8)]
         self._slots = np.zeros(0, np.int64)
 
     @property
@@ -111,15 +116,12 @@ class Numbering:
         firsts = np.flatnonzero(np.diff(np.maximum.accumulate(np.append(self.size - 1, numbers))))
         if len(firsts):
             self._keys.append(words.keys[firsts])
-            self._later_texts.append(words.spellings.at(firsts))
+            self._texts.append(words.spellings.at(firsts))
             self.size += len(firsts)
         return numbers
 
-    def spell(self, numbers: Array) -> list[str]:
-        if self._later_texts:
-            self._spellings = _Spellings(np.concatenate([self._spellings.text, *self._later_texts]))
-            self._later_texts = []
-        return _decoded(self._spellings.at(numbers)).split("\n")[:-1]
+    def spelled(self, numbers: Array) -> Spelled:
+        return Spelled(self.keys[numbers], _Spellings(np.concatenate(self._texts)).at(numbers))
 
     def _number(self, keys: Longs, known: int) -> Ids:
         numbers = np.empty(len(keys), np.int32)

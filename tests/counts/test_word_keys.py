@@ -35,7 +35,9 @@ def test_numbering_behaves_like_a_dict():
         expected = [twin.setdefault(word, len(twin)) for word in words]
         assert numbering.numbers_of(WordList.of(words)).tolist() == expected
         known, asked = list(twin), rng.sample(range(len(twin)), len(twin))
-        assert numbering.spell(np.array(asked, int)) == [known[number] for number in asked]
+        assert numbering.spelled(np.array(asked, int)).spell(np.arange(len(asked))) == [
+            known[number] for number in asked
+        ]
 
 
 def test_keyed_words_travel_with_their_keys_and_spellings():

@@ -13,8 +13,6 @@ from tests.support import filler, slow_counts
 class Eager:
     """An executor that does each task at once, and notes the files."""
 
-    size = 1
-
     def __init__(self):
         self.names = []
 
@@ -23,11 +21,8 @@ class Eager:
         result = work(order)
         return lambda: result
 
-    def share(self, make, *shared):
-        return make(*shared)
-
-    def map_with(self, work, shared, tasks):
-        return [work(shared, task) for task in tasks]
+    def run(self, work, task, kept):
+        return work(task, kept, map)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -61,7 +56,7 @@ def test_a_file_that_changes_before_its_turn_is_counted_as_it_then_is(site):
         site.write(name, texts[int(name[:2])])
         while pipeline.owed.reading:
             pipeline.step(Occasion(may_train=False), executor)
-    assert site.counts() == slow_counts("".join(texts).splitlines())
+    assert site.count_only().counts() == slow_counts("".join(texts).splitlines())
 
 
 @pytest.mark.parametrize("suffixes", [(".txt", ".txt.gz"), (".txt.gz", ".txt")])

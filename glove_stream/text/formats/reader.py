@@ -1,13 +1,13 @@
 """What every format's reader gives: documents with their hashes, and a cursor to resume from."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
 from typing import Protocol
 
 import msgspec
 from xxhash import xxh3_64_intdigest
 
 from glove_stream.text.cursor import Cursor, Problem
-from glove_stream.text.tokens.splitter import Tokenized
+from glove_stream.text.tokens.numbered import Parcel
 from glove_stream.text.values import Document
 
 MAX_RECORD_CHARS = 32 << 20
@@ -21,9 +21,9 @@ Tags = tuple[tuple[str, str], ...]
 class Block(msgspec.Struct, gc=False):
     """A bounded number of documents, by column. A column that does not apply is empty."""
 
-    hashes: list[int]
+    hashes: MutableSequence[int]
     """Of the lines or records as they stand in the file, so that no setting changes them."""
-    lines: list[int]
+    lines: MutableSequence[int]
     documents: list[Document]
     problems: list[Problem]
     end: Cursor | None
@@ -39,8 +39,8 @@ class Block(msgspec.Struct, gc=False):
     continuing: Sequence[int] = ()
     """The places of those that are a later stretch of a long document."""
     warnings: Sequence[str] = ()
-    tokenized: Tokenized | None = None
-    """Where that has been done ahead, it takes the place of `documents`."""
+    parcel: Parcel | None = None
+    """Once they are tokenized, it takes the place of `documents`."""
 
 
 class Reader(Protocol):

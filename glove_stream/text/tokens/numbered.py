@@ -1,6 +1,6 @@
 """Tokenized text, in a form that means the same on any thread or host."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -56,6 +56,21 @@ class WordList(Sequence[str]):
     @cached_property
     def _words(self) -> list[str]:
         return self.lines.split("\n")[:-1]
+
+
+class Parcel(msgspec.Struct, eq=False, gc=False):
+    """Tokenized documents. Their words and tokens may lie on another host."""
+
+    sizes: Ids
+    """The tokens of each document, without the BREAK that follows it."""
+    words: int
+    overlong: list[int]
+    """For each token that is past the limit, the place of its document."""
+    ready_share: float
+    """About how many of the tokens came in lists."""
+    holder: Any
+    """A dict that has the words and the tokens under `key`, or a cluster's stand-in for one."""
+    key: Hashable
 
 
 def renumbering(numbers: Ids) -> Ids:
