@@ -44,7 +44,7 @@ class Workers:
         """`beat` is called in the caller's thread between two tasks. It may raise to stop."""
         self.size, self.beat = threads or usable_cpus(), beat
         self._pool = ThreadPoolExecutor(max(1, self.size - 1), "worker")
-        self._not_begun: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._not_begun: dict[Future[Any], Callable[[], Any]] = {}
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
         """Run every task. None outlives the call, since tasks read buffers that LMDB lends us."""
@@ -71,7 +71,7 @@ class Workers:
     def start(self, work: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
         """The task may outlive the caller, so it must not touch the store."""
         future = Future[Result]()
-        self._not_begun.append((partial(work, task), future))
+        self._not_begun[future] = partial(work, task)
         if self.size > 1:
             self._pool.submit(self._run_next)
         return partial(self._result, future)
@@ -92,15 +92,17 @@ class Workers:
         self._pool.shutdown()
 
     def _result(self, future: Future[Result]) -> Result:
-        while not future.done() and self._run_next():
+        """Its own call comes first, which leaves the other threads work for while it is busy."""
+        while not future.done() and (self._run(future) or self._run_next()):
             self.beat()
         return future.result()
 
     def _run_next(self) -> bool:
         """Run the first call that no thread has begun, if there is one."""
-        try:
-            call, future = self._not_begun.popleft()
-        except IndexError:
+        return any(map(self._run, list(self._not_begun)))
+
+    def _run(self, future: Future[Any]) -> bool:
+        if (call := self._not_begun.pop(future, None)) is None:
             return False
         try:
             future.set_result(call())

@@ -202,9 +202,9 @@ def _add(change: Change, part: Part, is_chosen: Bools) -> None:
     facts, batch = part.facts.compress(is_chosen), change.batch
     begins = _begins_document(facts["group"])
     is_last = np.append(begins[1:], True)
-    rows = change.documents.get(facts["id"])
-    origins = rows[["source", "day", "is_dated"]][begins][np.cumsum(begins) - 1]
-    is_first = np.append(True, origins[1:] != origins[:-1]) | (facts["follows"] != 0)
+    rows, leaders = change.documents.get(facts["id"]), np.flatnonzero(begins)[np.cumsum(begins) - 1]
+    origins = np.array([rows[name][leaders] for name in ("source", "day", "is_dated")])
+    is_first = np.append(True, np.diff(origins).any(axis=0)) | (facts["follows"] != 0)
     firsts = np.flatnonzero(is_first)
 
     sizes = np.add.reduceat(facts["size"], np.flatnonzero(begins))
@@ -213,9 +213,9 @@ def _add(change: Change, part: Part, is_chosen: Bools) -> None:
     edges, counts = starts[np.append(firsts, len(facts))], np.add.reduceat(facts["size"], firsts)
     entries = np.full(len(facts), NOWHERE, np.int64)
     within = starts[:-1] - starts[firsts][np.cumsum(is_first) - 1]
-    pieces = firsts.tolist(), pairwise(edges.tolist()), counts.tolist(), origins[firsts].tolist()
+    pieces = firsts.tolist(), pairwise(edges.tolist()), counts.tolist(), origins.T[firsts].tolist()
     stops, follows = [*firsts[1:].tolist(), len(facts)], facts["follows"][firsts].tolist()
-    for first, (start, end), size, origin, stop, earlier in zip(
+    for first, (start, end), size, (source, day, is_dated), stop, earlier in zip(
         *pieces, stops, follows, strict=True
     ):
         if size:
@@ -223,8 +223,9 @@ def _add(change: Change, part: Part, is_chosen: Bools) -> None:
             if earlier and first and earlier == facts["id"][first - 1]:
                 place = int(entries[first - 1]), int(within[first - 1] + facts["size"][first - 1])
             elif earlier:
-                place = _end_of(change, earlier, origin[0])
-            entries[first:stop] = batch.add(choice, slice(start, end), size, Origin(*origin), place)
+                place = _end_of(change, earlier, source)
+            origin = Origin(source, day, bool(is_dated))
+            entries[first:stop] = batch.add(choice, slice(start, end), size, origin, place)
     change.documents.set(
         facts["id"],
         state=State.COUNTED,

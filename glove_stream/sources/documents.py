@@ -63,7 +63,7 @@ _PAGES_KEPT = 2048
 
 
 def is_in(rows: Array, *states: State) -> Bools:
-    return np.isin(rows["state"], states)
+    return np.isin(rows["state"], states, kind="sort")
 
 
 def is_due(rows: Array) -> Bools:
@@ -130,18 +130,18 @@ class Documents:
     def _by_page(self, ids: Longs) -> Iterator[tuple[int, Longs | slice, Longs | slice]]:
         """Each page's number, the places of its ids among these, and their places within it."""
         self._take_in_new()
+        if len(ids) and (np.diff(ids) == 1).all():  # as a new file's are; slices are far quicker
+            low, high = int(ids[0]), int(ids[-1]) + 1
+            for base in range(low - low % _PAGE_ROWS, high, _PAGE_ROWS):
+                start, stop = max(low, base), min(high, base + _PAGE_ROWS)
+                places = slice(start - low, stop - low)
+                yield base // _PAGE_ROWS, places, slice(start - base, stop - base)
+            return
         order = np.argsort(ids, kind="stable")
         numbers, within = np.divmod(ids[order], _PAGE_ROWS)
-        firsts = np.flatnonzero(np.diff(numbers, prepend=-1))
-        is_span = (np.diff(ids) == 1).all()  # as a new file's are; slices are far quicker
-        edges = pairwise([*firsts.tolist(), len(ids)])
-        for (first, stop), number, low in zip(
-            edges, numbers[firsts].tolist(), within[firsts].tolist(), strict=True
-        ):
-            if is_span:
-                yield number, slice(first, stop), slice(low, low + stop - first)
-            else:
-                yield number, order[first:stop], within[first:stop]
+        firsts = np.flatnonzero(np.diff(numbers, prepend=-1)).tolist()
+        for first, stop in pairwise([*firsts, len(ids)]):
+            yield int(numbers[first]), order[first:stop], within[first:stop]
 
     def _take_in_new(self) -> None:
         if self._new_sources:
