@@ -1,6 +1,7 @@
 """Generated text: Zipf's law over many words, with planted topics."""
 
 import string
+from functools import cache
 
 import numpy as np
 
@@ -35,17 +36,20 @@ def topic_words(topic):
     return as_lines(spellings(ranks)).decode().split()
 
 
-def zipf_files(tokens):
+@cache
+def _spelling_table():
+    return spellings(np.arange(WORDS + 2)).view(np.uint64).ravel()
+
+
+def zipf_file(number):
     """Each line has one topic, which gives a tenth of its tokens."""
-    table = spellings(np.arange(WORDS + 2)).view(np.uint64).ravel()
-    for number in range(tokens // FILE_TOKENS):
-        random, power = np.random.default_rng(number), 1 - EXPONENT
-        ranks = ((1 - random.random(FILE_TOKENS) * (1 - WORDS**power)) ** (1 / power)).astype(int)
-        topics = random.integers(TOPICS, size=FILE_TOKENS // LINE_TOKENS)
-        places = np.flatnonzero(random.random(FILE_TOKENS) < TOPICAL_SHARE)
-        members = random.integers(TOPIC_WORDS, size=len(places))
-        ranks[places] = FIRST_TOPIC_RANK + topics[places // LINE_TOKENS] + TOPICS * members
-        yield as_lines(table[ranks].view(np.uint8).reshape(-1, 8))
+    random, power = np.random.default_rng(number), 1 - EXPONENT
+    ranks = ((1 - random.random(FILE_TOKENS) * (1 - WORDS**power)) ** (1 / power)).astype(int)
+    topics = random.integers(TOPICS, size=FILE_TOKENS // LINE_TOKENS)
+    places = np.flatnonzero(random.random(FILE_TOKENS) < TOPICAL_SHARE)
+    members = random.integers(TOPIC_WORDS, size=len(places))
+    ranks[places] = FIRST_TOPIC_RANK + topics[places // LINE_TOKENS] + TOPICS * members
+    return as_lines(_spelling_table()[ranks].view(np.uint8).reshape(-1, 8))
 
 
 def one_off_files(words):

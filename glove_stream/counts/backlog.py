@@ -66,11 +66,12 @@ def texts_of(backlog: Backlog, store: CountStore, txn: Transaction) -> Iterator[
     phrases = Phrases(store.phrases.records[-backlog.phrases or None :])
     packed, weight, tokens = list[bytes](), 0, 0
     for passage, count in ChangeLog(txn, store.totals).packed_from(backlog.first_entry):
-        packed.append(passage)
-        weight, tokens = weight + store.weight_of_packed(passage, count), tokens + count
-        if weight >= store.batch_tokens:
+        own = store.weight_of_packed(passage, count)
+        if packed and weight + own > store.batch_tokens:
             yield Text(packed, store.pairing, phrases, not backlog.phrases), tokens
             packed, weight, tokens = [], 0, 0
+        packed.append(passage)
+        weight, tokens = weight + own, tokens + count
     if packed:
         yield Text(packed, store.pairing, phrases, not backlog.phrases), tokens
 

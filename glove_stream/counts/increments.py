@@ -36,7 +36,7 @@ class Text(NamedTuple):
     def counts(self) -> list[Callable[[], Cells]]:
         passages = [unpack(each).without_gaps() for each in self.packed]
         counter = PairCounter(passages, self.pairing, self.phrases)
-        return (counter.word_counts() if self.counts_words else []) + counter.phrase_counts()
+        return counter.counts() if self.counts_words else counter.phrase_counts()
 
     def plan(self, singles: Longs) -> list[Callable[[], list[Piece]]]:
         return [partial(_pieces, count, singles) for count in self.counts()]

@@ -77,18 +77,17 @@ class PairCounter:
         cuts = self.room.searchsorted(np.arange(low + most_cells, high, most_cells)).tolist()
         return [slice(*ends) for ends in pairwise(sorted({span.start, *cuts, span.stop}))]
 
-    def word_counts(self) -> list[Callable[[], Cells]]:
-        """Calls that can run side by side. Their cells, one after another, are in key order."""
-        return [partial(self._count, span) for span in self._tasks(slice(0, len(self.word_ids)))]
+    def counts(self) -> list[Callable[[], Cells]]:
+        """Calls that can run side by side, and together give every cell. Each is in key order."""
+        return self._word_counts() + self.phrase_counts()
 
     def phrase_counts(self) -> list[Callable[[], Cells]]:
-        """Likewise, but only the cells of each call are in order."""
         spans = self._tasks(slice(len(self.word_ids), len(self._ids)))
         return [partial(self._count_phrases, span) for span in spans]
 
     def slices(self, workers: Workers) -> Iterator[Cells]:
         """Every cell of the passages. Each slice is in key order."""
-        yield from _in_slices(self.word_counts(), workers)
+        yield from _in_slices(self._word_counts(), workers)
         yield from self.phrase_slices(workers)
 
     def phrase_slices(self, workers: Workers) -> Iterator[Cells]:
@@ -107,6 +106,9 @@ class PairCounter:
                 *text, span.start, span.stop, self._weights, sums, touched, *bitmaps, *cells
             )
             yield cells.part(slice(size))
+
+    def _word_counts(self) -> list[Callable[[], Cells]]:
+        return [partial(self._count, span) for span in self._tasks(slice(0, len(self.word_ids)))]
 
     def _tasks(self, span: slice) -> list[slice]:
         room = int(self.room[span.stop] - self.room[span.start])

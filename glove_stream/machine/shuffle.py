@@ -1,5 +1,6 @@
 """A shuffle: jobs make pieces, which wait somewhere until tasks gather some from each job."""
 
+import logging
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +18,8 @@ from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Bytes, Longs
 from glove_stream.machine.durable import remove_drafts, replacing
 from glove_stream.machine.workers import Executor, Result, Task, Workers
+
+log = logging.getLogger(__name__)
 
 _STORED_SHARE = 0.5
 """About how much of the pieces' size is left when they are merged and stored."""
@@ -91,7 +94,10 @@ class DiskShuffle:
             share += job.share
             if isinstance(begun, list):
                 pieces = [*chain.from_iterable(self._workers.map(call, begun))]
-                self._check_room((size + sum(len(piece.data) for piece in pieces)) / share)
+                scratch = (size + sum(len(piece.data) for piece in pieces)) / share
+                self._check_room(scratch)
+                if not self._indexes and share < 1:
+                    log.info("the backlog takes about %s in %s", byte_size(scratch), self._folder)
                 begun = _write(self._path(len(self._indexes)), job.digest, pieces)
                 del pieces
             self._indexes.append(begun)
@@ -119,8 +125,8 @@ class DiskShuffle:
         room, needed = shutil.disk_usage(self._folder).free + taken, scratch * (1 + _STORED_SHARE)
         if room < needed:
             raise GloveStreamError(
-                f"counting the backlog needs about {byte_size(round(needed))} in "
-                f"{self._folder.parent}, {byte_size(round(scratch))} of it as scratch space, and "
+                f"counting the backlog needs about {byte_size(needed)} in "
+                f"{self._folder.parent}, {byte_size(scratch)} of it as scratch space, and "
                 f"there is room for {byte_size(room)}; nothing is lost, and work carries on "
                 "once there is disk space"
             )

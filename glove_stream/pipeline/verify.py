@@ -21,7 +21,7 @@ from glove_stream.snapshots.reader import open_snapshot
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.documents import Documents, State
 from glove_stream.sources.ledger import Ledger
-from glove_stream.storage.sparse.cells import Cells
+from glove_stream.storage.sparse.cells import Cells, make_keys
 from glove_stream.storage.transaction import Transaction
 from glove_stream.text.tokens.numbered import Origin, count_tokens
 from glove_stream.training import checkpoint
@@ -104,7 +104,7 @@ def _recount(store: CountStore, rows: Rows, txn: Transaction, tracker: Tracker) 
 
     recounted, frequencies = -_still_to_count(store, txn), np.zeros(totals.word_ids, np.int64)
     for batch in in_batches(passages(), store.batch_tokens):
-        recounted += sum(map(_linear_sum, store.counter(batch).slices(store.workers)))
+        recounted += _sum_from(0, store.counter(batch).counts(), store.workers)
         counted = store.census(batch).frequencies
         frequencies[counted.majors] += counted.values
 
@@ -128,13 +128,16 @@ def _still_to_count(store: CountStore, txn: Transaction) -> int:
     """The sum of the backlog's cells that have not been stored."""
     if (backlog := store.totals.backlog) is None:
         return 0
+    texts = texts_of(backlog, store, txn)
+    return sum(_sum_from(backlog.next_major, text.counts(), store.workers) for text, _ in texts)
 
+
+def _sum_from(major: int, counts: list[Callable[[], Cells]], workers: Workers) -> int:
     def sum_of(count: Callable[[], Cells]) -> int:
         cells = count()
-        return _linear_sum(cells.part(cells.majors >= backlog.next_major))
+        return _linear_sum(cells.part(slice(cells.keys.searchsorted(make_keys(major, 0)), None)))
 
-    texts = texts_of(backlog, store, txn)
-    return sum(sum(store.workers.map(sum_of, text.counts())) for text, _ in texts)
+    return sum(workers.map(sum_of, counts))
 
 
 def _do_documents_agree(

@@ -154,10 +154,12 @@ def restore(config: Config, folder: Path, on_progress: OnProgress) -> str:
 
 def _count_on(address: str, writer: "Writer") -> None:
     """The cluster is let go before training, which has no use for it."""
-    from glove_stream.service.cluster import connect
+    from glove_stream.service.cluster import DaskCluster
+    from glove_stream.service.dask_link import connect
 
     threads = writer.config.training.threads
-    with connect(address, threads, lambda: writer.pipeline.tracker.beat()) as cluster:
+    with connect(address, threads, lambda: writer.pipeline.tracker.beat()) as link:
+        cluster = DaskCluster(link)
         while writer.pipeline.owed.reading or writer.pipeline.owed.counting:
             writer.step(FINAL, cluster)
 

@@ -94,6 +94,7 @@ def test_a_batch_is_bounded_by_its_pairs_and_not_only_by_its_tokens(site, counts
     lines = [" ".join(f"w{line}x{n}" for n in range(200)) for line in range(200)]
     site.write("a.txt", "\n".join(lines))
     assert 0 < site.count_only(batches=1).status().tokens < 200 * 200
-    with site.count_only(batches=1).store() as (store, txn):
-        for text, _ in texts_of(store.totals.backlog, store, txn):
-            assert 0 < 16 * sum(count().size for count in text.counts()) < 4 * (8 << 20)
+    with site.count_only(batches=1).pipeline() as pipeline, pipeline.database.reading() as txn:
+        texts = texts_of(pipeline.counts.totals.backlog, pipeline.counts.store, txn)
+        cells = [sum(count().size for count in text.counts()) for text, _ in texts]
+    assert len(cells) > 1 and 16 * max(cells) < 4 * (8 << 20)

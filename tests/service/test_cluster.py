@@ -11,10 +11,10 @@ import pytest
 import glove_stream
 from glove_stream.counts import pair_kernels
 from glove_stream.errors import GloveStreamError
-from glove_stream.service import cluster as clusters
+from glove_stream.service import dask_link
 from glove_stream.service.oneshot import run_once
 from glove_stream.text.tokens import scan_kernel
-from tests.dask_cluster import DaskCluster
+from tests.dask_cluster import DaskCluster, Relay
 from tests.support import filler, ignore_progress, random_lines, slow_counts, topical_text
 
 
@@ -40,34 +40,34 @@ def fill(site):
     return texts
 
 
-def killing(process):
-    """A callback that kills a process in the middle of a batch, once an earlier one is stored."""
-    counted = []
-
-    def on_progress(stage, done):
-        counted.append(stage == "counting" and done > 0.4)
-        if sum(counted) == 3:
-            process.kill()
-
-    return on_progress
+def when(stage, share, act):
+    """A callback that acts once a stage has got so far."""
+    return lambda now, done: now == stage and done > share and act()
 
 
-def test_a_cluster_that_loses_a_worker_makes_an_ordinary_store(
+def test_a_cluster_that_loses_workers_makes_an_ordinary_store(
     site, other_site, cluster, monkeypatch
 ):
     texts = fill(site) | fill(other_site)
     other_site.once()
-    cluster.add_workers(2)
+    cluster.add_workers(3)
+
+    def kill_two(stage, done):
+        when("reading", 0.4, cluster.workers[0].kill)(stage, done)
+        when("counting", 0.6, cluster.workers[1].kill)(stage, done)
+
     with monkeypatch.context() as patch:  # so the writer neither tokenizes nor counts
         patch.delattr(scan_kernel, "scan")
+        patch.delattr(pair_kernels, "renumber")
         patch.delattr(pair_kernels, "count_pairs")
-        run_once(site.settings, killing(cluster.workers[0]), cluster.address)
-    assert cluster.workers[0].poll() == -9
+        run_once(site.settings, kill_two, cluster.address)
+    assert [worker.poll() for worker in cluster.workers] == [-9, -9, None]
     assert site.counts() == other_site.counts() and not site.faults()
     assert site.tokens_by_day() == other_site.tokens_by_day() and len(site.tokens_by_day()) == 12
     assert (site.snapshot().vectors == other_site.snapshot().vectors).all()
 
     shutil.copyfile(site.input / "1.jsonl", site.input / "copy.jsonl")
+    site.write("tiny.txt", "\n".join(texts.setdefault("tiny.txt", ["a few words"])))
     run_once(site.settings, ignore_progress, cluster.address)
     site.forget("3.jsonl")
     site.write("later.txt", "one more line")
@@ -78,14 +78,14 @@ def test_a_cluster_that_loses_a_worker_makes_an_ordinary_store(
 def test_each_fault_of_a_cluster_is_named_and_loses_nothing(site, cluster, tmp_path, monkeypatch):
     lines = [line for lines in fill(site).values() for line in lines]
 
-    def refusal(on_progress=ignore_progress):
+    def refusal(on_progress=ignore_progress, address=cluster.address):
         with pytest.raises(GloveStreamError) as raised:
-            run_once(site.settings, on_progress, cluster.address)
+            run_once(site.settings, on_progress, address)
         assert not site.rejections()
         return str(raised.value)
 
     with monkeypatch.context() as patch:
-        patch.setattr(clusters, "_WORKERLESS_SECONDS", 0.1)
+        patch.setattr(dask_link, "_WORKERLESS_SECONDS", 0.1)
         assert "has had no worker" in refusal()
 
     other = tmp_path / "other-release" / "glove_stream"
@@ -106,14 +106,23 @@ def test_each_fault_of_a_cluster_is_named_and_loses_nothing(site, cluster, tmp_p
     site.configure(paths={"input": "data/input"})
     assert site.status().tokens == 0
 
-    assert "has gone; nothing is lost" in refusal(killing(cluster.scheduler))
+    with monkeypatch.context() as patch, closing(Relay(cluster.address)) as relay:
+
+        def stall():  # the scheduler still answers short questions
+            relay.longest = 20_000
+            patch.setattr(dask_link, "_LOOK_SECONDS", 0.1)
+            patch.setattr(dask_link, "_STALLED_SECONDS", 1)
+
+        assert "has stalled" in refusal(when("reading", 0.4, stall), relay.address)
     assert 0 < site.status().tokens < len(" ".join(lines).split())
+
+    assert "has gone; nothing is lost" in refusal(when("counting", 0.7, cluster.scheduler.kill))
     assert site.once().counts() == slow_counts(lines) and not site.faults()
 
 
 def test_a_result_may_take_many_polls_to_arrive(site, cluster, monkeypatch):
-    monkeypatch.setattr(clusters, "_POLL_SECONDS", 1e-4)
-    monkeypatch.setattr(clusters, "_POLLS_A_HEAD_COUNT", 1000)
+    monkeypatch.setattr(dask_link, "_POLL_SECONDS", 1e-4)
+    monkeypatch.setattr(dask_link, "_LOOK_SECONDS", 0.01)
     site.configure(training={"epochs": 1})
     site.write("a.txt", text := filler(0))
     cluster.add_workers(1)
@@ -136,7 +145,7 @@ def test_the_command_starts_a_local_cluster(site):
 
 @pytest.mark.parametrize("address", ["tcp://127.0.0.1:{}", "nonsense://127.0.0.1:{}"])
 def test_an_address_with_no_scheduler_is_refused(site, monkeypatch, address):
-    monkeypatch.setattr(clusters, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(dask_link, "_CONNECT_SECONDS", 0.2)
     site.write("a.txt", "some text")
     with socket.socket() as reserved, pytest.raises(GloveStreamError, match="no Dask scheduler"):
         reserved.bind(("127.0.0.1", 0))

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from glove_stream.errors import GloveStreamError
 from glove_stream.pipeline.steps import Occasion
 from glove_stream.sources import reading
 from tests.support import filler, slow_counts
@@ -57,6 +58,22 @@ def test_a_file_that_changes_before_its_turn_is_counted_as_it_then_is(site):
         while pipeline.owed.reading:
             pipeline.step(Occasion(may_train=False), executor)
     assert site.count_only().counts() == slow_counts("".join(texts).splitlines())
+
+
+def test_a_file_that_is_read_again_for_a_lost_worker_cannot_pass_for_what_it_was(site):
+    class Losing(Eager):
+        def start(self, work, order):
+            first, _ = work(order)
+            path.write_text(text.replace("w1 ", "w2 "))
+            monkeypatch.setattr(reading, "look_at", lambda *_: order.signature)
+            return lambda: (first, work(order)[1])
+
+    path = site.write("a.txt", text := filler(0, 300))
+    with pytest.MonkeyPatch.context() as monkeypatch, site.pipeline() as pipeline:
+        pipeline.intake.enqueue(pipeline.intake.scan())
+        with pytest.raises(GloveStreamError, match="a file changed"):
+            pipeline.step(Occasion(may_train=False), Losing())
+    assert site.once().counts() == slow_counts(path.read_text().splitlines())
 
 
 @pytest.mark.parametrize("suffixes", [(".txt", ".txt.gz"), (".txt.gz", ".txt")])

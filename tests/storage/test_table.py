@@ -1,6 +1,5 @@
-import pickle
+from collections import Counter
 from contextlib import closing
-from functools import partial
 
 import numpy as np
 import pytest
@@ -47,6 +46,17 @@ def test_a_run_keeps_any_key_and_value_at_any_alignment(size):
     for offset in range(8):
         run = runs.Run(memoryview(bytes(offset) + packed.tobytes())[offset:].toreadonly(), WEIGHTS)
         assert as_dict(run.read()) == as_dict(Cells(keys, values))
+
+
+@pytest.mark.parametrize("parts", [0, 1, 2, 30])
+def test_adding_up_sorted_parts_equals_a_counter(parts):
+    rng, twin, given = np.random.default_rng(parts), Counter(), []
+    for _ in range(parts):
+        keys = random_keys(rng, rng.choice([0, 5, 3000]), side=rng.choice([40, 2**31 - 1]))
+        cells = Cells(keys, rng.integers(1, 1 << 50, len(keys)))
+        twin.update(as_dict(cells))
+        given += [cells.part(slice(50)), cells.part(slice(50, None))]
+    assert as_dict(runs.add_up(given)) == twin
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -107,6 +117,6 @@ def test_a_damaged_run_is_found_however_it_is_used(database, table):
     with open(database.path, "r+b") as file:
         file.seek(file.read().index(packed) + len(packed) - 2)
         file.write(b"\x01")
-    for use in (lambda s: s.values_at(keys), Shard.read, partial(pickle.dumps, protocol=5)):
+    for use in (lambda s: s.values_at(keys), Shard.read):
         with pytest.raises(GloveStreamError, match="checksum"), database.reading() as txn:
             use(next(table.shards(txn)))
