@@ -191,7 +191,7 @@ def ratio(
 def _reading_pairs(config: Config) -> Iterator[tuple["CountStore", Transaction]]:
     with common.reading_counts(config) as (store, txn):
         if backlog := store.totals.backlog:
-            typer.echo(f"the pairs of {backlog.tokens:,} tokens are not all counted yet", err=True)
+            log.warning("the pairs of %s tokens are not all counted yet", f"{backlog.tokens:,}")
         yield store, txn
 
 

@@ -84,6 +84,8 @@ def _status_rows(found: Status) -> list[tuple[str, str]]:
         ("", f"snapshots {byte_size(disk.snapshots_bytes)} in {disk.snapshots_kept} versions"),
         ("", f"written {byte_size(disk.written_bytes_per_day)} in the last day"),
     ]
+    if disk.scratch_bytes:
+        rows.append(("", f"scratch {byte_size(disk.scratch_bytes)}, until the backlog is counted"))
     if disk.free_bytes is not None:
         rows.append(("", f"free space {byte_size(disk.free_bytes)}"))
     skipped = [f"{each.path}, line {each.line}: {each.reason}" for each in found.skipped]

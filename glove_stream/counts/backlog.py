@@ -24,7 +24,7 @@ from glove_stream.machine.arrays import Longs
 from glove_stream.machine.build import build_name
 from glove_stream.machine.shuffle import Job, Shuffle
 from glove_stream.machine.tracking import Tracker
-from glove_stream.storage.database import Database
+from glove_stream.storage.database import SCRATCH_FOLDER, Database
 from glove_stream.storage.header import Backlog, write_header
 from glove_stream.storage.sparse.runs import EVERY_KEY, Run
 from glove_stream.storage.sparse.shards import Shard
@@ -54,7 +54,7 @@ Task = list[tuple[Slot, list[bytes]]]
 
 
 def scratch_folder(database: Database) -> Path:
-    return database.folder / "scratch"
+    return database.folder / SCRATCH_FOLDER
 
 
 def remove_scratch(database: Database) -> None:
@@ -63,7 +63,7 @@ def remove_scratch(database: Database) -> None:
 
 def texts_of(backlog: Backlog, store: CountStore, txn: Transaction) -> Iterator[tuple[Text, int]]:
     """Each with its tokens."""
-    phrases = Phrases(store.phrases.records[-backlog.phrases or None :])
+    phrases = _phrases_of(backlog, store)
     packed, weight, tokens = list[bytes](), 0, 0
     for passage, count in ChangeLog(txn, store.totals).packed_from(backlog.first_entry):
         own = store.weight_of_packed(passage, count)
@@ -93,16 +93,12 @@ class BacklogCounter:
         groups = _grouped(self._slots(outline), outline, merger.folding.shard_cells, cells)
         picks = [outline.picks(slots[0].low, slots[-1].high) for slots in groups]
         results = shuffle.gather(partial(_merge, merger), picks, map(self._task, groups))
-        held: list[Merged] = []
+        held, most_bytes = list[Merged](), _COMMITTED_BYTES_A_TOKEN * store.batch_tokens
         for done, (slots, merged) in enumerate(zip(groups, results, strict=True), 1):
             held.append(merged)
-            is_full = (
-                sum(each.bytes for each in held) >= _COMMITTED_BYTES_A_TOKEN * store.batch_tokens
-            )
-            if is_full or done == len(groups):
+            if done == len(groups) or sum(each.bytes for each in held) >= most_bytes:
                 self._commit(held, slots[-1].high)
             self._report(_SPREADING_SHARE + (1 - _SPREADING_SHARE) * done / len(groups))
-        remove_scratch(self._database)
 
     def _spread(self, shuffle: Shuffle) -> list[bytes]:
         store, shares, notes = self._store, list[float](), list[bytes]()
@@ -141,17 +137,24 @@ class BacklogCounter:
             return [(slot, [*map(bytes, runs)]) for slot, runs in zip(slots, stored, strict=True)]
 
     def _commit(self, held: list[Merged], next_major: int) -> None:
-        self._backlog.next_major = next_major
-        if next_major == _END:
-            self._store.totals.backlog = None
+        store, backlog, is_last = self._store, self._backlog, next_major == _END
+        backlog.next_major, store.totals.backlog = next_major, None if is_last else backlog
         with self._database.writing() as txn:
-            books = Bookkeeping(self._store, self._rows, txn, min_count=1)
+            books = Bookkeeping(store, self._rows, txn, min_count=1)
             books.store_merged(held, 1)
+            if is_last and backlog.phrases:  # only now, so that a history has all of their cells
+                books.admit(_phrases_of(backlog, store).ids)
             books.finish()
-            write_header(txn, self._store.header)
+            write_header(txn, store.header)
+        if is_last:
+            remove_scratch(self._database)
 
     def _report(self, done: float) -> None:
         self._tracker.report("counting", done)
+
+
+def _phrases_of(backlog: Backlog, store: CountStore) -> Phrases:
+    return Phrases(store.phrases.records[-backlog.phrases :]) if backlog.phrases else store.phrases
 
 
 def _grouped(slots: list[Slot], outline: Outline, shard_cells: int, cells: int) -> list[list[Slot]]:

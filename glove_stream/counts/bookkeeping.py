@@ -89,6 +89,8 @@ class Bookkeeping:
         The most frequent comes first.
         """
         store, totals, min_count = self._store, self._totals, self._min_count
+        if totals.backlog and totals.backlog.phrases:  # they get their rows once it is counted
+            return np.empty(0, np.int64)
         is_lowered = totals.min_count is None or min_count < totals.min_count
         if is_lowered or (totals.has_turned_away and self.room):
             totals.has_turned_away = False
@@ -101,6 +103,11 @@ class Bookkeeping:
         totals.min_count, self._candidates = min_count, self._candidates[:1]
         totals.has_turned_away |= len(due) > self.room
         return ids[due[: self.room]]
+
+    def admit(self, ids: Array) -> None:
+        """Give rows to those that have none, the most frequent first."""
+        ids = ids[self.rows.row_of[ids] == NO_ROW]
+        self.give_rows(ids[np.argsort(-self._store.frequencies_of(self._txn, ids), kind="stable")])
 
     def give_rows(self, ids: Array, words: list[str] | None = None) -> None:
         """Without their `words`, the spellings are read from all over the store."""

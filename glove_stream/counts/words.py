@@ -71,7 +71,6 @@ class WordChanges:
         if len(order := np.argsort(ids)[np.count_nonzero(ids == HOLE) :]):
             self._books.add_frequencies(Cells(make_keys(ids[order], 0), uses[is_allowed][order]), 1)
             store.set_phrases(self._txn, np.concatenate((store.phrases.records, records[order])))
-            self.admit_frequent(ids, spelled)
             store.totals.backlog = Backlog(0, store.totals.tokens, phrases=len(order))
 
     def start_from(self, start: Start | None, words: list[str], vectors: Floats) -> None:

@@ -20,7 +20,7 @@ from glove_stream.snapshots.reader import open_snapshot
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.folder import list_files, look_at
 from glove_stream.sources.ledger import Ledger
-from glove_stream.storage.database import Database
+from glove_stream.storage.database import SCRATCH_FOLDER, Database
 from glove_stream.storage.header import read_header
 from glove_stream.storage.indexes import counted_days
 from glove_stream.text.dates import iso_span
@@ -48,6 +48,7 @@ class SkippedRecord(msgspec.Struct):
 class Disk(msgspec.Struct):
     store_bytes: int = 0
     store_reusable_bytes: int = 0
+    scratch_bytes: int = 0
     checkpoint_bytes: int = 0
     snapshots_bytes: int = 0
     snapshots_kept: int = 0
@@ -228,6 +229,7 @@ def observe_files(status: Status, config: Config, versions: Versions) -> None:
     status.held = versions.control.hold.reason if versions.control.hold else None
 
     disk = status.disk
+    disk.scratch_bytes = _bytes_in(config.state_dir / "store" / SCRATCH_FOLDER, "")
     disk.checkpoint_bytes = _bytes_in(config.state_dir, "checkpoint")
     disk.snapshots_bytes = sum(_bytes_in(versions.folder(version), "") for version in kept)
     disk.snapshots_kept = len(kept)

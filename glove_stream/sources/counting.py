@@ -224,6 +224,8 @@ def _add(change: Change, part: Part, is_chosen: Bools) -> None:
                 place = int(entries[first - 1]), int(within[first - 1] + facts["size"][first - 1])
             elif earlier:
                 place = _end_of(change, earlier, source)
+            if place and place[0] == NOWHERE:  # the earlier stretch has no token
+                place = None
             origin = Origin(source, day, bool(is_dated))
             entries[first:stop] = batch.add(choice, slice(start, end), size, origin, place)
     change.documents.set(

@@ -196,7 +196,9 @@ def _read_ahead(order: _Order) -> tuple[Reading | str | None, dict[Hashable, Any
     with suppress(Exception):  # the writer will meet it too, and set the file aside with the reason
         reading = Reading(FileText(file, order.name, order.manner), 64 * order.most_chars)
         listing, holder = reading.listing(reading.text.format, START), dict[Hashable, Any]()
-        for number, block in enumerate(listing.kept or () if not listing.baskets else ()):
+        for number, block in enumerate(
+            listing.kept if listing.kept and not listing.baskets else ()
+        ):
             # If this is done again for a lost worker, no other text can pass for the first.
             parcel = tokenized(block, order.manner.tokenizer, (reading.text.digest, number)).parcel
             assert parcel

@@ -18,6 +18,7 @@ from glove_stream.storage.transaction import Transaction, damaged, explained
 
 STORE_FORMAT = 3
 DATA_FILE = "data.mdb"
+SCRATCH_FOLDER = "scratch"
 
 _TABLES = {
     1: "words rows blocked frequencies pairs mirrors journal source_entries sources paths",

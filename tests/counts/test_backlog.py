@@ -4,6 +4,7 @@ import random
 import shutil
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from glove_stream.counts import backlog, increments, pairs
@@ -11,6 +12,7 @@ from glove_stream.counts import store as stores
 from glove_stream.errors import GloveStreamError
 from glove_stream.pipeline.backup import back_up
 from glove_stream.pipeline.commands import Compact, Retrain
+from glove_stream.pipeline.steps import FINAL, Step
 from glove_stream.service import oneshot
 from glove_stream.storage.transaction import Transaction
 from tests.counts.test_phrases import known_phrases, planted_lines
@@ -96,6 +98,7 @@ def test_a_stop_loses_little_and_the_store_verifies_on_the_way(site, counted_tex
     assert not stop_at(site, 0.3).is_closed and (kept := len(scratch_of(site))) > 2
     assert site.status().backlog_tokens == site.status().tokens and not site.faults()
     assert site.status().problems == [] and site.counts() == {}
+    assert site.status().disk.scratch_bytes == sum(f.stat().st_size for f in scratch_of(site))
 
     counted_texts.clear()
     assert stop_at(site, 0.8).is_closed
@@ -172,6 +175,21 @@ def test_new_phrases_are_counted_as_a_backlog_and_a_stop_changes_nothing(site, o
         each.write("a.txt", "\n".join(lines := planted_lines(0, 900)))
         each.once().configure(counts={"phrases": True})
     assert stop_at(site, 0.3).phrases and not site.faults()
+    assert "new york" in site.run("phrases").stdout
     found = known_phrases(site.once())
     assert "new york" in found and found == known_phrases(other_site.once())
     assert site.counts() == slow_counts_with(found, lines) and is_tidy(site)
+
+
+def test_a_new_phrase_with_a_low_id_has_its_whole_history(site):
+    site.write("gone.txt", " ".join(f"once{n}" for n in range(20)))
+    site.write("kept.txt", "\n".join(lines := planted_lines(0, 300)))
+    site.once().forget("gone.txt")
+    site.configure(counts={"phrases": True})
+    with site.pipeline() as pipeline:
+        assert pipeline.step(FINAL) is Step.FIND_PHRASES
+    with site.store() as (store, txn):
+        phrase = store.vocabulary.id_of(txn, "new york")
+        cells = store.history(txn, np.array([phrase]))
+    assert phrase < 20
+    assert cells.size == sum("new york" in pair for pair in slow_counts_with(["new york"], lines))

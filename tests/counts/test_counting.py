@@ -98,3 +98,8 @@ def test_a_batch_is_bounded_by_its_pairs_and_not_only_by_its_tokens(site, counts
         texts = texts_of(pipeline.counts.totals.backlog, pipeline.counts.store, txn)
         cells = [sum(count().size for count in text.counts()) for text, _ in texts]
     assert len(cells) > 1 and 16 * max(cells) < 4 * (8 << 20)
+
+
+def test_a_long_line_may_start_with_a_stretch_that_has_no_token(site, short_stretches):
+    site.write("a.txt", "- " * 100 + "one two three\n")
+    assert site.count_only().counts() == slow_counts(["one two three"])
