@@ -111,7 +111,7 @@ class Counts(Section, frozen=True):
 
 class Training(Section, frozen=True):
     dim: Annotated[int, Meta(ge=1, le=4096)] = 100
-    x_max: Annotated[float, Meta(gt=0, le=1e9)] = 10.0
+    x_max: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     alpha: Annotated[float, Meta(ge=0, le=2)] = 0.75
     unseen_weight: Annotated[float, Meta(ge=0, le=100)] = 2.0
     l2: Annotated[float, Meta(ge=0, le=1)] = 0.01

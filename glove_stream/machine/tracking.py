@@ -1,6 +1,7 @@
 """How long work stays visible and stoppable."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 OnProgress = Callable[[str, float], None]
 """Told the stage and the share of it that is done, between short steps. May raise to stop."""
@@ -23,18 +24,27 @@ class Tracker:
             self._on_progress(self._stage, self._done)
 
 
+class _Mark(NamedTuple):
+    done: float
+    time: float
+
+
 class Forecast:
-    """How long a stage has to go, at the pace that it has kept so far."""
+    """How long a stage has to go, at its pace so far. Other stages may interrupt it."""
 
     def __init__(self) -> None:
-        self._stage, self._first, self._last = "", (0.0, 0.0), (0.0, 0.0)
+        self._stage = ""
+        self._marks: dict[str, tuple[_Mark, _Mark]] = {}
 
     def seconds_left(self, stage: str, done: float, now: float) -> float | None:
-        if stage != self._stage or done < self._last[0]:
-            self._stage, self._first, self._last = stage, (done, now), (done, now)
-        elif done > self._last[0]:
-            self._last = done, now
-        (first_done, began), (last_done, then) = self._first, self._last
-        if then - began < _LEAST_FORECAST_SECONDS:
+        mark = _Mark(done, now)
+        first, last = self._marks.get(stage, (mark, mark))
+        if done < last.done or (stage != self._stage and not done):
+            first = last = mark
+        elif done > last.done:
+            last = mark
+        self._stage, self._marks[stage] = stage, (first, last)
+        if last.time - first.time < _LEAST_FORECAST_SECONDS:
             return None
-        return max(0, (then - began) * (1 - last_done) / (last_done - first_done) - (now - then))
+        pace = (last.time - first.time) / (last.done - first.done)
+        return max(0, pace * (1 - last.done) - (now - last.time))

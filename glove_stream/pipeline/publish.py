@@ -91,7 +91,7 @@ class Publisher:
 
     def publish(self, model: Model | None, training: dict[str, Any]) -> int:
         versions, state = self._versions, self._state
-        totals, settings = self._header.totals, self._settings
+        totals, settings = self._header.totals, resolved(self._config.training, self._header, model)
         self._tracker.report("publishing")
         before = replace(state)
         if not state.has_published:
@@ -107,7 +107,7 @@ class Publisher:
         tolerance, workers = self._config.snapshots.tolerance, self._counts.store.workers
         if tolerance and last and last.space == state.space and not is_afresh:
             contents = hold_rows(contents, last, tolerance, workers)
-        manifest = self._manifest(version, shown, contents, training)
+        manifest = self._manifest(version, shown, contents, training, settings)
         # The limits are there to keep out bad text, not to keep in what has been forgotten.
         shows_forgetting = has_forgotten and not versions.control.hold
         objection = None if shows_forgetting else self._objection(manifest, contents)
@@ -161,7 +161,12 @@ class Publisher:
         return _Shown(self._state.space, revision, settings.spelling, text_revision)
 
     def _manifest(
-        self, version: int, shown: _Shown, contents: Contents, training: dict[str, Any]
+        self,
+        version: int,
+        shown: _Shown,
+        contents: Contents,
+        training: dict[str, Any],
+        settings: Training,
     ) -> Manifest:
         header, totals = self._header, self._header.totals
         return {
@@ -179,7 +184,7 @@ class Publisher:
                     "rule": header.settings.token_rule,
                 },
                 "counts": msgspec.to_builtins(self._config.counts),
-                "training": msgspec.to_builtins(self._settings),
+                "training": msgspec.to_builtins(settings),
                 "snapshots": {"tolerance": self._config.snapshots.tolerance},
             },
             "totals": {

@@ -4,12 +4,13 @@ from msgspec.structs import replace
 
 from glove_stream.config import Training
 from glove_stream.storage.header import Header
+from glove_stream.training.model import LEAST_X_MAX, Model
 from glove_stream.training.tiles import sample_floor
 
 _SPELLING = 3.0
 
 
-def resolved(given: Training, header: Header) -> Training:
+def resolved(given: Training, header: Header, model: Model | None = None) -> Training:
     """The settings in force, as a manifest records them."""
     totals, publishing = header.totals, header.publishing
     spelling, whitening = given.spelling, given.whitening
@@ -25,8 +26,14 @@ def resolved(given: Training, header: Header) -> Training:
     text_vectors = given.text_vectors
     if text_vectors is None:
         text_vectors = publishing.was_prose or is_prose(header) or bool(given.teacher)
+    x_max = model.progress.x_max_under(given) if model else given.x_max or LEAST_X_MAX
     return replace(
-        given, spelling=spelling, whitening=whitening, sample_floor=floor, text_vectors=text_vectors
+        given,
+        x_max=x_max,
+        spelling=spelling,
+        whitening=whitening,
+        sample_floor=floor,
+        text_vectors=text_vectors,
     )
 
 

@@ -57,6 +57,7 @@ class Loader:
     ) -> None:
         self._model, self._counts, self._settings = model, counts, settings
         self._random, self._workers = random, workers
+        self._x_max = model.progress.x_max_under(settings)
         self._most_cells = ((settings.memory_mb << 20) - bytes_taken) // tile_kernels.CELL.itemsize
 
     def pairs(self, cells: Cells) -> Array:
@@ -95,7 +96,7 @@ class Loader:
         return self._portions(shards, size), 1 / parts
 
     def arrange(self, portions: list[Portion], least_weight: float = 0.0) -> Tiles:
-        weights = tiles.weights_by_level(self._settings.x_max, self._settings.alpha, least_weight)
+        weights = tiles.weights_by_level(self._x_max, self._settings.alpha, least_weight)
         arrangement = self._counts.is_phrase, self._model.layout.groups
         return Tiles(portions, *arrangement, weights, self._random, self._workers)
 
@@ -105,7 +106,7 @@ class Loader:
         floor = tiles.sample_floor(settings, counts.trainable) if settings.alpha else 0.0
         weight = floor * LEAST_EPOCHS / epochs
         chances = np.roll(np.arange(_BARS) + 0.5, turn * _BARS_A_TURN) / _BARS
-        least_counts = settings.x_max * (weight * chances) ** (1 / (settings.alpha or 1))
+        least_counts = self._x_max * (weight * chances) ** (1 / (settings.alpha or 1))
         bars = np.ceil(counts.unit * least_counts).clip(1).astype(np.int64)
         choice = tiles.draw_seed(np.random.default_rng(settings.seed)), bars
         samples = math.ceil(counts.nonzeros / _CELLS_FOR_AN_ESTIMATE)

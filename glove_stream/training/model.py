@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from glove_stream.config import Training
 from glove_stream.counts.view import Position
 from glove_stream.errors import DivergedError
 from glove_stream.machine.arrays import Array, Floats
@@ -26,6 +27,9 @@ RESIDUALS = "residuals"
 _ROWS_PER_TASK = 16384
 _GROUPINGS = ((32, 1 << 12), (128, 1 << 15), (1 << 15, 1 << 16))
 """Up to so many groups, so many rows a group. A tile's cell names its rows in 16 bits."""
+
+
+LEAST_X_MAX = 10.0
 
 
 class TextProgress(msgspec.Struct, frozen=True):
@@ -62,10 +66,15 @@ class Progress(msgspec.Struct):
     spelled_revision: str = ""
     """The revision that the spelling was last fitted to."""
     text: TextProgress | None = None
+    x_max: float = LEAST_X_MAX
+    """While `training.x_max` is unset. It is chosen when the model is begun."""
 
     @property
     def is_initial(self) -> bool:
         return not self.initial_tokens
+
+    def x_max_under(self, settings: Training) -> float:
+        return settings.x_max or self.x_max
 
     def end_epochs(self) -> None:
         self.initial_tokens = self.initial_tokens or max(1, self.position.tokens)

@@ -21,7 +21,7 @@ from glove_stream.machine.workers import Workers
 from glove_stream.storage.sparse.cells import Cells
 from glove_stream.training import anchoring, tiles
 from glove_stream.training.loads import LEAST_EPOCHS, Loader, most_held_cells
-from glove_stream.training.model import Model, Progress
+from glove_stream.training.model import LEAST_X_MAX, Model, Progress
 from glove_stream.training.seen import SeenTable
 from glove_stream.training.tiles import Effort, Portion, Tiles
 from glove_stream.training.unlearning import MOST_SHARE_LEFT, RELEARNING_PASSES, pulled_rows
@@ -32,6 +32,8 @@ PACES = (0.4, 1.0)
 BLEND_GAINS = (6.0, 12.0)
 PENDING_FACTORS = (1.0, 2.0)
 SLICE_CELLS = 1 << 22
+_X_MAX_A_TOKEN = 100 / 6e9
+"""As in the paper. Under a fixed one, ever more chance meetings would weigh in full."""
 _PHRASE_EPOCHS = 2
 """From nothing, phrases join this late. Among words that have settled, they learn fast."""
 _NEW_WORDS_AT_ONCE = 4096
@@ -66,7 +68,8 @@ class Trainer:
         """An untrained model, whose initial training `run_epoch` has to do."""
         self._kept = None
         self.seen.invalidate()
-        return Model(self._settings.dim, Progress(space, counts.position))
+        x_max = max(LEAST_X_MAX, counts.position.tokens * _X_MAX_A_TOKEN)
+        return Model(self._settings.dim, Progress(space, counts.position, x_max=x_max))
 
     def run_epoch(self, model: Model, counts: CountsView) -> tuple[Effort, bool]:
         """Train on the whole store. Also says whether it is time for `Progress.end_epochs`."""
@@ -133,7 +136,7 @@ class Trainer:
     def _relearn(self, model: Model, counts: CountsView, since: int, has_forgotten: bool) -> Effort:
         """Have the words that subtracted text has pulled learn from all their cells again."""
         shares = counts.shares_left_since(since)
-        is_pulled = pulled_rows(counts, since, self._settings.x_max)
+        is_pulled = pulled_rows(counts, since, model.progress.x_max_under(self._settings))
         is_pulled &= has_forgotten or shares <= MOST_SHARE_LEFT
         if not is_pulled.any():
             return Effort()

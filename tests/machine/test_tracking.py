@@ -8,9 +8,10 @@ def test_the_time_left_follows_the_pace_of_the_present_stage():
     assert forecast.seconds_left("reading", 0.5, 110) is None
     assert forecast.seconds_left("reading", 0.75, 120) == 20
     assert forecast.seconds_left("reading", 0.75, 125) == 15
-    assert forecast.seconds_left("counting", 0.75, 130) is None
-    assert forecast.seconds_left("counting", 0.25, 140) is None
-    assert forecast.seconds_left("counting", 0.5, 200) == 120
+    assert forecast.seconds_left("checkpointing", 0, 130) is None
+    assert forecast.seconds_left("reading", 0.875, 160) == 20
+    assert forecast.seconds_left("reading", 0.25, 170) is None
+    assert forecast.seconds_left("reading", 0.5, 230) == 120
 
 
 def test_the_status_says_the_share_done_and_the_time_left():

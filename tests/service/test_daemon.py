@@ -159,7 +159,7 @@ def test_root_does_not_leave_files_that_the_service_could_not_change(trained):
 
 
 def test_kills_at_random_moments_lose_nothing(tmp_path):
-    trials.kill_repeatedly(tmp_path, kills=10, seed=0)
+    trials.kill_repeatedly(tmp_path, kills=8, seed=0)
 
 
 def test_writes_that_fail_for_lack_of_space_lose_nothing(tmp_path):

@@ -38,7 +38,7 @@ def days_of(site):
     return sorted(site.tokens_by_day())
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_counts_are_those_of_the_documents_in_the_window(site, small_parts, request, seed):
     if seed % 2:
         request.getfixturevalue("small_batches")

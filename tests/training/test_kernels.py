@@ -9,7 +9,7 @@ from glove_stream.machine.workers import Workers
 from glove_stream.storage.sparse.cells import Cells, pair_keys
 from glove_stream.training import kernels, tile_kernels, tiles
 from glove_stream.training.kernels import BIAS, BIAS_SUM, VECTOR_SUM
-from glove_stream.training.model import Model, Progress
+from glove_stream.training.model import LEAST_X_MAX, Model, Progress
 
 ROWS = 64
 
@@ -32,7 +32,7 @@ def level_of(count):
 
 
 def weights_of(settings):
-    return tiles.weights_by_level(settings.x_max, settings.alpha)
+    return tiles.weights_by_level(LEAST_X_MAX, settings.alpha)
 
 
 def seen_table(pairs):
@@ -57,7 +57,7 @@ def run_tile(model, cells, settings, seen, *, flipped=False, seed=1):
 def twin_visit(w, c, u, count, settings, dim, width):
     """One visit in float64, in place on whole rows. `u` is None for a seen pair."""
     rate, bias = settings.learning_rate, width + BIAS
-    weight = max(settings.sample_floor, min(1, (count / settings.x_max) ** settings.alpha))
+    weight = max(settings.sample_floor, min(1, (count / LEAST_X_MAX) ** settings.alpha))
     old_w, old_c = w[:dim].copy(), c[:dim].copy()
     error = weight * (old_w @ old_c + w[bias] + c[bias] - np.log(count))
     steps = [(w, [(error, old_c)], weight), (c, [(error, old_w)], weight)]

@@ -6,7 +6,7 @@ from glove_stream.pipeline import publish
 from glove_stream.pipeline.commands import Retrain
 from glove_stream.snapshots.reader import word_vectors
 from glove_stream.snapshots.similarity import row_cosines
-from glove_stream.training import checkpoint, model
+from glove_stream.training import checkpoint, model, trainer
 from glove_stream.training.tile_kernels import CELL
 from tests.support import TOPICS, filler, topical_text
 
@@ -149,3 +149,21 @@ def test_planted_topics_are_found_with_many_tile_groups(site, monkeypatch, group
     site.write("a.txt", topical_text(0, 6000, topics))
     assert_topics_are_found(site.once().snapshot(), topics)
     assert checkpoint.load(site.state / "checkpoint").layout.groups == groups
+
+
+def test_x_max_follows_the_text_that_a_model_is_begun_on_unless_it_is_set(
+    site, other_site, monkeypatch
+):
+    def in_force(each):
+        return each.snapshot().manifest["settings"]["training"]["x_max"]
+
+    monkeypatch.setattr(trainer, "_X_MAX_A_TOKEN", 1 / 128)
+    other_site.configure(training={"x_max": 3600 / 128})
+    for each in (site, other_site):
+        each.write("a.txt", topical_text(0))
+        each.once().write("b.txt", topical_text(1))
+        assert in_force(each.once()) == 3600 / 128
+    assert (site.snapshot().vectors == other_site.snapshot().vectors).all()
+    for each in (site, other_site):
+        each.submit(Retrain(each.settings.training))
+    assert (in_force(site), in_force(other_site)) == (7200 / 128, 3600 / 128)
