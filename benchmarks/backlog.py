@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_128
 
-from benchmarks import generated
-from benchmarks.scoring import Table, timed
+from benchmarks.support import generated
+from benchmarks.support.scoring import Table, timed
 from glove_stream.machine.durable import stamp_of
 from tests.dask_cluster import DaskCluster, Relay
 from tests.site import Site, cpu_seconds, folder_bytes, memory_mb

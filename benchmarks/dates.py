@@ -10,9 +10,9 @@ from itertools import islice
 
 import numpy as np
 
-from benchmarks.model_size import model_mb, words_with_rows
-from benchmarks.parts import parser_for, run_parts
-from benchmarks.scoring import Table, mean_cosine, timed
+from benchmarks.support.model_size import model_mb, words_with_rows
+from benchmarks.support.parts import parser_for, run_parts
+from benchmarks.support.scoring import Table, mean_cosine, timed
 from glove_stream.snapshots.similarity import most_frequent, unit_rows
 from tests.site import Site, folder_bytes, memory_mb, wait_until
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from benchmarks.parts import parser_for, run_parts
-from benchmarks.scoring import Table
+from benchmarks.support.parts import parser_for, run_parts
+from benchmarks.support.scoring import Table
 from glove_stream.analysis.ratios import top_companions
 from tests.site import Site
 
@@ -42,11 +42,11 @@ class Benchmark:
         records, rng = self.speeches(2015, 2021), random.Random(0)
         deals = [f"deal{number}" for number in range(SHUFFLES)]
         records.append({"date": "2020-01-01", "text": "zork " * 500})
-        for number, deal in enumerate(deals):  # every other deal is uneven
+        for number, distribute in enumerate(deals):  # every other deal is uneven
             for record in records:
-                record[deal] = int(rng.random() < (0.5, 0.2)[number % 2])
+                record[distribute] = int(rng.random() < (0.5, 0.2)[number % 2])
         site = self.trained("dealt", records, deals)
-        found = [site.json("compare", f"{deal}=0", f"{deal}=1", "--top", 999) for deal in deals]
+        found = [site.json("compare", f"{distribute}=0", f"{distribute}=1", "--top", 999) for distribute in deals]
         words = [[each["word"] for name in LISTS for each in one[name]] for one in found]
         self.table.note("Findings in each random deal", list(map(len, words)))
         self.table.note(

@@ -18,8 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import glove_stream
-from benchmarks.parts import parser_for, run_parts
-from benchmarks.scoring import Table, four, timed
+from benchmarks.support.parts import parser_for, run_parts
+from benchmarks.support.scoring import Table, four, timed
 from glove_stream.sklearn import TextEmbedder
 from glove_stream.text.tokens.tokenizer import Tokenizer
 from tests.site import Site

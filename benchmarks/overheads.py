@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.scoring import Table
+from benchmarks.support.scoring import Table
 from tests.site import Site, folder_bytes
 
 RUNS = 3

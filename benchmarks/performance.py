@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks import peers
-from benchmarks.parts import parser_for, run_parts
-from benchmarks.scoring import Scorer, Table, four, mean_cosine
-from glove_stream.analysis.datasets import read_conll
+from benchmarks.support import peers
+from benchmarks.support.parts import parser_for, run_parts
+from benchmarks.support.scoring import Scorer, Table, four, mean_cosine
+from glove_stream.evaluation.word_sets import read_conll
 from tests.site import Site, cpu_seconds, folder_bytes
 
 

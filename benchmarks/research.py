@@ -12,8 +12,8 @@ import regex
 from gensim.test.utils import datapath
 
 import glove_stream
-from benchmarks.parts import parser_for, run_parts
-from benchmarks.scoring import Table
+from benchmarks.support.parts import parser_for, run_parts
+from benchmarks.support.scoring import Table
 from glove_stream.machine.workers import Workers
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.files import Contents, write_snapshot

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import generated
-from benchmarks.parts import parser_for, run_parts
-from benchmarks.scoring import Scorer, Table, four, timed
+from benchmarks.support import generated
+from benchmarks.support.parts import parser_for, run_parts
+from benchmarks.support.scoring import Scorer, Table, four, timed
 from tests.site import Site, memory_mb
 
 RUNS = 3

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 import glove_stream
-from benchmarks.parts import parser_for, run_parts
-from benchmarks.scoring import Scorer, Table, four
+from benchmarks.support.parts import parser_for, run_parts
+from benchmarks.support.scoring import Scorer, Table, four
 from benchmarks.texts import SEARCH_SETS, SEEDS, bm25_scores, ndcg
-from glove_stream.analysis.text_sets import read_search_set
+from glove_stream.evaluation.text_sets import read_search_set
 from glove_stream.snapshots.reader import arrays_of, frequent_rows, summed_vectors
 from glove_stream.snapshots.similarity import row_cosines
 from tests.site import Site, folder_bytes

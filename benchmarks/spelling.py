@@ -12,11 +12,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import glove_stream
-from benchmarks import peers
-from benchmarks.parts import parser_for, run_parts
-from benchmarks.scoring import Scorer, Table, four, mean_cosine
-from glove_stream.analysis import datasets
-from glove_stream.analysis.evaluation import Evaluator
+from benchmarks.support import peers
+from benchmarks.support.parts import parser_for, run_parts
+from benchmarks.support.scoring import Scorer, Table, four, mean_cosine
+from glove_stream.evaluation import word_sets
+from glove_stream.evaluation.word_scores import Evaluator
 from glove_stream.text.tokens.tokenizer import Tokenizer
 from glove_stream.text.vector_files import read_vectors
 from tests.site import Site
@@ -63,7 +63,7 @@ class Benchmark:
         self.data, self.scratch, self.peers_folder = data, scratch, peers_folder or scratch
         self.files = sorted((data / "corpus").iterdir())
         self.scorer, self.table, self.banking = Scorer(data), Table(), Banking(data)
-        self.rare_words = datasets.read_similarities(data / "eval/similarity/EN-RW-STANFORD.txt")
+        self.rare_words = word_sets.read_similarities(data / "eval/similarity/EN-RW-STANFORD.txt")
 
     def run(self, files, seed, updates=(), counts=(), **training):
         """The snapshot and the seconds from nothing, then the seconds and cosine of updates."""
@@ -170,7 +170,7 @@ class Benchmark:
         table.note("Phrases found", f"{snapshots[0][0].manifest['totals']['phrases']:,}")
         ours, plain = (np.mean([*map(self.scorer.snapshot, side)], axis=0) for side in snapshots)
         table.note("Word scores", f"{four(ours)} against {four(plain)}")
-        questions = datasets.read_analogies(self.data / "eval/questions-phrases.txt")
+        questions = word_sets.read_analogies(self.data / "eval/questions-phrases.txt")
         results = [evaluator_of(each).analogy(questions, ALL_WORDS) for each in snapshots[0]]
         keyed, _ = peers.slow_peer("phrases", self.files, self.peers_folder)
         theirs = peer_evaluator(keyed).analogy(questions, ALL_WORDS)

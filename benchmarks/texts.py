@@ -16,10 +16,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_limits
 
 import glove_stream
-from benchmarks.parts import parser_for, run_parts
-from benchmarks.scoring import Table, four, timed
-from glove_stream.analysis.text_scores import judge
-from glove_stream.analysis.text_sets import read_labelled, read_search_set
+from benchmarks.support.parts import parser_for, run_parts
+from benchmarks.support.scoring import Table, four, timed
+from glove_stream.evaluation.text_scores import judge
+from glove_stream.evaluation.text_sets import read_labelled, read_search_set
 from glove_stream.snapshots.similarity import unit_rows
 from tests.site import Site
 

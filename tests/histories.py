@@ -15,11 +15,11 @@ from unittest.mock import patch
 from glove_stream.counts import store
 from glove_stream.errors import RefusedError
 from glove_stream.machine.tracking import Tracker
-from glove_stream.pipeline import backup, upkeep
-from glove_stream.pipeline.commands import Expire, Forget
-from glove_stream.pipeline.steps import Occasion
+from glove_stream.pipeline.commands import backup, upkeep
+from glove_stream.pipeline.commands.messages import Expire, Forget
+from glove_stream.pipeline.steps import StepOptions
 from glove_stream.snapshots.versions import Versions
-from glove_stream.sources import samples
+from glove_stream.sources.identity import samples
 from glove_stream.text.dates import day_of
 from tests.plain_rule import PlainRule
 from tests.support import COUNTING, QuickSite
@@ -202,11 +202,11 @@ class History:
     def counting(self):
         with self.site.pipeline() as pipeline:
             yield pipeline
-            while pipeline.step(Occasion(may_train=False)) in COUNTING:
+            while pipeline.step(StepOptions(may_train=False)) in COUNTING:
                 pass
             if pipeline.header.sources.expiry_waiting:
                 upkeep.expire(pipeline, Expire(KEEP_DAYS, is_confirmed=True))
-            while pipeline.step(Occasion(may_train=False)) in COUNTING:
+            while pipeline.step(StepOptions(may_train=False)) in COUNTING:
                 pass
             assert not pipeline.intake.rejections, self.log
 

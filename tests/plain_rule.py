@@ -14,7 +14,7 @@ _serials = count(1)
 @dataclass(eq=False)
 class Text:
     latest: list = field(default_factory=list)
-    pool: list = field(default_factory=list)
+    all_ids: list = field(default_factory=list)
     names: set = field(default_factory=set)
     serial: int = field(default_factory=_serials.__next__)
 
@@ -50,7 +50,7 @@ def share_in_runs(first, second, run):
 class PlainRule:
     def __init__(self, replaces, keep_days):
         self.replaces, self.keep_days, self.first_day = replaces, keep_days, 0
-        self.texts, self.winners = [], {}
+        self.texts, self.current = [], {}
         self.held = {}
         """By path: its text and its documents, when it was last seen."""
 
@@ -77,13 +77,13 @@ class PlainRule:
     def forget(self, name, files, today):
         going = [text for text in self.texts if name in text.names]
         elsewhere = self._held_documents(but=going)
-        for each in self._with_same_winners(going):
+        for each in self._with_equal_records(going):
             if each.owner in going or each not in elsewhere:
                 each.is_forgotten, each.basket = True, None
         self._settle(files, today)
 
     def undo(self, name, files, today):
-        for each in self._with_same_winners([text for text in self.texts if name in text.names]):
+        for each in self._with_equal_records([text for text in self.texts if name in text.names]):
             each.is_forgotten = False
         self._settle(files, today)
 
@@ -91,19 +91,19 @@ class PlainRule:
         """This is a backup, and takes the place of a later state."""
         ours = {each.serial: each for each in [*self.texts, *self.documents()]}
         for text in later.texts:
-            has_grown = any(each.serial not in ours for each in text.pool)
-            if has_grown and any(each.is_forgotten for each in text.pool):
+            has_grown = any(each.serial not in ours for each in text.all_ids)
+            if has_grown and any(each.is_forgotten for each in text.all_ids):
                 twin = Text(names=set(text.names))
-                for each in text.pool:
-                    twin.pool.append(ours.setdefault(each.serial, Document(each.line, twin)))
+                for each in text.all_ids:
+                    twin.all_ids.append(ours.setdefault(each.serial, Document(each.line, twin)))
                 twin.latest = [ours[each.serial] for each in text.latest]
                 self.texts.append(twin)
         for each in (each for each in later.documents() if each.is_forgotten):
             own = ours[each.serial]
             own.is_forgotten, own.basket = True, None
-            if later.winners.get(each.line.key) is each:
-                self.winners.get(each.line.key, own).basket = None
-                own.rank, self.winners[each.line.key] = each.rank, own
+            if later.current.get(each.line.key) is each:
+                self.current.get(each.line.key, own).basket = None
+                own.rank, self.current[each.line.key] = each.rank, own
 
     def _identify(self, name, lines, files):
         own, held = self.held.get(name, (None, []))
@@ -116,7 +116,7 @@ class PlainRule:
         ]
         is_edit = own not in [None, *(text for _, text, _ in starts)] and any(
             share_in_runs(lines, each, min(RUN, max(1, max(len(lines), len(each)) // RUN))) >= 0.5
-            for each in map(lines_of, (held, own.latest, own.pool))
+            for each in map(lines_of, (held, own.latest, own.all_ids))
         )
         starts.sort(key=lambda start: (start[0], lines_of(start[2]) == lines), reverse=True)
         is_edit &= not (starts and lines_of(starts[0][2]) == lines)
@@ -125,11 +125,11 @@ class PlainRule:
         continued += [
             (text, form)
             for text, form in (() if base and base[0] == len(lines) else forms)
-            if any(share_in_runs(lines, lines_of(each), RUN) > 0.5 for each in (form, text.pool))
+            if any(share_in_runs(lines, lines_of(each), RUN) > 0.5 for each in (form, text.all_ids))
         ]
-        free = [each for text, form in continued for each in form + text.pool]
+        free = [each for text, form in continued for each in form + text.all_ids]
         free = [
-            *dict.fromkeys(free + [each for each in (own.pool if own else ()) if each.is_forgotten])
+            *dict.fromkeys(free + [each for each in (own.all_ids if own else ()) if each.is_forgotten])
         ]
 
         if not lines:
@@ -146,7 +146,7 @@ class PlainRule:
             documents.append(free.pop(free.index(known)) if known else Document(line, text))
         if len(lines) > (base[0] if base else 0):
             text.latest = documents
-        text.pool = [*dict.fromkeys(text.pool + documents)]
+        text.all_ids = [*dict.fromkeys(text.all_ids + documents)]
         text.names |= {name} if lines else set()
         moved = {text for text, _ in continued} - {own}
         for other, (its_text, _) in list(self.held.items()):
@@ -165,8 +165,8 @@ class PlainRule:
         new = [each for each in good if not each.line.key and not each.basket]
         best = {each.line.key: each for each in sorted(good, key=lambda each: each.rank)}
         for key, each in best.items():
-            if key and self._beats(each, winner := self.winners.get(key)):
-                (winner or each).basket, self.winners[each.line.key] = None, each
+            if key and self._beats(each, current_id := self.current.get(key)):
+                (current_id or each).basket, self.current[each.line.key] = None, each
                 new.append(each)
         members = [each for each in good if each in new or each.basket]
         members.sort(key=lambda each: each.line.group or 0)
@@ -176,37 +176,37 @@ class PlainRule:
                 for each in basket:
                     each.basket = shared
 
-    def _beats(self, document, winner):
-        if winner is None or not (winner.basket or winner.is_forgotten):
+    def _beats(self, document, current_id):
+        if current_id is None or not (current_id.basket or current_id.is_forgotten):
             return True
-        same = [each.rank for each in self._contenders(winner) if each.line == winner.line]
+        same = [each.rank for each in self._contenders(current_id) if each.line == current_id.line]
         return (
-            not winner.is_forgotten
+            not current_id.is_forgotten
             and all(document.rank > rank for rank in same)
-            and document.line != winner.line
+            and document.line != current_id.line
         )
 
     def _settle(self, files, today):
-        for key, winner in list(self.winners.items()):
-            if not (self._contenders(winner) or winner.is_forgotten):
-                self.winners.pop(key).basket = None
+        for key, current_id in list(self.current.items()):
+            if not (self._contenders(current_id) or current_id.is_forgotten):
+                self.current.pop(key).basket = None
         for name in sorted(files.keys() & self.held.keys()):
             self._count(self.held[name][1], today)
         days = [each.basket[0] for each in self.documents() if each.basket]
         if self.keep_days and days:
             self.first_day = max(self.first_day, max(days) - self.keep_days)
 
-    def _contenders(self, winner):
-        same_key = (each for each in self.documents() if each.line.key == winner.line.key)
+    def _contenders(self, current_id):
+        same_key = (each for each in self.documents() if each.line.key == current_id.line.key)
         return [each for each in same_key if each.rank and not each.is_forgotten]
 
-    def _with_same_winners(self, texts):
-        pool = [each for text in texts for each in text.pool]
-        winners = [self.winners.get(each.line.key, each) for each in pool]
-        return {*pool, *(w for w, each in zip(winners, pool, strict=True) if w.line == each.line)}
+    def _with_equal_records(self, texts):
+        all_ids = [each for text in texts for each in text.all_ids]
+        current = [self.current.get(each.line.key, each) for each in all_ids]
+        return {*all_ids, *(w for w, each in zip(current, all_ids, strict=True) if w.line == each.line)}
 
     def documents(self):
-        return [each for text in self.texts for each in text.pool if each.owner is text]
+        return [each for text in self.texts for each in text.all_ids if each.owner is text]
 
     def _held_documents(self, but=()):
         return {each for text, held in self.held.values() if text not in but for each in held}

@@ -10,10 +10,10 @@ from math import lcm
 from glove_stream.errors import StopRequested
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
-from glove_stream.pipeline.commands import Forget
+from glove_stream.pipeline.commands.messages import Forget
+from glove_stream.pipeline.commands.verify import verify
 from glove_stream.pipeline.cycle import Pipeline
-from glove_stream.pipeline.steps import Occasion, Step
-from glove_stream.pipeline.verify import verify
+from glove_stream.pipeline.steps import Step, StepOptions
 from glove_stream.service import oneshot
 from glove_stream.service.lock import state_lock
 from glove_stream.service.status import current_status
@@ -146,7 +146,7 @@ class QuickSite(Site):
         """Count what is new, and crash before any training."""
         with self.pipeline() as pipeline:
             pipeline.intake.enqueue(pipeline.intake.scan())
-            while batches and pipeline.step(Occasion(may_train=False)) in COUNTING:
+            while batches and pipeline.step(StepOptions(may_train=False)) in COUNTING:
                 batches -= 1
         return self
 

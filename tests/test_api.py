@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import glove_stream
 from glove_stream.counts.changelog import ChangeLog
-from glove_stream.pipeline.commands import Rollback
+from glove_stream.pipeline.commands.messages import Rollback
 from glove_stream.sklearn import TextEmbedder
 from glove_stream.text.formats import listed
 from tests.support import TOPICS, slow_counts, topical_text

@@ -37,8 +37,8 @@ def test_help_groups_the_commands_with_whole_first_lines_and_a_shell_completes_t
     shown = " ".join(subprocess.check_output([program, "-h"], text=True).split())
     assert "Take text out: inputs" in shown
     assert all(command.callback.__doc__ in shown for command in app.registered_commands)
-    asking = {"_GLOVE_STREAM_COMPLETE": "complete_bash", "COMP_WORDS": "g sim", "COMP_CWORD": "1"}
-    assert subprocess.check_output([program], env=os.environ | asking, text=True) == "similar\n"
+    teacher_queries = {"_GLOVE_STREAM_COMPLETE": "complete_bash", "COMP_WORDS": "g sim", "COMP_CWORD": "1"}
+    assert subprocess.check_output([program], env=os.environ | teacher_queries, text=True) == "similar\n"
 
 
 def test_status_reports_on_a_running_daemon_whose_config_has_a_typo(trained):

@@ -26,7 +26,7 @@ import numpy as np
 import pytest
 
 from glove_stream.errors import RefusedError, StoreError
-from glove_stream.pipeline.commands import Forget
+from glove_stream.pipeline.commands.messages import Forget
 from glove_stream.service.oneshot import restore
 from glove_stream.storage.database import Database
 from tests.support import QuickSite, ignore_progress, slow_counts, slow_counts_with

@@ -1,1 +1,1 @@
-"""Questions about finished vectors: quality, ratios and drift."""
+"""Findings from the stored text and the counts, and reports on how vectors have changed."""

@@ -10,11 +10,11 @@ from glove_stream.counts.changelog import ChangeLog
 from glove_stream.counts.passages import GAP, Passage
 from glove_stream.counts.store import CountStore
 from glove_stream.display import span_text
+from glove_stream.documents.table import Documents, State
+from glove_stream.documents.tags import TagIndex, read_tag
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Array, Longs
-from glove_stream.sources.documents import Documents, State
-from glove_stream.sources.ledger import Ledger
-from glove_stream.sources.tags import TagIndex, read_tag
+from glove_stream.sources.identity.ledger import Ledger
 from glove_stream.storage.indexes import counted_days
 from glove_stream.storage.transaction import Transaction
 from glove_stream.text.dates import iso_span

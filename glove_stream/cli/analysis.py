@@ -6,13 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from glove_stream.analysis import datasets
 from glove_stream.analysis.drift import MIN_COUNT, measure_drift
-from glove_stream.analysis.evaluation import ANALOGY_VOCABULARY, Evaluator, Result
-from glove_stream.analysis.ner import evaluate_ner
 from glove_stream.analysis.report import render
-from glove_stream.analysis.text_scores import score_classification, score_search
-from glove_stream.analysis.text_sets import read_labelled, read_search_set
 from glove_stream.cli import common
 from glove_stream.cli.common import (
     ConfigOption,
@@ -23,6 +18,11 @@ from glove_stream.cli.common import (
     VersionOption,
 )
 from glove_stream.cli.periods import ByOption, ExamplesOption, WhereOption, dated_text
+from glove_stream.evaluation import word_sets
+from glove_stream.evaluation.ner import evaluate_ner
+from glove_stream.evaluation.text_scores import score_classification, score_search
+from glove_stream.evaluation.text_sets import read_labelled, read_search_set
+from glove_stream.evaluation.word_scores import ANALOGY_VOCABULARY, Evaluator, Result
 from glove_stream.machine.durable import output_file
 from glove_stream.snapshots import history, layout
 from glove_stream.snapshots.reader import has_phrases, open_snapshot
@@ -71,14 +71,14 @@ def evaluate(
     results: dict[str, Any] = {
         "version": snapshot.version,
         "analogy": [
-            {"file": str(file), **evaluator.analogy(datasets.read_analogies(file), analogy_words)}
+            {"file": str(file), **evaluator.analogy(word_sets.read_analogies(file), analogy_words)}
             for file in analogy or []
         ],
         "similarity": [
-            {"file": str(file), **evaluator.similarity(datasets.read_similarities(file))}
+            {"file": str(file), **evaluator.similarity(word_sets.read_similarities(file))}
             for file in similarity or []
         ],
-        "ner": evaluate_ner(evaluator, *map(datasets.read_conll, ner)) if ner else None,
+        "ner": evaluate_ner(evaluator, *map(word_sets.read_conll, ner)) if ner else None,
         "search": [
             {"file": str(folder), **score_search(snapshot.encode, read_search_set(folder))}
             for folder in search or []

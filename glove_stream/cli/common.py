@@ -15,7 +15,7 @@ from glove_stream.display import printable
 from glove_stream.errors import GloveStreamError, UnknownWordError
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
-from glove_stream.snapshots.finding import find_root
+from glove_stream.snapshots.layout import find_root
 from glove_stream.snapshots.reader import Snapshot, open_snapshot, tokenizer_of
 from glove_stream.snapshots.versions import Versions
 from glove_stream.storage.transaction import Transaction

@@ -11,8 +11,8 @@ import typer
 from glove_stream.cli import common
 from glove_stream.cli.common import ConfigOption, SnapshotOption, VersionOption
 from glove_stream.errors import GloveStreamError
-from glove_stream.exports.vectors import as_text
 from glove_stream.machine.durable import output_file
+from glove_stream.snapshots.exports.vectors import as_text
 
 
 def encode(

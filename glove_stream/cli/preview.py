@@ -5,12 +5,12 @@ from pathlib import Path
 
 from glove_stream.cli.common import ConfigOption, JsonOption, print_json, print_table, settings
 from glove_stream.display import span_text
-from glove_stream.sources.folder import name_within
+from glove_stream.sources.files.folder import name_within
 
 
 def preview(file: Path, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show how a file would be read: its format, first documents, commonest words and skips."""
-    from glove_stream.pipeline.preview import preview as read_ahead
+    from glove_stream.pipeline.commands.preview import preview as read_ahead
 
     loaded = settings(config)
     path = (

@@ -17,9 +17,9 @@ from glove_stream.cli.common import (
     VersionOption,
 )
 from glove_stream.config import Config
-from glove_stream.exports import formats
-from glove_stream.exports.synonyms import Rules
-from glove_stream.exports.vectors import Format, Part
+from glove_stream.snapshots.exports import formats
+from glove_stream.snapshots.exports.synonyms import Rules
+from glove_stream.snapshots.exports.vectors import Format, Part
 from glove_stream.snapshots.reader import Neighbours, open_snapshot
 from glove_stream.snapshots.similarity import most_frequent
 from glove_stream.snapshots.versions import Versions

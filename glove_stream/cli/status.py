@@ -18,18 +18,17 @@ from glove_stream.cli.common import (
 )
 from glove_stream.config import find_config, load_leniently
 from glove_stream.display import byte_size, printable, span_text
+from glove_stream.documents.spans import to_ids
+from glove_stream.documents.table import Documents, State
 from glove_stream.errors import GloveStreamError, SnapshotError
 from glove_stream.pipeline.opening import find_store, open_for_reading
 from glove_stream.service.lock import is_running
 from glove_stream.service.status import Status, current_status, describe_activity
-from glove_stream.snapshots.finding import find_folder
-from glove_stream.snapshots.layout import read_manifest
+from glove_stream.snapshots.layout import find_folder, read_manifest
 from glove_stream.snapshots.reader import open_snapshot
 from glove_stream.snapshots.versions import Versions
-from glove_stream.sources.documents import Documents, State
-from glove_stream.sources.ledger import Ledger
-from glove_stream.sources.source import Source
-from glove_stream.sources.spans import to_ids
+from glove_stream.sources.identity.ledger import Ledger
+from glove_stream.sources.identity.source import Source
 from glove_stream.storage.header import read_header
 
 _LINES_SHOWN = 20
@@ -166,7 +165,7 @@ def inputs(as_json: JsonOption = False, config: ConfigOption = None) -> None:
 
 
 def _input_entry(source: Source, ledger: Ledger, documents: Documents) -> dict[str, Any]:
-    rows = documents.get(to_ids(source.form.ids or source.pool))
+    rows = documents.get(to_ids(source.form.ids or source.all_ids))
     rows = rows[~rows["is_rest"] & (rows["is_left_out"] | (rows["state"] != State.BAD))]
     counted = int((rows["state"] == State.COUNTED).sum())
     tokens, expired = ledger.tokens(source.id), ledger.expired_tokens(source.id)

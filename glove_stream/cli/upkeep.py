@@ -19,17 +19,16 @@ from glove_stream.config import Config
 from glove_stream.errors import SnapshotError, StoreError
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
-from glove_stream.pipeline import commands
+from glove_stream.pipeline.commands import messages
 from glove_stream.pipeline.opening import require_store
 from glove_stream.service import oneshot
 from glove_stream.service.progress import progress_bars
-from glove_stream.snapshots.finding import find_root
-from glove_stream.snapshots.layout import latest_version, list_versions
+from glove_stream.snapshots.layout import find_root, latest_version, list_versions
 from glove_stream.snapshots.reader import open_snapshot
-from glove_stream.sources.folder import name_within
+from glove_stream.sources.files.folder import name_within
 
 
-def _submit(config: Config, command: commands.Command) -> None:
+def _submit(config: Config, command: messages.Command) -> None:
     require_store(config)
     with progress_bars() as on_progress:
         answer = oneshot.submit(config, command, on_progress)
@@ -38,22 +37,22 @@ def _submit(config: Config, command: commands.Command) -> None:
 
 def pin(version: VersionArgument, config: ConfigOption = None) -> None:
     """Protect a version from retention."""
-    _submit(settings(config), commands.Pin(version, pinned=True))
+    _submit(settings(config), messages.Pin(version, pinned=True))
 
 
 def unpin(version: VersionArgument, config: ConfigOption = None) -> None:
     """Let retention remove a version again."""
-    _submit(settings(config), commands.Pin(version, pinned=False))
+    _submit(settings(config), messages.Pin(version, pinned=False))
 
 
 def rollback(version: VersionArgument, config: ConfigOption = None) -> None:
     """Point latest at a version and hold it there. Counting and training go on."""
-    _submit(settings(config), commands.Rollback(version))
+    _submit(settings(config), messages.Rollback(version))
 
 
 def resume(config: ConfigOption = None) -> None:
     """End a hold and release the newest version."""
-    _submit(settings(config), commands.Resume())
+    _submit(settings(config), messages.Resume())
 
 
 def forget(
@@ -83,7 +82,7 @@ def forget(
     names = [os.fsencode(name_within(loaded.input_dir, file)) for file in files or []]
     given = word, key, where
     words, values, tags = ([s.encode(errors="replace").decode() for s in a or []] for a in given)
-    _submit(loaded, commands.Forget(names, ids or [], words, undo, values, tags))
+    _submit(loaded, messages.Forget(names, ids or [], words, undo, values, tags))
 
 
 def expire(
@@ -92,7 +91,7 @@ def expire(
 ) -> None:
     """Say what counts.keep_days would expire now, or confirm that it may."""
     loaded = settings(config)
-    _submit(loaded, commands.Expire(loaded.counts.keep_days, yes))
+    _submit(loaded, messages.Expire(loaded.counts.keep_days, yes))
 
 
 def retrain(
@@ -103,12 +102,12 @@ def retrain(
 ) -> None:
     """Train from nothing on the stored counts, and rotate the result onto the last snapshot."""
     loaded = settings(config)
-    _submit(loaded, commands.Retrain(loaded.training, new_space))
+    _submit(loaded, messages.Retrain(loaded.training, new_space))
 
 
 def compact(config: ConfigOption = None) -> None:
     """Rewrite the store with no free pages, and apply retention."""
-    _submit(settings(config), commands.Compact())
+    _submit(settings(config), messages.Compact())
 
 
 def verify(
@@ -127,7 +126,7 @@ def verify(
 
 
 def _site_faults(config: Config) -> dict[str, list[str]]:
-    from glove_stream.pipeline.verify import verify as find_faults
+    from glove_stream.pipeline.commands.verify import verify as find_faults
 
     with suppress(StoreError):  # a store that is lost is one of the findings
         require_store(config)
@@ -149,7 +148,7 @@ def _snapshot_faults(root: Path) -> dict[str, list[str]]:
 
 def backup(folder: Path, config: ConfigOption = None) -> None:
     """Copy the store and the checkpoint into a new folder. The daemon may keep running."""
-    from glove_stream.pipeline.backup import back_up
+    from glove_stream.pipeline.commands.backup import back_up
 
     back_up(settings(config), folder)
     common.print_lines(f"backed up to {folder}")

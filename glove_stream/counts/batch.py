@@ -10,12 +10,12 @@ import numpy as np
 from glove_stream.counts import packing
 from glove_stream.counts.additions import Choice, Held, cuts_of
 from glove_stream.counts.bookkeeping import Bookkeeping
-from glove_stream.counts.census import Census
 from glove_stream.counts.changelog import ChangeLog
 from glove_stream.counts.packing import Place
 from glove_stream.counts.passages import GAP, Passage, unpack
 from glove_stream.counts.phrases.known import MOST_WORDS
 from glove_stream.counts.store import PASSAGE_OVERHEAD, CountStore
+from glove_stream.counts.word_counts import WordCounts
 from glove_stream.counts.words import WordChanges
 from glove_stream.machine.arrays import Array, Ids, Longs
 from glove_stream.machine.workers import Executor
@@ -189,21 +189,21 @@ class Batch:
     def _merge(self) -> None:
         store, books, totals = self._store, self._books, self._totals
         edits = sorted(self._edits.items(), reverse=True)
-        censuses = [(edit, store.census(passages)) for edit, passages in edits]
+        all_counts = [(edit, store.word_counts(passages)) for edit, passages in edits]
         ids, words = np.empty(0, np.int32), Spelled.of([])
         if all_held := [*self._held.values()]:
             if self.starts_backlog and totals.backlog is None:
                 totals.backlog = Backlog(all_held[0].entry)
-            ids, words, packed, census = self._log_additions(all_held)
-            censuses.insert(0, (edit := self._edit(1, all_held[0].entry), census))
+            ids, words, packed, word_counts = self._log_additions(all_held)
+            all_counts.insert(0, (edit := self._edit(1, all_held[0].entry), word_counts))
             if not edit.is_in_backlog:
                 edits.insert(0, (edit, [*map(unpack, packed)]))
             del all_held, packed
         self._empty()
-        for edit, census in censuses:
-            books.add_census(census, edit.sign)
+        for edit, word_counts in all_counts:
+            books.add_word_counts(word_counts, edit.sign)
             if edit.is_in_backlog and totals.backlog:
-                totals.backlog.tokens += edit.sign * census.tokens
+                totals.backlog.tokens += edit.sign * word_counts.tokens
         self._words.admit_frequent(ids, words)
         del words
         for edit, passages in edits:
@@ -212,7 +212,7 @@ class Batch:
                 passages.clear()  # the counter has its own copy
                 books.add_text(counter, edit.sign)
 
-    def _log_additions(self, all_held: list[Held]) -> tuple[Ids, Spelled, list[bytes], Census]:
+    def _log_additions(self, all_held: list[Held]) -> tuple[Ids, Spelled, list[bytes], WordCounts]:
         """Returns the text's words after their ids, its passages and its census."""
         store, log, run = self._store, self._log, self._executor.run
         words, numbered = run(packing.number_words, *cuts_of(all_held))
@@ -221,6 +221,6 @@ class Batch:
         logged = {entry: log.stored(entry) for entry, _ in follows.values() if log.has(entry)}
         reach = store.settings.window + MOST_WORDS - 1
         order = packing.Order(ids, [*self._held], follows, logged, reach, store.phrases)
-        (packed, census), _ = run(packing.pack_passages, order, [numbered])
+        (packed, word_counts), _ = run(packing.pack_passages, order, [numbered])
         log.note_additions(all_held, packed)
-        return ids, words, packed, census
+        return ids, words, packed, word_counts

@@ -8,9 +8,9 @@ from itertools import pairwise
 import numpy as np
 
 from glove_stream.counts import merging
-from glove_stream.counts.census import Census
 from glove_stream.counts.pairs import PairCounter
 from glove_stream.counts.store import CountStore
+from glove_stream.counts.word_counts import WordCounts
 from glove_stream.machine.arrays import Array, Longs
 from glove_stream.storage.answers import Answers
 from glove_stream.storage.sparse.cells import NO_CELLS, Cells, make_keys
@@ -48,10 +48,10 @@ class Bookkeeping:
         self._emptied.append(cells.majors[sums == 0])
         self._has_changed = True
 
-    def add_census(self, census: Census, sign: int) -> None:
-        self.add_frequencies(census.frequencies, sign)
-        self._totals.tokens += sign * census.tokens
-        self._totals.token_churn += census.tokens
+    def add_word_counts(self, word_counts: WordCounts, sign: int) -> None:
+        self.add_frequencies(word_counts.frequencies, sign)
+        self._totals.tokens += sign * word_counts.tokens
+        self._totals.token_churn += word_counts.tokens
 
     def add_text(self, counter: PairCounter, sign: int) -> None:
         """Add or subtract all of its cells."""
@@ -147,8 +147,8 @@ class Bookkeeping:
         totals.rows, totals.retired_rows = len(rows), int(rows.is_retired.sum())
         totals.batch += self._has_changed
 
-    def _tally(self) -> merging.Tally:
-        return merging.Tally(self.rows.row_of, len(self.rows))
+    def _tally(self) -> merging.GainsCounter:
+        return merging.GainsCounter(self.rows.row_of, len(self.rows))
 
     def _note(self, all_gains: list[merging.Gains], sign: int) -> None:
         store, totals = self._store, self._totals

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from glove_stream.counts.backlog import BacklogCounter, remove_scratch, scratch_folder
+from glove_stream.counts.backlog.counter import BacklogCounter, remove_scratch, scratch_folder
 from glove_stream.counts.batch import Batch
 from glove_stream.counts.bookkeeping import Bookkeeping
 from glove_stream.counts.changelog import ChangeLog

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glove_stream.analysis.evidence import Tally
 from glove_stream.counts import pair_kernels
 from glove_stream.counts.pairs import MOST_CELLS, PairCounter
 from glove_stream.machine.arrays import Ids, Longs
@@ -24,7 +25,7 @@ Task = list[tuple[Shard, slice]]
 """Shards, each with the counter's numbers of the words that it files."""
 
 
-class Tally:
+class GainsCounter:
     """What changes to cells do to the totals that follow them."""
 
     def __init__(self, row_of: Ids, rows: int) -> None:
@@ -32,7 +33,7 @@ class Tally:
         self._mirror_keys = [np.empty(0, np.int64)]
         self._cells = self._nonzeros = self._trainable = 0
 
-    def note(self, change: Cells, totals: Longs) -> "Tally":
+    def note(self, change: Cells, totals: Longs) -> "GainsCounter":
         mirror_keys = np.empty(change.size, np.int64)
         nonzeros, trainable, mirrored = pair_kernels.tally_changes(
             *change, totals, self._row_of, self._partners, mirror_keys
@@ -75,7 +76,7 @@ class Merger(NamedTuple):
     rows: int
 
     def merge(self, changes: Iterable[tuple[Shard, Cells]]) -> Merged:
-        tally, rewrites = Tally(self.row_of, self.rows), []
+        tally, rewrites = GainsCounter(self.row_of, self.rows), []
         for shard, change in changes:
             totals, rewrite = self.folding.add(shard, change)
             tally.note(change, totals)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glove_stream.counts import pair_kernels
-from glove_stream.counts.census import Census, with_phrases, word_uses
 from glove_stream.counts.passages import GAP, Passage, pack
 from glove_stream.counts.phrases.known import Phrases
+from glove_stream.counts.word_counts import WordCounts, with_phrases, word_uses
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Bools, Ids, Longs
 from glove_stream.machine.workers import Mapper
@@ -80,7 +80,7 @@ def number_words(cuts: list[Cut], holders: list[Any], _: Mapper) -> tuple[Spelle
 
 def pack_passages(
     order: Order, held: list[Numbered], mapper: Mapper
-) -> tuple[tuple[list[bytes], Census], None]:
+) -> tuple[tuple[list[bytes], WordCounts], None]:
     (numbered,), by_entry = held, dict(order.logged)
     id_of = np.empty(numbered.numbers, np.int32)
     id_of[numbered.used] = order.ids

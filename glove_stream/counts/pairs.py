@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from glove_stream.counts import pair_kernels
-from glove_stream.counts.census import word_uses
 from glove_stream.counts.passages import Passage, join
 from glove_stream.counts.phrases.known import Phrases
+from glove_stream.counts.word_counts import word_uses
 from glove_stream.machine.arrays import Longs
 from glove_stream.machine.workers import Workers
 from glove_stream.storage.sparse.cells import Cells, concatenate, pair_keys, summed

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from glove_stream.counts.census import Census, with_phrases, word_uses
 from glove_stream.counts.merging import Merger
 from glove_stream.counts.pairs import PairCounter, Pairing
 from glove_stream.counts.passages import Passage, unpack
 from glove_stream.counts.phrases.known import NO_PHRASES, Phrases, load_phrases
+from glove_stream.counts.word_counts import WordCounts, with_phrases, word_uses
 from glove_stream.machine.arrays import Array, Longs
 from glove_stream.machine.workers import Workers
 from glove_stream.storage.header import read_header
@@ -106,7 +106,7 @@ class CountStore:
     def counter(self, passages: list[Passage]) -> PairCounter:
         return PairCounter(passages, self.pairing, self.phrases)
 
-    def census(self, passages: list[Passage]) -> Census:
+    def word_counts(self, passages: list[Passage]) -> WordCounts:
         ids, uses, tokens = word_uses([each.own_tokens for each in passages], self.totals.word_ids)
         is_kept = ~np.isin(ids, self.vocabulary.purged)
         return with_phrases(ids[is_kept], uses[is_kept], tokens, passages, self.phrases)

@@ -10,7 +10,7 @@ from glove_stream.counts.phrases.known import MOST_WORDS
 from glove_stream.counts.store import CountStore
 from glove_stream.machine.arrays import Array, Floats, Ids, Longs
 from glove_stream.storage.answers import Answers
-from glove_stream.storage.header import Backlog, Start
+from glove_stream.storage.header import Backlog, PretrainedStart
 from glove_stream.storage.sparse.cells import Cells, make_keys, pair_keys
 from glove_stream.storage.transaction import Transaction
 from glove_stream.text.tokens.numbered import HOLE
@@ -73,7 +73,7 @@ class WordChanges:
             store.set_phrases(self._txn, np.concatenate((store.phrases.records, records[order])))
             store.totals.backlog = Backlog(0, store.totals.tokens, phrases=len(order))
 
-    def start_from(self, start: Start | None, words: list[str], vectors: Floats) -> None:
+    def start_from(self, start: PretrainedStart | None, words: list[str], vectors: Floats) -> None:
         """Give distinct words rows and pretrained vectors, in the place of any earlier ones."""
         ids = self.intern(Spelled.of(words))
         is_new = (ids != HOLE) & (self._rows.row_of[ids.clip(0)] == NO_ROW)
@@ -81,7 +81,7 @@ class WordChanges:
         self._rows.pretrained.replace(self._txn, ids[ids != HOLE], vectors[ids != HOLE])
         self.note_start(start)
 
-    def note_start(self, start: Start | None) -> None:
+    def note_start(self, start: PretrainedStart | None) -> None:
         self._store.totals.start = start
 
     def append_rows(self, words: list[str]) -> None:

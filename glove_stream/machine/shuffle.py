@@ -32,7 +32,7 @@ class Piece(NamedTuple):
     data: Bytes
 
 
-class Job(NamedTuple):
+class MapJob(NamedTuple):
     digest: bytes
     """Of all that its pieces depend on."""
     share: float
@@ -48,7 +48,7 @@ Picks = Sequence[Longs]
 class Shuffle(Protocol):
     """Its work needs only its arguments, so threads and a cluster run the same code."""
 
-    def spread(self, jobs: Iterable[Job]) -> Iterator[bytes]:
+    def spread(self, jobs: Iterable[MapJob]) -> Iterator[bytes]:
         """Make and keep each job's pieces, and give their notes, joined."""
 
     def gather(
@@ -80,10 +80,10 @@ class DiskShuffle:
         self._folder, self._workers = folder, workers
         self._indexes: list[_Index] = []
 
-    def spread(self, jobs: Iterable[Job]) -> Iterator[bytes]:
+    def spread(self, jobs: Iterable[MapJob]) -> Iterator[bytes]:
         def begin(
-            numbered: tuple[int, Job],
-        ) -> tuple[Job, _Index | list[Callable[[], list[Piece]]]]:
+            numbered: tuple[int, MapJob],
+        ) -> tuple[MapJob, _Index | list[Callable[[], list[Piece]]]]:
             number, job = numbered
             return job, _whole_index(self._path(number), job.digest) or job.plan()
 

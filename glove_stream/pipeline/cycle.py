@@ -9,36 +9,36 @@ from threadpoolctl import threadpool_limits
 
 from glove_stream.config import Config
 from glove_stream.counts.editor import CountsEditor
-from glove_stream.counts.phrases.finding import find_phrases
+from glove_stream.counts.phrases.search import find_phrases
 from glove_stream.machine.durable import remove_drafts
 from glove_stream.machine.shuffle import Cluster
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.learner import Learner, check_dim
 from glove_stream.pipeline.opening import open_for_writing
+from glove_stream.pipeline.pretrained import adopt_pretrained
 from glove_stream.pipeline.publish import Publisher
 from glove_stream.pipeline.reconcile import adopt_published_rows
-from glove_stream.pipeline.starting import adopt_pretrained
-from glove_stream.pipeline.steps import Occasion, Owed, Step, next_step
+from glove_stream.pipeline.steps import PendingWork, Step, StepOptions, next_step
 from glove_stream.pipeline.summary import FROM_NOTHING, CycleSummary
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.versions import Versions
-from glove_stream.sources import expiry
 from glove_stream.sources.change import Change
-from glove_stream.sources.intake import Intake
-from glove_stream.sources.settling import settle
-from glove_stream.sources.sweep import sweep
+from glove_stream.sources.files.intake import Intake
+from glove_stream.sources.removal import expiry
+from glove_stream.sources.removal.cleanup import sweep
+from glove_stream.sources.removal.deferred import resolve_deferred
 from glove_stream.sources.update import Update, drop_unfinished
 from glove_stream.storage.generations import stray_folders
-from glove_stream.text_vectors.asking import Asking
+from glove_stream.text_vectors.teacher_queries import TeacherQueries
 from glove_stream.training.tiles import Effort
 
 log = logging.getLogger(__name__)
 
-_PETTY_PENDING_CELLS = 1 << 18
+_FEW_PENDING_CELLS = 1 << 18
 # A search for phrases reads all the text. Unless that is petty, it waits until 1/16 of the text is
 # new, or for idle time, of which it takes at most 1/16.
-_PETTY_TOKENS = 1 << 20
+_FEW_TOKENS = 1 << 20
 _SEARCH_EVERY = 16
 
 
@@ -66,8 +66,8 @@ class Pipeline:
             self.database = stack.enter_context(open_for_writing(config, workers, tracker))
             self.counts = CountsEditor(self.database, workers, config.training.memory_mb, tracker)
             self.header, self._totals = self.counts.header, self.counts.totals
-            self.asking = Asking(config, self.counts, tracker)
-            self.publisher = Publisher(config, self.counts, versions, self.asking, tracker)
+            self.teacher_queries = TeacherQueries(config, self.counts, tracker)
+            self.publisher = Publisher(config, self.counts, versions, self.teacher_queries, tracker)
             newest = self._meet_snapshots()
             if adopt_pretrained(config, self.counts, tracker, retrain=retrain):
                 config.checkpoint_file.unlink(missing_ok=True)
@@ -75,7 +75,7 @@ class Pipeline:
             self.intake = Intake(config, self.database, self.header, workers, tracker)
             if not self._totals.tokens:
                 expiry.begin(self.header.sources, config.counts.keep_days)
-            self._owes_slide = self._has_window
+            self._needs_expiry = self._has_window
             if self.header.sources.unfinished_update:
                 with self.change() as change:
                     drop_unfinished(change)
@@ -97,35 +97,35 @@ class Pipeline:
         return self.loaded_learner
 
     @property
-    def owed(self) -> Owed:
+    def pending(self) -> PendingWork:
         totals, learner = self._totals, self.learner
-        training, epochs = learner.is_behind or self._owes_rows, learner.owes_epochs
+        training, epochs = learner.is_behind or self._needs_rows, learner.needs_epochs
         is_whole = not training and not epochs
-        is_tidying = self._owes_slide or self.header.sources.is_unsettled
+        is_tidying = self._needs_expiry or self.header.sources.has_deferred_work
         unsearched = totals.token_churn - totals.searched_churn
         pending_cells = learner.pending_epochs * totals.nonzeros
-        return Owed(
+        return PendingWork(
             subtraction=totals.is_subtracting or (is_tidying and not self._is_reading),
             reading=self._is_reading,
             counting=totals.backlog is not None,
-            is_counting_pressing=totals.backlog is not None and totals.backlog.is_closed,
-            phrases=self.config.counts.phrases and bool(unsearched) and not self._owes_rows,
-            are_phrases_pressing=totals.tokens <= max(_PETTY_TOKENS, _SEARCH_EVERY * unsearched),
+            is_counting_urgent=totals.backlog is not None and totals.backlog.is_closed,
+            phrases=self.config.counts.phrases and bool(unsearched) and not self._needs_rows,
+            are_phrases_urgent=totals.tokens <= max(_FEW_TOKENS, _SEARCH_EVERY * unsearched),
             may_search_when_idle=time.monotonic() >= self._next_search,
             training=training,
             epochs=epochs,
             pending_epochs=is_whole and bool(learner.pending_epochs),
-            are_pending_epochs_petty=pending_cells < _PETTY_PENDING_CELLS,
-            questions=self.asking.is_owed,
+            are_pending_epochs_cheap=pending_cells < _FEW_PENDING_CELLS,
+            questions=self.teacher_queries.is_pending,
             cycle_end=self._is_in_cycle,
             snapshot=is_whole and self.publisher.is_behind(learner.model),
-            checkpoint=learner.owes_checkpoint,
+            checkpoint=learner.needs_checkpoint,
             is_checkpoint_overdue=learner.is_checkpoint_overdue,
         )
 
-    def step(self, occasion: Occasion, cluster: Cluster | None = None) -> Step | None:
+    def step(self, options: StepOptions, cluster: Cluster | None = None) -> Step | None:
         """Take the next step, if there is one, and say which."""
-        match step := next_step(self.owed, occasion):
+        match step := next_step(self.pending, options):
             case Step.SUBTRACT:
                 with self.change():
                     self.tracker.report("subtracting")
@@ -143,7 +143,7 @@ class Pipeline:
                     self.counts.count_backlog(cluster)
             case Step.FIND_PHRASES:
                 self._find_phrases()
-            case Step.TRAIN if self._owes_rows:
+            case Step.TRAIN if self._needs_rows:
                 with self.change():
                     self.tracker.report("admitting words")
             case Step.TRAIN:
@@ -157,7 +157,7 @@ class Pipeline:
                     self._note(self.learner.catch_up())
             case Step.ASK_TEACHER:
                 with self._timed("teacher"):
-                    self.asking.step()
+                    self.teacher_queries.step()
             case Step.PUBLISH:
                 self._publish()
             case Step.CHECKPOINT:
@@ -192,7 +192,7 @@ class Pipeline:
             self.publisher.warm_up(self.learner.model)
 
     @property
-    def _owes_rows(self) -> bool:
+    def _needs_rows(self) -> bool:
         totals, limits = self._totals, self.config.counts
         is_lowered = totals.min_count is None or limits.min_count < totals.min_count
         has_room = not self._is_reading and not 0 < limits.max_words <= totals.rows
@@ -217,13 +217,13 @@ class Pipeline:
         """What follows from a change: text that must go, and records that are no longer needed."""
         state, published = change.state, self.header.publishing
         if not self._is_reading:
-            settle(change)
+            resolve_deferred(change)
         # What a cycle's text would expire is judged as a whole, unless nothing is at stake.
         is_early = self._is_reading and bool(published.tokens or self.update)
-        self._owes_slide, was_waiting = self._has_window, state.expiry_waiting
-        if self._owes_slide and not (is_early or self._totals.is_subtracting):
+        self._needs_expiry, was_waiting = self._has_window, state.expiry_waiting
+        if self._needs_expiry and not (is_early or self._totals.is_subtracting):
             expiry.slide(change, self.config.counts.keep_days, published)
-            self._owes_slide = False
+            self._needs_expiry = False
             if state.expiry_waiting and state.expiry_waiting != was_waiting:
                 log.warning("%s", state.expiry_waiting)
         self._summary.expired_tokens += expiry.subtract(change)
@@ -256,7 +256,7 @@ class Pipeline:
     def _publish(self) -> None:
         """Publish the model if it has changed, and log the cycle that this ends."""
         summary = self._summary
-        if self.owed.snapshot:
+        if self.pending.snapshot:
             training = summary.for_manifest()
             with self._timed("publish"):
                 summary.version = self.publisher.publish(self.learner.model, training)

@@ -28,7 +28,7 @@ _LEAST_UNSAVED_SECONDS = 10.0
 _TRAINING_PER_SAVING = 20
 _FLOATS_SAVED_A_SECOND = 1e8  # at best; no save may have been timed at the present size
 _MOST_UNSAVED_STEPS = 100
-_PETTY_TOKENS = 1 << 16
+_FEW_TOKENS = 1 << 16
 
 
 class Learner:
@@ -46,7 +46,7 @@ class Learner:
         return self.model is not None and not self.model.progress.is_initial
 
     @property
-    def owes_epochs(self) -> bool:
+    def needs_epochs(self) -> bool:
         if self.model is None or not self._counts.totals.has_vectors:
             return False
         return self.model.progress.is_initial or bool(self.model.progress.epochs_due)
@@ -72,7 +72,7 @@ class Learner:
         return f"{progress.revision} {progress.spelled_revision} {progress.text}"
 
     @property
-    def owes_checkpoint(self) -> bool:
+    def needs_checkpoint(self) -> bool:
         return self._revision != self._saved_revision
 
     @property
@@ -86,7 +86,7 @@ class Learner:
         return (
             self._unsaved_seconds >= seconds
             or self._unsaved_steps >= _MOST_UNSAVED_STEPS
-            or subtracted > max(_PETTY_TOKENS, now.tokens // 2)
+            or subtracted > max(_FEW_TOKENS, now.tokens // 2)
         )
 
     def resume(self, newest: Snapshot | None) -> None:
@@ -149,9 +149,9 @@ class Learner:
         self._write(lambda: self._tracker.report("checkpointing"), self._workers.map_ahead)
         self._counts.note_checkpoint(self._seen)
 
-    def save_in_haste(self) -> None:
+    def save_at_exit(self) -> None:
         """At a stop or a failure, which may have caught the store in the middle of a batch."""
-        if self.model and self.owes_checkpoint and self.model.has_sane_parameters():
+        if self.model and self.needs_checkpoint and self.model.has_sane_parameters():
             with suppress(OSError):
                 self._write(lambda: None, map)
 
@@ -164,7 +164,7 @@ class Learner:
         if self.model is None:
             self._config.checkpoint_file.unlink(missing_ok=True)
             self._config.seen_file.unlink(missing_ok=True)
-        elif self.owes_epochs and not self.model.has_sane_parameters():
+        elif self.needs_epochs and not self.model.has_sane_parameters():
             raise DivergedError("its parameters ran away")
         else:
             checkpoint.save(self.model, self._config.checkpoint_file, beat, mapper)

@@ -27,8 +27,8 @@ from glove_stream.snapshots.versions import Versions
 from glove_stream.storage.header import new_space
 from glove_stream.storage.indexes import counted_days
 from glove_stream.text.dates import iso_span
-from glove_stream.text_vectors.asking import Asking
 from glove_stream.text_vectors.table import TextTable
+from glove_stream.text_vectors.teacher_queries import TeacherQueries
 from glove_stream.training.model import Model
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ class Publisher:
         config: Config,
         counts: CountsEditor,
         versions: Versions,
-        asking: Asking,
+        teacher_queries: TeacherQueries,
         tracker: Tracker,
     ) -> None:
         self._config, self._counts = config, counts
@@ -62,7 +62,7 @@ class Publisher:
         self._header, self._state = counts.header, counts.header.publishing
         self._maker = ContentsMaker(counts, tracker, config.snapshots.model_parts)
         self._text_table = TextTable(
-            counts, tracker, lambda: asking.finished_record, versions.sound
+            counts, tracker, lambda: teacher_queries.finished_record, versions.sound
         )
         self._sets = EvaluationSets(config)
         self._writer = f"glove-stream {metadata.version('glove-stream')}"
@@ -152,7 +152,7 @@ class Publisher:
         anchor = next((s for s in versions.sound() if s.space == space and len(s)), None)
         if anchor and not self._header.totals.start:  # a start fixes the space by itself
             contents = self._maker.whitened(model, self._settings)
-            if len(rows := _landmarks(anchor, contents.counts)):
+            if len(rows := _common_rows(anchor, contents.counts)):
                 model.rotate(best_rotation(contents.vectors[rows], anchor.vectors[rows]))
 
     def _to_show(self, model: Model | None) -> _Shown:
@@ -214,7 +214,7 @@ class Publisher:
     def _movement(self, before: Snapshot | None, contents: Contents) -> dict[str, Any] | None:
         if before is None or before.space != self._state.space:
             return None
-        rows = _landmarks(before, contents.counts)
+        rows = _common_rows(before, contents.counts)
         if not len(rows):
             return None
         old, new = np.asarray(before.vectors), contents.vectors
@@ -250,7 +250,7 @@ class Publisher:
         return None
 
 
-def _landmarks(before: Snapshot, counts: Longs) -> Longs:
+def _common_rows(before: Snapshot, counts: Longs) -> Longs:
     """The most frequent words that have a vector in an earlier snapshot."""
     shared = min(len(counts), len(before.vectors))
     usable = (before.norms[:shared] > 0) & (counts[:shared] > 0)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from glove_stream.analysis import datasets
-from glove_stream.analysis.evaluation import Evaluator, Result
-from glove_stream.analysis.text_scores import score_search
-from glove_stream.analysis.text_sets import read_search_set
 from glove_stream.config import Config
+from glove_stream.evaluation import word_sets
+from glove_stream.evaluation.text_scores import score_search
+from glove_stream.evaluation.text_sets import read_search_set
+from glove_stream.evaluation.word_scores import Evaluator, Result
 from glove_stream.machine.arrays import Floats, Longs
 from glove_stream.snapshots.encoding import Encoder
 from glove_stream.snapshots.files import Contents
@@ -18,8 +18,8 @@ from glove_stream.storage.header import Header
 class EvaluationSets:
     def __init__(self, config: Config) -> None:
         sets, locate = config.evaluation, config.locate
-        self._analogies = {name: datasets.read_analogies(locate(name)) for name in sets.analogy}
-        self._pairs = {name: datasets.read_similarities(locate(name)) for name in sets.similarity}
+        self._analogies = {name: word_sets.read_analogies(locate(name)) for name in sets.analogy}
+        self._pairs = {name: word_sets.read_similarities(locate(name)) for name in sets.similarity}
         self._searches = {name: read_search_set(locate(name)) for name in sets.search}
 
     def scores(

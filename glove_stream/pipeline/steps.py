@@ -17,18 +17,18 @@ class Step(Enum):
     CHECKPOINT = auto()
 
 
-class Owed(NamedTuple):
+class PendingWork(NamedTuple):
     """The work that is outstanding."""
 
     subtraction: bool = False
     reading: bool = False
     counting: bool = False
     """There is text that has been read, and whose pairs have not been counted."""
-    is_counting_pressing: bool = False
+    is_counting_urgent: bool = False
     """It has got so far that nothing else can change the counts before it ends."""
     phrases: bool = False
     """There is text that has not been searched for phrases."""
-    are_phrases_pressing: bool = False
+    are_phrases_urgent: bool = False
     may_search_when_idle: bool = False
     training: bool = False
     """The counts have changed since the model saw them."""
@@ -36,7 +36,7 @@ class Owed(NamedTuple):
     """Whole-store epochs are under way."""
     pending_epochs: bool = False
     """Epochs that can wait for idle time."""
-    are_pending_epochs_petty: bool = False
+    are_pending_epochs_cheap: bool = False
     questions: bool = False
     """There may be words or documents that the teacher has not been asked about."""
     cycle_end: bool = False
@@ -46,7 +46,7 @@ class Owed(NamedTuple):
     is_checkpoint_overdue: bool = False
 
 
-class Occasion(NamedTuple):
+class StepOptions(NamedTuple):
     """What the caller has time for."""
 
     is_final: bool = False
@@ -59,32 +59,32 @@ class Occasion(NamedTuple):
     may_train: bool = True
 
 
-FINAL = Occasion(is_final=True)
+FINAL = StepOptions(is_final=True)
 
 
-def next_step(owed: Owed, occasion: Occasion) -> Step | None:
+def next_step(pending: PendingWork, options: StepOptions) -> Step | None:
     """The first step that applies, or None if nothing does."""
-    may_train, is_final = occasion.may_train, occasion.is_final
-    overdue = owed.checkpoint and owed.is_checkpoint_overdue
-    pays_now = may_train and owed.pending_epochs and (is_final or owed.are_pending_epochs_petty)
+    may_train, is_final = options.may_train, options.is_final
+    overdue = pending.checkpoint and pending.is_checkpoint_overdue
+    pays_now = may_train and pending.pending_epochs and (is_final or pending.are_pending_epochs_cheap)
     republishes = (
-        is_final or occasion.is_awaited or (occasion.may_republish and not owed.pending_epochs)
+        is_final or options.is_awaited or (options.may_republish and not pending.pending_epochs)
     )
-    is_leisure = occasion.is_idle and occasion.may_republish and owed.may_search_when_idle
-    searches = is_final or owed.are_phrases_pressing or is_leisure
+    is_idle_search = options.is_idle and options.may_republish and pending.may_search_when_idle
+    searches = is_final or pending.are_phrases_urgent or is_idle_search
     in_order = (
-        (Step.COUNT, owed.is_counting_pressing),
-        (Step.SUBTRACT, owed.subtraction),
-        (Step.CHECKPOINT, overdue and (owed.epochs or pays_now)),
-        (Step.EPOCH, may_train and owed.epochs),
-        (Step.READ, owed.reading and not occasion.is_awaited),
-        (Step.COUNT, owed.counting and (may_train or not occasion.is_awaited)),
-        (Step.FIND_PHRASES, owed.phrases and searches and not occasion.is_awaited),
-        (Step.TRAIN, may_train and owed.training),
+        (Step.COUNT, pending.is_counting_urgent),
+        (Step.SUBTRACT, pending.subtraction),
+        (Step.CHECKPOINT, overdue and (pending.epochs or pays_now)),
+        (Step.EPOCH, may_train and pending.epochs),
+        (Step.READ, pending.reading and not options.is_awaited),
+        (Step.COUNT, pending.counting and (may_train or not options.is_awaited)),
+        (Step.FIND_PHRASES, pending.phrases and searches and not options.is_awaited),
+        (Step.TRAIN, may_train and pending.training),
         (Step.CATCH_UP, pays_now),
-        (Step.ASK_TEACHER, may_train and owed.questions),
-        (Step.PUBLISH, owed.cycle_end or (owed.snapshot and republishes)),
-        (Step.CHECKPOINT, overdue or (owed.checkpoint and (is_final or occasion.is_awaited))),
-        (Step.CATCH_UP, may_train and owed.pending_epochs and occasion.is_idle),
+        (Step.ASK_TEACHER, may_train and pending.questions),
+        (Step.PUBLISH, pending.cycle_end or (pending.snapshot and republishes)),
+        (Step.CHECKPOINT, overdue or (pending.checkpoint and (is_final or options.is_awaited))),
+        (Step.CATCH_UP, may_train and pending.pending_epochs and options.is_idle),
     )
     return next((step for step, applies in in_order if applies), None)

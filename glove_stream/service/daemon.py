@@ -10,7 +10,7 @@ from glove_stream.errors import DivergedError, GloveStreamError, StopRequested, 
 from glove_stream.machine.memory import release_freed_memory
 from glove_stream.pipeline.cycle import Pipeline
 from glove_stream.pipeline.scoring import EvaluationSets
-from glove_stream.pipeline.steps import Occasion
+from glove_stream.pipeline.steps import StepOptions
 from glove_stream.service.arrivals import Arrivals
 from glove_stream.service.lock import Locks
 from glove_stream.service.signals import Signals
@@ -23,7 +23,7 @@ _QUIET_SECONDS = 1.0
 """Catching up starts after this long without a cycle, so that it stays out of a burst's way."""
 _IDLE_WAIT_SECONDS = 0.25
 _BUSY_WAIT_SECONDS = 0.01
-_HOUSEKEEPING_SECONDS = 2.0
+_FILE_CHECK_SECONDS = 2.0
 _MAX_RETRY_SECONDS = 30.0
 _NOT_RELOADED = (
     "paths.",
@@ -43,9 +43,9 @@ class Daemon:
         config = writer.config
         self._watcher = Watcher(config.input_dir, signals.wake.set)
         self._arrivals = Arrivals(config, self._watcher)
-        self._cycle_start = self._cycle_end = self._house_kept = float("-inf")
+        self._cycle_start = self._cycle_end = self._files_checked = float("-inf")
         self._retry_seconds = self._retry_at = 0.0
-        self._begun_cycle: tuple[float, int] | None = None
+        self._open_cycle: tuple[float, int] | None = None
         """When the cycle under way began, and at which batch."""
         self._diverged_at: int | None = None
         """The batch on which training diverged. It would only do so again, until there is more."""
@@ -69,7 +69,7 @@ class Daemon:
 
     def _start(self) -> None:
         self._writer.open(self._writer.config)  # a wrong setting or a damaged store ends it here
-        self._writer.pipeline.asking.start()
+        self._writer.pipeline.teacher_queries.start()
         self._writer.report()
         self._reporter.notifier.announce_ready()
         log.info("watching %s", self._writer.config.input_dir)
@@ -92,19 +92,19 @@ class Daemon:
 
     def _step(self) -> bool:
         """Do one piece of work, and say whether there was any."""
-        if time.monotonic() - self._house_kept > _HOUSEKEEPING_SECONDS:
+        if time.monotonic() - self._files_checked > _FILE_CHECK_SECONDS:
             self._locks.take()
-            self._writer.keep_house()
+            self._writer.repair_files()
             if self._has_worked:  # under a steady stream it may never be idle
                 release_freed_memory()
-            self._house_kept = time.monotonic()
+            self._files_checked = time.monotonic()
         self._feed(self._writer.pipeline)
         is_idle = time.monotonic() - self._cycle_end >= _QUIET_SECONDS
         may_train = self._writer.pipeline.header.totals.batch != self._diverged_at
-        occasion = Occasion(
+        options = StepOptions(
             is_idle=is_idle, may_republish=is_idle and self._is_cycle_due, may_train=may_train
         )
-        if self._writer.step(occasion):
+        if self._writer.step(options):
             self._has_worked = True
             return True
         if is_idle and self._has_worked:
@@ -112,31 +112,31 @@ class Daemon:
             self._writer.pipeline.warm_up()
             release_freed_memory()
             self._writer.report()
-        owed = self._writer.pipeline.owed
-        is_waiting = self._status.pending_files or owed.training or owed.epochs or owed.snapshot
+        pending = self._writer.pipeline.pending
+        is_waiting = self._status.pending_files or pending.training or pending.epochs or pending.snapshot
         if self._status.error and not is_waiting:
             self._note_recovery()
         return False
 
     def _feed(self, pipeline: Pipeline) -> None:
         """Follow the input folder, and hand over its settled files between two cycles."""
-        owed, intake = pipeline.owed, pipeline.intake
+        pending, intake = pipeline.pending, pipeline.intake
         is_stalled = pipeline.header.totals.batch == self._diverged_at
-        is_busy = owed.reading or owed.cycle_end or (owed.training and not is_stalled)
-        if self._begun_cycle and not is_busy:
-            start, batch = self._begun_cycle
+        is_busy = pending.reading or pending.cycle_end or (pending.training and not is_stalled)
+        if self._open_cycle and not is_busy:
+            start, batch = self._open_cycle
             if pipeline.header.totals.batch != batch:
                 self._cycle_start, self._cycle_end = start, time.monotonic()
                 self._note_recovery()
-            self._begun_cycle = self._status.waiting_since = None
-        if not owed.reading:
+            self._open_cycle = self._status.waiting_since = None
+        if not pending.reading:
             self._arrivals.refresh(intake)
         if not is_busy and self._is_cycle_due:
             intake.enqueue(self._arrivals.take_ready(intake))
-        if intake.waiting and not self._begun_cycle:
-            self._begun_cycle = time.monotonic(), pipeline.header.totals.batch
-        pending = len(self._arrivals) + intake.waiting
-        self._report_waiting(pending, is_busy or owed.counting or owed.training, intake.rejections)
+        if intake.waiting and not self._open_cycle:
+            self._open_cycle = time.monotonic(), pipeline.header.totals.batch
+        files = len(self._arrivals) + intake.waiting
+        self._report_waiting(files, is_busy or pending.counting or pending.training, intake.rejections)
 
     @property
     def _is_cycle_due(self) -> bool:
@@ -164,7 +164,7 @@ class Daemon:
         log.error("%s", self._status.error)
         self._writer.report()
         self._writer.close_pipeline()
-        self._begun_cycle, self._house_kept = None, float("-inf")
+        self._open_cycle, self._files_checked = None, float("-inf")
 
     def _note_recovery(self) -> None:
         self._status.error, self._retry_seconds, self._diverged_at = None, 0.0, None

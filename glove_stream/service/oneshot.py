@@ -12,7 +12,7 @@ from glove_stream.config import Config
 from glove_stream.display import printable
 from glove_stream.errors import GloveStreamError, describe
 from glove_stream.machine.tracking import OnProgress, Tracker
-from glove_stream.pipeline.commands import Command
+from glove_stream.pipeline.commands.messages import Command
 from glove_stream.pipeline.steps import FINAL
 from glove_stream.service.lock import Locks, StateBusyError, is_running, state_lock
 from glove_stream.service.requests import Request
@@ -63,7 +63,7 @@ def run_once(config: Config, on_progress: OnProgress, cluster: str | None = None
         status.running, status.is_service, status.error = True, False, None
         cycle_before = status.last_cycle
         try:
-            writer.pipeline.asking.start()
+            writer.pipeline.teacher_queries.start()
             intake = writer.pipeline.intake
             intake.enqueue(intake.scan())
             status.pending_files = intake.waiting
@@ -99,7 +99,7 @@ def update(
     with running(config, on_progress), open_writer(config, on_progress) as writer:
         status, pipeline = writer.reporter.status, writer.pipeline
         status.running, status.is_service, status.error = True, False, None
-        pipeline.asking.start()
+        pipeline.teacher_queries.start()
         given = Update(
             documents, day, tags, pipeline.header.settings, config.input, pipeline.workers.map_ahead
         )
@@ -135,7 +135,7 @@ def submit(config: Config, command: Command, on_progress: OnProgress) -> str:
 
 
 def restore(config: Config, folder: Path, on_progress: OnProgress) -> str:
-    from glove_stream.pipeline import backup
+    from glove_stream.pipeline.commands import backup
 
     with state_lock(config), open_writer(config, on_progress) as writer:
         notes = backup.restore(config, folder, writer.versions, Tracker(on_progress))
@@ -154,13 +154,13 @@ def restore(config: Config, folder: Path, on_progress: OnProgress) -> str:
 
 def _count_on(address: str, writer: "Writer") -> None:
     """The cluster is let go before training, which has no use for it."""
-    from glove_stream.service.cluster import DaskCluster
-    from glove_stream.service.dask_link import connect
+    from glove_stream.service.cluster.executor import DaskCluster
+    from glove_stream.service.cluster.link import connect
 
     threads = writer.config.training.threads
     with connect(address, threads, lambda: writer.pipeline.tracker.beat()) as link:
         cluster = DaskCluster(link)
-        while writer.pipeline.owed.reading or writer.pipeline.owed.counting:
+        while writer.pipeline.pending.reading or writer.pipeline.pending.counting:
             writer.step(FINAL, cluster)
 
 

@@ -58,13 +58,13 @@ class Reporter:
         status, versions = self.status, self._versions
         if pipeline is not None:
             faults = {str(versions.folder(n)): fault for n, fault in versions.faults.items()}
-            if failure := pipeline.asking.failure:
+            if failure := pipeline.teacher_queries.failure:
                 faults[str(self.config.file)] = failure
             status.warnings = _notices(pipeline.warnings | faults)
             if learner := pipeline.loaded_learner:
                 status.fixed_settings = {"training.dim": learner.model.dim} if learner.model else {}
-                owed = pipeline.owed
-                status.catching_up = owed.pending_epochs or owed.snapshot or owed.epochs
+                pending = pipeline.pending
+                status.catching_up = pending.pending_epochs or pending.snapshot or pending.epochs
             with suppress(OSError, StoreError):
                 reports.observe_store(status, pipeline.database)
             status.last_cycle = pipeline.last_cycle or status.last_cycle

@@ -16,7 +16,7 @@ import msgspec
 from glove_stream.config import Config
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.durable import replacing
-from glove_stream.pipeline.commands import Command
+from glove_stream.pipeline.commands.messages import Command
 from glove_stream.service.lock import is_locked
 
 _UNCLAIMED_SECONDS = 3600

@@ -18,13 +18,13 @@ from glove_stream.pipeline.summary import CycleSummary
 from glove_stream.service.lock import is_running
 from glove_stream.snapshots.reader import open_snapshot
 from glove_stream.snapshots.versions import Versions
-from glove_stream.sources.folder import list_files, look_at
-from glove_stream.sources.ledger import Ledger
+from glove_stream.sources.files.folder import list_files, look_at
+from glove_stream.sources.identity.ledger import Ledger
 from glove_stream.storage.database import SCRATCH_FOLDER, Database
 from glove_stream.storage.header import read_header
 from glove_stream.storage.indexes import counted_days
 from glove_stream.text.dates import iso_span
-from glove_stream.text.recipes import Recipes
+from glove_stream.text.rules import InputRules
 
 _PUBLIC_FILE = "status.json"
 _PRIVATE_FILE = "status-private.json"
@@ -151,10 +151,12 @@ def current_status(config: Config, *, reads_everything: bool = False) -> Status:
     versions = Versions(config.snapshots_dir)
     observe_files(status, config, versions)
     if reads_everything:
-        from glove_stream.pipeline.verify import checksum_faults  # not at the top: it loads numba
+        from glove_stream.pipeline.commands.verify import (
+            checksum_faults,  # not at the top: it loads numba
+        )
 
-        is_owed = bool(status.version and status.trainable_pairs) and not status.running
-        faults += checksum_faults(config, versions, is_owed)
+        is_pending = bool(status.version and status.trainable_pairs) and not status.running
+        faults += checksum_faults(config, versions, is_pending)
     judge(status, config, versions.link_faults + faults)
     return status
 
@@ -172,7 +174,7 @@ def _observe_input(status: Status, config: Config, reads_everything: bool) -> No
     rejected = {notice.path for notice in status.rejected}
     arrivals = [
         signature.changed_ns / 1e9
-        for name in list_files(config.input_dir, Recipes(config.input).ignores).files
+        for name in list_files(config.input_dir, InputRules(config.input).ignores).files
         if (signature := look_at(config.input_dir, name))
         and read.get(name) != signature
         and printable(name) not in rejected
@@ -186,7 +188,7 @@ def observe_store(status: Status, database: Database) -> None:
     with database.reading() as txn:
         header, live_bytes = read_header(txn), txn.live_bytes()
         ledger, status.dates = Ledger(txn, header.sources), iso_span(counted_days(txn))
-        troubled = ledger.troubled_sources(_TROUBLED_SHOWN)
+        troubled = ledger.sources_with_problems(_TROUBLED_SHOWN)
     totals, state = header.totals, header.sources
     status.tokens, status.files, status.nonzeros = totals.tokens, state.files, totals.nonzeros
     status.words_seen, status.skipped_records = totals.words_seen, state.skipped_records

@@ -12,7 +12,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
-from glove_stream.sources.folder import is_temporary
+from glove_stream.sources.files.folder import is_temporary
 
 log = logging.getLogger(__name__)
 

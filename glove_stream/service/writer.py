@@ -10,12 +10,12 @@ from glove_stream.config import Config, with_value
 from glove_stream.errors import RefusedError, describe
 from glove_stream.machine.shuffle import Cluster
 from glove_stream.machine.tracking import OnProgress, Tracker
-from glove_stream.pipeline import commands, upkeep
-from glove_stream.pipeline.commands import Command, ReleaseCommand
+from glove_stream.pipeline.commands import messages, upkeep
+from glove_stream.pipeline.commands.messages import Command, ReleaseCommand
+from glove_stream.pipeline.commands.upkeep import StartedCommand
 from glove_stream.pipeline.cycle import Pipeline
 from glove_stream.pipeline.opening import rescue
-from glove_stream.pipeline.steps import FINAL, Occasion, Step
-from glove_stream.pipeline.upkeep import Begun
+from glove_stream.pipeline.steps import FINAL, Step, StepOptions
 from glove_stream.service.reporter import Reporter
 from glove_stream.service.requests import Answer, Mailbox
 from glove_stream.snapshots.versions import Versions
@@ -38,7 +38,7 @@ class Writer:
         self.opened: Pipeline | None = None
         self._on_progress, self._mailbox = on_progress, Mailbox(config)
         self._unread: list[str] = []
-        self._begun: dict[Path, tuple[Command, Begun]] = {}
+        self._started: dict[Path, tuple[Command, StartedCommand]] = {}
         self._looked = 0.0
 
     @property
@@ -59,7 +59,7 @@ class Writer:
             try:
                 rescue(pipeline.database, self.config.state_dir)
                 if pipeline.loaded_learner:
-                    pipeline.loaded_learner.save_in_haste()
+                    pipeline.loaded_learner.save_at_exit()
             finally:
                 pipeline.close()
 
@@ -70,7 +70,7 @@ class Writer:
     def report(self) -> None:
         self.reporter.observe(self.opened)
 
-    def keep_house(self) -> None:
+    def repair_files(self) -> None:
         """Remake what has been removed or damaged while we run, or start again from the disk."""
         if pipeline := self.opened:
             database, state_dir = pipeline.database, self.config.state_dir
@@ -90,17 +90,17 @@ class Writer:
         while self.step(FINAL):
             pass
 
-    def step(self, occasion: Occasion, cluster: Cluster | None = None) -> bool:
+    def step(self, options: StepOptions, cluster: Cluster | None = None) -> bool:
         """Take the next step, and say whether there was one."""
         started = time.monotonic()
         try:
             self.take_requests()
-            if self._begun:
-                may_train = all(begun.needs_training for _, begun in self._begun.values())
-                occasion = Occasion(is_awaited=True, may_train=may_train)
-            step = self.pipeline.step(occasion, cluster)
+            if self._started:
+                may_train = all(begun.needs_training for _, begun in self._started.values())
+                options = StepOptions(is_awaited=True, may_train=may_train)
+            step = self.pipeline.step(options, cluster)
         except Exception as error:
-            for request, (command, _) in list(self._begun.items()):
+            for request, (command, _) in list(self._started.items()):
                 self._answer(request, command, Answer(False, describe(error)))
             raise
         if step is Step.READ:
@@ -108,9 +108,9 @@ class Writer:
         is_long = time.monotonic() - started > _WORTH_A_REPORT_SECONDS
         if step in _ALWAYS_REPORTED or (step in (Step.READ, Step.COUNT, Step.SUBTRACT) and is_long):
             self.report()
-        if step is None and occasion.is_awaited:
-            for request, (command, begun) in list(self._begun.items()):
-                if begun.needs_training == occasion.may_train:
+        if step is None and options.is_awaited:
+            for request, (command, begun) in list(self._started.items()):
+                if begun.needs_training == options.may_train:
                     self._answer(request, command, Answer(True, begun.answer()))
             return True
         return step is not None
@@ -118,11 +118,11 @@ class Writer:
     def take_requests(self, *, is_mid_step: bool = False) -> None:
         self._looked = time.monotonic()
         for request, command in self._mailbox.waiting():
-            if request in self._begun or (is_mid_step and not isinstance(command, ReleaseCommand)):
+            if request in self._started or (is_mid_step and not isinstance(command, ReleaseCommand)):
                 continue
             try:
                 if (begun := self._begin(command)).needs_steps:
-                    self._begun[request] = command, begun
+                    self._started[request] = command, begun
                 else:
                     self._answer(request, command, Answer(True, begun.answer()))
             except Exception as error:
@@ -138,32 +138,32 @@ class Writer:
         self.config = self.reporter.config = config
         return self.opened
 
-    def _begin(self, command: Command) -> Begun:
+    def _begin(self, command: Command) -> StartedCommand:
         match command:
-            case commands.Forget():
+            case messages.Forget():
                 return upkeep.forget(self.pipeline, command)
-            case commands.Retrain(training):
+            case messages.Retrain(training):
                 newest = self.versions.open_newest()
                 config = replace(self.config, training=training)
                 if training.teacher:
                     load_teacher(config)  # so that it is refused before the model is given up
                 pipeline = self.open(config, retrain=True)
-                pipeline.asking.start()
+                pipeline.teacher_queries.start()
                 return upkeep.retrain(pipeline, command, newest.space if newest else None)
-            case commands.Expire(keep_days, is_confirmed):
+            case messages.Expire(keep_days, is_confirmed):
                 if is_confirmed and keep_days != self.config.counts.keep_days:
                     self.open(with_value(self.config, "counts.keep_days", keep_days))
                 return upkeep.expire(self.pipeline, command)
-            case commands.Compact():
+            case messages.Compact():
                 begun = upkeep.compact(self.pipeline)
                 self.close_pipeline()
                 return begun
             case _:
                 answer = upkeep.release(self.versions, command)
-                return Begun(lambda: answer, needs_steps=False)
+                return StartedCommand(lambda: answer, needs_steps=False)
 
     def _answer(self, request: Path, command: Command, answer: Answer) -> None:
-        self._begun.pop(request, None)
+        self._started.pop(request, None)
         # The answer may spell a forgotten word, so it stays out of the log.
         outcome = "done" if answer.succeeded else "refused or failed"
         log.info("%s: %s", type(command).__name__.lower(), outcome)

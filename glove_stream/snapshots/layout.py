@@ -71,3 +71,32 @@ def read_manifest(folder: Path) -> Manifest:
 def index_keys(spellings: Iterable[bytes]) -> Array:
     """An entry of the word index is this key with the row in its low 32 bits."""
     return np.fromiter(map(zlib.crc32, spellings), np.uint64) << np.uint64(32)
+
+
+def find_root(path: str | os.PathLike[str]) -> Path:
+    """A site's folder stands for the snapshots folder that its config names."""
+    root = Path(path)
+    is_root = any(os.path.lexists(root / name) for name in (LATEST, MANIFEST))
+    if is_root or not os.path.isfile(root / "config.toml"):
+        return root
+    from glove_stream.config import load_leniently  # it loads more than numpy
+
+    return load_leniently(root / "config.toml")[0].snapshots_dir
+
+
+def find_folder(root: Path, version: int | None) -> Path:
+    """Follow `latest` just once, so that all files come from one version."""
+    resolved = Path(os.path.realpath(root))
+    if os.path.exists(resolved / MANIFEST):
+        return resolved
+    name = LATEST if version is None else folder_name(version)
+    return Path(os.path.realpath(root / name))
+
+
+def why_missing(root: Path, folder: Path, version: int | None, error: OSError) -> str:
+    if folder.is_dir():
+        return f"{folder} is damaged: {error.filename} is missing"
+    if version is None:
+        return f'there is no snapshot in {root} yet; "glove-stream run" publishes one from text'
+    kept = ", ".join(map(str, list_versions(root)[-20:])) or "none"
+    return f"there is no version {version} in {root}; the versions kept are: {kept}"

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from glove_stream.errors import SnapshotError
 from glove_stream.machine.durable import stamp_of
-from glove_stream.snapshots.finding import find_folder, find_root
-from glove_stream.snapshots.layout import MANIFEST
+from glove_stream.snapshots.layout import MANIFEST, find_folder, find_root
 from glove_stream.snapshots.reader import Snapshot, open_snapshot
 
 log = logging.getLogger(__name__)

@@ -13,9 +13,9 @@ import numpy as np
 from glove_stream.errors import SnapshotError, import_extra
 from glove_stream.machine.arrays import Array, Bools, Floats, Longs
 from glove_stream.snapshots import layout
-from glove_stream.snapshots.finding import find_folder, find_root, why_missing
 from glove_stream.snapshots.grams import sketch
 from glove_stream.snapshots.guessing import Speller
+from glove_stream.snapshots.layout import find_folder, find_root, why_missing
 from glove_stream.snapshots.loading import check_everything, load_arrays
 from glove_stream.snapshots.queries import (
     Query,
@@ -271,8 +271,8 @@ class Snapshot:
         weight: float | None = None,
     ) -> int:
         """As the command does. Returns how many words were written."""
-        from glove_stream.exports.formats import export
-        from glove_stream.exports.synonyms import Rules
+        from glove_stream.snapshots.exports.formats import export
+        from glove_stream.snapshots.exports.synonyms import Rules
 
         return export(self, Path(path), format, part, top, Rules(neighbours, min_cosine, weight))
 

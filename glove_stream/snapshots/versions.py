@@ -49,7 +49,7 @@ class Versions:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._verdicts: dict[int, tuple[object, str | None]] = {}
+        self._checks: dict[int, tuple[object, str | None]] = {}
         """By version: the stamps of its files when they were checked, and the fault found."""
         self.control_fault: str | None = None
         self.control = self._read_control()
@@ -74,7 +74,7 @@ class Versions:
     def faults(self) -> dict[int, str]:
         """The kept versions that have been found damaged."""
         kept = self.kept
-        return {n: fault for n, (_, fault) in self._verdicts.items() if fault and n in kept}
+        return {n: fault for n, (_, fault) in self._checks.items() if fault and n in kept}
 
     @property
     def link_faults(self) -> list[str]:
@@ -91,16 +91,16 @@ class Versions:
         """None if it is missing or damaged. Its files are hashed again only if they change."""
         if version is None:
             return None
-        stamps, (checked, fault) = self._stamps(version), self._verdicts.get(version, (None, None))
+        stamps, (checked, fault) = self._stamps(version), self._checks.get(version, (None, None))
         try:
             if stamps != checked:
                 snapshot = open_snapshot(self.root, version, verify=True)
-                self._verdicts[version] = stamps, None
+                self._checks[version] = stamps, None
                 return snapshot
             return None if fault else open_snapshot(self.root, version)
         except SnapshotError as error:
             log.warning("%s; it is passed over", error)
-            self._verdicts[version] = stamps, str(error)
+            self._checks[version] = stamps, str(error)
             return None
 
     def open_released(self) -> Snapshot | None:
@@ -151,7 +151,7 @@ class Versions:
         sync_path(draft)
         draft.rename(self.folder(version))
         sync_path(self.root)
-        self._verdicts[version] = self._stamps(version), None
+        self._checks[version] = self._stamps(version), None
         if not objection and not self._is_rolled_back:
             self._point_latest(version)
             if hold:
@@ -193,7 +193,7 @@ class Versions:
         for version in set(versions) - kept:
             # Renamed first, so that no reader finds half a version.
             shutil.rmtree(self.folder(version).rename(self.root / _RETIRED))
-            self._verdicts.pop(version, None)
+            self._checks.pop(version, None)
 
     @property
     def _is_rolled_back(self) -> bool:

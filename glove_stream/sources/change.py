@@ -5,15 +5,15 @@ from itertools import pairwise
 import numpy as np
 
 from glove_stream.counts.batch import Batch
+from glove_stream.documents.spans import to_ids, to_spans
+from glove_stream.documents.table import NOWHERE, Documents, State
+from glove_stream.documents.tags import TagIndex
 from glove_stream.machine.arrays import Array, Bools, Longs
 from glove_stream.machine.workers import Workers
-from glove_stream.sources.documents import NOWHERE, Documents, State
-from glove_stream.sources.ledger import Ledger, Unsettled
-from glove_stream.sources.source import UNREAD, PathRecord
-from glove_stream.sources.spans import to_ids, to_spans
-from glove_stream.sources.tags import TagIndex
-from glove_stream.sources.unlisted import Unlisted, first_entry_of, somewhere_from
-from glove_stream.sources.winners import Winners
+from glove_stream.sources.identity.current_records import CurrentRecords
+from glove_stream.sources.identity.ledger import DeferredWork, Ledger
+from glove_stream.sources.identity.source import UNREAD, PathRecord
+from glove_stream.sources.legacy.unlisted import Unlisted, first_entry_of, somewhere_from
 from glove_stream.storage.header import SourceState
 
 
@@ -21,7 +21,7 @@ class Change:
     def __init__(self, batch: Batch, state: SourceState, workers: Workers) -> None:
         self.batch, self.state, txn = batch, state, batch.txn
         self.ledger, self.documents = Ledger(txn, state), Documents(txn, state)
-        self.winners, self.unlisted = Winners(txn, state, workers), Unlisted(txn)
+        self.current, self.unlisted = CurrentRecords(txn, state, workers), Unlisted(txn)
         self.tags = TagIndex(txn)
 
     def take_out(self, ids: Longs, state: State) -> None:
@@ -47,7 +47,7 @@ class Change:
                 self.batch.erase(entry)
         others = self._unplaced_ids(source_id, somewhere_from(first_entry))
         self.documents.set(others, state=State.WAITING, entry=NOWHERE)
-        self.ledger.note_unsettled(Unsettled(changed=to_spans(others)))
+        self.ledger.defer(DeferredWork(changed=to_spans(others)))
 
     def can_take_out(self, rows: Array) -> Bools:
         """Whether that would lose no other document."""
@@ -60,7 +60,7 @@ class Change:
     def unlisted_keys(self, source_ids: Longs) -> Longs:
         """The keys that an older format gave to whole sources."""
         old = source_ids[source_ids < self.state.first_listed_source]
-        return self.winners.keys_won_by(old) if len(old) else old
+        return self.current.keys_of(old) if len(old) else old
 
     def read_again(self, record: PathRecord) -> None:
         """Now, or when its file returns."""
@@ -80,7 +80,7 @@ class Change:
 
     def _unplaced_ids(self, source_id: int, entry: int) -> Longs:
         source = self.ledger.source(source_id)
-        rows = self.documents.get(ids := to_ids(source.pool if source else []))
+        rows = self.documents.get(ids := to_ids(source.all_ids if source else []))
         is_own = (rows["source"] == source_id) & (rows["state"] == State.COUNTED)
         return ids[is_own & (rows["entry"] <= entry)]
 

@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 
 from glove_stream.counts.additions import Choice
+from glove_stream.documents.table import NOWHERE, State, is_due, is_in
 from glove_stream.machine.arrays import Array, Bools, Longs
-from glove_stream.sources import keys
 from glove_stream.sources.change import Change
-from glove_stream.sources.documents import NOWHERE, State, is_due, is_in
+from glove_stream.sources.identity import keys
 from glove_stream.text.cursor import Problem
 from glove_stream.text.formats.reader import Block, Tags
 from glove_stream.text.tokens.numbered import MAX_FLAT_TOKENS, Origin, Parcel
@@ -179,7 +179,7 @@ def _give_ranks(change: Change, facts: Array) -> None:
 def _win_keys(change: Change, part: Part, facts: Array) -> Bools:
     _give_ranks(change, facts)
     change.documents.set(facts["id"], key=facts["key"])
-    won, kept_out = keys.contest(change, facts["id"])
+    won, kept_out = keys.choose_current(change, facts["id"])
     _report(part, facts[np.isin(facts["id"], kept_out)], _KEPT_OUT)
     return np.isin(facts["id"], won)
 

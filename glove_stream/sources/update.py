@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from glove_stream.config import Input
+from glove_stream.documents.spans import to_ids
+from glove_stream.documents.table import State
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Mapper
-from glove_stream.sources import sweep
 from glove_stream.sources.change import Change
 from glove_stream.sources.counting import Part, Setting, Share, count, parts_of
-from glove_stream.sources.documents import State
-from glove_stream.sources.jobs import note_problems, warn_of_skipped
-from glove_stream.sources.reading import tokenized
-from glove_stream.sources.source import PYTHON, Source
-from glove_stream.sources.spans import to_ids
+from glove_stream.sources.files.pending import note_problems, warn_of_skipped
+from glove_stream.sources.files.reading import tokenized
+from glove_stream.sources.identity.source import PYTHON, Source
+from glove_stream.sources.removal import cleanup
 from glove_stream.storage.header import StoreSettings
 from glove_stream.text.cursor import START
 from glove_stream.text.dates import day_of
@@ -35,11 +35,11 @@ class Update:
         day: int | None,
         tags: Tags,
         settings: StoreSettings,
-        recipe: Input,
+        input_config: Input,
         mapper: Mapper,
     ) -> None:
         tokenizer, self._is_flat = settings.tokenizer, settings.is_flat
-        blocks = ListReader(tokenizer, recipe, documents).blocks([], START)
+        blocks = ListReader(tokenizer, input_config, documents).blocks([], START)
         self._blocks = iter(mapper(lambda block: tokenized(block, tokenizer), blocks))
         self._parts: Iterator[Part] = iter(())
         self._setting = Setting(day or day_of(time.time()), bool(day), replaces=False, tags=tags)
@@ -67,16 +67,16 @@ class Update:
 
     def _enrol(self, change: Change, source: Source, block: Block) -> Iterator[Part]:
         assert block.parcel
-        source.pool = [*source.pool, change.documents.add(array("Q", block.hashes), source.id)]
+        source.all_ids = [*source.all_ids, change.documents.add(array("Q", block.hashes), source.id)]
         self._setting.problems += block.problems
         self._done += len(block.lines)
-        share, batch = Share(self._setting, block, np.arange(*source.pool[-1])), change.batch
+        share, batch = Share(self._setting, block, np.arange(*source.all_ids[-1])), change.batch
         return parts_of([share], block.parcel, self._is_flat, batch.weights_of, batch.capacity)
 
 
 def drop_unfinished(change: Change) -> None:
     """Its documents went with the process that had them, so it cannot be carried on."""
     if source := change.ledger.source(change.state.unfinished_update):
-        change.take_out(to_ids(source.pool), State.WAITING)
-        sweep.remove(change, [source])
+        change.take_out(to_ids(source.all_ids), State.WAITING)
+        cleanup.remove(change, [source])
     change.state.unfinished_update = None

@@ -19,7 +19,7 @@ Place = tuple[int, int]
 """An entry of the change log, and where in its tokens a stretch of a document starts."""
 
 
-class Record(msgspec.Struct):
+class TeacherRecord(msgspec.Struct):
     """Whose answers these are, and how far the asking has come."""
 
     id: str
@@ -33,7 +33,7 @@ class Record(msgspec.Struct):
     """The `training.teacher_documents` under which the entries before `next_entry` were sampled."""
 
 
-class Answer(NamedTuple):
+class TeacherAnswer(NamedTuple):
     call: int
     ids: Ids
     """The document's words."""
@@ -45,11 +45,11 @@ class Answers:
         self._txn = txn
 
     @property
-    def record(self) -> Record | None:
+    def record(self) -> TeacherRecord | None:
         packed = self._txn.get(_TABLE, _RECORD)
-        return None if packed is None else msgspec.msgpack.decode(packed, type=Record)
+        return None if packed is None else msgspec.msgpack.decode(packed, type=TeacherRecord)
 
-    def put_record(self, record: Record) -> None:
+    def put_record(self, record: TeacherRecord) -> None:
         self._txn.put(_TABLE, _RECORD, msgspec.msgpack.encode(record))
 
     def clear(self) -> None:
@@ -73,16 +73,16 @@ class Answers:
     def places(self, prefix: bytes = b"") -> list[Place]:
         return [_PLACE.unpack(key[1:]) for key in self._txn.keys(_TABLE, _DOCUMENT + prefix)]
 
-    def of_documents(self, places: Iterable[Place]) -> Iterator[Answer]:
+    def of_documents(self, places: Iterable[Place]) -> Iterator[TeacherAnswer]:
         for place in places:
             packed = bytes(self._txn.require(_TABLE, _DOCUMENT + _PLACE.pack(*place)))
             call, size = _DOCUMENT_HEAD.unpack_from(packed)
             ids = np.frombuffer(packed, "<i4", size, _DOCUMENT_HEAD.size)
-            yield Answer(
+            yield TeacherAnswer(
                 call, ids, np.frombuffer(packed, "<f2", -1, _DOCUMENT_HEAD.size + ids.nbytes)
             )
 
-    def put_document(self, place: Place, answer: Answer) -> None:
+    def put_document(self, place: Place, answer: TeacherAnswer) -> None:
         head = _DOCUMENT_HEAD.pack(answer.call, len(answer.ids))
         value = head + answer.ids.tobytes() + answer.vector.astype("<f2").tobytes()
         self._txn.put(_TABLE, _DOCUMENT + _PLACE.pack(*place), value)

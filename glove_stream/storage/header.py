@@ -13,7 +13,7 @@ from glove_stream.text.tokens.tokenizer import RULES, Tokenizer
 _PLACE = ("state", b"header")
 
 
-class _Part(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+class _HeaderPart(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """A field that is in use makes releases that do not know it refuse the store."""
 
 
@@ -52,7 +52,7 @@ class StoreSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omi
         }
 
 
-class Start(_Part):
+class PretrainedStart(_HeaderPart):
     """The file of pretrained vectors that the store holds."""
 
     name: str
@@ -62,7 +62,7 @@ class Start(_Part):
     """While the file has this one, it need not be hashed again."""
 
 
-class Backlog(_Part):
+class Backlog(_HeaderPart):
     """Text that is in the change log and the frequencies, but not yet in the pairs."""
 
     first_entry: int
@@ -78,7 +78,7 @@ class Backlog(_Part):
         return bool(self.next_major or self.phrases)
 
 
-class Totals(_Part):
+class Totals(_HeaderPart):
     """Changed by `counts/` and `vocabulary/`."""
 
     min_count: int | None = None
@@ -112,7 +112,7 @@ class Totals(_Part):
     """Whether erased or expired text is still in the counts."""
     backlog: Backlog | None = None
     checkpointed_rows: int = 0
-    start: Start | None = None
+    start: PretrainedStart | None = None
 
     @property
     def has_vectors(self) -> bool:
@@ -129,7 +129,7 @@ class Window(NamedTuple):
     """For text that has a date of its own."""
 
 
-class SourceState(_Part):
+class SourceState(_HeaderPart):
     """Changed by `sources/`."""
 
     files: int = 0
@@ -137,7 +137,7 @@ class SourceState(_Part):
     next_source: int = 1
     next_document: int = 1
     next_arrival: int = 1
-    is_unsettled: bool = False
+    has_deferred_work: bool = msgspec.field(default=False, name="is_unsettled")
     unfinished_update: int | None = None
     """A source whose documents came from Python, until the last of them is counted."""
     first_listed_source: int = 0
@@ -149,13 +149,13 @@ class SourceState(_Part):
     """It never moves back."""
     keep_days: int = 0
     """The setting in force, which a lower one replaces only once that is confirmed."""
-    leap: Window | None = None
+    unconfirmed_window: Window | None = msgspec.field(default=None, name="leap")
     """A window that would have expired most of the published text, until it is confirmed."""
     expiry_waiting: str | None = None
     """What would expire if it were confirmed."""
 
 
-class PublishState(_Part):
+class PublishState(_HeaderPart):
     """Changed by `pipeline/`."""
 
     space: str
@@ -176,7 +176,7 @@ class PublishState(_Part):
         self.space, self.spelling, self.has_published = new_space(), None, False
 
 
-class Header(_Part):
+class Header(_HeaderPart):
     settings: StoreSettings
     publishing: PublishState
     totals: Totals = msgspec.field(default_factory=Totals)

@@ -26,10 +26,10 @@ _FEW_BAD_LINES = 2
 _MOST_BAD_LINES = 0.05
 
 
-class Manner(NamedTuple):
+class ReadOptions(NamedTuple):
     """How a store reads a file."""
 
-    recipe: Input
+    input_config: Input
     tokenizer: Tokenizer
     is_flat: bool
     unasked_formats: tuple[str, ...]
@@ -42,9 +42,9 @@ class FileText:
     It stands for the text that was read then, whatever has been appended since.
     """
 
-    def __init__(self, file: TextFile, name: str, manner: Manner, known_length: int = 0) -> None:
+    def __init__(self, file: TextFile, name: str, options: ReadOptions, known_length: int = 0) -> None:
         """The digest of the first `known_length` characters is worked out on the way."""
-        self.file, self.name, self.manner = file, name, manner
+        self.file, self.name, self.options = file, name, options
         self.format = self._head = ""
         self.length = 0
         self.head_digest = b""
@@ -88,14 +88,14 @@ class FileText:
             self._earlier_chunks.append((len(text), hash_of(text)))
 
     def refusal(self, reason: str) -> UnreadableInputError:
-        is_guessed = self.manner.recipe.format == "auto" and self.format in ("csv", "json", "jsonl")
+        is_guessed = self.options.input_config.format == "auto" and self.format in ("csv", "json", "jsonl")
         if is_guessed and detection.is_named_as_text(self.name):
             reason += f"; {detection.IF_PLAIN_TEXT}"
         return UnreadableInputError(reason)
 
     def _inspect(self, known_length: int) -> None:
-        recipe, state, bad_lines, start = self.manner.recipe, hashlib.sha256(), 0, ""
-        detection.refuse_foreign_suffix(self.name, recipe, self.manner.text_suffixes)
+        input_config, state, bad_lines, start = self.options.input_config, hashlib.sha256(), 0, ""
+        detection.refuse_foreign_suffix(self.name, input_config, self.options.text_suffixes)
         for text in filter(None, self.file.chunks()):
             if not self.format:
                 start += text[: SHORT - len(start)]
@@ -127,22 +127,22 @@ class FileText:
             self._refuse_many(bad_lines)
 
     def _detect_format(self) -> None:
-        recipe, unasked = self.manner.recipe, self.manner.unasked_formats
-        self.format = detection.format_of(self.name, self._head, recipe, unasked)
+        input_config, unasked = self.options.input_config, self.options.unasked_formats
+        self.format = detection.format_of(self.name, self._head, input_config, unasked)
 
     def _reader(self, format: str) -> Reader:
-        recipe, tokenizer, is_flat, *_ = self.manner
+        input_config, tokenizer, is_flat, *_ = self.options
         if format in ("text", "paragraphs"):
             is_wrapped = format == "paragraphs"
             return ProseReader(
-                tokenizer.shape, is_flat=is_flat, is_html=recipe.html, is_wrapped=is_wrapped
+                tokenizer.shape, is_flat=is_flat, is_html=input_config.html, is_wrapped=is_wrapped
             )
         if format == "csv":
-            return TableReader(tokenizer, recipe, self.name, self._head)
+            return TableReader(tokenizer, input_config, self.name, self._head)
         if format == "parquet":
-            return ParquetReader(tokenizer, recipe, self.name, self.file)
+            return ParquetReader(tokenizer, input_config, self.name, self.file)
         reader = JsonLinesReader if format == "jsonl" else JsonArrayReader
-        return reader(tokenizer, recipe, self.name)
+        return reader(tokenizer, input_config, self.name)
 
     def _read_again(self) -> Iterator[str]:
         chunks = filter(None, self.file.chunks())
@@ -158,7 +158,7 @@ class FileText:
         lines = sum(1 for text in self.chunks() for line in text.split("\n") if line)
         if bad_lines > max(_FEW_BAD_LINES, _MOST_BAD_LINES * lines) or 2 * bad_lines > lines:
             raise UnreadableInputError(
-                f"it is not {self.manner.recipe.encoding} text ({bad_lines:,} of {lines:,} lines "
+                f"it is not {self.options.input_config.encoding} text ({bad_lines:,} of {lines:,} lines "
                 f"do not decode); {ENCODING_ADVICE}"
             )
 

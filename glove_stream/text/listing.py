@@ -1,17 +1,18 @@
 """A file's documents as a list of hashes, which is all that it takes to say which are new."""
 
+import re
 from array import array
 from collections.abc import Iterator
 
 import numpy as np
 
 from glove_stream.machine.arrays import Longs
-from glove_stream.text.advice import advice_on
 from glove_stream.text.baskets import Baskets
 from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.file_text import FileText
 from glove_stream.text.formats.reader import Block, hash_of
 from glove_stream.text.tokens.splitter import size_of
+from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE, Tokenizer, looks_unsegmented
 from glove_stream.text.values import Document
 
 PROBLEMS_KEPT = 10
@@ -53,7 +54,7 @@ class Listing:
             self.open_problems.append((self.end.line, _INSIDE_CHARACTER))
         self.baskets = None
         if self._groups:
-            self.baskets = Baskets(np.asarray(self._groups), text.manner.recipe.group_by)
+            self.baskets = Baskets(np.asarray(self._groups), text.options.input_config.group_by)
 
     def in_baskets(self) -> Iterator[tuple[Block, Longs | slice]]:
         """The blocks, with no basket parted, and the places of their documents among `hashes`."""
@@ -91,6 +92,24 @@ class Listing:
                 bad = set(block.bad).difference(block.left_out)
                 self._has_text = any(each for n, each in enumerate(documents) if n not in bad)
             texts = [each for each in documents[:_DOCUMENTS_TO_JUDGE] if isinstance(each, str)]
-            warnings += advice_on("\n".join(texts), self.text.manner.tokenizer)
+            warnings += advice_on("\n".join(texts), self.text.options.tokenizer)
         if warnings:
             self.warnings = [*dict.fromkeys(self.warnings + warnings)]
+
+
+JOINED_IDS_ADVICE = (
+    "much of it is numbers with commas between, and 101,102 is one word; if they are ids, "
+    "part them with spaces, or give them as JSON arrays or with input.group_by"
+)
+_JOINED_IDS = re.compile(r"(?<!\d)\d+(?:,\d+)+")
+_CHARS_TO_JUDGE = 8192
+
+
+def advice_on(text: str, tokenizer: Tokenizer) -> list[str]:
+    if tokenizer.mode != "icu" and looks_unsegmented(text):
+        return [UNSEGMENTED_ADVICE]
+    sample = text[:_CHARS_TO_JUDGE]
+    joins = tokenizer.mode == "whitespace" or tokenizer.rule > 1
+    if joins and "," in sample and 4 * sum(map(len, _JOINED_IDS.findall(sample))) > len(sample):
+        return [JOINED_IDS_ADVICE]
+    return []

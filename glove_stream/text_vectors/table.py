@@ -12,14 +12,14 @@ from glove_stream.machine.tracking import Tracker
 from glove_stream.snapshots.files import Contents
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.similarity import best_rotation, most_frequent
-from glove_stream.storage.answers import Record
+from glove_stream.storage.answers import TeacherRecord
 from glove_stream.storage.header import new_space
 from glove_stream.text_vectors import projection
-from glove_stream.text_vectors.lesson import Lesson, TextState
+from glove_stream.text_vectors.training_pass import TextState, TrainingPass
 from glove_stream.training.model import Model, TextProgress
 
 _BLOCKS = ("text offsets", "text facts", "text projection")
-_LANDMARKS = 10_000
+_ALIGNED_WORDS = 10_000
 # Axes from a few documents are fitted again once there are so many times more.
 _ENOUGH_DOCUMENTS, _REFITTING_GROWTH = 1000, 4
 
@@ -31,7 +31,7 @@ class TextTable:
         self,
         counts: CountsEditor,
         tracker: Tracker,
-        teachers_record: Callable[[], Record | None],
+        teachers_record: Callable[[], TeacherRecord | None],
         published: Callable[[], Iterable[Snapshot]],
     ) -> None:
         """`published` gives the kept versions, with the one that consumers hold first."""
@@ -59,8 +59,8 @@ class TextTable:
             documents = len(counts.answers.places()) if teacher else 0
             kept = _kept(model, teacher, documents)
             state = kept or _blank(model.dim, TextProgress(new_space(), teacher, documents))
-            lesson = Lesson(state, contents, counts, settings)
-            table, state = lesson.run(self._counts.store.workers, self._tracker)
+            training_pass = TrainingPass(state, contents, counts, settings)
+            table, state = training_pass.run(self._counts.store.workers, self._tracker)
         if not kept and (anchor := self._anchor(family)):
             table, state = _placed(table, state, contents, anchor)
         _keep(model, state._replace(progress=replace(state.progress, calls=calls)))
@@ -76,7 +76,7 @@ def _placed(
 ) -> tuple[Floats, TextState]:
     """Rotate a table that was learned from nothing onto the one that consumers hold."""
     shared = min(len(table), len(anchor.vectors))
-    rows = most_frequent(contents.counts, anchor.norms[:shared] > 0, _LANDMARKS)
+    rows = most_frequent(contents.counts, anchor.norms[:shared] > 0, _ALIGNED_WORDS)
     weights = np.sqrt(contents.counts[rows, None] + 1)  # as the words weigh in texts
     rotation = best_rotation(table[rows] * weights, anchor.text_vectors[rows] * weights)
     turned, lineage = table @ rotation, str(anchor.text_space).rpartition("-")[2]

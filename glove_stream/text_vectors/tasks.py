@@ -8,7 +8,7 @@ import numpy as np
 from glove_stream.machine.arrays import Floats, Longs
 from glove_stream.machine.workers import Workers
 from glove_stream.text_vectors import kernels
-from glove_stream.text_vectors.stretches import Stretches
+from glove_stream.text_vectors.excerpts import Excerpts
 
 LEAST_TOKENS = 16
 """A shorter stretch has too little left once a span is cut out of it."""
@@ -39,7 +39,7 @@ def typical_size(strength: float) -> float:
     return short * (long / short) ** strength
 
 
-class Training:
+class TableTrainer:
     """It changes `table` and `squares`, its rows' AdaGrad sums, in place."""
 
     def __init__(
@@ -53,25 +53,25 @@ class Training:
         self._table, self._squares, self._random = table, squares, random
         self._workers, self._on_progress = workers, on_progress
 
-    def on_spans(self, stretches: Stretches, passes: float, strength: float) -> None:
+    def on_spans(self, excerpts: Excerpts, passes: float, strength: float) -> None:
         """A span is cut out of each stretch, and has to pick the rest of it out of a batch."""
-        stretches = stretches.only(stretches.sizes >= LEAST_TOKENS)
+        excerpts = excerpts.only(excerpts.sizes >= LEAST_TOKENS)
         temperature, rate = (a * (b / a) ** strength for a, b in (_TEMPERATURES, _RATES))
 
-        def gradients(spans: Stretches) -> Gradients:
+        def gradients(spans: Excerpts) -> Gradients:
             return span_gradients(self._table, spans, temperature)
 
-        for batch in self._batches(len(stretches.starts), passes, 2 * _SPAN_BATCH):
+        for batch in self._batches(len(excerpts.starts), passes, 2 * _SPAN_BATCH):
             # Two at a time whatever the number of threads, which so cannot change the result.
             halves = np.array_split(batch, 2 if len(batch) > _SPAN_BATCH else 1)
-            spans = [self._with_cuts(stretches.only(half)) for half in halves]
+            spans = [self._with_cuts(excerpts.only(half)) for half in halves]
             for found in self._workers.map(gradients, spans):
                 self._descend(found, rate)
 
-    def on_targets(self, stretches: Stretches, targets: Floats) -> None:
+    def on_targets(self, excerpts: Excerpts, targets: Floats) -> None:
         """Each stretch's sum is turned towards its target, which has length 1."""
         for batch in self._batches(len(targets), _TEACHER_PASSES, _TEACHER_BATCH):
-            found = target_gradients(self._table, stretches.only(batch), targets[batch])
+            found = target_gradients(self._table, excerpts.only(batch), targets[batch])
             self._descend(found, _TEACHER_RATE)
 
     def _batches(self, size: int, passes: float, most: int) -> Iterator[Longs]:
@@ -83,7 +83,7 @@ class Training:
                 yield batch
             done += 1
 
-    def _with_cuts(self, whole: Stretches) -> Stretches:
+    def _with_cuts(self, whole: Excerpts) -> Excerpts:
         """The spans, then what lies before each, and then what lies after."""
         sizes, (least, most) = whole.sizes, _SPAN_TOKENS
         lengths = self._random.integers(
@@ -92,13 +92,13 @@ class Training:
         starts = whole.starts + self._random.integers(sizes - lengths + 1)
         stops = starts + lengths
         edges = (starts, whole.starts, stops), (stops, starts, whole.stops)
-        return Stretches(whole.tokens, *map(np.concatenate, edges))
+        return Excerpts(whole.tokens, *map(np.concatenate, edges))
 
     def _descend(self, found: Gradients, rate: float) -> None:
         kernels.descend(self._table, self._squares, *found, rate, _LEAST_SQUARE)
 
 
-def span_gradients(table: Floats, spans: Stretches, temperature: float) -> Gradients:
+def span_gradients(table: Floats, spans: Excerpts, temperature: float) -> Gradients:
     """Of a softmax over cosines, times the temperature. `spans` is as `_with_cuts` gives it."""
     cut_out, before, after = np.split(kernels.sum_spans(table, *spans), 3)
     queries, rests = _Units(cut_out), _Units(before + after)
@@ -111,9 +111,9 @@ def span_gradients(table: Floats, spans: Stretches, temperature: float) -> Gradi
     return _by_row(table, spans, np.vstack((by_query, by_rest, by_rest)))
 
 
-def target_gradients(table: Floats, stretches: Stretches, targets: Floats) -> Gradients:
+def target_gradients(table: Floats, excerpts: Excerpts, targets: Floats) -> Gradients:
     """Of the negative cosine."""
-    return _by_row(table, stretches, _Units(kernels.sum_spans(table, *stretches)).back(-targets))
+    return _by_row(table, excerpts, _Units(kernels.sum_spans(table, *excerpts)).back(-targets))
 
 
 class _Units:
@@ -128,5 +128,5 @@ class _Units:
         return (by_unit - along * self.rows) * self._scales
 
 
-def _by_row(table: Floats, spans: Stretches, by_sum: Floats) -> Gradients:
+def _by_row(table: Floats, spans: Excerpts, by_sum: Floats) -> Gradients:
     return Gradients(*kernels.sum_by_row(len(table), *spans, by_sum))

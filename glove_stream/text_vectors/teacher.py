@@ -25,15 +25,15 @@ class Teacher:
     def encode(self, texts: list[str], workers: Workers) -> Floats:
         """Rows of length 1."""
         order = np.argsort([len(text) for text in texts], kind="stable")  # spares padding
-        lots = np.split(order, range(_TEXTS_A_TASK, len(texts), _TEXTS_A_TASK))
+        batches = np.split(order, range(_TEXTS_A_TASK, len(texts), _TEXTS_A_TASK))
         threads = self._torch.get_num_threads()
 
-        def encode_lot(lot: Array) -> Floats:
+        def encode_batch(batch: Array) -> Floats:
             self._torch.set_num_threads(1)  # PyTorch's sums depend on its number of threads
-            return self._encode([texts[place] for place in lot])
+            return self._encode([texts[place] for place in batch])
 
         try:
-            return np.concatenate(workers.map(encode_lot, lots))[np.argsort(order)]
+            return np.concatenate(workers.map(encode_batch, batches))[np.argsort(order)]
         finally:
             self._torch.set_num_threads(threads)
 

@@ -35,7 +35,7 @@ class Head(msgspec.Struct):
     """The rows and the width of each."""
 
 
-class _Block(NamedTuple):
+class _RowBlock(NamedTuple):
     rows: slice
     width: int
     extra: str
@@ -43,7 +43,7 @@ class _Block(NamedTuple):
 
 
 def save(model: Model, path: Path, beat: Callable[[], None], mapper: Mapper = map) -> None:
-    def gather(block: _Block) -> Floats:
+    def gather(block: _RowBlock) -> Floats:
         rows, extra = block.rows, block.extra
         return model.extras[extra][rows] if extra else model.get_rows(rows)
 
@@ -63,7 +63,7 @@ def save(model: Model, path: Path, beat: Callable[[], None], mapper: Mapper = ma
 
 
 def load(path: Path, mapper: Mapper = map) -> Model:
-    def scatter(read: tuple[_Block, Floats]) -> None:
+    def scatter(read: tuple[_RowBlock, Floats]) -> None:
         (rows, _, extra), block = read
         if extra:
             model.extras[extra][rows] = block
@@ -137,10 +137,10 @@ def _read_head(line: bytes, path: Path) -> Head:
         raise DamagedCheckpointError(f"{path} is damaged: its first line cannot be read") from error
 
 
-def _blocks(head: Head) -> Iterator[_Block]:
+def _blocks(head: Head) -> Iterator[_RowBlock]:
     for extra, (rows, width) in {
         "": (head.rows, Model.row_floats(head.dim)),
         **head.extras,
     }.items():
         for start in range(0, rows, _ROWS_AT_ONCE):
-            yield _Block(slice(start, min(rows, start + _ROWS_AT_ONCE)), width, extra)
+            yield _RowBlock(slice(start, min(rows, start + _ROWS_AT_ONCE)), width, extra)

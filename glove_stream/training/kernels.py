@@ -53,7 +53,7 @@ class Layout(NamedTuple):
     group_rows: int
 
 
-class Step(NamedTuple):
+class Hyperparameters(NamedTuple):
     learning_rate: float
     sum_gain: float
     """What a vector's AdaGrad sum gains for each unit of squared gradient."""
@@ -117,7 +117,7 @@ def _row_step(rows: Floats, at: int, error: float, push: float, rate: float, gat
 
 @helper
 def _visit(
-    words: Floats, contexts: Floats, w: int, c: int, cell: Cell, layout: Layout, step: Step
+    words: Floats, contexts: Floats, w: int, c: int, cell: Cell, layout: Layout, hyper: Hyperparameters
 ) -> float:
     """One step on a stored cell. Returns twice its loss."""
     width = layout.width
@@ -131,13 +131,13 @@ def _visit(
     biases = words[np.uint64(w + width)] + contexts[np.uint64(c + width)]
     miss = lane_sum(wc) + (biases - log_count)
     error = weight * miss
-    rate = step.learning_rate
-    push = error * error * step.sum_gain
-    w_rate = _row_step(words, w + width, error, push * lane_sum(cc), rate, step.word_gate)
-    c_rate = _row_step(contexts, c + width, error, push * lane_sum(ww), rate, step.context_gate)
+    rate = hyper.learning_rate
+    push = error * error * hyper.sum_gain
+    w_rate = _row_step(words, w + width, error, push * lane_sum(cc), rate, hyper.word_gate)
+    c_rate = _row_step(contexts, c + width, error, push * lane_sum(ww), rate, hyper.context_gate)
 
-    w_keep, w_pull = spread(_ONE - step.l2 * weight * w_rate), spread(-w_rate * error)
-    c_keep, c_pull = spread(_ONE - step.l2 * weight * c_rate), spread(-c_rate * error)
+    w_keep, w_pull = spread(_ONE - hyper.l2 * weight * w_rate), spread(-w_rate * error)
+    c_keep, c_pull = spread(_ONE - hyper.l2 * weight * c_rate), spread(-c_rate * error)
     for k in range(0, width, LANES):
         word, context = load(words, w + k), load(contexts, c + k)
         store(words, w + k, multiply_add(w_pull, context, multiply(w_keep, word)))
@@ -147,7 +147,7 @@ def _visit(
 
 @helper
 def _visit_with_unseen(
-    words: Floats, contexts: Floats, w: int, c: int, u: int, cell: Cell, layout: Layout, step: Step
+    words: Floats, contexts: Floats, w: int, c: int, u: int, cell: Cell, layout: Layout, hyper: Hyperparameters
 ) -> float:
     """The same step, joined with one on a context `u` that the word has never met."""
     width = layout.width
@@ -164,18 +164,18 @@ def _visit_with_unseen(
     miss = lane_sum(wc) + (bias + contexts[np.uint64(c + width)] - log_count)
     error = weight * miss
     score = lane_sum(wu) + (bias + contexts[np.uint64(u + width)] + UNSEEN_MARGIN)
-    excess = step.unseen_weight * _sigmoid(score)
+    excess = hyper.unseen_weight * _sigmoid(score)
 
-    rate = step.learning_rate
-    scale = step.sum_gain
+    rate = hyper.learning_rate
+    scale = hyper.sum_gain
     push, u_push, w_norm = scale * error * error, scale * excess * excess, lane_sum(ww)
     w_push = push * lane_sum(cc) + u_push * lane_sum(uu)
-    w_rate = _row_step(words, w + width, error + excess, w_push, rate, step.word_gate)
-    c_rate = _row_step(contexts, c + width, error, push * w_norm, rate, step.context_gate)
-    u_rate = _row_step(contexts, u + width, excess, u_push * w_norm, rate, step.context_gate)
+    w_rate = _row_step(words, w + width, error + excess, w_push, rate, hyper.word_gate)
+    c_rate = _row_step(contexts, c + width, error, push * w_norm, rate, hyper.context_gate)
+    u_rate = _row_step(contexts, u + width, excess, u_push * w_norm, rate, hyper.context_gate)
 
-    w_keep, w_pull = spread(_ONE - step.l2 * weight * w_rate), spread(-w_rate * error)
-    c_keep, c_pull = spread(_ONE - step.l2 * weight * c_rate), spread(-c_rate * error)
+    w_keep, w_pull = spread(_ONE - hyper.l2 * weight * w_rate), spread(-w_rate * error)
+    c_keep, c_pull = spread(_ONE - hyper.l2 * weight * c_rate), spread(-c_rate * error)
     w_repel, u_repel = spread(-w_rate * excess), spread(-u_rate * excess)
     for k in range(0, width, LANES):
         word, context, unseen = load(words, w + k), load(contexts, c + k), load(contexts, u + k)
@@ -191,7 +191,7 @@ def train_tiles(
     words: Floats,
     contexts: Floats,
     layout: Layout,
-    step: Step,
+    hyper: Hyperparameters,
     cells: Array,
     weights: Floats,
     tile_starts: Longs,
@@ -207,7 +207,7 @@ def train_tiles(
     plan = np.zeros((6, CHUNK + 8), np.int64)
     chosen, w_at, c_at, u_at = plan[0], plan[1], plan[2], plan[3]
     seen_at, seen_bits = plan[4], plan[5]
-    threshold = step.sample_floor / float32(1 << 24)
+    threshold = hyper.sample_floor / float32(1 << 24)
     for tile in tiles:
         start, size = tile_starts[tile], tile_starts[tile + 1] - tile_starts[tile]
         w_group, c_group = tile // groups, tile % groups
@@ -236,7 +236,7 @@ def train_tiles(
                 u = int64(partner.row if flipped else partner.column)
                 word, bits = _seen_place(w * groups + w_group, u * groups + c_group, region_words)
                 prefetch(seen, word)
-                seen_at[place], seen_bits[place] = word, bits * (step.unseen_weight > 0)
+                seen_at[place], seen_bits[place] = word, bits * (hyper.unseen_weight > 0)
                 w_at[place] = (w_base + w) * stride
                 c_at[place] = (c_base + c) * stride
                 u_at[place] = (c_base + u) * stride
@@ -251,12 +251,12 @@ def train_tiles(
                     prefetch(contexts, c + line)
                     prefetch(contexts, u + line)
                 level = np.uint64(chunk[np.uint64(chosen[place])].level)
-                own = log_count_of(int64(level)), max(weights[level], step.sample_floor)
+                own = log_count_of(int64(level)), max(weights[level], hyper.sample_floor)
                 w, c, u = w_at[place], c_at[place], u_at[place]
                 if u == c:
-                    loss += _visit(words, contexts, w, c, own, layout, step)
+                    loss += _visit(words, contexts, w, c, own, layout, hyper)
                 else:
-                    loss += _visit_with_unseen(words, contexts, w, c, u, own, layout, step)
+                    loss += _visit_with_unseen(words, contexts, w, c, u, own, layout, hyper)
             visits += count
         sums[tile, 0], sums[tile, 1] = loss, visits
 

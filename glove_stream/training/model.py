@@ -207,7 +207,7 @@ class Model:
             sums += (1 - share) * (1 - sums)
         self.blend(workers, 0.0, 0.0)  # so that the next blend takes none of this for training
 
-    def loosen(self, rows: Array, shares: Floats) -> None:
+    def reset_partly(self, rows: Array, shares: Floats) -> None:
         """Have rows keep a share of their vectors, and learn as fast as new ones."""
         slots, width = self.slots(rows), self.layout.width
         for side in (self.words, self.contexts):

@@ -27,7 +27,7 @@ _State = tuple[int, int, int]
 """Tells one state of the counts from any other."""
 
 
-class _Head(msgspec.Struct):
+class _SeenHead(msgspec.Struct):
     format: int
     state: _State
     words: int
@@ -90,7 +90,7 @@ class SeenTable:
         """A failure costs only a rebuild."""
         if self._state is None or self._state == self._saved_state:
             return
-        head = _Head(SEEN_FORMAT, self._state, len(self.bits), self._filter.set_bits)
+        head = _SeenHead(SEEN_FORMAT, self._state, len(self.bits), self._filter.set_bits)
         line = msgspec.json.encode(head) + b"\n"
         with suppress(OSError), replacing(self._file, sync=False, mode=PRIVATE) as file:
             file.writelines((line, self.bits.data, _checksum(line, self.bits)))
@@ -99,7 +99,7 @@ class SeenTable:
     def _load(self, usable: tuple[_State, ...]) -> None:
         self._may_load = False
         with suppress(OSError, ValueError), open(self._file, "rb") as file:
-            head = msgspec.json.decode(line := file.readline(_MAX_HEAD_BYTES), type=_Head)
+            head = msgspec.json.decode(line := file.readline(_MAX_HEAD_BYTES), type=_SeenHead)
             is_whole = os.fstat(file.fileno()).st_size == len(line) + 8 * head.words + 4
             if head.format == SEEN_FORMAT and head.state in usable and is_whole:
                 bits = self._allocate(head.words)

@@ -64,9 +64,9 @@ def sample_floor(settings: Training, cells: int) -> float:
     return min(1.0, _LEAST_FLOOR * max(1.0, cells / _CELLS_AT_LEAST_FLOOR) ** 0.5)
 
 
-def make_step(settings: Training, dim: int, pace: float, cells: int) -> kernels.Step:
+def make_step(settings: Training, dim: int, pace: float, cells: int) -> kernels.Hyperparameters:
     """`pace` scales the vectors' steps but not their sums, which would cancel it in time."""
-    return kernels.Step(
+    return kernels.Hyperparameters(
         learning_rate=float32(pace * settings.learning_rate),
         sum_gain=float32(_SUM_GAIN * settings.learning_rate**2 / dim),
         l2=float32(settings.l2),
@@ -123,7 +123,7 @@ class Tiles:
         workers.map(shuffle, range(2 * groups))
         self._flipped = False
 
-    def train(self, model: Model, seen: Longs, step: kernels.Step, with_phrases: bool) -> Effort:
+    def train(self, model: Model, seen: Longs, step: kernels.Hyperparameters, with_phrases: bool) -> Effort:
         """Visit every cell of two words once, the other way round from last time."""
         tiles = model.layout.groups**2
         of_words, of_phrases = self.starts[: tiles + 1], self.starts[tiles:]
@@ -136,7 +136,7 @@ class Tiles:
         return effort._replace(blank_loss=self._blank_loss)
 
     def _sweep(
-        self, model: Model, seen: Longs, step: kernels.Step, starts: Longs, flipped: bool
+        self, model: Model, seen: Longs, step: kernels.Hyperparameters, starts: Longs, flipped: bool
     ) -> Effort:
         groups, sizes = model.layout.groups, np.diff(starts)
         seeds = self._random.integers(1 << 62, size=groups * groups)

@@ -38,7 +38,7 @@ _PHRASE_EPOCHS = 2
 """From nothing, phrases join this late. Among words that have settled, they learn fast."""
 _NEW_WORDS_AT_ONCE = 4096
 _MOST_HISTORY_VISITS = 16
-_PETTY_CELLS = 1 << 16
+_FEW_CELLS = 1 << 16
 
 
 class _Fresh(NamedTuple):
@@ -140,7 +140,7 @@ class Trainer:
         is_pulled &= has_forgotten or shares <= MOST_SHARE_LEFT
         if not is_pulled.any():
             return Effort()
-        model.loosen(np.flatnonzero(is_pulled), np.sqrt(shares[is_pulled]))
+        model.reset_partly(np.flatnonzero(is_pulled), np.sqrt(shares[is_pulled]))
         loader, effort = self._prepare(model, counts), Effort()
         portions = map(loader.pairs, counts.cells_of(is_pulled))
         for load in _in_loads(portions, most_held_cells(self._settings)):
@@ -223,7 +223,7 @@ class Trainer:
         for first in range(first_row, rows, _NEW_WORDS_AT_ONCE):
             stop = min(rows, first + _NEW_WORDS_AT_ONCE)
             cells = counts.history(slice(first, stop))
-            budget = max(changed, _PETTY_CELLS) * (stop - first) // (rows - first_row)
+            budget = max(changed, _FEW_CELLS) * (stop - first) // (rows - first_row)
             yield _Fresh(cells, min(_MOST_HISTORY_VISITS, 1 + budget // max(1, cells.size)))
 
     def _train_with_replay(

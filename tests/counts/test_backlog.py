@@ -7,11 +7,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from glove_stream.counts import backlog, increments, pairs
+from glove_stream.counts import pairs
 from glove_stream.counts import store as stores
+from glove_stream.counts.backlog import counter, increments
 from glove_stream.errors import GloveStreamError
-from glove_stream.pipeline.backup import back_up
-from glove_stream.pipeline.commands import Compact, Retrain
+from glove_stream.pipeline.commands.backup import back_up
+from glove_stream.pipeline.commands.messages import Compact, Retrain
 from glove_stream.pipeline.steps import FINAL, Step
 from glove_stream.service import oneshot
 from glove_stream.storage.transaction import Transaction
@@ -24,8 +25,8 @@ BATCH_TOKENS = 2000
 @pytest.fixture
 def site(site, small_parts, monkeypatch):
     monkeypatch.setattr(stores, "_MAX_BATCH_TOKENS", BATCH_TOKENS)
-    monkeypatch.setattr(backlog, "_SLOTS_A_BATCH", 2)
-    for module in (backlog, increments):
+    monkeypatch.setattr(counter, "_SLOTS_A_BATCH", 2)
+    for module in (counter, increments):
         monkeypatch.setattr(module, "PIECE_CELLS", 200)
     site.configure(counts={"min_count": 3}, training={"epochs": 1, "text_vectors": False})
     return site

@@ -4,9 +4,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from glove_stream.counts.backlog import texts_of
+from glove_stream.counts.backlog.counter import texts_of
 from glove_stream.counts.pairs import PairCounter
-from glove_stream.pipeline.commands import Compact
+from glove_stream.pipeline.commands.messages import Compact
 from tests.support import random_lines, slow_counts
 
 
@@ -84,7 +84,7 @@ def test_a_lower_min_count_admits_words_with_no_new_text(site):
     site.write("a.txt", "a b a")
     site.once().configure(counts={"min_count": 1})
     with site.pipeline() as pipeline:
-        assert pipeline.owed.training
+        assert pipeline.pending.training
     assert list(site.once().snapshot().words) == ["a", "b"]
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from glove_stream.errors import GloveStreamError
-from glove_stream.pipeline.commands import Retrain
+from glove_stream.pipeline.commands.messages import Retrain
 from tests.support import random_lines, slow_counts
 
 

@@ -10,7 +10,7 @@ import pytest
 from glove_stream.counts.phrases import terms
 from glove_stream.counts.phrases.search import LEAST_COUNT
 from glove_stream.errors import GloveStreamError
-from glove_stream.pipeline.commands import Retrain
+from glove_stream.pipeline.commands.messages import Retrain
 from glove_stream.snapshots.similarity import unit_rows
 from tests.support import TOPICS, slow_counts_with, topical_text, uses_of
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from glove_stream.pipeline.backup import back_up
+from glove_stream.pipeline.commands.backup import back_up
 from glove_stream.service.oneshot import restore
 from tests.support import ignore_progress
 

@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from glove_stream.errors import GloveStreamError
-from glove_stream.pipeline.backup import back_up
-from glove_stream.pipeline.commands import Forget
+from glove_stream.pipeline.commands.backup import back_up
+from glove_stream.pipeline.commands.messages import Forget
 from glove_stream.service.oneshot import restore
 from glove_stream.snapshots.similarity import row_cosines
 from tests.support import ignore_progress, no_room_to_write, topical_text

@@ -9,8 +9,8 @@ import shutil
 import pytest
 
 from glove_stream.errors import GloveStreamError, SnapshotError, StoreError
-from glove_stream.pipeline.backup import back_up
-from glove_stream.pipeline.commands import Pin, Retrain, Rollback
+from glove_stream.pipeline.commands.backup import back_up
+from glove_stream.pipeline.commands.messages import Pin, Retrain, Rollback
 from glove_stream.service.oneshot import restore
 from tests.damage import Trials
 from tests.site import wait_until

@@ -9,7 +9,7 @@ import pytest
 
 import glove_stream
 from glove_stream.errors import RefusedError
-from glove_stream.pipeline.commands import Compact, Expire, Retrain
+from glove_stream.pipeline.commands.messages import Compact, Expire, Retrain
 
 SETTINGS = {
     "input": {"unique_by": [[], ["id"]], "on_edit": ["add", "replace"]},

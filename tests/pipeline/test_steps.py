@@ -4,36 +4,36 @@ import random
 import pytest
 
 from glove_stream.pipeline import learner
-from glove_stream.pipeline.commands import Retrain
-from glove_stream.pipeline.steps import FINAL, Occasion, Owed, Step, next_step
+from glove_stream.pipeline.commands.messages import Retrain
+from glove_stream.pipeline.steps import FINAL, PendingWork, Step, StepOptions, next_step
 from glove_stream.training import checkpoint
 from tests.support import TOPICS, random_lines, topical_text
 
-EVERY_CASE = [Owed(*flags) for flags in itertools.product([False, True], repeat=len(Owed._fields))]
+EVERY_CASE = [PendingWork(*flags) for flags in itertools.product([False, True], repeat=len(PendingWork._fields))]
 
 
 def test_a_final_run_stops_only_when_nothing_is_owed():
-    for owed in EVERY_CASE:
-        work = owed._replace(are_pending_epochs_petty=False, is_checkpoint_overdue=False)
-        work = work._replace(are_phrases_pressing=False, may_search_when_idle=False)
-        assert (next_step(owed, FINAL) is None) == (not any(work))
+    for pending in EVERY_CASE:
+        work = pending._replace(are_pending_epochs_cheap=False, is_checkpoint_overdue=False)
+        work = work._replace(are_phrases_urgent=False, may_search_when_idle=False)
+        assert (next_step(pending, FINAL) is None) == (not any(work))
 
 
 def test_nothing_is_trained_or_published_while_text_is_leaving():
-    steps = {next_step(owed, FINAL) for owed in EVERY_CASE if owed.subtraction}
+    steps = {next_step(pending, FINAL) for pending in EVERY_CASE if pending.subtraction}
     assert steps == {Step.COUNT, Step.SUBTRACT}
 
 
 def test_a_waiting_command_does_not_wait_for_the_backlog_or_many_pending_epochs():
-    owed = Owed(reading=True, pending_epochs=True, snapshot=True)
-    assert next_step(owed, Occasion(is_awaited=True)) is Step.PUBLISH
-    assert next_step(owed._replace(snapshot=False), Occasion(is_awaited=True)) is None
+    pending = PendingWork(reading=True, pending_epochs=True, snapshot=True)
+    assert next_step(pending, StepOptions(is_awaited=True)) is Step.PUBLISH
+    assert next_step(pending._replace(snapshot=False), StepOptions(is_awaited=True)) is None
 
 
 def test_small_cycles_write_no_checkpoint_until_many_have_passed(trained, monkeypatch):
     monkeypatch.setattr(learner, "_MOST_UNSAVED_STEPS", 5)
     monkeypatch.setattr(learner, "_LEAST_UNSAVED_SECONDS", 1e9)
-    idle, saves = Occasion(is_idle=True, may_republish=True), []
+    idle, saves = StepOptions(is_idle=True, may_republish=True), []
     with trained.pipeline() as pipeline:
         for number in range(10):
             trained.write(f"{number}.txt", f"cat dog w{number}")

@@ -1,6 +1,6 @@
 import pytest
 
-from glove_stream.pipeline.commands import Compact
+from glove_stream.pipeline.commands.messages import Compact
 from glove_stream.storage.header import write_header
 from glove_stream.storage.sparse.cells import Cells
 

@@ -7,7 +7,7 @@ import pytest
 
 import glove_stream
 from glove_stream.machine.workers import Workers
-from glove_stream.pipeline.commands import Retrain
+from glove_stream.pipeline.commands.messages import Retrain
 from glove_stream.postprocess import subwords
 from glove_stream.snapshots.reader import word_vectors
 from glove_stream.snapshots.similarity import row_cosines, unit_rows

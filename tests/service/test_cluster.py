@@ -11,7 +11,7 @@ import pytest
 import glove_stream
 from glove_stream.counts import pair_kernels
 from glove_stream.errors import GloveStreamError
-from glove_stream.service import dask_link
+from glove_stream.service.cluster import link
 from glove_stream.service.oneshot import run_once
 from glove_stream.text.tokens import scan_kernel
 from tests.dask_cluster import DaskCluster, Relay
@@ -85,7 +85,7 @@ def test_each_fault_of_a_cluster_is_named_and_loses_nothing(site, cluster, tmp_p
         return str(raised.value)
 
     with monkeypatch.context() as patch:
-        patch.setattr(dask_link, "_WORKERLESS_SECONDS", 0.1)
+        patch.setattr(link, "_WORKERLESS_SECONDS", 0.1)
         assert "has had no worker" in refusal()
 
     other = tmp_path / "other-release" / "glove_stream"
@@ -110,8 +110,8 @@ def test_each_fault_of_a_cluster_is_named_and_loses_nothing(site, cluster, tmp_p
 
         def stall():  # the scheduler still answers short questions
             relay.longest = 20_000
-            patch.setattr(dask_link, "_LOOK_SECONDS", 0.1)
-            patch.setattr(dask_link, "_STALLED_SECONDS", 1)
+            patch.setattr(link, "_LOOK_SECONDS", 0.1)
+            patch.setattr(link, "_STALLED_SECONDS", 1)
 
         assert "has stalled" in refusal(when("reading", 0.4, stall), relay.address)
     assert 0 < site.status().tokens < len(" ".join(lines).split())
@@ -121,8 +121,8 @@ def test_each_fault_of_a_cluster_is_named_and_loses_nothing(site, cluster, tmp_p
 
 
 def test_a_result_may_take_many_polls_to_arrive(site, cluster, monkeypatch):
-    monkeypatch.setattr(dask_link, "_POLL_SECONDS", 1e-4)
-    monkeypatch.setattr(dask_link, "_LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(link, "_POLL_SECONDS", 1e-4)
+    monkeypatch.setattr(link, "_LOOK_SECONDS", 0.01)
     site.configure(training={"epochs": 1})
     site.write("a.txt", text := filler(0))
     cluster.add_workers(1)
@@ -145,7 +145,7 @@ def test_the_command_starts_a_local_cluster(site):
 
 @pytest.mark.parametrize("address", ["tcp://127.0.0.1:{}", "nonsense://127.0.0.1:{}"])
 def test_an_address_with_no_scheduler_is_refused(site, monkeypatch, address):
-    monkeypatch.setattr(dask_link, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(link, "_CONNECT_SECONDS", 0.2)
     site.write("a.txt", "some text")
     with socket.socket() as reserved, pytest.raises(GloveStreamError, match="no Dask scheduler"):
         reserved.bind(("127.0.0.1", 0))

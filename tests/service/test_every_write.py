@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from glove_stream.pipeline.commands import Compact, Forget
+from glove_stream.pipeline.commands.messages import Compact, Forget
 from glove_stream.storage.database import Database
 from tests.support import QuickSite, slow_counts, topical_text
 

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from glove_stream.errors import GloveStreamError
-from glove_stream.pipeline.commands import Compact, Forget, Rollback
-from glove_stream.pipeline.steps import Occasion
+from glove_stream.pipeline.commands.messages import Compact, Forget, Rollback
+from glove_stream.pipeline.steps import StepOptions
 from glove_stream.service.lock import state_lock
 from glove_stream.service.oneshot import open_writer
 from glove_stream.service.requests import Answer, Mailbox, Request
@@ -53,7 +53,7 @@ def test_a_refused_command_leaves_the_pipeline_open(trained):
         )
         writer.take_requests()
         request.post()
-        assert not writer.step(Occasion()) and writer.pipeline is pipeline
+        assert not writer.step(StepOptions()) and writer.pipeline is pipeline
         with pytest.raises(GloveStreamError, match="has not been counted"), closing(request):
             request.collect()
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from glove_stream.machine import cloning
-from glove_stream.pipeline.commands import Retrain
+from glove_stream.pipeline.commands.messages import Retrain
 from glove_stream.postprocess.holding_kernels import mark_moved
 from glove_stream.snapshots.reader import arrays_of, summed_vectors
 from glove_stream.snapshots.similarity import row_cosines

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import glove_stream
-from glove_stream.pipeline.commands import Forget, Retrain, Rollback
+from glove_stream.pipeline.commands.messages import Forget, Retrain, Rollback
 from tests.support import topical_text
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from glove_stream.errors import DivergedError, SnapshotError
 from glove_stream.machine.workers import Workers
-from glove_stream.pipeline.commands import Compact, Forget, Pin, Resume, Rollback
+from glove_stream.pipeline.commands.messages import Compact, Forget, Pin, Resume, Rollback
 from glove_stream.snapshots import files, history
 from glove_stream.snapshots.layout import list_versions
 from glove_stream.snapshots.versions import Versions

@@ -6,8 +6,8 @@ import random
 import pytest
 
 from glove_stream.errors import GloveStreamError
-from glove_stream.pipeline.steps import Occasion
-from glove_stream.sources import reading
+from glove_stream.pipeline.steps import StepOptions
+from glove_stream.sources.files import reading
 from tests.support import filler, slow_counts
 
 
@@ -50,13 +50,13 @@ def test_a_file_that_changes_before_its_turn_is_counted_as_it_then_is(site):
         site.write(f"{number:02}.txt", text)
     with site.pipeline() as pipeline:
         pipeline.intake.enqueue(pipeline.intake.scan())
-        pipeline.step(Occasion(may_train=False), executor)
+        pipeline.step(StepOptions(may_train=False), executor)
         name = executor.names[-1]
         assert name in pipeline.intake.unread
         texts[int(name[:2])] = "all new " * 999 + "\n"
         site.write(name, texts[int(name[:2])])
-        while pipeline.owed.reading:
-            pipeline.step(Occasion(may_train=False), executor)
+        while pipeline.pending.reading:
+            pipeline.step(StepOptions(may_train=False), executor)
     assert site.count_only().counts() == slow_counts("".join(texts).splitlines())
 
 
@@ -72,7 +72,7 @@ def test_a_file_that_is_read_again_for_a_lost_worker_cannot_pass_for_what_it_was
     with pytest.MonkeyPatch.context() as monkeypatch, site.pipeline() as pipeline:
         pipeline.intake.enqueue(pipeline.intake.scan())
         with pytest.raises(GloveStreamError, match="a file changed"):
-            pipeline.step(Occasion(may_train=False), Losing())
+            pipeline.step(StepOptions(may_train=False), Losing())
     assert site.once().counts() == slow_counts(path.read_text().splitlines())
 
 
@@ -85,6 +85,6 @@ def test_about_a_batch_is_on_the_way_whatever_kind_of_file_came_before(site, suf
         site.write(f"{number:03}{suffix}", gzip.compress(text) if "gz" in suffix else text)
     with site.pipeline() as pipeline:
         pipeline.intake.enqueue(pipeline.intake.scan())
-        pipeline.step(Occasion(may_train=False), executor)
+        pipeline.step(StepOptions(may_train=False), executor)
         counted = 50 - pipeline.intake.waiting
     assert 0.5 < (len(executor.names) - counted) / counted < 2.5

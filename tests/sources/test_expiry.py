@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import glove_stream
-from glove_stream.pipeline.commands import Expire, Retrain
-from glove_stream.sources.winners import Winners
+from glove_stream.pipeline.commands.messages import Expire, Retrain
+from glove_stream.sources.identity.current_records import CurrentRecords
 from glove_stream.training import checkpoint
 from tests.site import wait_until
 from tests.support import TOPICS, random_lines, slow_counts, topical_text
@@ -235,8 +235,8 @@ def test_keys_stay_while_an_export_repeats_them(site, arrive_on):
         export.unlink()
         assert (("record", "standing") in site.counts()) == (number <= 4)
     with site.store() as (store, txn):
-        winners = Winners(txn, store.header.sources, store.workers)
-        keys = winners.keys_won_by(np.arange(store.header.sources.next_document))
+        current = CurrentRecords(txn, store.header.sources, store.workers)
+        keys = current.keys_of(np.arange(store.header.sources.next_document))
         assert len(keys) == txn.size("sources") <= 11
 
 

@@ -10,8 +10,8 @@ import pytest
 import glove_stream
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.compression import ZSTD_MAGIC, zstd
-from glove_stream.pipeline.backup import back_up
-from glove_stream.pipeline.commands import Compact, Forget, Retrain
+from glove_stream.pipeline.commands.backup import back_up
+from glove_stream.pipeline.commands.messages import Compact, Forget, Retrain
 from glove_stream.service.oneshot import restore
 from tests.support import ignore_progress, slow_counts, topical_text
 

@@ -8,7 +8,7 @@ import random
 
 import pytest
 
-from glove_stream.sources import reading
+from glove_stream.sources.files import reading
 from glove_stream.text.formats import prose
 from glove_stream.text.formats.reader import hash_of
 from glove_stream.text.tokens import splitter

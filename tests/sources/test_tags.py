@@ -2,8 +2,8 @@ import pytest
 
 import glove_stream
 from glove_stream.errors import RefusedError
-from glove_stream.pipeline.backup import back_up
-from glove_stream.pipeline.commands import Forget
+from glove_stream.pipeline.commands.backup import back_up
+from glove_stream.pipeline.commands.messages import Forget
 from glove_stream.service.oneshot import restore
 from tests.support import ignore_progress, slow_counts
 

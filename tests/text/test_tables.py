@@ -8,7 +8,7 @@ import random
 import pytest
 
 from glove_stream.errors import GloveStreamError
-from glove_stream.pipeline.preview import preview
+from glove_stream.pipeline.commands.preview import preview
 from glove_stream.text import decoding
 from tests.support import slow_counts
 

@@ -18,7 +18,7 @@ import pyarrow.parquet
 import pytest
 
 import glove_stream
-from glove_stream.pipeline.steps import Occasion
+from glove_stream.pipeline.steps import StepOptions
 from tests.support import slow_counts
 
 TEXTS = {
@@ -111,7 +111,7 @@ def test_every_writer_gives_the_same_counts_and_days(site, name):
     for key, value in NEEDED.get(name, {}).items():
         with site.pipeline() as pipeline:
             pipeline.intake.enqueue(pipeline.intake.scan())
-            pipeline.step(Occasion(may_train=False))
+            pipeline.step(StepOptions(may_train=False))
             assert re.search(rf"input\.{key}", pipeline.intake.rejections[name])
         site.configure(input={key: value})
     documents = list(map(" ".join, zip(TEXTS.values(), IDS.values(), CODES.values(), strict=True)))

@@ -7,12 +7,13 @@ import pytest
 import glove_stream
 from glove_stream import SnapshotError
 from glove_stream.counts.view import CountsView
-from glove_stream.pipeline.backup import back_up
-from glove_stream.pipeline.commands import Retrain
+from glove_stream.pipeline.commands.backup import back_up
+from glove_stream.pipeline.commands.messages import Retrain
 from glove_stream.service.oneshot import restore
 from glove_stream.sklearn import TextEmbedder
 from glove_stream.snapshots.similarity import row_cosines, unit_rows
-from glove_stream.text_vectors import kernels, lesson, material
+from glove_stream.text_vectors import kernels, training_pass
+from glove_stream.text_vectors.excerpts import sample
 from tests.support import articles, ignore_progress
 
 FIRST = articles(0)
@@ -152,7 +153,7 @@ def test_work_is_bounded_and_an_update_costs_what_its_text_costs(site, monkeypat
 
     monkeypatch.setattr(kernels, "sum_spans", sum_spans)
     monkeypatch.setattr(CountsView, "passages", passages)
-    for module in (lesson, material):
+    for module in (training_pass, sample):
         monkeypatch.setattr(module, "MOST_VISITS", 60_000)
     for number in range(50):
         site.write(f"{number}.txt", "\n".join(articles(number, 50)))

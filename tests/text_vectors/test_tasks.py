@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from glove_stream.text_vectors import kernels, tasks
-from glove_stream.text_vectors.stretches import Stretches
+from glove_stream.text_vectors.excerpts import Excerpts
 
 
 def problem(dim, spans=12):
@@ -12,7 +12,7 @@ def problem(dim, spans=12):
     starts = rng.integers(0, 50, spans)
     tokens = rng.integers(-1, 9, 60).astype(np.int32)
     table = rng.normal(size=(10, dim)).astype(np.float32)
-    return table, Stretches(tokens, starts, starts + rng.integers(3, 10, spans))
+    return table, Excerpts(tokens, starts, starts + rng.integers(3, 10, spans))
 
 
 def slow_sums(table, spans):

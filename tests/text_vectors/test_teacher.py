@@ -7,10 +7,10 @@ import pytest
 
 import glove_stream
 from glove_stream.errors import RefusedError
-from glove_stream.exports.model2vec import export_model2vec
-from glove_stream.pipeline.commands import Expire, Retrain
+from glove_stream.pipeline.commands.messages import Expire, Retrain
+from glove_stream.snapshots.exports.model2vec import export_model2vec
 from glove_stream.snapshots.similarity import row_cosines
-from glove_stream.text_vectors import asking
+from glove_stream.text_vectors import teacher_queries
 from glove_stream.text_vectors.teacher import Teacher
 from tests.support import TOPICS, topical_text
 
@@ -79,7 +79,7 @@ def test_nothing_is_asked_twice_and_new_text_is_asked_about(taught, teachers, as
 def test_a_stop_loses_no_answer_and_threads_change_no_byte(
     site, other_site, teachers, asked, monkeypatch
 ):
-    monkeypatch.setattr(asking, "_DOCUMENTS_A_STEP", 40)
+    monkeypatch.setattr(teacher_queries, "_DOCUMENTS_A_STEP", 40)
     for each, threads in ((site, 1), (other_site, 3)):
         each.configure(training={"teacher": str(teachers[0]), "threads": threads})
         each.write("a.txt", "\n".join(LINES))

@@ -7,7 +7,7 @@ import pytest
 
 import glove_stream
 from glove_stream.errors import GloveStreamError
-from glove_stream.pipeline.commands import Retrain
+from glove_stream.pipeline.commands.messages import Retrain
 from glove_stream.snapshots.similarity import row_cosines
 from glove_stream.text.tokens.tokenizer import Tokenizer
 from glove_stream.text.vector_files import read_vectors

@@ -3,7 +3,7 @@ import pytest
 
 from glove_stream.errors import DivergedError, GloveStreamError
 from glove_stream.pipeline import publish
-from glove_stream.pipeline.commands import Retrain
+from glove_stream.pipeline.commands.messages import Retrain
 from glove_stream.snapshots.reader import word_vectors
 from glove_stream.snapshots.similarity import row_cosines
 from glove_stream.training import checkpoint, model, trainer

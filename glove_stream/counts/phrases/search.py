@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from glove_stream.counts.changelog import ChangeLog
+from glove_stream.counts.editor import CountsEditor
 from glove_stream.counts.passages import in_batches, join
 from glove_stream.counts.phrases import terms
 from glove_stream.counts.phrases.kernels import NO_WORD
-from glove_stream.counts.phrases.known import MOST_WORDS, RECORD, Phrases
+from glove_stream.counts.phrases.known import MOST_WORDS, NO_PHRASES, RECORD, Phrases
 from glove_stream.counts.phrases.terms import LEAST_SCORE
 from glove_stream.counts.store import CountStore
 from glove_stream.machine.arrays import Array, Bools, Ids, Longs
+from glove_stream.machine.tracking import Tracker
 from glove_stream.storage.sparse.cells import Cells
 from glove_stream.storage.transaction import Transaction
 from glove_stream.vocabulary.rows import NO_ROW, Rows
@@ -153,3 +155,22 @@ def _numbered(words: Ids, candidates: int) -> tuple[Longs, Array]:
     numbers = np.unique(words[:, 0] << 32 | ends, return_inverse=True)[1]
     known, own = np.split(numbers, [len(words) - candidates])
     return own, ~np.isin(own, known)
+
+
+def find_phrases(counts: CountsEditor, min_count: int, most_rows: int, tracker: Tracker) -> None:
+    """The search only reads. The pairs of what it finds are then counted as a backlog."""
+    leads, companies = NO_PHRASES.records, None
+    for size in range(2, MOST_WORDS + 1):
+        if 0 < most_rows <= len(counts.rows):
+            break
+        tracker.report("finding phrases", (size - 2) / (MOST_WORDS - 1))
+        with counts.database.reading() as txn:
+            search = PhraseSearch(counts.store, counts.rows, txn, size, min_count, companies)
+            found = search.run(leads)
+        leads, companies = found.leads, search.companies
+        if len(found.records):
+            with counts.batch(min_count, most_rows) as batch:
+                batch.words.add_phrases(found.records, found.uses)
+            counts.count_backlog()
+    counts.totals.searched_churn = counts.totals.token_churn
+    counts.save_header()

@@ -10,13 +10,13 @@ import numpy as np
 
 from glove_stream.counts.batch import WHOLE
 from glove_stream.counts.changelog import ChangeLog
+from glove_stream.documents.table import NOWHERE, Documents, State
 from glove_stream.pipeline.upgrade.copying import Copier, Items
-from glove_stream.sources.documents import NOWHERE, Documents, State
-from glove_stream.sources.folder import Signature
-from glove_stream.sources.ledger import Ledger, Unsettled
-from glove_stream.sources.samples import whole_sample
-from glove_stream.sources.source import PYTHON, Form, PathRecord, Source
-from glove_stream.sources.unlisted import OldText, Unlisted, somewhere_from
+from glove_stream.sources.files.folder import Signature
+from glove_stream.sources.identity.ledger import DeferredWork, Ledger
+from glove_stream.sources.identity.samples import whole_sample
+from glove_stream.sources.identity.source import PYTHON, Form, PathRecord, Source
+from glove_stream.sources.legacy.unlisted import OldText, Unlisted, somewhere_from
 from glove_stream.storage.header import (
     Header,
     PublishState,
@@ -87,7 +87,7 @@ def header_from(old: Stored) -> Header:
     totals = fields_of(
         Totals, is_subtracting=bool(old.get("leaving") or expiry.get("is_under_way"))
     )
-    first_day, leap_day = expiry.get("first_day", 0), expiry.get("leap_day")
+    first_day, unconfirmed_day = expiry.get("first_day", 0), expiry.get("leap_day")
     next_source = old.get("next_source", 1)
     sources = SourceState(
         next_source=next_source,
@@ -97,7 +97,7 @@ def header_from(old: Stored) -> Header:
         first_listed_entry=totals.next_entry,
         window=Window(first_day, first_day),
         keep_days=expiry.get("keep_days", 0),
-        leap=Window(leap_day, first_day) if leap_day else None,
+        unconfirmed_window=Window(unconfirmed_day, first_day) if unconfirmed_day else None,
         expiry_waiting=expiry.get("waiting"),
     )
     return Header(fields_of(StoreSettings, **habits), publishing, totals, sources)
@@ -142,7 +142,7 @@ def _copy_source(
     own, is_forgotten = [(old["id"], old["id"] + 1)], old.get("is_forgotten", False)
     same = ("id", "format", "names", "time", "problems", "problem_count", "open_problems")
     source = msgspec.convert({name: old[name] for name in same if name in old}, Source)
-    source.form, source.pool = Form(own, length, digest), own
+    source.form, source.all_ids = Form(own, length, digest), own
     source.is_forgotten, source.has_forgotten = is_forgotten, is_forgotten or bool(old.get("start"))
     source.warnings = [UNSEGMENTED_ADVICE] if old.get("looks_unsegmented") else []
     ledger.put(source)
@@ -152,7 +152,7 @@ def _copy_source(
         state=State.FORGOTTEN if is_forgotten else State.COUNTED,
         entry=NOWHERE if is_forgotten else somewhere_from(0),
         rank=_HIGHEST_RANK,
-        bar=_HIGHEST_RANK,
+        rank_to_beat=_HIGHEST_RANK,
     )
     if source.format != PYTHON:
         ledger.index(source, map(whole_sample, [digest, *old.get("short_digests", ()), *levels]))
@@ -160,4 +160,4 @@ def _copy_source(
         facts = old.get("start", 0), old.get("is_finished", False), open_entry
         unlisted.put(source.id, OldText(levels, *facts, None if checks is None else bytes(checks)))
     if replaced := old.get("replaces"):
-        ledger.note_unsettled(Unsettled(dropped=[(replaced, replaced + 1)]))
+        ledger.defer(DeferredWork(dropped=[(replaced, replaced + 1)]))

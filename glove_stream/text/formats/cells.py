@@ -33,7 +33,7 @@ class Dialect(NamedTuple):
     """Of the header, once that is known."""
 
 
-class Rows(NamedTuple):
+class TableRows(NamedTuple):
     cells: list[list[str]]
     lines: list[int]
     """On which each begins."""
@@ -43,7 +43,7 @@ class Rows(NamedTuple):
     """How many more follow in a row whose quote is open."""
 
 
-def whole_rows(text: str, dialect: Dialect, first_line: int) -> Rows:
+def whole_rows(text: str, dialect: Dialect, first_line: int) -> TableRows:
     """The rows of some whole lines. A row whose quotes are amiss costs only its first line."""
     if dialect.width and dialect[:2] == ("\t", None) and (gap := _POSTGRES_GAP.search(text)):
         raise _unclear(first_line + text.count("\n", 0, gap.start()), r"\N may be a gap")
@@ -69,7 +69,7 @@ def whole_rows(text: str, dialect: Dialect, first_line: int) -> Rows:
             else:
                 problems.append((stop, f"a quote is out of place; if many are, {QUOTING_ADVICE}"))
             done += 1
-    return Rows(cells, starts, problems, first_line + done, len(lines) - done)
+    return TableRows(cells, starts, problems, first_line + done, len(lines) - done)
 
 
 def _until_fault(

@@ -67,31 +67,31 @@ def is_parquet(head: str) -> bool:
     return bool(_PARQUET.match(head))
 
 
-def refuse_foreign_suffix(name: str, recipe: Input, text_suffixes: Container[str]) -> None:
+def refuse_foreign_suffix(name: str, input_config: Input, text_suffixes: Container[str]) -> None:
     kind = FOREIGN_SUFFIXES.get(suffix := _suffix_of(name))
-    if kind and recipe.format == "auto" and suffix not in text_suffixes:
+    if kind and input_config.format == "auto" and suffix not in text_suffixes:
         raise _refusal(kind, f"{_ADVICE}; {IF_PLAIN_TEXT}")
 
 
-def format_of(name: str, head: str, recipe: Input, unasked: Container[str]) -> str:
+def format_of(name: str, head: str, input_config: Input, unasked: Container[str]) -> str:
     """Judge a file by its first HEAD_CHARS characters. One that we do not read raises.
 
     The `unasked` formats are read only if the config asks for them.
     """
     if is_parquet(head):
         found = "parquet"
-        if recipe.format not in ("auto", found):
+        if input_config.format not in ("auto", found):
             raise UnreadableInputError(
-                f'it is a Parquet file, but input.format is "{recipe.format}"'
+                f'it is a Parquet file, but input.format is "{input_config.format}"'
             )
     else:
         _refuse_binary(head)
-        found = _guess(_suffix_of(name), head, recipe) if recipe.format == "auto" else recipe.format
-    is_asked = recipe.format != "auto" or recipe.fields or recipe.group_by
+        found = _guess(_suffix_of(name), head, input_config) if input_config.format == "auto" else input_config.format
+    is_asked = input_config.format != "auto" or input_config.fields or input_config.group_by
     if found in unasked and not is_asked:
         advice = f"to have it read, set input.format or input.fields; {IF_PLAIN_TEXT}"
         raise UnreadableInputError(f"it is {_FORMAT_NAMES[found]}; {advice}")
-    if recipe.records and found in ("jsonl", "arrays"):
+    if input_config.records and found in ("jsonl", "arrays"):
         return "json"  # whose reader also takes objects that follow one another
     return "jsonl" if found == "arrays" else found
 
@@ -105,7 +105,7 @@ def _refuse_binary(head: str) -> None:
         )
 
 
-def _guess(suffix: str, head: str, recipe: Input) -> str:
+def _guess(suffix: str, head: str, input_config: Input) -> str:
     head = head.lstrip()
     lines = [line for line in head.split("\n") if line.strip()][:_LINES_TO_JUDGE]
     if not lines:
@@ -114,7 +114,7 @@ def _guess(suffix: str, head: str, recipe: Input) -> str:
     if may_be_json and (found := _json_kind(suffix, head, lines)):
         return found
     if _MARKUP.match(head) or suffix in _PAGES:
-        if not recipe.html:
+        if not input_config.html:
             raise _refusal(
                 "HTML or XML", "to read its text, set html = true in a rule or in [input]"
             )

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glove_stream.text.formats.cells import Dialect, Rows, whole_rows
+from glove_stream.text.formats.cells import Dialect, TableRows, whole_rows
 from glove_stream.text.formats.columns import find_columns
 
 _SEPARATORS = "\t,;|"
@@ -15,7 +15,7 @@ _LINES_TO_SEARCH, _ROWS_TO_SEARCH = 200, 30
 _TITLE_LINES = 3
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
     line: int
     """No record begins on it, or before it."""
     dialect: Dialect
@@ -24,7 +24,7 @@ class Header(NamedTuple):
     """The share of the next rows that have as many cells."""
 
 
-def find_header(head: str, wanted: Sequence[str], quoting: str | None) -> Header:
+def find_header(head: str, wanted: Sequence[str], quoting: str | None) -> TableHeader:
     """The first row that names the most of the wanted columns, under any separator."""
     found = []
     for dialect, rows in _readings(head, quoting):
@@ -32,12 +32,12 @@ def find_header(head: str, wanted: Sequence[str], quoting: str | None) -> Header
             named = sum(bool(find_columns(cells, name)) for name in wanted)
             widths = [len(row) for row in rows.cells[place + 1 :] if any(row)]
             fit = widths.count(len(cells)) / max(1, len(widths))
-            found.append((named, Header(rows.lines[place], dialect, cells, fit)))
+            found.append((named, TableHeader(rows.lines[place], dialect, cells, fit)))
     most = max((named for named, _ in found), default=0)
     best = [header for named, header in found if named == most]
     if not most:  # it is only shown
         return max(
-            best, key=lambda h: (len(h.cells), -h.line), default=Header(0, Dialect(",", None), [])
+            best, key=lambda h: (len(h.cells), -h.line), default=TableHeader(0, Dialect(",", None), [])
         )
     header = min(best, key=lambda h: (h.line, -len(h.cells)))
     if sum(map(bool, header.cells)) == 1:  # perhaps a title that is just the name of a column
@@ -47,20 +47,20 @@ def find_header(head: str, wanted: Sequence[str], quoting: str | None) -> Header
     return _with_width(header)
 
 
-def number_columns(head: str, quoting: str | None) -> Header:
+def number_columns(head: str, quoting: str | None) -> TableHeader:
     """For a table with no header. Its separator is the one that gives most rows the same width."""
-    found = [Header(0, Dialect(_NO_SEPARATOR, quoting), ["1"], 0.5)]
+    found = [TableHeader(0, Dialect(_NO_SEPARATOR, quoting), ["1"], 0.5)]
     for dialect, rows in _readings(head, quoting):
         widths = Counter(len(row) for row in rows.cells if any(row))
         for width, times in widths.most_common(1):
             if width > 1:
                 names = [str(number + 1) for number in range(width)]
-                found.append(Header(0, dialect, names, times / widths.total()))
+                found.append(TableHeader(0, dialect, names, times / widths.total()))
     header = max(found, key=lambda each: each.fit)
     return _with_width(header._replace(line=int(bool(_SEPARATOR_LINE.match(head)))))
 
 
-def _readings(head: str, quoting: str | None) -> list[tuple[Dialect, Rows]]:
+def _readings(head: str, quoting: str | None) -> list[tuple[Dialect, TableRows]]:
     named = _SEPARATOR_LINE.match(head)
     lines = head[named.end() if named else 0 :].split("\n", _LINES_TO_SEARCH)[:_LINES_TO_SEARCH]
     text = "\n".join([*lines, ""])
@@ -68,7 +68,7 @@ def _readings(head: str, quoting: str | None) -> list[tuple[Dialect, Rows]]:
     return [(each, whole_rows(text, each, 2 if named else 1)) for each in dialects]
 
 
-def _with_width(header: Header) -> Header:
+def _with_width(header: TableHeader) -> TableHeader:
     """With one column there is no telling the separator, and no need to."""
     separator = header.dialect.separator if len(header.cells) > 1 else _NO_SEPARATOR
     return header._replace(dialect=Dialect(separator, header.dialect.quoting, len(header.cells)))

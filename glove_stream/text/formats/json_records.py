@@ -15,7 +15,7 @@ from glove_stream.text.formats.json_stream import (
     TOO_LONG,
     JsonStream,
 )
-from glove_stream.text.formats.reader import MAX_RECORD_CHARS, hash_of, settled_spans
+from glove_stream.text.formats.reader import MAX_RECORD_CHARS, complete_spans, hash_of
 from glove_stream.text.formats.records import RecordReader
 
 _CHARS_AT_ONCE = 1 << 20
@@ -44,7 +44,7 @@ class _JsonReader(RecordReader):
             if all(values[name] is MISSING for name in self.fields):
                 raise ValueError(self._why_no_text(record))
             values |= {n: self.partitions.get(n) for n, value in values.items() if value is MISSING}
-        if isinstance(values[self.fields[0]], dict | bool) and not self.recipe.fields:
+        if isinstance(values[self.fields[0]], dict | bool) and not self.input_config.fields:
             raise ValueError(
                 f'"{self.fields[0]}" (input.json_field) is neither a string nor an array of tokens'
             )
@@ -61,7 +61,7 @@ class _JsonReader(RecordReader):
 
 class JsonLinesReader(_JsonReader):
     def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:
-        for text, start, end in settled_spans(chunks, cursor, _whole_lines, _bounded):
+        for text, start, end in complete_spans(chunks, cursor, _whole_lines, _bounded):
             yield Parsed(self._records(text.split("\n"), start.line), end)
 
     def _records(self, lines: list[str], first_line: int) -> Records:
@@ -86,7 +86,7 @@ class JsonArrayReader(_JsonReader):
     """Objects that follow one another with no array around them are read too."""
 
     def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:
-        stream, path = JsonStream(chunks, cursor.offset), self.recipe.records
+        stream, path = JsonStream(chunks, cursor.offset), self.input_config.records
         records, number, end = Records.empty(len(self.columns)), cursor.line, cursor.offset
         first = end
         try:

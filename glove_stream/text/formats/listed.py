@@ -20,9 +20,9 @@ _NO_HASH = 0
 
 
 class ListReader(RecordReader):
-    def __init__(self, tokenizer: Tokenizer, recipe: Input, documents: Iterable[Any]) -> None:
+    def __init__(self, tokenizer: Tokenizer, input_config: Input, documents: Iterable[Any]) -> None:
         only_text = msgspec.structs.replace(
-            recipe, fields=(), group_by="", unique_by=(), date_field="", where=(), tags=()
+            input_config, fields=(), group_by="", unique_by=(), date_field="", where=(), tags=()
         )
         super().__init__(tokenizer, only_text)
         self._given = documents

@@ -18,8 +18,8 @@ _MOST_ROWS_AT_ONCE = 8192
 
 
 class ParquetReader(RecordReader):
-    def __init__(self, tokenizer: Tokenizer, recipe: Input, name: str, file: TextFile) -> None:
-        super().__init__(tokenizer, recipe, name)
+    def __init__(self, tokenizer: Tokenizer, input_config: Input, name: str, file: TextFile) -> None:
+        super().__init__(tokenizer, input_config, name)
         self._file = file
 
     def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:

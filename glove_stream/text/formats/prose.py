@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
 from glove_stream.text.formats import markup
-from glove_stream.text.formats.reader import PADDING, Block, hash_of, settled_spans
+from glove_stream.text.formats.reader import PADDING, Block, complete_spans, hash_of
 from glove_stream.text.tokens.numbered import MAX_FLAT_TOKENS
 from glove_stream.text.tokens.shapes import Shape
 from glove_stream.text.tokens.stretches import STRETCH_CHARS, stretches
@@ -25,7 +25,7 @@ class ProseReader:
 
     def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
         chain = cursor.chain
-        for text, start, end in settled_spans(chunks, cursor, self._settled_length, self._bounded):
+        for text, start, end in complete_spans(chunks, cursor, self._complete_length, self._bounded):
             block = Block([], [], [], [], end)
             chain = self._fill(block, self._lines(text, start.line, block), start.line, chain)
             if end and chain:
@@ -59,7 +59,7 @@ class ProseReader:
                     block.documents.append(document)
         return chain
 
-    def _settled_length(self, text: str) -> int:
+    def _complete_length(self, text: str) -> int:
         cut = self._cut(text)
         while self._is_html and (closed := markup.closed_length(text[:cut])) < cut:
             if len(text) - closed > _MAX_UNBROKEN_CHARS // 2:

@@ -52,10 +52,10 @@ def hash_of(text: str, chain: int = 0) -> int:
     return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"), chain)
 
 
-def settled_spans(
+def complete_spans(
     chunks: Iterable[str],
     cursor: Cursor,
-    settled_length: Callable[[str], int],
+    complete_length: Callable[[str], int],
     bounded: Callable[[str], str],
 ) -> Iterator[tuple[str, Cursor, Cursor | None]]:
     """Cut text where what follows cannot change it, and give each span with its start and end.
@@ -66,7 +66,7 @@ def settled_spans(
     for text in chunks:
         open_end += text
         offset += len(text)
-        cut = settled_length(open_end)
+        cut = complete_length(open_end)
         settled, open_end = open_end[:cut], open_end[cut:]
         if settled:
             end = Cursor(offset - len(open_end), start.line + settled.count("\n"))

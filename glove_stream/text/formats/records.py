@@ -38,27 +38,27 @@ def key_of(values: Iterable[Any], tokenizer: Tokenizer) -> str:
 
 
 class RecordReader(ABC):
-    def __init__(self, tokenizer: Tokenizer, recipe: Input, name: str = "") -> None:
+    def __init__(self, tokenizer: Tokenizer, input_config: Input, name: str = "") -> None:
         """`name` is the file's path, whose folders may give fields a value, as in `lang=en/`."""
-        self._tokenizer, self.recipe = tokenizer, recipe
+        self._tokenizer, self.input_config = tokenizer, input_config
         self._text = partial(as_text, unifies_numbers=tokenizer.unifies_numbers)
-        self._tests = tests_by_field(recipe.where) if recipe.where else {}
-        self.fields = recipe.fields or (recipe.json_field,)
-        self.fields_key = "input.fields" if recipe.fields else "input.json_field"
+        self._tests = tests_by_field(input_config.where) if input_config.where else {}
+        self.fields = input_config.fields or (input_config.json_field,)
+        self.fields_key = "input.fields" if input_config.fields else "input.json_field"
         named = {
             self.fields_key: self.fields,
-            "input.unique_by": recipe.unique_by,
-            "input.date_field": (recipe.date_field,),
-            "input.group_by": (recipe.group_by,),
+            "input.unique_by": input_config.unique_by,
+            "input.date_field": (input_config.date_field,),
+            "input.group_by": (input_config.group_by,),
             "input.where": self._tests,
-            "input.tags": recipe.tags,
+            "input.tags": input_config.tags,
         }
         self.settings: dict[str, str] = {}
         """By each column that is read, the first setting that names it."""
         for setting, columns in named.items():
             self.settings |= {c: setting for c in columns if c and c not in self.settings}
         self.columns = tuple(self.settings)
-        self.partitions = _partitions(name, self.columns, recipe.date_field) if "=" in name else {}
+        self.partitions = _partitions(name, self.columns, input_config.date_field) if "=" in name else {}
         self.unseen = set(self.columns) - self.partitions.keys()
         """A subclass takes out those that it finds."""
         self.warnings: list[str] = []
@@ -94,22 +94,22 @@ class RecordReader(ABC):
             )
 
     def _block(self, records: Records, end: Cursor | None) -> Block:
-        recipe, faults = self.recipe, _Faults()
+        input_config, faults = self.input_config, _Faults()
         values = dict(zip(self.columns, records.columns, strict=True))
         texts = [values[name] for name in self.fields]
         block = Block(records.hashes, records.lines, [], records.problems, end)
-        if recipe.date_field:
-            block.days = self._days(values[recipe.date_field], faults)
-        if recipe.group_by:
-            block.groups = _required(map(self._text, values[recipe.group_by]), "group_by", faults)
-        if recipe.unique_by:
-            parts = zip(*(values[name] for name in recipe.unique_by), strict=True)
+        if input_config.date_field:
+            block.days = self._days(values[input_config.date_field], faults)
+        if input_config.group_by:
+            block.groups = _required(map(self._text, values[input_config.group_by]), "group_by", faults)
+        if input_config.unique_by:
+            parts = zip(*(values[name] for name in input_config.unique_by), strict=True)
             block.keys = _required(
                 (key_of(each, self._tokenizer) for each in parts), "unique_by", faults
             )
-        if recipe.tags:
-            tagged = zip(*(values[name] for name in recipe.tags), strict=True)
-            block.tags = [tags_of(zip(recipe.tags, each, strict=True)) for each in tagged]
+        if input_config.tags:
+            tagged = zip(*(values[name] for name in input_config.tags), strict=True)
+            block.tags = [tags_of(zip(input_config.tags, each, strict=True)) for each in tagged]
         block.documents = self._documents(texts, faults)
         left_out = {place for place in faults if not any(as_text(each[place]) for each in texts)}
         for name, holds in self._tests.items():
@@ -122,7 +122,7 @@ class RecordReader(ABC):
         return block
 
     def _days(self, dates: list[Any], faults: _Faults) -> list[int]:
-        days, format = [0] * len(dates), self.recipe.date_format
+        days, format = [0] * len(dates), self.input_config.date_format
         for place, date in enumerate(dates):
             try:
                 days[place] = read_day(date, format)
@@ -139,7 +139,7 @@ class RecordReader(ABC):
         return days
 
     def _documents(self, texts: list[list[Any]], faults: _Faults) -> list[Document]:
-        if not self.recipe.html and not self.recipe.group_by:
+        if not self.input_config.html and not self.input_config.group_by:
             try:
                 if not any(any(map(WRITTEN_NUMBER.fullmatch, column)) for column in texts):
                     return list(map(" ".join, zip(*texts, strict=True)))
@@ -157,9 +157,9 @@ class RecordReader(ABC):
     def _document(self, values: Sequence[Any]) -> Document:
         flat = flattened(values)
         parts = [as_document(v) if isinstance(v, list | dict) else self._text(v) for v in flat]
-        if self.recipe.html:
+        if self.input_config.html:
             parts = [strip_markup(part) if isinstance(part, str) else part for part in parts]
-        if self.recipe.group_by:
+        if self.input_config.group_by:
             return [t for part in parts for t in ([part] if isinstance(part, str) else part)]
         texts = [part for part in parts if isinstance(part, str)]
         if len(texts) == len(parts):

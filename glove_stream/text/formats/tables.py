@@ -10,7 +10,7 @@ from glove_stream.config import Input
 from glove_stream.errors import UnreadableInputError
 from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
-from glove_stream.text.formats.cells import QUOTING_ADVICE, Rows, whole_rows
+from glove_stream.text.formats.cells import QUOTING_ADVICE, TableRows, whole_rows
 from glove_stream.text.formats.columns import Parsed, Records, find_columns
 from glove_stream.text.formats.headers import find_header, number_columns
 from glove_stream.text.formats.reader import MAX_RECORD_CHARS, hash_of
@@ -24,15 +24,15 @@ _ESCAPES_ADVICE = rf"\n and \t in it are read as they stand; if they are escapes
 
 
 class TableReader(RecordReader):
-    def __init__(self, tokenizer: Tokenizer, recipe: Input, name: str, head: str) -> None:
-        super().__init__(tokenizer, recipe, name)
-        if recipe.header:
-            self._header = header = find_header(head, self.columns, recipe.quoting)
+    def __init__(self, tokenizer: Tokenizer, input_config: Input, name: str, head: str) -> None:
+        super().__init__(tokenizer, input_config, name)
+        if input_config.header:
+            self._header = header = find_header(head, self.columns, input_config.quoting)
         else:
-            self._header = header = number_columns(head, recipe.quoting)
+            self._header = header = number_columns(head, input_config.quoting)
         self._places = {name: find_columns(header.cells, name) for name in self.columns}
         self.unseen -= {name for name, places in self._places.items() if places}
-        is_nameless = recipe.header and not any(self._places.values())
+        is_nameless = input_config.header and not any(self._places.values())
         self.require_columns(header.cells, _IF_NO_HEADER if is_nameless else "")
         self._first_text = min((n for name in self.fields for n in self._places[name]), default=0)
         if header.dialect[:2] == ("\t", None) and _MAY_BE_ESCAPE.search(head):
@@ -66,7 +66,7 @@ class TableReader(RecordReader):
             rows.problems.append((rows.next_line, f"{reason} (input.quoting)"))
         return self._records(rows, BAD_BYTE in text)
 
-    def _records(self, rows: Rows, has_bad_bytes: bool) -> Records:
+    def _records(self, rows: TableRows, has_bad_bytes: bool) -> Records:
         header, lines, cells = self._header, rows.lines, rows.cells
         problems = [each for each in rows.problems if each[0] > header.line]
         is_plain = not has_bad_bytes and set(map(len, cells)) == {len(header.cells)}
@@ -90,11 +90,11 @@ class TableReader(RecordReader):
         values = map(itemgetter(*places), cells)
         return list(map(Several, values) if len(places) > 1 else values)
 
-    def _mend(self, rows: Rows, has_bad_bytes: bool, problems: list[Problem]) -> Iterator[bool]:
+    def _mend(self, rows: TableRows, has_bad_bytes: bool, problems: list[Problem]) -> Iterator[bool]:
         """Fill up short rows. Says of each row whether it is a record, and notes why if bad."""
         header, width = self._header, len(self._header.cells)
         for line, cells in zip(rows.lines, rows.cells, strict=True):
-            is_header = self.recipe.header and cells == header.cells  # files may have been joined
+            is_header = self.input_config.header and cells == header.cells  # files may have been joined
             if line <= header.line or is_header or not "".join(cells).strip(" \t\x1a\0"):
                 yield False
             elif has_bad_bytes and BAD_BYTE in "".join(cells):

@@ -1,0 +1,1 @@
+"""Long forms of the trials that the tests run briefly."""

@@ -1,0 +1,85 @@
+"""Which documents have which tags. Only hashes of the tags are kept, so a value is never stored."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+import numpy as np
+from xxhash import xxh3_128_digest
+
+from glove_stream.display import printable
+from glove_stream.documents.spans import NO_IDS, to_ids, to_spans
+from glove_stream.documents.table import Documents, State
+from glove_stream.errors import RefusedError
+from glove_stream.machine.arrays import Longs
+from glove_stream.storage.transaction import Transaction, number_key
+from glove_stream.text.formats.reader import Tags
+from glove_stream.text.values import as_labels
+
+_TABLE = "tags"
+
+
+class TagIndex:
+    def __init__(self, txn: Transaction) -> None:
+        self._txn = txn
+
+    def add(self, tagged: Iterable[tuple[int, Tags]]) -> None:
+        by_tags, by_tag = defaultdict[Tags, list[int]](list), defaultdict[bytes, list[int]](list)
+        for document, tags in tagged:
+            by_tags[tags].append(document)
+        for tags, documents in by_tags.items():
+            for prefix in {_prefix(field, each) for field, value in tags for each in (value, "")}:
+                by_tag[prefix] += documents
+        for prefix, documents in by_tag.items():
+            key = prefix + number_key(min(documents))
+            ids = np.union1d(_unpacked(self._txn.get(_TABLE, key) or b""), documents)
+            self._txn.put(_TABLE, key, np.array(to_spans(ids), "<i8").tobytes())
+
+    def documents(self, field: str, value: str = "") -> Longs:
+        """With no value, those that have any for this field."""
+        keys = self._txn.keys(_TABLE, _prefix(field, value))
+        lists = [_unpacked(self._txn.require(_TABLE, key)) for key in keys]
+        return np.unique(np.concatenate([NO_IDS, *lists]))
+
+    def drop_unused(self, documents: Documents) -> None:
+        for key in list(self._txn.keys(_TABLE)):
+            ids = _unpacked(self._txn.require(_TABLE, key))
+            if (documents.column(ids, "state") == State.GONE).all():
+                self._txn.delete(_TABLE, key)
+
+    def having(self, tags: Sequence[tuple[str, str]]) -> Longs:
+        """Several values for one field are alternatives. Other fields narrow the choice."""
+        by_field = defaultdict[str, list[Longs]](list)
+        for field, value in tags:
+            by_field[field.casefold()].append(self.documents(field, value))
+        return reduce(
+            np.intersect1d, (np.unique(np.concatenate(each)) for each in by_field.values())
+        )
+
+    def count_without(self, field: str, documents: Documents) -> int:
+        """The counted documents that have no value for a field."""
+        counted = documents.where(lambda rows: (rows["state"] == State.COUNTED) & ~rows["is_rest"])
+        return len(np.setdiff1d(counted, self.documents(field), assume_unique=True))
+
+    def notes(self, tags: Sequence[tuple[str, str]], documents: Documents) -> list[str]:
+        lacking = {field: self.count_without(field, documents) for field, _ in tags}
+        return [
+            f'{size:,} counted documents have no tag "{printable(field)}" (input.tags)'
+            for field, size in lacking.items()
+        ]
+
+
+def read_tag(text: str) -> tuple[str, str]:
+    """From TAG=VALUE, as a user types it."""
+    field, equals, value = text.partition("=")
+    if not (equals and field.strip() and (labels := as_labels(value))) or field[-1] in "!<>":
+        raise RefusedError(f"{text!r} is not a tag with its value, such as country=FRA")
+    return field.strip(), labels[0]
+
+
+def _prefix(field: str, value: str) -> bytes:
+    return xxh3_128_digest(f"{field.casefold()}\x1f{value}".encode(errors="surrogatepass"))
+
+
+def _unpacked(packed: bytes | memoryview) -> Longs:
+    return to_ids(np.frombuffer(bytes(packed), "<i8").reshape(-1, 2).tolist())

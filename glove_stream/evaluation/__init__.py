@@ -1,0 +1,1 @@
+"""Scoring vectors on sets of questions, pairs, searches and labels."""

@@ -1,0 +1,1 @@
+"""What the commands do with the state, other than counting and training."""

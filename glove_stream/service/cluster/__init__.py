@@ -1,0 +1,1 @@
+"""Reading and counting on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""Finding the files of the input folder, and reading them in turn."""

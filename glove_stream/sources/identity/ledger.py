@@ -1,0 +1,200 @@
+"""The record of what was read: the sources, the paths, and the index that finds a text."""
+
+import hashlib
+import struct
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import msgspec
+
+from glove_stream.documents.spans import Spans
+from glove_stream.sources.identity.source import PathRecord, Source
+from glove_stream.storage.header import SourceState
+from glove_stream.storage.indexes import tokens_of_source
+from glove_stream.storage.transaction import Transaction, key_number, number_key
+
+_ID = struct.Struct("<Q")
+_MOST_BYTES_A_SAMPLE = 16 * _ID.size
+
+
+class DeferredWork(msgspec.Struct):
+    """What can be decided only by looking at all paths, and so waits until the files are read."""
+
+    dropped: Spans = []
+    """A path has stopped holding these, and they go unless another holds them."""
+    changed: Spans = []
+    """These have left their keys free, or wait to be counted again."""
+    sources: list[int] = []
+    """These may have nothing left."""
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_source = msgspec.msgpack.Decoder(Source).decode
+_decode_path = msgspec.msgpack.Decoder(PathRecord).decode
+
+
+class Ledger:
+    """Changes are kept in memory until `finish`, as one by one they cost more than a tiny file."""
+
+    def __init__(self, txn: Transaction, state: SourceState) -> None:
+        self._txn, self.state = txn, state
+        self._sources: dict[int, Source] = {}
+        self._tallies: dict[int, tuple[int, int]] = {}
+        """Of the changed sources, as they were stored."""
+        self._samples: dict[bytes, bytes] = {}
+        self.changed_paths: dict[bytes, PathRecord | None] = {}
+
+    def new_source(self, format: str) -> Source:
+        source = Source(self.state.next_source, format)
+        self.state.next_source += 1
+        self._sources[source.id], self._tallies[source.id] = source, (0, 0)
+        return source
+
+    def source(self, source_id: int | None) -> Source | None:
+        """Pass it to `put` once it is changed."""
+        if source_id is None or source_id in self._sources:
+            return self._sources.get(source_id or 0)
+        packed = self._txn.get("sources", number_key(source_id))
+        return None if packed is None else _decode_source(packed)
+
+    def source_ids(self) -> list[int]:
+        return sorted({*map(key_number, self._txn.keys("sources")), *self._sources})
+
+    def sources(self) -> Iterator[Source]:
+        return filter(None, map(self.source, self.source_ids()))
+
+    def sources_with_problems(self, limit: int | None = None) -> list[Source]:
+        """The latest sources with skipped records or a warning."""
+        keys = islice(self._txn.keys_backwards("troubled"), limit)
+        return [source for key in keys if (source := self.source(key_number(key)))]
+
+    def put(self, source: Source) -> None:
+        if source.id not in self._tallies:
+            self._tallies[source.id] = _tally(self.source(source.id))
+        self._sources[source.id] = source
+
+    def remove(self, source: Source) -> None:
+        self.put(source)
+        self.unindex(source, source.each_sample())
+        del self._sources[source.id]
+        for table in ("sources", "expired", "troubled", "unlisted"):
+            self._txn.delete(table, number_key(source.id))
+
+    def tokens(self, source_id: int) -> int:
+        return tokens_of_source(self._txn, source_id)
+
+    def expired_tokens(self, source_id: int) -> int:
+        return key_number(self._txn.get("expired", number_key(source_id)) or b"")
+
+    def note_expired(self, source_id: int, tokens: int) -> None:
+        total = self.expired_tokens(source_id) + tokens
+        self._txn.put("expired", number_key(source_id), number_key(total))
+
+    def found_by(self, samples: Iterable[bytes]) -> list[int]:
+        """The ids of the sources that have any of these, the newest first."""
+        found = b"".join(map(self._with_sample, samples))
+        return sorted({each for (each,) in _ID.iter_unpack(found)}, reverse=True) if found else []
+
+    def index(self, source: Source, samples: Iterable[bytes]) -> None:
+        """A sample that many texts share keeps only the newest, so that a search stays short."""
+        new, own = dict.fromkeys(samples), _ID.pack(source.id)
+        for known in source.each_sample() if source.samples else ():
+            new.pop(known, None)
+        source.samples += b"".join(new)
+        for sample in new:
+            self._samples[sample] = (self._with_sample(sample) + own)[-_MOST_BYTES_A_SAMPLE:]
+
+    def unindex(self, source: Source, samples: Iterable[bytes]) -> None:
+        gone = set(samples)
+        source.samples = b"".join(each for each in source.each_sample() if each not in gone)
+        for sample in gone:
+            listed = _ID.iter_unpack(self._with_sample(sample))
+            self._samples[sample] = b"".join(_ID.pack(n) for (n,) in listed if n != source.id)
+
+    def path(self, name: bytes) -> PathRecord | None:
+        """Whether or not the last scan found it."""
+        if name in self.changed_paths:
+            return self.changed_paths[name]
+        key = _path_key(name)
+        packed = self._txn.get("paths", key) or self._txn.get("absent", key)
+        return None if packed is None else _decode_path(packed)
+
+    def is_absent(self, name: bytes) -> bool:
+        return self._txn.get("absent", _path_key(name)) is not None
+
+    def paths(self, *, with_absent: bool = False) -> Iterator[PathRecord]:
+        for table in ("paths", "absent") if with_absent else ("paths",):
+            stored = (_decode_path(packed) for _, packed in self._txn.items(table))
+            yield from (each for each in stored if each.name not in self.changed_paths)
+        yield from filter(None, self.changed_paths.values())
+
+    def put_path(self, record: PathRecord) -> None:
+        """The path is taken to be present."""
+        self.changed_paths[record.name] = record
+
+    def put_absent(self, record: PathRecord) -> None:
+        """Its file may only be out of sight, so what it held still counts as held."""
+        self._txn.delete("paths", key := _path_key(record.name))
+        self._txn.put("absent", key, _encode(record))
+
+    def remove_path(self, name: bytes) -> None:
+        self.changed_paths[name] = None
+
+    def defer(self, work: DeferredWork) -> None:
+        self._txn.put("unsettled", number_key(self._txn.size("unsettled")), _encode(work))
+        self.state.has_deferred_work = True
+
+    def take_deferred(self) -> DeferredWork:
+        whole = DeferredWork()
+        for _, packed in self._txn.items("unsettled"):
+            work = msgspec.msgpack.decode(packed, type=DeferredWork)
+            whole.dropped += work.dropped
+            whole.changed += work.changed
+            whole.sources += work.sources
+        self._txn.clear("unsettled")
+        self.state.has_deferred_work = False
+        return whole
+
+    def finish(self) -> None:
+        self._write_sources()
+        paths = {_path_key(name): record for name, record in self.changed_paths.items()}
+        for key in paths if self._txn.size("absent") else ():
+            self._txn.delete("absent", key)
+        self._write("paths", {key: _encode(each) if each else b"" for key, each in paths.items()})
+        self._write("samples", self._samples)
+
+    def _write_sources(self) -> None:
+        had_troubled = self._txn.size("troubled")
+        for source_id, (files, skipped) in self._tallies.items():
+            source = self._sources.get(source_id)
+            now_files, now_skipped = _tally(source)
+            self.state.files += now_files - files
+            self.state.skipped_records += now_skipped - skipped
+            if source and (now_skipped or source.warnings):
+                self._txn.put("troubled", number_key(source_id))
+            elif had_troubled:
+                self._txn.delete("troubled", number_key(source_id))
+        self._write("sources", {number_key(n): _encode(s) for n, s in self._sources.items()})
+
+    def _write(self, table: str, values: dict[bytes, bytes]) -> None:
+        """An empty value deletes its key."""
+        self._txn.put_many(table, [(key, values[key]) for key in sorted(values) if values[key]])
+        for key in (key for key, value in values.items() if not value):
+            self._txn.delete(table, key)
+
+    def _with_sample(self, sample: bytes) -> bytes:
+        if sample in self._samples:
+            return self._samples[sample]
+        return bytes(self._txn.get("samples", sample) or b"")
+
+
+def _tally(source: Source | None) -> tuple[int, int]:
+    """What it adds to the numbers of files and of skipped records."""
+    if source is None:
+        return 0, 0
+    return int(not (source.is_forgotten or source.is_replaced)), source.skipped_records
+
+
+def _path_key(name: bytes) -> bytes:
+    """A path may be longer than an LMDB key."""
+    return hashlib.sha256(name).digest()[:16]

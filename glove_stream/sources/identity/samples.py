@@ -1,0 +1,90 @@
+"""Comparing lists of document hashes, and the samples by which the index finds like ones."""
+
+from array import array
+
+import numpy as np
+from xxhash import xxh3_64_digest
+
+from glove_stream.machine.arrays import Array, Bools, Longs
+from glove_stream.sources.identity.source import SAMPLE_BYTES
+
+RUN = 8
+"""Unrelated files often share lines, but hardly ever this many in a row."""
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_LEAST_RATE = 1 / 64
+# Near its start, all of a text's runs are indexed, and more are looked for, as it may have shifted.
+_FIRST_INDEXED, _FIRST_SOUGHT = 16, 256
+
+
+def whole_sample(digest: bytes) -> bytes:
+    return digest[:SAMPLE_BYTES]
+
+
+def indexed_samples(hashes: Array, closed: int, head: bytes, first: int) -> list[bytes]:
+    """Of a text whose documents from `first` on are new. `head` is empty if it is short."""
+    size = min(closed, RUN)
+    starts = [_start(b"in", head, hashes, n) for n in range(size + 1)] if head else []
+    whole = [_start(b"is", head, hashes, size)] if head or closed == len(hashes) else []
+    return starts + whole + _sampled_runs(hashes, max(0, first - RUN + 1), _FIRST_INDEXED)
+
+
+def sought_samples(hashes: Array, closed: int, head: bytes) -> list[bytes]:
+    """They find texts that this one starts with, is the start of, or shares runs with."""
+    sizes = range(min(len(hashes), RUN) + 1)
+    samples = [_start(b"is", b"", hashes, size) for size in sizes[1:]]
+    if head:
+        samples += [_start(b"is", head, hashes, size) for size in sizes]
+        samples.append(_start(b"in", head, hashes, min(closed, RUN)))
+    return samples + _sampled_runs(hashes, 0, _FIRST_SOUGHT)
+
+
+def common_start(first: Array, second: Array) -> int:
+    size = min(len(first), len(second))
+    differs = first[:size] != second[:size]
+    return int(differs.argmax()) if differs.any() else size
+
+
+def share_in_runs(first: Array, second: Array, run: int) -> float:
+    """How much of the shorter list lies in runs that the other has too."""
+    shorter, longer = sorted((first, second), key=len)
+    if len(shorter) < run:
+        return 0.0
+    is_shared = np.isin(_runs(shorter, run), _runs(longer, run))
+    return float(np.convolve(is_shared, np.ones(run, np.bool_)).mean())
+
+
+def matches(wanted: Array, known: Array) -> tuple[Longs, Longs]:
+    """Places in both lists that have equal hashes. A third copy never matches a second."""
+    order, known_order = np.argsort(wanted, kind="stable"), np.argsort(known, kind="stable")
+    wanted, known = wanted[order], known[known_order]
+    copy_numbers = np.arange(len(wanted)) - wanted.searchsorted(wanted)
+    places = known.searchsorted(wanted) + copy_numbers
+    is_known: Bools = places < known.searchsorted(wanted, "right")
+    return order[is_known], known_order[places[is_known]]
+
+
+def as_array(hashes: Array) -> "array[int]":
+    return array("Q", hashes.tobytes())
+
+
+def _start(kind: bytes, head: bytes, hashes: Array, size: int) -> bytes:
+    return xxh3_64_digest(kind + head + hashes[:size].tobytes())
+
+
+def _runs(hashes: Array, run: int) -> Array:
+    """A hash of each run of so many documents."""
+    mixed = np.zeros(len(hashes) - run + 1, np.uint64)
+    for offset in range(run):
+        mixed = (mixed + hashes[offset : offset + len(mixed)]) * _MIXER
+    return mixed
+
+
+def _sampled_runs(hashes: Array, first: int, all_up_to: int) -> list[bytes]:
+    """A run is chosen by its own hash, so each text that has it chooses it alike."""
+    if len(hashes) - first < RUN:
+        return []
+    runs = _runs(hashes[first:], RUN)
+    rates = np.maximum(_LEAST_RATE, all_up_to / (np.arange(len(runs)) + first + 1))
+    chosen = np.unique(runs[runs < rates * 2.0**64])
+    return chosen.view(f"V{SAMPLE_BYTES}").tolist()

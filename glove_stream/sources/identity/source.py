@@ -1,0 +1,93 @@
+"""The ledger's records: a source for each known text, and what each path last held."""
+
+import os
+
+import msgspec
+
+from glove_stream.documents.spans import Spans
+from glove_stream.sources.files.folder import Signature
+from glove_stream.text.cursor import START, Cursor, Problem
+
+PYTHON = "python"
+"""The format of documents that no file held."""
+
+UNREAD = Signature(0, 0, 0, 0)
+"""No file has this signature, so a path that is given it will be read again."""
+
+SAMPLE_BYTES = 8
+_NAMES_KEPT = 32
+
+
+class Form(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """What a file held at one time."""
+
+    ids: Spans = []
+    """Its documents, in their order."""
+    length: int = 0
+    """In characters, after decompression and decoding."""
+    digest: bytes = b""
+    head_digest: bytes = b""
+    cursor: Cursor = START
+    open: int = 0
+    """How many of its documents lie past the cursor, so that an append may change them."""
+
+
+class PathRecord(msgspec.Struct, array_like=True, gc=False):
+    name: bytes
+    signature: Signature
+    source: int | None
+    form: Form
+    is_listed: bool = True
+    """False if it was counted by a store of an older format, and not read since."""
+
+
+class Source(msgspec.Struct, omit_defaults=True, gc=False):
+    """A text, with its copies, its older copies, and what edits at its own path made of it."""
+
+    id: int
+    format: str
+    form: Form = Form()
+    """The latest."""
+    all_ids: Spans = msgspec.field(default=[], name="pool")
+    """Every document that any of its forms has held, in the order in which they came."""
+    shares_with: list[int] = msgspec.field(default=[], name="lenders")
+    """The other sources that brought some of those."""
+    samples: bytes = b""
+    """What the index finds it by; see `samples.py`."""
+    names: list[bytes] = []
+    """The paths that have held it, the latest last."""
+    time: float = 0.0
+
+    has_forgotten: bool = False
+    is_forgotten: bool = False
+    """Whether it has had no new document since it was forgotten."""
+    is_replaced: bool = False
+    """Whether edits have taken out all that it brought."""
+    unheld_since: int = 0
+    """The day on which a sweep first found it with no text and in no file."""
+
+    problems: list[Problem] = []
+    problem_count: int = 0
+    open_problems: list[Problem] = []
+    warnings: list[str] = []
+
+    @property
+    def name(self) -> str:
+        return os.fsdecode(self.names[-1])
+
+    @property
+    def skipped_records(self) -> int:
+        return self.problem_count + len(self.open_problems)
+
+    def each_sample(self) -> list[bytes]:
+        starts = range(0, len(self.samples), SAMPLE_BYTES)
+        return [self.samples[start : start + SAMPLE_BYTES] for start in starts]
+
+    def seen_at(self, name: bytes) -> None:
+        others = [known for known in self.names if known != name]
+        del others[1 : 2 - _NAMES_KEPT]  # the first name is the one that people remember
+        self.names = [*others, name]
+
+    def drop_problems(self) -> None:
+        self.problems, self.open_problems, self.problem_count = [], [], 0
+        self.warnings = []

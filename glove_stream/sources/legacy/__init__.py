@@ -1,0 +1,1 @@
+"""Recognising text that a store of an older format counted."""

@@ -1,0 +1,1 @@
+"""Taking text out: forgetting, expiry, and edits that replace."""

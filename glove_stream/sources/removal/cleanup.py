@@ -1,0 +1,59 @@
+"""Dropping the records of texts that have expired or been replaced, once no file needs them."""
+
+import time
+
+import numpy as np
+
+from glove_stream.documents.spans import NO_IDS, to_ids
+from glove_stream.sources.change import Change
+from glove_stream.sources.identity import keys
+from glove_stream.sources.identity.source import PYTHON, Source
+from glove_stream.text.dates import day_of
+
+
+def sweep(change: Change) -> None:
+    """Once a day. A file may only be out of sight, so its text is known for `keep_days` more."""
+    ledger, state, today = change.ledger, change.state, day_of(time.time())
+    if state.swept_day == today:
+        return
+    state.swept_day, going = today, []
+    held = {record.source for record in ledger.paths()}
+    if unheld := [each for each in ledger.source_ids() if each not in held]:
+        held.update(other for n in [*held] if (s := ledger.source(n)) for other in s.shares_with)
+    for source in (ledger.source(each) for each in unheld if each not in held):
+        if source and _is_spent(change, source):
+            source.unheld_since = source.unheld_since or today
+            ledger.put(source)
+            if today - source.unheld_since > state.keep_days:
+                going.append(source)
+    remove(change, going)
+
+
+def note_expired(change: Change, source_id: int, tokens: int) -> None:
+    """No file can bring an update from Python back, so it needs no record once it has expired."""
+    if source := change.ledger.source(source_id):
+        change.ledger.note_expired(source_id, tokens)
+        is_ended = source.format == PYTHON and source_id != change.state.unfinished_update
+        if is_ended and _is_spent(change, source):
+            remove(change, [source])
+
+
+def remove(change: Change, sources: list[Source]) -> None:
+    ledger, freed = change.ledger, [NO_IDS]
+    for source in sources:
+        rows = change.documents.get(ids := to_ids(source.all_ids))
+        change.documents.blank(ids[rows["source"] == source.id])
+        freed.append(rows["key"][(rows["source"] == source.id) & (rows["key"] != 0)])
+        for record in filter(None, map(ledger.path, source.names)):
+            if record.source == source.id:
+                ledger.remove_path(record.name)
+        ledger.remove(source)
+    freed.append(change.unlisted_keys(np.array([source.id for source in sources], np.int64)))
+    keys.reassign(change, np.concatenate(freed))
+    if sources:
+        change.tags.drop_unused(change.documents)
+
+
+def _is_spent(change: Change, source: Source) -> bool:
+    may_go = source.is_replaced or any(change.state.window)
+    return may_go and not source.has_forgotten and not change.ledger.tokens(source.id)

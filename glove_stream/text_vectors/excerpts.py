@@ -1,0 +1,90 @@
+"""Samples of the stored documents, in stretches of bounded length."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from glove_stream.counts.passages import GAP
+from glove_stream.counts.view import CountsView
+from glove_stream.machine.arrays import Array, Ids, Longs
+from glove_stream.text.tokens.numbered import BREAK
+
+MOST_TOKENS = 256
+_RANGES = 1024
+_MOST_ENTRIES_A_RANGE = 64
+_TOKENS_AT_ONCE = 1 << 20
+
+
+class Excerpts(NamedTuple):
+    tokens: Ids
+    """Word ids or rows. A negative one is no word."""
+    starts: Longs
+    stops: Longs
+
+    @property
+    def sizes(self) -> Longs:
+        return self.stops - self.starts
+
+    def only(self, chosen: Array) -> "Excerpts":
+        return Excerpts(self.tokens, self.starts[chosen], self.stops[chosen])
+
+    def first(self, order: Longs, tokens: int) -> "Excerpts":
+        """In some order, as many as it takes to reach a number of tokens."""
+        sizes = self.sizes[order]
+        return self.only(order[np.cumsum(sizes) - sizes < tokens])
+
+    def plus(self, other: "Excerpts") -> "Stretches":
+        starts = np.append(self.starts, other.starts + len(self.tokens))
+        stops = np.append(self.stops, other.stops + len(self.tokens))
+        return Excerpts(np.append(self.tokens, other.tokens), starts, stops)
+
+    def to_rows(self, row_of: Ids) -> "Excerpts":
+        """It overwrites the ids."""
+        for start in range(0, len(self.tokens), _TOKENS_AT_ONCE):
+            ids = self.tokens[start : start + _TOKENS_AT_ONCE]
+            ids[:] = np.where(ids < 0, -1, row_of[ids.clip(0)])
+        return self
+
+
+class Sample(NamedTuple):
+    excerpts: Excerpts
+    places: Longs
+    """For each stretch, its entry in the change log and its start there."""
+    document_sizes: Longs
+
+
+def joined(documents: Sequence[Ids]) -> Excerpts:
+    edges = np.cumsum([0, *map(len, documents)])
+    return Excerpts(np.concatenate([np.empty(0, np.int32), *documents]), edges[:-1], edges[1:])
+
+
+def sample(counts: CountsView, entries: range, tokens: int, random: np.random.Generator) -> Sample:
+    """Whole entries from random places among some, until they hold so many tokens."""
+    entries = entries[max(0, counts.first_entry - entries.start) :]
+    width = min(_MOST_ENTRIES_A_RANGE, len(entries) // _RANGES + 1)
+    found: dict[int, Ids] = {}
+    for first in random.permutation(np.arange(0, len(entries), width)).tolist():
+        for entry, passage in counts.passages(entries[first : first + width]):
+            if tokens > 0:
+                found[entry] = np.append(passage.own_tokens, np.int32(BREAK))
+                tokens -= len(found[entry])
+        if tokens <= 0:
+            break
+    return _cut(joined([*found.values()]), np.array([*found], np.int64))
+
+
+def _cut(passages: Excerpts, entries: Longs) -> Sample:
+    """A long document is cut into equal parts."""
+    tokens = passages.tokens
+    stops = np.flatnonzero(tokens == BREAK)
+    starts = np.append(0, stops + 1)[:-1]
+    is_kept = (starts < stops) & (tokens[starts] != GAP)
+    starts, sizes = starts[is_kept], (stops - starts)[is_kept]
+    parts = -(-sizes // MOST_TOKENS)
+    owners = np.repeat(np.arange(len(sizes)), parts)
+    numbers = np.arange(len(owners)) - (np.cumsum(parts) - parts)[owners]
+    edges = [starts[owners] + sizes[owners] * (numbers + n) // parts[owners] for n in (0, 1)]
+    within = passages.stops.searchsorted(edges[0], "right")
+    places = np.column_stack((entries[within], edges[0] - passages.starts[within]))
+    return Sample(Excerpts(tokens, *edges), places, sizes)
