@@ -15,8 +15,8 @@ from xxhash import xxh3_128
 from benchmarks.support import generated
 from benchmarks.support.scoring import Table, timed
 from glove_stream.machine.durable import stamp_of
-from tests.dask_cluster import DaskCluster, Relay
-from tests.site import Site, cpu_seconds, folder_bytes, memory_mb
+from tests.harness.dask_cluster import DaskCluster, Relay
+from tests.harness.site import Site, cpu_seconds, folder_bytes, memory_mb
 
 SMALL, BILLION = 300_000_000, 1_000_000_000
 PARTS = ("cluster", "largest", "baseline")

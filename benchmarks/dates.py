@@ -14,7 +14,7 @@ from benchmarks.support.model_size import model_mb, words_with_rows
 from benchmarks.support.parts import parser_for, run_parts
 from benchmarks.support.scoring import Table, mean_cosine, timed
 from glove_stream.snapshots.similarity import most_frequent, unit_rows
-from tests.site import Site, folder_bytes, memory_mb, wait_until
+from tests.harness.site import Site, folder_bytes, memory_mb, wait_until
 
 RUNS, SEEDS = 3, 3
 WINDOW_DAYS, TOKENS_A_DAY, ONE_OFF_SHARE = 30, 50_000, 0.05

@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from benchmarks.support.parts import parser_for, run_parts
 from benchmarks.support.scoring import Table
 from glove_stream.analysis.ratios import top_companions
-from tests.site import Site
+from tests.harness.site import Site
 
 SHUFFLES, BASKETS = 10, 1500
 LISTS = ("changed", "rising", "falling")

@@ -22,7 +22,7 @@ from benchmarks.support.parts import parser_for, run_parts
 from benchmarks.support.scoring import Table, four, timed
 from glove_stream.sklearn import TextEmbedder
 from glove_stream.text.tokens.tokenizer import Tokenizer
-from tests.site import Site
+from tests.harness.site import Site
 
 RUNS, SEEDS = 3, 3
 

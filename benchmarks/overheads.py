@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.support.scoring import Table
-from tests.site import Site, folder_bytes
+from tests.harness.site import Site, folder_bytes
 
 RUNS = 3
 CYCLES = 20

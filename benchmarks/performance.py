@@ -11,7 +11,7 @@ from benchmarks.support import peers
 from benchmarks.support.parts import parser_for, run_parts
 from benchmarks.support.scoring import Scorer, Table, four, mean_cosine
 from glove_stream.evaluation.word_sets import read_conll
-from tests.site import Site, cpu_seconds, folder_bytes
+from tests.harness.site import Site, cpu_seconds, folder_bytes
 
 
 class Benchmark:

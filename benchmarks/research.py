@@ -17,7 +17,7 @@ from benchmarks.support.scoring import Table
 from glove_stream.machine.workers import Workers
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.files import Contents, write_snapshot
-from tests.site import Site, memory_mb
+from tests.harness.site import Site, memory_mb
 
 SWAPPED_WORDS = 20
 

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.support import generated
 from benchmarks.support.parts import parser_for, run_parts
 from benchmarks.support.scoring import Scorer, Table, four, timed
-from tests.site import Site, memory_mb
+from tests.harness.site import Site, memory_mb
 
 RUNS = 3
 FILE_BYTES = 1 << 20

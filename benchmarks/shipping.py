@@ -14,9 +14,9 @@ from benchmarks.support.parts import parser_for, run_parts
 from benchmarks.support.scoring import Scorer, Table, four
 from benchmarks.texts import SEARCH_SETS, SEEDS, bm25_scores, ndcg
 from glove_stream.evaluation.text_sets import read_search_set
-from glove_stream.snapshots.reader import arrays_of, frequent_rows, summed_vectors
+from glove_stream.snapshots.mapped import arrays_of, frequent_rows, summed_vectors
 from glove_stream.snapshots.similarity import row_cosines
-from tests.site import Site, folder_bytes
+from tests.harness.site import Site, folder_bytes
 
 CYCLES, CYCLE_BYTES = 50, 12_500
 PULL = Path(__file__).parents[1] / "deploy" / "pull-snapshots.sh"

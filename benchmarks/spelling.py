@@ -19,7 +19,7 @@ from glove_stream.evaluation import word_sets
 from glove_stream.evaluation.word_scores import Evaluator
 from glove_stream.text.tokens.tokenizer import Tokenizer
 from glove_stream.text.vector_files import read_vectors
-from tests.site import Site
+from tests.harness.site import Site
 
 RUNS, SEEDS, DRAWS = 3, 3, 3
 ALL_WORDS = 10**9

@@ -21,7 +21,7 @@ from benchmarks.support.scoring import Table, four, timed
 from glove_stream.evaluation.text_scores import judge
 from glove_stream.evaluation.text_sets import read_labelled, read_search_set
 from glove_stream.snapshots.similarity import unit_rows
-from tests.site import Site
+from tests.harness.site import Site
 
 SEEDS = 3
 SEARCH_SETS = ("scifact", "nfcorpus", "cranfield", "cisi")

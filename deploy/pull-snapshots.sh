@@ -8,7 +8,8 @@ mkdir -p "$2"
 to=$(realpath "$2")
 shift 2
 exec 9>"$to/.lock"
-flock 9
+flock -n 9 || { echo "another pull into $to is still running" >&2; exit 1; }
+set -- --timeout=300 "$@"
 
 work=$to/.incoming
 rm -rf "$work"
@@ -17,7 +18,8 @@ rsync --links "$@" "$from/latest" "$work/link"
 version=$(basename "$(readlink "$work/link")")
 rsync "$@" "$from/$version/manifest.json" "$work/manifest.json"
 
-if ! cmp -s "$work/manifest.json" "$to/$version/manifest.json"; then
+if ! cmp -s "$work/manifest.json" "$to/$version/manifest.json" ||
+    ! glove-stream verify --snapshot "$to/$version" >/dev/null 2>&1; then
     # Two versions' files may agree in size and time, so each is compared by its blocks.
     [ ! -d "$to/latest" ] || set -- --copy-dest="$(realpath "$to/latest")" "$@"
     rsync --recursive --ignore-times --no-whole-file --block-size=1024 --fsync "$@" \

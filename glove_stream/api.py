@@ -11,11 +11,12 @@ from typing import Any, Self
 import msgspec
 
 from glove_stream.config import Settings, load_config, make_config
-from glove_stream.errors import NoVectorsError
+from glove_stream.errors import GloveStreamError, NoVectorsError
 from glove_stream.machine.durable import replacing
 from glove_stream.service import oneshot
 from glove_stream.service.lock import refuse_if_running
 from glove_stream.service.progress import progress_bars
+from glove_stream.snapshots.layout import LATEST, MANIFEST
 from glove_stream.snapshots.reader import Snapshot, in_memory, open_snapshot
 from glove_stream.text.dates import read_day
 from glove_stream.text.formats.records import tags_of
@@ -33,6 +34,12 @@ class Stream:
         file, sections = Path(folder, "config.toml"), _by_section(settings)
         if file.exists():
             self._config = load_config(file, sections)
+        elif any(Path(folder, each, MANIFEST).is_file() for each in ("", LATEST)):
+            raise GloveStreamError(
+                f"{folder} holds a saved snapshot, which has no text to carry on from. To start "
+                'from its vectors, write them out with open_snapshot(folder).export("start.txt"), '
+                'and use Stream with a new folder and pretrained="start.txt"'
+            )
         else:
             self._config = make_config(file, sections)
             file.parent.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Meta, field
 from pathspec import GitIgnoreSpec
 
-from glove_stream.errors import GloveStreamError
+from glove_stream.errors import GloveStreamError, SettingError
 from glove_stream.machine.small_files import read_small_text
 
 _SYSTEM_CONFIG = Path("/etc/glove-stream/config.toml")
@@ -256,10 +256,10 @@ def make_config(file: Path, sections: dict[str, Any]) -> Config:
     try:
         settings = msgspec.convert(_with_column_names(sections), Settings)
     except msgspec.ValidationError as error:
-        raise GloveStreamError(f"{file}: {_explain(str(error))}") from error
+        raise SettingError(file, _explain(str(error))) from error
     config = Config(file=file.absolute(), **msgspec.structs.asdict(settings))
     if problem := _conflict(config):
-        raise GloveStreamError(f"{file}: {problem}")
+        raise SettingError(file, problem)
     return config
 
 

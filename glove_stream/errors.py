@@ -24,6 +24,13 @@ class StoreError(GloveStreamError):
     """The store cannot be read or written. No input file is to blame."""
 
 
+class SettingError(GloveStreamError, ValueError):
+    """A setting is unknown or not allowed. The arguments are the config file and the reason."""
+
+    def __str__(self) -> str:
+        return "{}: {}".format(*self.args)
+
+
 class RefusedError(GloveStreamError):
     """A command was turned down before it changed anything."""
 
@@ -78,3 +85,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f'this needs the "{extra}" extra ({error}); '
             f'run `pip install ".[{extra}]"` in the glove-stream source folder'
         ) from error
+
+

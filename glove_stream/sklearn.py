@@ -1,5 +1,6 @@
 """A scikit-learn transformer. It needs the `sklearn` extra."""
 
+import copy
 import os
 import tempfile
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from glove_stream.api import Stream
-from glove_stream.errors import GloveStreamError, NoVectorsError, import_extra
+from glove_stream.errors import GloveStreamError, NoVectorsError, SettingError, import_extra
 from glove_stream.machine.arrays import Array, Floats
 from glove_stream.snapshots.reader import Snapshot, in_memory
 
@@ -64,7 +65,7 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def partial_fit(self, X: Iterable[Any], y: object = None) -> Self:
         """Until there is enough text for vectors, the documents are counted and no more."""
-        if hasattr(self, "snapshot_") and not hasattr(self, "_state"):
+        if getattr(self, "_state", {}) is None:
             raise GloveStreamError(
                 "this embedder was pickled without its text, so it can only be fitted anew; "
                 "set keep_text=True before pickling one that is to carry on"
@@ -88,29 +89,42 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return {name: value for name, value in state.items() if self.keep_text or name != "_state"}
+        """A `_state` of None says that there was text, and that it was left out."""
+        state = dict(super().__getstate__())
+        return state | {"_state": None} if "_state" in state and not self.keep_text else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"keep_text": True, "teacher": ""} | state)  # older pickles lack these
+        older = {"keep_text": True, "teacher": ""} | ({"_state": None} if "snapshot_" in state else {})
+        super().__setstate__(older | state)  # pickles of earlier releases lack these
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Unlike a pickle, a copy stays in this process, and so keeps the text."""
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
+        return twin
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.transformer_tags.preserves_dtype = []
         return tags
 
     def _update(self, documents: Iterable[Any], state: _Files) -> Self:
         settings = self.get_params()
         del settings["keep_text"]
-        settings |= {"keep": 1, **(settings.pop("settings") or {})}
-        if state and hasattr(
-            self, "snapshot_"
-        ):  # what was fitted downstream needs the same features
+        others = settings.pop("settings") or {}
+        for key in sorted(others.keys() & settings.keys()):
+            if settings[key] not in (others[key], getattr(TextEmbedder(), key)):
+                raise ValueError(f"{key} is given both as a parameter and in settings; give it once")
+        settings |= {"keep": 1, **others}
+        if state and hasattr(self, "snapshot_"):  # later steps were fitted to these features
             settings["text_vectors"] = bool(self.snapshot_.text_space)
         with tempfile.TemporaryDirectory(prefix="glove-stream-") as folder:
             _unpack(state, Path(folder))
             try:
                 self.snapshot_ = in_memory(Stream(folder, **settings).update(documents))
+            except SettingError as error:
+                raise SettingError(type(self).__name__, error.args[1]) from None
             except NoVectorsError:
                 self.__dict__.pop("snapshot_", None)
                 self._state = _packed(Path(folder))

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import time
 
 import pytest
@@ -7,7 +9,16 @@ from glove_stream.storage.sparse import table
 from glove_stream.text import decoding
 from glove_stream.text.formats import prose
 from glove_stream.text.tokens import stretches
+from tests.harness.site import Site
 from tests.support import QuickSite, topical_text
+
+Site.is_forked = True
+
+
+def pytest_sessionstart(session):
+    """Compile the kernels once, before the workers start and would each do so."""
+    if not hasattr(session.config, "workerinput"):
+        subprocess.run([sys.executable, "-m", "tests.harness.warm"], cwd=session.config.rootpath)
 
 
 @pytest.fixture

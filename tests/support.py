@@ -19,7 +19,7 @@ from glove_stream.service.lock import state_lock
 from glove_stream.service.status import current_status
 from glove_stream.snapshots.versions import Versions
 from glove_stream.training import checkpoint
-from tests.site import Site
+from tests.harness.site import Site
 
 COUNTING = (Step.READ, Step.COUNT, Step.SUBTRACT)
 TOPICS = {

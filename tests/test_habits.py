@@ -37,8 +37,8 @@ def test_help_groups_the_commands_with_whole_first_lines_and_a_shell_completes_t
     shown = " ".join(subprocess.check_output([program, "-h"], text=True).split())
     assert "Take text out: inputs" in shown
     assert all(command.callback.__doc__ in shown for command in app.registered_commands)
-    teacher_queries = {"_GLOVE_STREAM_COMPLETE": "complete_bash", "COMP_WORDS": "g sim", "COMP_CWORD": "1"}
-    assert subprocess.check_output([program], env=os.environ | teacher_queries, text=True) == "similar\n"
+    asking = {"_GLOVE_STREAM_COMPLETE": "complete_bash", "COMP_WORDS": "g sim", "COMP_CWORD": "1"}
+    assert subprocess.check_output([program], env=os.environ | asking, text=True) == "similar\n"
 
 
 def test_status_reports_on_a_running_daemon_whose_config_has_a_typo(trained):
@@ -56,7 +56,7 @@ def test_status_reports_on_a_running_daemon_whose_config_has_a_typo(trained):
 def test_a_store_of_a_later_format_is_refused_by_name(trained, command):
     with Database(trained.state / "store", writable=True) as store:
         with store._env.begin(store._env.open_db(b"header"), write=True) as txn:
-            txn.put(b"header", b'{"format": 4}')
+            txn.put(b"header", b'{"format": 5}')
         for number in range(25):
             store._env.open_db(b"later%d" % number)
-    assert "has format 4" in trained.run(*command, expect=1).stderr
+    assert "has format 5" in trained.run(*command, expect=1).stderr

@@ -16,6 +16,7 @@ import pytest
 
 from glove_stream.cli import app
 from glove_stream.config import Settings
+from tests.harness import forked
 from tests.support import TOPICS, topical_text
 
 ROOT = Path(__file__).parents[1]
@@ -64,7 +65,11 @@ def test_commands_and_snippets_run(site, page):
         if all(map(importlib.util.find_spec, re.findall(r"^import (torch|spacy)", snippet, re.M))):
             exec(snippet, namespace)
     for line in "".join(blocks(page, "console")).splitlines():
-        done = subprocess.run(line.removeprefix("$ "), shell=True, capture_output=True, text=True)
+        command = line.removeprefix("$ ")
+        if re.fullmatch(r"glove-stream [\w ./=-]+", command):  # it needs no shell
+            done = forked.run(command.split()[1:])
+        else:
+            done = subprocess.run(command, shell=True, capture_output=True, text=True)
         assert done.returncode == 0, f"{line}\n{done.stderr}"
 
 

@@ -108,7 +108,7 @@ def test_reading_does_not_upgrade_and_upgrading_does_not_move_the_vectors(releas
     assert released.json("cooccur", "dog", "bar") == {"count": 1}
     assert (released.status().tokens, store_format(released)) == (89, 1)
     after = released.once().snapshot()  # a new version, since it gains text vectors
-    assert (after.version, after.space, store_format(released)) == (4, before.space, 3)
+    assert (after.version, after.space, store_format(released)) == (4, before.space, 4)
     assert after.words == before.words and (after.vectors == before.vectors).all()
     assert_is_published_again_unmoved(released)
     assert len(list(released.state.glob("store-*"))) == 1 and not released.faults()

@@ -6,7 +6,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.damage import Trials
+from tests.harness.damage import Trials
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

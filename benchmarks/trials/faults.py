@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.trials import fill_disk_repeatedly, kill_repeatedly
+from tests.harness.trials import fill_disk_repeatedly, kill_repeatedly
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -6,7 +6,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from tests.histories import History
+from tests.harness.histories import History
 
 
 def agrees(seed):

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.support.model_size import model_mb, words_with_rows
 from benchmarks.support.scoring import Table
-from tests.site import Site, folder_bytes, memory_mb
+from tests.harness.site import Site, folder_bytes, memory_mb
 
 PARAGRAPHS_A_CYCLE = 10
 

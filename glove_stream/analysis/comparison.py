@@ -68,7 +68,7 @@ def compare(
         sides.add_examples([each for found in lists for each in found], examples)
     before, after = sides.tallies
     sizes = before.tokens, after.tokens, (before.documents, after.documents)
-    untagged = text.shelf.untagged(old, new)
+    untagged = text.selector.untagged(old, new)
     return Comparison(old.name, new.name, *sizes, untagged, len(compared), round(floor, 3), *lists)
 
 
@@ -109,7 +109,7 @@ class _Sides:
     def add_examples(self, differences: list[Difference], most: int) -> None:
         """On each side, the uses that lean furthest towards it, and away from the other."""
         text, words = self._text, [each.word for each in differences]
-        concordance = Concordance(text.store, text.txn, text.shelf)
+        concordance = Concordance(text.store, text.txn, text.selector)
         places = self._rows.searchsorted(text.snapshot.rows(words))
         points = [unit_rows(self.points(side, places)) for side in range(2)]
         for side, name in enumerate(("old", "new")):
@@ -127,12 +127,12 @@ class _Sides:
 
 def _check(text: DatedText, old: Selection, new: Selection) -> None:
     if old.tags or new.tags:
-        if shared := text.shelf.shared_documents(old, new):
+        if shared := text.selector.shared_documents(old, new):
             raise GloveStreamError(f"{old.name} and {new.name} overlap in {shared:,} documents")
     elif old.period.first <= new.period.last and new.period.first <= old.period.last:
         raise GloveStreamError(f"the periods {old.name} and {new.name} overlap")
     for each in (old, new):
-        text.shelf.require_text(each)
+        text.selector.require_text(each)
 
 
 def _directions(points: Array) -> Array:

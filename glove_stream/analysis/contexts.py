@@ -10,7 +10,7 @@ import numpy as np
 
 from glove_stream.analysis import context_kernels
 from glove_stream.analysis.evidence import Tally
-from glove_stream.analysis.selection import Selection, Shelf
+from glove_stream.analysis.selection import Selection, Selector
 from glove_stream.counts.passages import Passage, in_batches, join
 from glove_stream.counts.store import CountStore
 from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs
@@ -36,7 +36,7 @@ class DatedText:
 
     def __init__(self, store: CountStore, txn: Transaction, snapshot: Snapshot) -> None:
         self.store, self.txn, self.snapshot = store, txn, snapshot
-        self.shelf = Shelf(store, txn)
+        self.selector = Selector(store, txn)
         ids = store.vocabulary.ids_of(txn, list(snapshot.words))
         row_of = np.full(store.totals.word_ids, HOLE, np.int32)
         row_of[ids[ids >= 0]] = np.flatnonzero(ids >= 0)
@@ -113,7 +113,7 @@ class Contexts:
         """Of every row."""
 
     def add(self, chosen: Selection) -> "Contexts":
-        passages = (passage for _, passage in self._text.shelf.passages(chosen))
+        passages = (passage for _, passage in self._text.selector.passages(chosen))
         for batch in in_batches(passages, _TOKENS_AT_ONCE):
             self._add(batch)
         return self

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.analysis.selection import Selection, Shelf
+from glove_stream.analysis.selection import Selection, Selector
 from glove_stream.counts.passages import in_batches, join
 from glove_stream.counts.store import CountStore
 from glove_stream.display import printable
 from glove_stream.errors import UnknownWordError
 from glove_stream.machine.arrays import Array, Ids, Longs
+from glove_stream.sources.identity.ledger import Ledger
 from glove_stream.storage.transaction import Transaction
 from glove_stream.text.dates import iso_day
 from glove_stream.text.tokens.numbered import BREAK
@@ -45,14 +46,15 @@ class Uses(NamedTuple):
 
 
 class Concordance:
-    def __init__(self, store: CountStore, txn: Transaction, shelf: Shelf) -> None:
-        self._store, self._txn, self._shelf = store, txn, shelf
+    def __init__(self, store: CountStore, txn: Transaction, selector: Selector) -> None:
+        self._store, self._txn, self._selector = store, txn, selector
+        self._ledger = Ledger(txn, store.header.sources)
 
     def find(self, words: Sequence[str], chosen: Selection, most: int) -> list[Uses]:
         """For each, an even sample of the documents that hold it, with the first use in each."""
         wanted, random = list(map(self._ids_of, words)), np.random.default_rng(0)
         kept = [np.empty(0, _USE)] * len(words)
-        ahead, behind = tee(self._shelf.passages(chosen))
+        ahead, behind = tee(self._selector.passages(chosen))
         for passages in in_batches((passage for _, passage in ahead), _TOKENS_AT_ONCE):
             entries = np.array([entry for entry, _ in islice(behind, len(passages))])
             tokens, is_carried = join(passages)
@@ -75,11 +77,12 @@ class Concordance:
     def examples(self, uses: Uses) -> list[Example]:
         examples = []
         for use in uses.found:
-            origin = self._shelf.log.origin(int(use["entry"]))
+            origin = self._selector.stored.origin(int(use["entry"]))
             before, after = (self._spelled(ids[ids != BREAK]) for ids in use["around"])
-            source = printable(self._shelf.source_name(origin.source)), origin.source
+            source = self._ledger.source(origin.source)
+            name = printable(self._ledger.present_name(source)) if source else ""
             text = " ".join(before[::-1]), uses.word, " ".join(after)
-            examples.append(Example(iso_day(origin.day), *source, *text))
+            examples.append(Example(iso_day(origin.day), name, origin.source, *text))
         return examples
 
     def _ids_of(self, word: str) -> list[Longs]:

@@ -7,7 +7,8 @@ import numpy as np
 from glove_stream.counts.store import CountStore
 from glove_stream.errors import GloveStreamError, UnknownWordError
 from glove_stream.machine.arrays import Array
-from glove_stream.snapshots.reader import Snapshot, has_model_parts, word_vectors
+from glove_stream.snapshots.mapped import has_model_parts, word_vectors
+from glove_stream.snapshots.reader import Snapshot
 from glove_stream.storage.transaction import Transaction
 
 _PRIOR_COUNT = 2.0

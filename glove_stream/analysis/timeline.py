@@ -36,8 +36,8 @@ def timeline(
     anchors = anchors[~np.isin(anchors, own)]
     contexts, uses = Contexts(text, np.append(own, anchors)), np.zeros(len(counts))
     points, means = list[list[Point]](), []
-    days = groupby(text.shelf.log.between(*chosen.period[1:]), lambda each: each[0])
-    for period, _ in groupby(days, lambda each: period_of(each[0], unit)):
+    days = text.selector.stored.days_between(*chosen.period[1:])
+    for period, _ in groupby(days, lambda day: period_of(day, unit)):
         contexts.sums[:, : len(own)] = contexts.uses[:, own] = 0
         contexts.restart_tally()
         if (tally := contexts.add(chosen._replace(period=period)).tally).tokens:

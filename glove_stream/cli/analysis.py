@@ -21,11 +21,12 @@ from glove_stream.cli.periods import ByOption, ExamplesOption, WhereOption, date
 from glove_stream.evaluation import word_sets
 from glove_stream.evaluation.ner import evaluate_ner
 from glove_stream.evaluation.text_scores import score_classification, score_search
-from glove_stream.evaluation.text_sets import read_labelled, read_search_set
+from glove_stream.evaluation.text_sets import read_labelled_pair, read_search_set
 from glove_stream.evaluation.word_scores import ANALOGY_VOCABULARY, Evaluator, Result
 from glove_stream.machine.durable import output_file
 from glove_stream.snapshots import history, layout
-from glove_stream.snapshots.reader import has_phrases, open_snapshot
+from glove_stream.snapshots.mapped import has_phrases, tokenizer_of
+from glove_stream.snapshots.reader import open_snapshot
 
 _REPORT_ROWS = 20
 
@@ -67,6 +68,7 @@ def evaluate(
         *(snapshot.words, snapshot.vectors, snapshot.counts),
         guess=snapshot.guess if guess else None,
         has_phrases=has_phrases(snapshot),
+        normalize=tokenizer_of(snapshot).normalize,
     )
     results: dict[str, Any] = {
         "version": snapshot.version,
@@ -84,7 +86,7 @@ def evaluate(
             for folder in search or []
         ],
         "classify": classify
-        and score_classification(snapshot.encode, *map(read_labelled, classify)),
+        and score_classification(snapshot.encode, *read_labelled_pair(*classify)),
     }
     if as_json:
         common.print_json(results)
@@ -191,7 +193,7 @@ def report(
 
         words = [common.spelled_as_in(snapshot, word) for word in timeline or []]
         with dated_text(config, snapshot) as text:
-            text.shelf.require_text(chosen := read_selection("..", where or ()))
+            text.selector.require_text(chosen := read_selection("..", where or ()))
             timelines = trace(text, words, by, chosen) if words else {}
             if compare:
                 old, new = (read_selection(side, where or ()) for side in compare)

@@ -16,8 +16,10 @@ from glove_stream.errors import GloveStreamError, UnknownWordError
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
 from glove_stream.snapshots.layout import find_root
-from glove_stream.snapshots.reader import Snapshot, open_snapshot, tokenizer_of
+from glove_stream.snapshots.mapped import tokenizer_of
+from glove_stream.snapshots.reader import Snapshot, open_snapshot
 from glove_stream.snapshots.versions import Versions
+from glove_stream.sources.files.folder import name_within
 from glove_stream.storage.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -52,6 +54,11 @@ def remember_config(path: Path | None) -> None:
 
 def settings(path: Path | None) -> Config:
     return load_config(find_config(path))
+
+def input_name(config: Config, file: Path) -> str:
+    """What the rules are matched against. A file elsewhere is taken to lie at the folder's top."""
+    name = name_within(config.input_dir, str(file))
+    return file.name if name.startswith((os.sep, "../")) else name
 
 
 def snapshots_root(config: Path | None, source: Path | None) -> Path:

@@ -48,7 +48,7 @@ def timeline(
     snapshot, chosen = common.snapshot_of(config, None), read_selection("..", where or ())
     spelled = [common.spelled_as_in(snapshot, word) for word in words]
     with dated_text(config, snapshot) as text:
-        text.shelf.require_text(chosen)
+        text.selector.require_text(chosen)
         found = trace(text, spelled, by, chosen)
     if plot:
         with charts.drawing(), output_file(plot) as file:
@@ -100,15 +100,15 @@ def examples(
 ) -> None:
     """Show stored uses of a word or phrase, each with its day and source."""
     from glove_stream.analysis.examples import Concordance
-    from glove_stream.analysis.selection import Shelf, read_selection
+    from glove_stream.analysis.selection import Selector, read_selection
 
     chosen = read_selection(period, where or ())
     with common.reading_counts(common.settings(config)) as (store, txn):
-        tokenizer, shelf = store.settings.tokenizer, Shelf(store, txn)
+        tokenizer, selector = store.settings.tokenizer, Selector(store, txn)
         if store.vocabulary.id_of(txn, spelling := tokenizer.normalize_ready(word.strip())) is None:
             spelling = " ".join(tokenizer.tokenize(word)) or spelling
-        shelf.require_text(chosen)
-        concordance = Concordance(store, txn, shelf)
+        selector.require_text(chosen)
+        concordance = Concordance(store, txn, selector)
         (uses,) = concordance.find([spelling], chosen, top)
         found = sorted(concordance.examples(uses), key=lambda each: each.day)
     if as_json:

@@ -1,11 +1,16 @@
 """preview: what a file would give."""
 
-import os
 from pathlib import Path
 
-from glove_stream.cli.common import ConfigOption, JsonOption, print_json, print_table, settings
+from glove_stream.cli.common import (
+    ConfigOption,
+    JsonOption,
+    input_name,
+    print_json,
+    print_table,
+    settings,
+)
 from glove_stream.display import span_text
-from glove_stream.sources.files.folder import name_within
 
 
 def preview(file: Path, as_json: JsonOption = False, config: ConfigOption = None) -> None:
@@ -16,9 +21,7 @@ def preview(file: Path, as_json: JsonOption = False, config: ConfigOption = None
     path = (
         file if file.exists() or not (loaded.input_dir / file).exists() else loaded.input_dir / file
     )
-    name = name_within(loaded.input_dir, str(path))
-    # A file that is not in the input folder yet is matched as if it lay at its top.
-    found = read_ahead(loaded, path, file.name if name.startswith((os.sep, "../")) else name)
+    found = read_ahead(loaded, path, input_name(loaded, path))
     if as_json:
         print_json(found)
         return

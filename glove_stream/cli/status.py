@@ -167,13 +167,13 @@ def inputs(as_json: JsonOption = False, config: ConfigOption = None) -> None:
 def _input_entry(source: Source, ledger: Ledger, documents: Documents) -> dict[str, Any]:
     rows = documents.get(to_ids(source.form.ids or source.all_ids))
     rows = rows[~rows["is_rest"] & (rows["is_left_out"] | (rows["state"] != State.BAD))]
-    counted = int((rows["state"] == State.COUNTED).sum())
+    counted = int(documents.is_live(rows).sum())
     tokens, expired = ledger.tokens(source.id), ledger.expired_tokens(source.id)
     state = "expired" if expired and not tokens else "counted"
     problems = source.problems + source.open_problems
     return {
         "id": source.id,
-        "path": printable(source.name),
+        "path": printable(ledger.present_name(source)),
         "paths": [printable(os.fsdecode(name)) for name in source.names],
         "time": source.time,
         "state": "forgotten" if source.is_forgotten else state,

@@ -71,18 +71,24 @@ def forget(
         list[str] | None, typer.Option(metavar="TAG=VALUE", help="All documents with this tag.")
     ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Let these be counted again.")] = False,
+    purge: Annotated[
+        bool, typer.Option("--purge", help="Also remove every trace of all that was forgotten.")
+    ] = False,
     config: ConfigOption = None,
 ) -> None:
     """Take files, records or words out of the counts and the vectors, and keep them out."""
-    if not (files or word or ids or key or where):
+    if not (files or word or ids or key or where or purge):
         raise typer.BadParameter("name a file, an --id, a --key, a --where or a --word")
+    if purge and undo:
+        raise typer.BadParameter("--purge and --undo do not go together")
     if key:  # its later values arrive as arguments
         key, files = key + (files or []), []
     loaded = settings(config)
     names = [os.fsencode(name_within(loaded.input_dir, file)) for file in files or []]
     given = word, key, where
     words, values, tags = ([s.encode(errors="replace").decode() for s in a or []] for a in given)
-    _submit(loaded, messages.Forget(names, ids or [], words, undo, values, tags))
+    command = messages.Forget(names, ids or [], words, undo, values, tags)
+    _submit(loaded, messages.Purge(command) if purge else command)
 
 
 def expire(

@@ -7,28 +7,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.counts import packing
-from glove_stream.counts.additions import Choice, Held, cuts_of
+from glove_stream.counts import pair_kernels
 from glove_stream.counts.bookkeeping import Bookkeeping
-from glove_stream.counts.changelog import ChangeLog
-from glove_stream.counts.packing import Place
-from glove_stream.counts.passages import GAP, Passage, unpack
+from glove_stream.counts.changelog import Addition, ChangeLog
+from glove_stream.counts.passages import GAP, Passage, pack
 from glove_stream.counts.phrases.known import MOST_WORDS
 from glove_stream.counts.store import PASSAGE_OVERHEAD, CountStore
-from glove_stream.counts.word_counts import WordCounts
+from glove_stream.counts.word_counts import WordCounts, with_phrases, word_uses
 from glove_stream.counts.words import WordChanges
 from glove_stream.machine.arrays import Array, Ids, Longs
-from glove_stream.machine.workers import Executor
 from glove_stream.storage.header import Backlog, Window
 from glove_stream.storage.indexes import BY_DAY, counted_days
 from glove_stream.storage.transaction import Transaction
-from glove_stream.text.tokens.numbered import BREAK, Origin, Parcel, count_tokens
-from glove_stream.vocabulary.keys import Spelled
+from glove_stream.text.tokens.numbered import BREAK, HOLE, Origin, Tokenized, count_tokens
+from glove_stream.vocabulary.keys import Numbering, Spelled
 
 WHOLE = np.empty((0, 2), np.int32)
 
 _WORD_WEIGHT = 2
 """In tokens. It bounds a batch whose words hardly repeat."""
+
+
+Place = tuple[int, int]
+"""An entry of the change log, and a position among its own tokens."""
+
+
+class _Unlogged(Addition):
+    tokens: Ids
+    """In the batch's own numbers, so that each word's id is looked up only once."""
+    follows: Place | None
+    """If it starts inside a document, where the earlier part of that document ends."""
 
 
 class _Edit(NamedTuple):
@@ -41,48 +49,41 @@ class Batch:
     """The changes of one transaction. They are held in memory until `finish`."""
 
     def __init__(self, store: CountStore, books: Bookkeeping, txn: Transaction) -> None:
-        self._store, self._books, self.txn = store, books, txn
+        self._store, self._books, self._txn = store, books, txn
         self.starts_backlog = False
         """Whether the pairs of the added text are to wait, to be counted with later ones."""
-        self._executor: Executor = store.workers
         self._totals, self._log = store.totals, ChangeLog(txn, store.totals)
         self._words = WordChanges(store, books, txn)
         self.capacity = store.batch_tokens
         self._empty()
 
     def _empty(self) -> None:
-        self._held: dict[int, Held] = {}
+        self._added: dict[int, _Unlogged] = {}
         self._edits = defaultdict[_Edit, list[Passage]](list)
         self._weight = 0
-        self._listed_words = 0
-        self._last_parcel: Parcel | None = None
+        self._numbering = Numbering()
 
     @property
     def is_full(self) -> bool:
-        return max(self._weight, _WORD_WEIGHT * self._listed_words) >= self.capacity
+        return max(self._weight, _WORD_WEIGHT * self._numbering.size) >= self.capacity
 
     def weights_of(self, sizes: Longs) -> Longs:
         """How much of the `capacity` documents take, by their numbers of tokens."""
         return self._store.weights_of(sizes)
 
-    def leave_to(self, cluster: Executor) -> None:
-        """It holds the tokens that are added, and will count their pairs."""
-        self._executor, self.starts_backlog = cluster, True
 
-    def weigh(self, choice: Choice, sizes: Longs) -> None:
-        """Make room for documents of these sizes, before they go to `add`."""
+    def number(self, source: Tokenized, tokens: Array, sizes: Longs) -> Ids:
+        """Prepare some of the tokens of `source` for `add`. `sizes` are those of their documents."""
         self._weight += int(self.weights_of(sizes).sum())
-        self._totals.ready_tokens += round(choice.parcel.ready_share * sizes.sum())
-        if choice.parcel is not self._last_parcel:
-            self._listed_words += choice.parcel.words
-            self._last_parcel = choice.parcel
+        self._totals.ready_tokens += round(source.ready_share * sizes.sum())
+        numbered = tokens.astype(np.int32)
+        pair_kernels.renumber(numbered, self._numbering.numbers_of(source.words))
+        return numbered
 
-    def add(
-        self, choice: Choice, span: slice, count: int, origin: Origin, follows: Place | None
-    ) -> int:
+    def add(self, tokens: Ids, count: int, origin: Origin, follows: Place | None) -> int:
         """`count` is how many of the tokens are not BREAK. Returns their entry in the log."""
         entry = self._log.reserve_entry()
-        self._held[entry] = Held(entry, origin, count, choice, span, follows)
+        self._added[entry] = _Unlogged(entry, origin, count, tokens, follows)
         self._weight += PASSAGE_OVERHEAD
         return entry
 
@@ -103,12 +104,12 @@ class Batch:
 
         Returns how many tokens of each source have expired.
         """
-        log, held, expired = self._log, self._held, Counter[int]()
-        for each in list(held.values()) if any(window) else ():
+        log, added, expired = self._log, self._added, Counter[int]()
+        for each in list(added.values()) if any(window) else ():
             if each.origin.day < window[each.origin.is_dated]:
-                expired[each.origin.source] += held.pop(each.entry).count
+                expired[each.origin.source] += added.pop(each.entry).count
         # What is held must first be logged, so it waits for the next batch.
-        for entry in [each for each in log.leaving() if each not in held]:
+        for entry in [each for each in log.leaving() if each not in added]:
             if self.is_full:
                 break
             self._erase_now(entry, log.take_leaving(entry))
@@ -121,16 +122,16 @@ class Batch:
 
     def newest_days(self) -> Window:
         """Of the text without a date of its own, and of that with one. 0 if there is none."""
-        newest = [(counted_days(self.txn, (table,)) or (0, 0))[1] for table in BY_DAY]
-        for held in self._held.values():
-            newest[held.origin.is_dated] = max(newest[held.origin.is_dated], held.origin.day)
+        newest = [(counted_days(self._txn, (table,)) or (0, 0))[1] for table in BY_DAY]
+        for added in self._added.values():
+            newest[added.origin.is_dated] = max(newest[added.origin.is_dated], added.origin.day)
         return Window(*newest)
 
     def tokens_before(self, window: Window, entry: int | None = None) -> int:
         """The tokens that a window leaves out and that, given an entry, were added before it."""
         logged = (tokens for _, n, tokens in self._log.before(window) if entry is None or n < entry)
-        held = self._held.values() if entry is None else ()
-        return sum(logged) + sum(h.count for h in held if h.origin.day < window[h.origin.is_dated])
+        added = self._added.values() if entry is None else ()
+        return sum(logged) + sum(h.count for h in added if h.origin.day < window[h.origin.is_dated])
 
     def entries_of(self, source: int) -> Iterator[int]:
         """Those that earlier batches have logged."""
@@ -141,12 +142,12 @@ class Batch:
 
         BREAK is a line break, and a token that has no spelling is the empty string.
         """
-        if held := self._held.get(entry):
-            (cut,), holders = cuts_of([held])
-            tokens, spelled = self._executor.run(packing.spell_tokens, (cut, span), holders)[0]
+        if added := self._added.get(entry):
+            tokens = added.tokens[span]
+            spelled = self._numbering.spell(tokens[tokens >= 0])
         elif self._log.has(entry):
             tokens = self._log.stored(entry).own_tokens[span]
-            spelled = self._store.vocabulary.spellings(self.txn, tokens[tokens >= 0])
+            spelled = self._store.vocabulary.spellings(self._txn, tokens[tokens >= 0])
         else:
             return None
         words = iter(spelled)
@@ -191,14 +192,14 @@ class Batch:
         edits = sorted(self._edits.items(), reverse=True)
         all_counts = [(edit, store.word_counts(passages)) for edit, passages in edits]
         ids, words = np.empty(0, np.int32), Spelled.of([])
-        if all_held := [*self._held.values()]:
+        if additions := [*self._added.values()]:
             if self.starts_backlog and totals.backlog is None:
-                totals.backlog = Backlog(all_held[0].entry)
-            ids, words, packed, word_counts = self._log_additions(all_held)
-            all_counts.insert(0, (edit := self._edit(1, all_held[0].entry), word_counts))
+                totals.backlog = Backlog(additions[0].entry)
+            ids, words, passages, word_counts = self._log_additions(additions)
+            all_counts.insert(0, (edit := self._edit(1, additions[0].entry), word_counts))
             if not edit.is_in_backlog:
-                edits.insert(0, (edit, [*map(unpack, packed)]))
-            del all_held, packed
+                edits.insert(0, (edit, passages))
+            del additions, passages
         self._empty()
         for edit, word_counts in all_counts:
             books.add_word_counts(word_counts, edit.sign)
@@ -212,15 +213,29 @@ class Batch:
                 passages.clear()  # the counter has its own copy
                 books.add_text(counter, edit.sign)
 
-    def _log_additions(self, all_held: list[Held]) -> tuple[Ids, Spelled, list[bytes], WordCounts]:
-        """Returns the text's words after their ids, its passages and its census."""
-        store, log, run = self._store, self._log, self._executor.run
-        words, numbered = run(packing.number_words, *cuts_of(all_held))
-        ids = self._words.intern(words)
-        follows = {held.entry: held.follows for held in all_held if held.follows}
-        logged = {entry: log.stored(entry) for entry, _ in follows.values() if log.has(entry)}
-        reach = store.settings.window + MOST_WORDS - 1
-        order = packing.Order(ids, [*self._held], follows, logged, reach, store.phrases)
-        (packed, word_counts), _ = run(packing.pack_passages, order, [numbered])
-        log.note_additions(all_held, packed)
-        return ids, words, packed, word_counts
+    def _log_additions(
+        self, additions: list[_Unlogged]
+    ) -> tuple[Ids, Spelled, list[Passage], WordCounts]:
+        """Returns the ids of the text's words, those words, its passages and its word counts."""
+        store, numbering = self._store, self._numbering
+        used, uses, tokens = word_uses([each.tokens for each in additions], numbering.size)
+        ids = self._words.intern(words := numbering.spelled(used))
+        id_of, passages = np.empty(numbering.size, np.int32), dict[int, Passage]()
+        id_of[used] = ids
+        for each in additions:
+            pair_kernels.renumber(each.tokens, id_of)
+            passages[each.entry] = self._with_context(each, passages)
+        found, has_id = [*passages.values()], ids != HOLE
+        self._log.note_additions(additions, store.workers.map(pack, found))
+        return ids, words, found, with_phrases(ids[has_id], uses[has_id], tokens, found, store.phrases)
+
+    def _with_context(self, added: _Unlogged, earlier: dict[int, Passage]) -> Passage:
+        """Text that continues a document carries the last tokens of that, to pair with."""
+        entry, end = added.follows or (-1, 0)
+        if entry < 0 or not (entry in earlier or self._log.has(entry)):
+            return Passage(added.tokens)
+        before = earlier.get(entry) or self._log.stored(entry)
+        reach = self._store.settings.window + MOST_WORDS - 1
+        tail = before.tokens[: before.carried + end][-reach:]
+        context = tail[np.flatnonzero((tail == BREAK) | (tail == GAP)).max(initial=-1) + 1 :]
+        return Passage(np.concatenate((context, added.tokens)), len(context))

@@ -91,10 +91,6 @@ class ChangeLog:
     def origin(self, entry: int) -> Origin:
         return _origin_of(self._txn.require("added", number_key(entry)))
 
-    def stored_among(self, entries: range) -> Iterator[tuple[int, Passage]]:
-        keys = self._txn.keys("added", b"", number_key(entries.start))
-        for entry in takewhile(entries.stop.__gt__, map(key_number, keys)):
-            yield entry, self.stored(entry)
 
     def all_added(self) -> Iterator[tuple[int, Origin, Passage]]:
         for key, stored in self._txn.items("added"):

@@ -50,12 +50,18 @@ class CountsEditor:
             write_header(txn, self.header)
 
     @contextmanager
-    def batch(self, min_count: int, most_rows: int = 0) -> Iterator[Batch]:
+    def editing(self, min_count: int, most_rows: int = 0) -> Iterator[tuple[Transaction, Batch]]:
+        """A batch, and its transaction for whatever else must commit with it."""
         self.finish_closed_backlog()
         with self.writing() as txn:
             books = Bookkeeping(self.store, self.rows, txn, min_count, most_rows)
-            yield (batch := Batch(self.store, books, txn))
+            yield txn, (batch := Batch(self.store, books, txn))
             batch.finish()
+
+    @contextmanager
+    def batch(self, min_count: int, most_rows: int = 0) -> Iterator[Batch]:
+        with self.editing(min_count, most_rows) as (_, batch):
+            yield batch
 
     def count_backlog(self, cluster: Shuffle | None = None) -> None:
         """It takes many transactions, and after a stop it carries on from the last."""

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.analysis.evidence import Tally
 from glove_stream.counts import pair_kernels
 from glove_stream.counts.pairs import MOST_CELLS, PairCounter
 from glove_stream.machine.arrays import Ids, Longs

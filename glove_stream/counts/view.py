@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from glove_stream.counts.changelog import ChangeLog
-from glove_stream.counts.passages import Passage, in_batches
+from glove_stream.counts.passages import in_batches
 from glove_stream.counts.store import CountStore
+from glove_stream.counts.stored import StoredDocuments
 from glove_stream.machine.arrays import Bools, Floats, Ids, Longs
 from glove_stream.storage.answers import Answers
 from glove_stream.storage.header import Totals
 from glove_stream.storage.sparse.cells import Cells
 from glove_stream.storage.sparse.shards import Shard
-from glove_stream.storage.transaction import Transaction, key_number
+from glove_stream.storage.transaction import Transaction
 from glove_stream.vocabulary.rows import NO_ROW, Rows
 
 
@@ -54,6 +55,7 @@ class CountsView:
         self.row_of: Ids = rows.row_of
         """By word id; negative for a word that has no row."""
         self.ids, self.answers = rows.ids, Answers(txn)
+        self.documents = StoredDocuments(txn, store.header)
         purged = rows.row_of[store.vocabulary.purged]
         self.purged_rows: Ids = purged[purged != NO_ROW]
         self.forgotten_entry = store.totals.forgotten_entry
@@ -67,14 +69,7 @@ class CountsView:
         evidence = rows.frequencies[held] * (rows.partners[held] > 0)
         self.anchors = Anchors(held, rows.pretrained.vectors, evidence)
 
-    @property
-    def first_entry(self) -> int:
-        """Of the text that is counted."""
-        return key_number(next(self._txn.keys("added"), b""))
 
-    def passages(self, entries: range) -> Iterator[tuple[int, Passage]]:
-        """The counted text of some entries of the change log, with gaps for what was erased."""
-        return ChangeLog(self._txn, self._store.totals).stored_among(entries)
 
     def spellings(self, ids: Ids) -> list[str]:
         return self._store.vocabulary.spellings(self._txn, ids)

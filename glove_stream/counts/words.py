@@ -53,6 +53,14 @@ class WordChanges:
                 if self._vocabulary.is_blocked(word):
                     self.purge(word)
 
+    def erase_retired(self, among: Array | None = None) -> None:
+        """Erase the spellings of words that have a row but no text left. They are not blocked."""
+        rows, phrases = self._rows, self._store.phrases
+        ids = np.setdiff1d(rows.ids[rows.is_retired], self._vocabulary.purged)
+        self._erase(ids := ids if among is None else np.intersect1d(ids, among))
+        if (is_gone := np.isin(phrases.ids, ids)).any():
+            self._store.set_phrases(self._txn, phrases.records[~is_gone])
+
     def unblock(self, word: str) -> None:
         self._vocabulary.unblock(self._txn, word)
 
@@ -132,10 +140,14 @@ class WordChanges:
         others = np.flatnonzero(counts)
         self._books.add_cells(Cells(pair_keys(word_id, others), counts[others]), -1)
         self._books.add_frequencies(Cells(make_keys(ids, 0), store.frequencies_of(txn, ids)), -1)
-        self._vocabulary.purge(txn, word_id)
-        Answers(txn).drop_all_with(word_id)
-        self._rows.respell(txn, word_id, "")
+        Answers(txn).drop_documents_with(word_id)
         self._rows.pretrained.remove(txn, word_id)
+        self._erase(ids)
+
+    def _erase(self, ids: Array) -> None:
+        self._vocabulary.purge(self._txn, ids)
+        self._rows.blank(self._txn, ids)
+        Answers(self._txn).drop_words(ids)
 
 
 def _pairs_within(phrase: str) -> list[str]:

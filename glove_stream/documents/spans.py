@@ -22,3 +22,13 @@ def to_ids(spans: Spans) -> Longs:
     firsts, stops = np.array(spans, np.int64).reshape(-1, 2).T
     sizes = stops - firsts
     return np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+
+
+def union(first: Spans, second: Spans) -> Spans:
+    merged: Spans = []
+    for start, stop in sorted(first + second):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(stop, merged[-1][1])
+        else:
+            merged.append((start, stop))
+    return merged

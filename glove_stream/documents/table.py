@@ -1,10 +1,11 @@
 """Every document that was ever read: its hash, who brought it, and where its tokens lie."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 from itertools import pairwise
-from typing import Any
+from typing import Any, Union
 
 import numpy as np
 
@@ -16,20 +17,20 @@ from glove_stream.storage.transaction import Transaction, key_number, number_key
 
 class State(IntEnum):
     GONE = 0
-    """Swept away, with its source."""
+    """Its row was cleared, with the record of its source."""
     WAITING = 1
     """It is counted when a file that holds it is read."""
     COUNTED = 2
-    """Also once it has expired, so that it stays out."""
+    """An expired document keeps this state, so that it is not counted again."""
     BAD = 3
-    """It was skipped. It is tried again whenever its file is parsed."""
+    """It was skipped or left out. It is tried again whenever its file is parsed."""
     DUPLICATE = 4
-    """Another document counts for its key."""
+    """Another document with the same key counts in its place."""
     SUPERSEDED = 5
-    """As a cut line is by the whole one."""
+    """A later form counts in its place, as a whole line does for one that was cut off."""
     FORGOTTEN = 6
     ERASED = 7
-    """Forgotten by its key or a tag, so that undoing a file does not bring it back."""
+    """Forgotten by its key or a tag. Undoing the `forget` of its file does not bring it back."""
 
 
 ROW = np.dtype(
@@ -49,8 +50,15 @@ ROW = np.dtype(
         ("key", "<i8"),
         ("rank", "<i8"),
         ("rank_to_beat", "<i8"),
+        # From store format 4 on.
+        ("line", "<i8"),  # in the file that was last read with it
+        ("text_hash", "<u8"),  # of a record's text alone; 0 for plain text, or if it is not known
+        ("tagged_hash", "<u8"),  # of the form of the record that gave its tags, if not `hash`
+        ("is_format_3", "?"),  # its `hash` and its tags were made by the rules of that format
     ]
 )
+Numbers = Union[Array, "array[int]"]
+"""Of 64 bits."""
 NO_DOCUMENT = 0
 """An id whose row is always blank."""
 NOWHERE = -1
@@ -58,7 +66,7 @@ NOWHERE = -1
 
 _ROW_BYTES = np.dtype((np.void, ROW.itemsize))
 """Rows are copied many times faster whole than field by field."""
-_PAGE_ROWS = 256
+PAGE_ROWS = 256
 _PAGES_KEPT = 2048
 
 
@@ -67,9 +75,20 @@ def is_in(rows: Array, *states: State) -> Bools:
 
 
 def is_due(rows: Array) -> Bools:
-    """A record that counts although no path held it any more must win its key anew."""
-    is_orphan = (rows["state"] == State.COUNTED) & (rows["key"] != 0) & (rows["rank"] == 0)
-    return (rows["state"] == State.WAITING) | is_orphan
+    """Whether it is to be counted. A keyed record that lost its rank must compete again."""
+    has_lost_rank = (rows["state"] == State.COUNTED) & (rows["key"] != 0) & (rows["rank"] == 0)
+    return (rows["state"] == State.WAITING) | has_lost_rank
+
+
+def is_forgotten(rows: Array) -> Bools:
+    return rows["state"] >= State.FORGOTTEN
+
+
+
+
+def text_hashes(rows: Array) -> Array:
+    """A line of plain text is its own text."""
+    return np.where(rows["text_hash"] != 0, rows["text_hash"], rows["hash"])
 
 
 class Documents:
@@ -79,15 +98,21 @@ class Documents:
         self._txn, self._state = txn, state
         self._pages: dict[int, Array] = {}
         self._changed: set[int] = set()
-        self._new_hashes = array("Q")
-        self._new_sources: list[tuple[int, int]] = []
+        self._clear_new()
 
-    def add(self, hashes: "array[int]", source: int) -> tuple[int, int]:
-        """New documents, waiting to be counted. Returns the span of their ids."""
-        self._new_hashes.extend(hashes)
-        self._new_sources.append((source, len(hashes)))
-        self._state.next_document += len(hashes)
-        return self._state.next_document - len(hashes), self._state.next_document
+    def add(
+        self, source: int, hashes: Numbers, lines: Numbers | None = None, texts: Numbers | None = None
+    ) -> tuple[int, int]:
+        """Add documents that wait to be counted, and return the span of their ids.
+
+        `texts` are their text hashes. Rows are made later for many calls at once, which is quicker.
+        """
+        size = len(hashes)
+        for name, values in (("hash", hashes), ("line", lines), ("text_hash", texts)):
+            self._new[name] += bytes(8 * size) if values is None or not len(values) else values.tobytes()
+        self._new_sources.append((source, size))
+        self._state.next_document += size
+        return self._state.next_document - size, self._state.next_document
 
     def get(self, ids: Longs) -> Array:
         rows = np.empty(len(ids), _ROW_BYTES)
@@ -109,6 +134,17 @@ class Documents:
                 page[name][within] = values[places] if isinstance(values, np.ndarray) else values
             self._changed.add(number)
 
+    def update(self, ids: Longs, name: str, values: Array) -> None:
+        """Like `set`, but it writes only the pages in which something changes."""
+        differs = self.column(ids, name) != values
+        self.set(ids[differs], **{name: values[differs]})
+
+    def is_live(self, rows: Array) -> Bools:
+        """Whether each is counted and has not expired."""
+        window, days = self._state.window, rows["day"]
+        first_days = np.where(rows["is_dated"], window.first_date, window.first_arrival)
+        return (rows["state"] == State.COUNTED) & ((days >= first_days) | (days == 0))
+
     def blank(self, ids: Longs) -> None:
         self.set(ids, **dict.fromkeys(ROW.names or (), 0))
 
@@ -121,7 +157,7 @@ class Documents:
         """All the rows, some at a time, after the id of the first."""
         self._take_in_new()
         for number in sorted({*map(key_number, self._txn.keys("documents")), *self._changed}):
-            yield number * _PAGE_ROWS, self._page(number)
+            yield number * PAGE_ROWS, self._page(number)
 
     def finish(self) -> None:
         self._take_in_new()
@@ -132,32 +168,38 @@ class Documents:
         self._take_in_new()
         if len(ids) and (np.diff(ids) == 1).all():  # as a new file's are; slices are far quicker
             low, high = int(ids[0]), int(ids[-1]) + 1
-            for base in range(low - low % _PAGE_ROWS, high, _PAGE_ROWS):
-                start, stop = max(low, base), min(high, base + _PAGE_ROWS)
+            for base in range(low - low % PAGE_ROWS, high, PAGE_ROWS):
+                start, stop = max(low, base), min(high, base + PAGE_ROWS)
                 places = slice(start - low, stop - low)
-                yield base // _PAGE_ROWS, places, slice(start - base, stop - base)
+                yield base // PAGE_ROWS, places, slice(start - base, stop - base)
             return
         order = np.argsort(ids, kind="stable")
-        numbers, within = np.divmod(ids[order], _PAGE_ROWS)
+        numbers, within = np.divmod(ids[order], PAGE_ROWS)
         firsts = np.flatnonzero(np.diff(numbers, prepend=-1)).tolist()
         for first, stop in pairwise([*firsts, len(ids)]):
             yield int(numbers[first]), order[first:stop], within[first:stop]
 
     def _take_in_new(self) -> None:
         if self._new_sources:
-            hashes, stop = np.asarray(self._new_hashes), self._state.next_document
-            sources = np.repeat(*np.transpose(self._new_sources))
-            self._new_hashes, self._new_sources = array("Q"), []
-            ids = np.arange(stop - len(hashes), stop)
-            self.set(ids, hash=hashes, source=sources, state=State.WAITING)
+            columns = {name: np.frombuffer(new, ROW[name]) for name, new in self._new.items()}
+            sources, stop = np.repeat(*np.transpose(self._new_sources)), self._state.next_document
+            self._clear_new()
+            ids = np.arange(stop - len(sources), stop)
+            self.set(ids, source=sources, state=State.WAITING, **columns)
+
+    def _clear_new(self) -> None:
+        self._new = defaultdict[str, bytearray](bytearray)
+        self._new_sources: list[tuple[int, int]] = []
 
     def _page(self, number: int) -> Array:
         if number not in self._pages:
             if len(self._pages) >= _PAGES_KEPT:
                 self._write()
-            page = self._pages[number] = np.zeros(_PAGE_ROWS, ROW)
+            page = self._pages[number] = np.zeros(PAGE_ROWS, ROW)
             if packed := self._txn.get("documents", number_key(number)):
-                _planes(page)[:] = np.frombuffer(decompress(packed), "u1").reshape(-1, _PAGE_ROWS)
+                # A page of format 3 lacks the last columns, which stay zero.
+                stored = np.frombuffer(decompress(packed), "u1").reshape(-1, PAGE_ROWS)
+                _planes(page)[: len(stored)] = stored
         return self._pages[number]
 
     def _write(self) -> None:
@@ -171,4 +213,4 @@ class Documents:
 
 def _planes(page: Array) -> Array:
     """Like bytes side by side, most of which are the same in all rows."""
-    return page.view(np.uint8).reshape(_PAGE_ROWS, -1).T
+    return page.view(np.uint8).reshape(PAGE_ROWS, -1).T

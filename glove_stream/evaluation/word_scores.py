@@ -28,13 +28,15 @@ class Evaluator:
         beat: Callable[[], None] = lambda: None,
         guess: Callable[[list[str]], Floats] | None = None,
         has_phrases: bool = False,
+        normalize: Callable[[str], str] = str,
     ) -> None:
-        """`guess` gives unknown words their vectors, except in analogies.
+        """`guess` gives unknown words their vectors, except in analogies. `normalize` is the
+        model's token rule, which a set's words go through.
 
         Phrases rank after all words, so that they take no word's place among the most frequent.
         """
         words = list(words)
-        self._vectors, self._beat, self._guess = vectors, beat, guess
+        self._vectors, self._beat, self._guess, self._normalize = vectors, beat, guess, normalize
         self._rows = most_frequent(counts, np.array([bool(word) for word in words]))
         if has_phrases:
             self._rows = self._rows[
@@ -46,9 +48,8 @@ class Evaluator:
         )
 
     def vector(self, word: str) -> Floats | None:
-        rank = self._ranks.get(_fold(word))
-        if rank is None:
-            return self._guess([word])[0] if self._guess else None
+        if (rank := self._rank(word)) < 0:
+            return self._guess([self._normalize(word)])[0] if self._guess else None
         return self._vectors[self._rows[rank]]
 
     def similarity(self, pairs: list[ScoredPair]) -> Result:
@@ -109,7 +110,12 @@ class Evaluator:
         return answers
 
     def _rank_table(self, rows: Sequence[Sequence[str]]) -> Longs:
-        return np.array([[self._ranks.get(_fold(word), -1) for word in row] for row in rows])
+        return np.array([[self._rank(word) for word in row] for row in rows])
+
+    def _rank(self, word: str) -> int:
+        """-1 for an unknown word. A ready token is known as it is written."""
+        rank = self._ranks.get(_fold(word))
+        return self._ranks.get(_fold(self._normalize(word)), -1) if rank is None else rank
 
 
 def spearman(first: Array, second: Array) -> float | None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from glove_stream.machine.arrays import Bytes
 
-_FICLONERANGE = 0x4020940D  # see ioctl_ficlonerange(2)
+_FICLONERANGE = getattr(fcntl, "FICLONERANGE", 0x4020940D)  # Python 3.11 lacks it
 _RANGE = struct.Struct("qQQQ")
 _BYTES_AT_ONCE = 1 << 22
 

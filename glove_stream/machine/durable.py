@@ -1,11 +1,14 @@
 """File operations that leave either the old state or the new one after a crash."""
 
+import fcntl
+import glob
 import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -58,10 +61,55 @@ def output_file(out: Path) -> AbstractContextManager[BinaryIO]:
     return replacing(out.resolve())
 
 
-def output_folder(out: Path, format: str) -> None:
+@contextmanager
+def replacing_folder(folder: Path) -> Iterator[Path]:
+    """Fill a folder that takes the place of `folder` only once it is whole."""
+    prefix = f".{folder.name[:50]}."
+    for earlier in folder.parent.glob(f"{glob.escape(prefix)}{'?' * 8}.tmp"):
+        with suppress(OSError), _locked_folder(earlier):  # else its writer is still at work
+            shutil.rmtree(earlier)
+    scratch = Path(tempfile.mkdtemp(".tmp", prefix, folder.parent))
+    try:
+        with _locked_folder(scratch):
+            (draft := scratch / "new").mkdir()
+            yield draft
+            sync_path(draft)
+            with suppress(FileNotFoundError):
+                folder.rename(scratch / "old")
+            draft.rename(folder)
+            sync_path(folder.parent)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _locked_folder(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if isinstance(error, BlockingIOError):  # NFS cannot lock a folder at all
+                raise
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def output_files(out: Path, format: str, contents: dict[str, Iterable[bytes | memoryview]]) -> None:
+    """Write files that belong together. The first is missing until all the others are new.
+
+    A kill or a full disk so leaves the old files or a set that does not load, never a mixed one.
+    """
     if str(out) == "-" or out.is_file():
         raise GloveStreamError(f"the {format} format has several files; name a folder to hold them")
     out.mkdir(exist_ok=True)
+    with ExitStack() as stack:
+        for name, parts in contents.items():
+            (file := stack.enter_context(replacing(out / name))).writelines(parts)
+            file.flush()
+        (out / next(iter(contents))).unlink(missing_ok=True)
+        sync_path(out)
 
 
 def remove_drafts(folder: Path) -> None:

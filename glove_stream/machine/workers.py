@@ -18,23 +18,10 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 class Executor(Protocol):
-    """Threads or a cluster. Its work needs only its arguments, which nothing changes meanwhile.
+    """Threads or a cluster. A task needs only its arguments, which must not change meanwhile."""
 
-    Work gives a result and something to keep. For that a cluster returns a stand-in.
-    """
-
-    def start(
-        self, work: Callable[[Task], tuple[Result, Any]], task: Task
-    ) -> Callable[[], tuple[Result, Any]]:
+    def start(self, work: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
         """Returns a call that waits for the result."""
-
-    def run(
-        self,
-        work: Callable[[Task, list[Any], Mapper], tuple[Result, Any]],
-        task: Task,
-        kept: list[Any],
-    ) -> tuple[Result, Any]:
-        """Before all that has been started, and on some things that were kept."""
 
 
 class Workers:
@@ -76,10 +63,6 @@ class Workers:
             self._pool.submit(self._run_next)
         return partial(self._result, future)
 
-    def run(
-        self, work: Callable[[Task, list[Any], Mapper], Result], task: Task, kept: list[Any]
-    ) -> Result:
-        return work(task, kept, self.map)
 
     def map_ahead(
         self, work: Callable[[Task], Result], tasks: Iterable[Task], depth: int = 0

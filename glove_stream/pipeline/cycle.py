@@ -14,6 +14,8 @@ from glove_stream.machine.durable import remove_drafts
 from glove_stream.machine.shuffle import Cluster
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
+from glove_stream.pipeline import purge
+from glove_stream.pipeline.draft import Draft
 from glove_stream.pipeline.learner import Learner, check_dim
 from glove_stream.pipeline.opening import open_for_writing
 from glove_stream.pipeline.pretrained import adopt_pretrained
@@ -43,7 +45,7 @@ _SEARCH_EVERY = 16
 
 
 class Pipeline:
-    """After any error but a refusal, close it and open another."""
+    """After END_PURGE, or any error but a refusal, close it and open another."""
 
     def __init__(
         self, config: Config, versions: Versions, tracker: Tracker, *, retrain: bool = False
@@ -67,7 +69,8 @@ class Pipeline:
             self.counts = CountsEditor(self.database, workers, config.training.memory_mb, tracker)
             self.header, self._totals = self.counts.header, self.counts.totals
             self.teacher_queries = TeacherQueries(config, self.counts, tracker)
-            self.publisher = Publisher(config, self.counts, versions, self.teacher_queries, tracker)
+            self._draft = Draft(config, self.counts, versions, self.teacher_queries, tracker)
+            self.publisher = Publisher(config, self.counts, versions, self._draft, tracker)
             newest = self._meet_snapshots()
             if adopt_pretrained(config, self.counts, tracker, retrain=retrain):
                 config.checkpoint_file.unlink(missing_ok=True)
@@ -104,6 +107,8 @@ class Pipeline:
         is_tidying = self._needs_expiry or self.header.sources.has_deferred_work
         unsearched = totals.token_churn - totals.searched_churn
         pending_cells = learner.pending_epochs * totals.nonzeros
+        is_behind = is_whole and self.publisher.is_behind(learner.model)
+        lacks_word_vectors = self._draft.lacks_word_vectors(learner.model)
         return PendingWork(
             subtraction=totals.is_subtracting or (is_tidying and not self._is_reading),
             reading=self._is_reading,
@@ -118,9 +123,12 @@ class Pipeline:
             are_pending_epochs_cheap=pending_cells < _FEW_PENDING_CELLS,
             questions=self.teacher_queries.is_pending,
             cycle_end=self._is_in_cycle,
-            snapshot=is_whole and self.publisher.is_behind(learner.model),
+            snapshot=is_behind,
+            postprocessing=is_behind and lacks_word_vectors,
+            text_vectors=is_behind and self._draft.lacks_text_vectors,
             checkpoint=learner.needs_checkpoint,
             is_checkpoint_overdue=learner.is_checkpoint_overdue,
+            purge=self.header.publishing.purge,
         )
 
     def step(self, options: StepOptions, cluster: Cluster | None = None) -> Step | None:
@@ -135,8 +143,7 @@ class Pipeline:
                         self.update = None
             case Step.READ:
                 with self.change() as change:
-                    if cluster:
-                        change.batch.leave_to(cluster)
+                    change.batch.starts_backlog = cluster is not None
                     self._summary.files += self.intake.read(change, cluster or self.workers)
             case Step.COUNT:
                 with self._timed("ingest", "update"):
@@ -158,10 +165,24 @@ class Pipeline:
             case Step.ASK_TEACHER:
                 with self._timed("teacher"):
                     self.teacher_queries.step()
+            case Step.POSTPROCESS:
+                with self._timed("postprocess"):
+                    self._draft.postprocess(self.learner.model)
+            case Step.LEARN_TEXT_VECTORS:
+                with self._timed("text_vectors"):
+                    self._draft.learn_text_vectors(self.learner.model)
             case Step.PUBLISH:
                 self._publish()
             case Step.CHECKPOINT:
                 self.learner.save()
+            case Step.BEGIN_PURGE:
+                self.learner.model = None  # so that nothing saves it
+                purge.begin(self.config, self.counts, self.versions)
+                if self._totals.has_vectors:
+                    self.learner.start_afresh()
+            case Step.END_PURGE:
+                self.learner.save()  # the store then lets go of the subtracted tokens
+                purge.end(self.config, self.counts, self.versions, self.tracker)
         return step
 
     @contextmanager
@@ -170,9 +191,9 @@ class Pipeline:
         tokens, limits = self._totals.tokens, self.config.counts
         with (
             self._timed("ingest", "update"),
-            self.counts.batch(limits.min_count, limits.max_words) as batch,
+            self.counts.editing(limits.min_count, limits.max_words) as (txn, batch),
         ):
-            change = Change(batch, self.header.sources, self.workers)
+            change = Change(txn, batch, self.header.sources, self.workers, self.config.input_dir)
             yield change
             self._tidy(change)
             change.finish()
@@ -189,7 +210,7 @@ class Pipeline:
         """Do now what would otherwise slow the next update."""
         if self.learner.model and self.learner.is_trained:
             self.learner.ready_seen_table()
-            self.publisher.warm_up(self.learner.model)
+            self._draft.warm_up(self.learner.model)
 
     @property
     def _needs_rows(self) -> bool:

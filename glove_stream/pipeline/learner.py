@@ -15,7 +15,8 @@ from glove_stream.machine.durable import stamp_of
 from glove_stream.machine.memory import release_freed_memory
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Mapper
-from glove_stream.snapshots.reader import Snapshot, has_model_parts, summed_vectors
+from glove_stream.snapshots.mapped import has_model_parts, summed_vectors
+from glove_stream.snapshots.reader import Snapshot
 from glove_stream.training import checkpoint
 from glove_stream.training.model import Means, Model
 from glove_stream.training.tiles import Effort

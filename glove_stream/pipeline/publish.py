@@ -1,9 +1,9 @@
-"""From a model to a snapshot: its manifest, its scores, and the limits that may hold it back."""
+"""Writing a draft as a new version: its manifest, its scores, and the limits that may hold it."""
 
 import logging
 from datetime import UTC, datetime
 from importlib import metadata
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,65 +13,44 @@ from glove_stream.config import Config, Training
 from glove_stream.counts.editor import CountsEditor
 from glove_stream.machine.arrays import Longs
 from glove_stream.machine.tracking import Tracker
+from glove_stream.pipeline.draft import NO_MODEL, Draft, Revision
 from glove_stream.pipeline.scoring import EvaluationSets
 from glove_stream.pipeline.summary import FROM_NOTHING
-from glove_stream.postprocess.contents import ContentsMaker
 from glove_stream.postprocess.holding import hold_rows
-from glove_stream.postprocess.settings import is_prose, resolved
+from glove_stream.postprocess.settings import is_prose
 from glove_stream.snapshots import history
 from glove_stream.snapshots.files import Contents, write_snapshot
-from glove_stream.snapshots.layout import Manifest, format_for
+from glove_stream.snapshots.layout import SNAPSHOT_FORMAT, Manifest
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.similarity import best_rotation, most_frequent, row_cosines
 from glove_stream.snapshots.versions import Versions
 from glove_stream.storage.header import new_space
 from glove_stream.storage.indexes import counted_days
 from glove_stream.text.dates import iso_span
-from glove_stream.text_vectors.table import TextTable
-from glove_stream.text_vectors.teacher_queries import TeacherQueries
 from glove_stream.training.model import Model
 
 log = logging.getLogger(__name__)
 
 MOVEMENT_WORDS = 10_000
-_NO_MODEL = "none"
+
 _LEAST_PRETRAINED_SHARE = 0.5
 _ROWS_AT_ONCE = 1024  # copies of all of them would double a small cycle's working memory
 
 
-class _Shown(NamedTuple):
-    """A new version is due when any of these changes."""
-
-    space: str
-    revision: str
-    spelling: float | None
-    text_revision: str
 
 
 class Publisher:
     def __init__(
-        self,
-        config: Config,
-        counts: CountsEditor,
-        versions: Versions,
-        teacher_queries: TeacherQueries,
-        tracker: Tracker,
+        self, config: Config, counts: CountsEditor, versions: Versions, draft: Draft, tracker: Tracker
     ) -> None:
-        self._config, self._counts = config, counts
+        self._config, self._counts, self._draft = config, counts, draft
         self._versions, self._tracker = versions, tracker
         self._header, self._state = counts.header, counts.header.publishing
-        self._maker = ContentsMaker(counts, tracker, config.snapshots.model_parts)
-        self._text_table = TextTable(
-            counts, tracker, lambda: teacher_queries.finished_record, versions.sound
-        )
         self._sets = EvaluationSets(config)
         self._writer = f"glove-stream {metadata.version('glove-stream')}"
-        self._shown: _Shown | None = None
-        """By the newest version."""
+        self._shown: Revision | None = None
+        """That of the newest version."""
 
-    @property
-    def _settings(self) -> Training:
-        return resolved(self._config.training, self._header)
 
     def check_files(self) -> Snapshot | None:
         """Owe again whatever has been lost from disk. Returns the newest sound snapshot."""
@@ -79,19 +58,21 @@ class Publisher:
         if newest := self._versions.recover():
             spelling = newest.manifest["settings"]["training"].get("spelling", 0.0)
             text_revision = newest.manifest.get("text_revision", "")
-            self._shown = _Shown(newest.space, newest.manifest["revision"], spelling, text_revision)
+            self._shown = Revision(newest.space, newest.manifest["revision"], spelling, text_revision)
         return newest
 
     def is_behind(self, model: Model | None) -> bool:
         """With no model, a version with no words has to take the place of one that has some."""
+        state, shown = self._state, self._shown
+        if state.purge == "retraining" and 0 < self._versions.last_version <= state.purged_version:
+            return True
         if model is None:
-            shown = self._shown
-            return shown is not None and shown.revision != _NO_MODEL and self._state.has_published
-        return self._shown != self._to_show(model)
+            return shown is not None and shown.model != NO_MODEL and state.has_published
+        return shown != self._draft.revision(model)
 
     def publish(self, model: Model | None, training: dict[str, Any]) -> int:
         versions, state = self._versions, self._state
-        totals, settings = self._header.totals, resolved(self._config.training, self._header, model)
+        totals, settings = self._header.totals, self._draft.settings(model)
         self._tracker.report("publishing")
         before = replace(state)
         if not state.has_published:
@@ -100,20 +81,21 @@ class Publisher:
         if state != before:
             self._counts.save_header()
         version = max(versions.last_version, state.last_version) + 1
-        shown = self._to_show(model)
-        contents = self._text_table.apply(self._maker.finished(model, settings), model, settings)
-        has_forgotten, last = state.next_entry <= totals.forgotten_entry, versions.open_newest()
+        shown, contents = self._draft.revision(model), self._draft.take()
+        has_forgotten = state.next_entry <= totals.forgotten_entry
         is_afresh = has_forgotten or training["kind"] == FROM_NOTHING
         tolerance, workers = self._config.snapshots.tolerance, self._counts.store.workers
+        last = versions.open_to_copy_from(workers.map)
         if tolerance and last and last.space == state.space and not is_afresh:
             contents = hold_rows(contents, last, tolerance, workers)
         manifest = self._manifest(version, shown, contents, training, settings)
+        manifest["movement"] = self._movement(last, contents)
         # The limits are there to keep out bad text, not to keep in what has been forgotten.
         shows_forgetting = has_forgotten and not versions.control.hold
         objection = None if shows_forgetting else self._objection(manifest, contents)
         with versions.draft() as folder:
             write_snapshot(folder, contents, manifest, workers, last)
-            versions.publish(folder, version, objection)
+            versions.publish(folder, version, objection, has_forgotten)
         self._shown = shown
         state.last_version = version
         state.next_entry, state.tokens = totals.next_entry, totals.tokens
@@ -134,8 +116,6 @@ class Publisher:
         versions.retire(self._config.snapshots)
         return version
 
-    def warm_up(self, model: Model) -> None:
-        self._maker.warm_up(model, self._settings)
 
     def leave_space(self) -> None:
         self._state.space, self._state.last_version = new_space(), self._versions.last_version
@@ -151,33 +131,29 @@ class Publisher:
             return
         anchor = next((s for s in versions.sound() if s.space == space and len(s)), None)
         if anchor and not self._header.totals.start:  # a start fixes the space by itself
-            contents = self._maker.whitened(model, self._settings)
+            contents = self._draft.whitened(model)
             if len(rows := _common_rows(anchor, contents.counts)):
                 model.rotate(best_rotation(contents.vectors[rows], anchor.vectors[rows]))
 
-    def _to_show(self, model: Model | None) -> _Shown:
-        settings, revision = self._settings, model.progress.revision if model else _NO_MODEL
-        text_revision = self._text_table.revision(settings)
-        return _Shown(self._state.space, revision, settings.spelling, text_revision)
 
     def _manifest(
         self,
         version: int,
-        shown: _Shown,
+        shown: Revision,
         contents: Contents,
         training: dict[str, Any],
         settings: Training,
     ) -> Manifest:
         header, totals = self._header, self._header.totals
         return {
-            "format": format_for(header.settings.token_rule),
+            "format": SNAPSHOT_FORMAT,
             "version": version,
             "space": self._state.space,
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "writer": self._writer,
-            "revision": shown.revision,
+            "revision": shown.model,
             "text_space": contents.text_space,
-            "text_revision": shown.text_revision,
+            "text_revision": shown.text,
             "settings": {
                 "tokens": {
                     **msgspec.to_builtins(self._config.tokens),
@@ -199,7 +175,7 @@ class Publisher:
             },
             "dates": self._dates(),
             "training": training,
-            "movement": self._movement(self._versions.open_newest(), contents),
+            
             "scores": self._sets.scores(contents, header, self._tracker.beat),
         }
 

@@ -5,7 +5,8 @@ from itertools import compress
 
 from glove_stream.counts.editor import CountsEditor
 from glove_stream.snapshots import layout
-from glove_stream.snapshots.reader import Snapshot, arrays_of
+from glove_stream.snapshots.mapped import arrays_of
+from glove_stream.snapshots.reader import Snapshot
 from glove_stream.vocabulary.keys import stand_in, word_keys
 
 ADMIT_NOTHING = 1 << 62
@@ -18,10 +19,12 @@ def adopt_published_rows(counts: CountsEditor, newest: Snapshot) -> bool:
     differing = list(compress(zip(published, own, strict=False), map(operator.ne, published, own)))
     if any(all(pair) and len(set(word_keys([*pair]))) > 1 for pair in differing):
         return False
-    purged, later = [ours for theirs, ours in differing if not theirs], published[len(own) :]
-    if purged or later:
+    rows = [n for n, pair in enumerate(zip(published, own, strict=False)) if pair[1] and not pair[0]]
+    if (later := published[len(own) :]) or rows:
         with counts.batch(ADMIT_NOTHING) as batch:
-            for word in purged:
+            batch.words.erase_retired(among=counts.rows.ids[rows])
+            # These still have text, so it was `forget --word` that took them out.
+            for word in filter(None, [counts.rows.words[row] for row in rows]):
                 batch.words.purge(word)
             batch.words.append_rows(later)
     return True

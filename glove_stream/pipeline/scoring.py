@@ -29,7 +29,8 @@ class EvaluationSets:
         scores: dict[str, Result] = {}
         if self._analogies or self._pairs:
             given = contents.words, contents.vectors, contents.counts
-            evaluator = Evaluator(*given, beat, has_phrases=bool(header.totals.phrases))
+            has_phrases, normalize = bool(header.totals.phrases), header.settings.tokenizer.normalize
+            evaluator = Evaluator(*given, beat, has_phrases=has_phrases, normalize=normalize)
             for name, questions in self._analogies.items():
                 scores[name] = evaluator.analogy(questions)
                 del scores[name]["sections"]

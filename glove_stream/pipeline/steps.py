@@ -13,46 +13,54 @@ class Step(Enum):
     EPOCH = auto()
     CATCH_UP = auto()
     ASK_TEACHER = auto()
+    POSTPROCESS = auto()
+    LEARN_TEXT_VECTORS = auto()
     PUBLISH = auto()
     CHECKPOINT = auto()
+    BEGIN_PURGE = auto()
+    END_PURGE = auto()
 
 
 class PendingWork(NamedTuple):
-    """The work that is outstanding."""
-
     subtraction: bool = False
     reading: bool = False
     counting: bool = False
-    """There is text that has been read, and whose pairs have not been counted."""
+    """Some text has been read, and its pairs have not been counted."""
     is_counting_urgent: bool = False
-    """It has got so far that nothing else can change the counts before it ends."""
+    """Some of those pairs are stored, so nothing else may change the counts until all are."""
     phrases: bool = False
-    """There is text that has not been searched for phrases."""
+    """Some text has not been searched for phrases."""
     are_phrases_urgent: bool = False
     may_search_when_idle: bool = False
     training: bool = False
     """The counts have changed since the model saw them."""
     epochs: bool = False
-    """Whole-store epochs are under way."""
+    """Epochs over the whole store are under way, and must end before the next publish."""
     pending_epochs: bool = False
-    """Epochs that can wait for idle time."""
+    """There are epochs that can wait for idle time."""
     are_pending_epochs_cheap: bool = False
     questions: bool = False
-    """There may be words or documents that the teacher has not been asked about."""
+    """The teacher may not have been asked about some words or documents."""
     cycle_end: bool = False
     """A cycle has done work that it has yet to publish and log."""
     snapshot: bool = False
+    """The newest version does not show the model."""
+    postprocessing: bool = False
+    text_vectors: bool = False
+    """With `postprocessing`, what that snapshot still needs before it can be written."""
     checkpoint: bool = False
     is_checkpoint_overdue: bool = False
+    purge: str = ""
+    """How far a `forget --purge` has come, as in the store's header."""
 
 
 class StepOptions(NamedTuple):
     """What the caller has time for."""
 
     is_final: bool = False
-    """Nothing is left for later."""
+    """The process is about to end, so nothing is left for later."""
     is_awaited: bool = False
-    """A command waits for its result, so all else can wait."""
+    """A command waits for its result, so all other work is put off."""
     is_idle: bool = False
     may_republish: bool = False
     """Enough time has passed to publish a model that only catching up has changed."""
@@ -64,27 +72,31 @@ FINAL = StepOptions(is_final=True)
 
 def next_step(pending: PendingWork, options: StepOptions) -> Step | None:
     """The first step that applies, or None if nothing does."""
-    may_train, is_final = options.may_train, options.is_final
+    may_train, is_final, is_awaited = options.may_train, options.is_final, options.is_awaited
     overdue = pending.checkpoint and pending.is_checkpoint_overdue
-    pays_now = may_train and pending.pending_epochs and (is_final or pending.are_pending_epochs_cheap)
-    republishes = (
-        is_final or options.is_awaited or (options.may_republish and not pending.pending_epochs)
-    )
+    catches_up = may_train and pending.pending_epochs and (is_final or pending.are_pending_epochs_cheap)
+    republishes = is_final or is_awaited or (options.may_republish and not pending.pending_epochs)
+    publishes = pending.cycle_end or (pending.snapshot and republishes)
     is_idle_search = options.is_idle and options.may_republish and pending.may_search_when_idle
     searches = is_final or pending.are_phrases_urgent or is_idle_search
+    is_published = not (pending.training or pending.epochs or pending.snapshot)
     in_order = (
         (Step.COUNT, pending.is_counting_urgent),
         (Step.SUBTRACT, pending.subtraction),
-        (Step.CHECKPOINT, overdue and (pending.epochs or pays_now)),
+        (Step.BEGIN_PURGE, pending.purge == "erasing"),
+        (Step.CHECKPOINT, overdue and (pending.epochs or catches_up)),
         (Step.EPOCH, may_train and pending.epochs),
-        (Step.READ, pending.reading and not options.is_awaited),
-        (Step.COUNT, pending.counting and (may_train or not options.is_awaited)),
-        (Step.FIND_PHRASES, pending.phrases and searches and not options.is_awaited),
+        (Step.READ, pending.reading and not is_awaited),
+        (Step.COUNT, pending.counting and (may_train or not is_awaited)),
+        (Step.FIND_PHRASES, pending.phrases and searches and not is_awaited),
         (Step.TRAIN, may_train and pending.training),
-        (Step.CATCH_UP, pays_now),
+        (Step.CATCH_UP, catches_up),
         (Step.ASK_TEACHER, may_train and pending.questions),
-        (Step.PUBLISH, pending.cycle_end or (pending.snapshot and republishes)),
-        (Step.CHECKPOINT, overdue or (pending.checkpoint and (is_final or options.is_awaited))),
+        (Step.POSTPROCESS, publishes and pending.postprocessing),
+        (Step.LEARN_TEXT_VECTORS, publishes and pending.text_vectors),
+        (Step.PUBLISH, publishes),
+        (Step.CHECKPOINT, overdue or (pending.checkpoint and (is_final or is_awaited))),
+        (Step.END_PURGE, pending.purge == "retraining" and is_published),
         (Step.CATCH_UP, may_train and pending.pending_epochs and options.is_idle),
     )
     return next((step for step, applies in in_order if applies), None)

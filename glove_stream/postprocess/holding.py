@@ -6,7 +6,8 @@ from glove_stream.machine.arrays import Array, Bools
 from glove_stream.machine.workers import Workers
 from glove_stream.postprocess.holding_kernels import mark_moved
 from glove_stream.snapshots.files import Contents
-from glove_stream.snapshots.reader import Snapshot, arrays_of
+from glove_stream.snapshots.mapped import arrays_of
+from glove_stream.snapshots.reader import Snapshot
 
 _WITH_VECTORS = ("spelling_shifts", "spelling_scales")
 """They lead back from a row of `vectors` as it was published."""

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from glove_stream.config import Config
 from glove_stream.service.watcher import Watcher
-from glove_stream.sources.files.folder import Signature, look_at
+from glove_stream.sources.files.folder import look_at
 from glove_stream.sources.files.intake import Intake
+from glove_stream.text.cursor import Signature
 
 _BURST_GAP_SECONDS = 0.03
 _MAX_BURST_SECONDS = 2.0

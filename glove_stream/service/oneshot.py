@@ -100,9 +100,7 @@ def update(
         status, pipeline = writer.reporter.status, writer.pipeline
         status.running, status.is_service, status.error = True, False, None
         pipeline.teacher_queries.start()
-        given = Update(
-            documents, day, tags, pipeline.header.settings, config.input, pipeline.workers.map_ahead
-        )
+        given = Update(documents, day, tags, pipeline.intake.options, pipeline.workers.map_ahead)
         pipeline.update = given
         while pipeline.update:  # before any command, which could reopen the pipeline
             pipeline.step(FINAL)

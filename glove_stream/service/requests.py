@@ -4,6 +4,7 @@ The caller keeps its request locked, so one whose caller has died is known, and 
 """
 
 import fcntl
+import logging
 import os
 import time
 import uuid
@@ -18,6 +19,8 @@ from glove_stream.errors import GloveStreamError
 from glove_stream.machine.durable import replacing
 from glove_stream.pipeline.commands.messages import Command
 from glove_stream.service.lock import is_locked
+
+log = logging.getLogger(__name__)
 
 _UNCLAIMED_SECONDS = 3600
 _READABLE = 0o644
@@ -91,13 +94,19 @@ class Mailbox:
                     try:
                         command = msgspec.json.decode(path.read_bytes(), type=Command)
                     except ValueError as error:
-                        self.answer(path, Answer(False, f"restart the daemon; it says: {error}"))
+                        self._write(path, Answer(False, f"restart the daemon; it says: {error}"))
                     else:
                         yield path, command
                 elif path.suffix == ".request" or _is_old(path):
                     path.unlink()
 
-    def answer(self, request: Path, answer: Answer) -> None:
+    def answer(self, request: Path, command: Command, answer: Answer) -> None:
+        # The answer may spell a forgotten word, so it stays out of the log.
+        outcome = "done" if answer.succeeded else "refused or failed"
+        log.info("%s: %s", type(command).__name__.lower(), outcome)
+        self._write(request, answer)
+
+    def _write(self, request: Path, answer: Answer) -> None:
         """It may spell a purged word, so it is not left for a caller that has gone."""
         if is_locked(request):
             try:

@@ -16,13 +16,14 @@ from glove_stream.machine.durable import PRIVATE, replacing, shared_mode
 from glove_stream.pipeline.opening import find_store, open_for_reading
 from glove_stream.pipeline.summary import CycleSummary
 from glove_stream.service.lock import is_running
-from glove_stream.snapshots.reader import open_snapshot
+from glove_stream.snapshots.layout import LATEST, read_manifest
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.files.folder import list_files, look_at
 from glove_stream.sources.identity.ledger import Ledger
 from glove_stream.storage.database import SCRATCH_FOLDER, Database
 from glove_stream.storage.header import read_header
 from glove_stream.storage.indexes import counted_days
+from glove_stream.text.conditions import KEEPS_NOTHING
 from glove_stream.text.dates import iso_span
 from glove_stream.text.rules import InputRules
 
@@ -126,6 +127,10 @@ def save_report(config: Config, status: Status) -> None:
         status,
         rejected=[replace(each, reason=_WITHHELD) for each in status.rejected],
         skipped=[replace(each, reason=_WITHHELD) for each in status.skipped],
+        warnings=[
+            replace(each, reason=KEEPS_NOTHING) if each.reason.startswith(KEEPS_NOTHING) else each
+            for each in status.warnings
+        ],
     )
     folder = config.state_dir
     if public == status:
@@ -189,6 +194,7 @@ def observe_store(status: Status, database: Database) -> None:
         header, live_bytes = read_header(txn), txn.live_bytes()
         ledger, status.dates = Ledger(txn, header.sources), iso_span(counted_days(txn))
         troubled = ledger.sources_with_problems(_TROUBLED_SHOWN)
+        names = {source.id: printable(ledger.present_name(source)) for source in troubled}
     totals, state = header.totals, header.sources
     status.tokens, status.files, status.nonzeros = totals.tokens, state.files, totals.nonzeros
     status.words_seen, status.skipped_records = totals.words_seen, state.skipped_records
@@ -200,14 +206,14 @@ def observe_store(status: Status, database: Database) -> None:
     status.expiry_waiting = state.expiry_waiting
     status.fixed_settings |= header.settings.by_key
     status.skipped = [
-        SkippedRecord(printable(source.name), *problem)
+        SkippedRecord(names[source.id], *problem)
         for source in troubled
         for problem in source.problems + source.open_problems
     ]
     # The writer's warnings are about our own folders, and name them in full.
     status.warnings = [notice for notice in status.warnings if os.path.isabs(notice.path)]
     status.warnings += [
-        Notice(printable(each.name), printable(why)) for each in troubled for why in each.warnings
+        Notice(names[each.id], printable(why)) for each in troubled for why in each.warnings
     ]
     if 2 * totals.retired_rows > totals.rows:
         reason = f"{totals.retired_rows:,} of {totals.rows:,} are retired; {_NEW_SPACE_ADVICE}"
@@ -219,14 +225,12 @@ def observe_store(status: Status, database: Database) -> None:
 
 
 def observe_files(status: Status, config: Config, versions: Versions) -> None:
-    released, kept = None, versions.kept
-    with suppress(SnapshotError):
-        released = open_snapshot(versions.root)
+    kept, status.vocabulary = versions.kept, 0
     status.version = status.space = status.published = None
-    status.vocabulary = 0
-    if released is not None:
-        status.version, status.space = released.version, released.space
-        status.vocabulary, status.published = len(released), released.manifest.get("time")
+    with suppress(OSError, KeyError, TypeError, SnapshotError):
+        manifest = read_manifest(versions.root / LATEST)
+        status.vocabulary, status.published = manifest["totals"]["vocabulary"], manifest["time"]
+        status.version, status.space = manifest["version"], manifest["space"]
     status.newest_version = max(kept, default=None)
     status.held = versions.control.hold.reason if versions.control.hold else None
 
@@ -283,6 +287,9 @@ def judge(status: Status, config: Config, faults: list[str]) -> None:
         ),
         f"{len(status.rejected)} rejected, and so not counted": status.rejected,
         f"nothing is published, as {unpublished}": unpublished,
+        "input.where has left out every record": (
+            not status.tokens and any(w.reason.startswith(KEEPS_NOTHING) for w in status.warnings)
+        ),
         f"the release is held: {status.held}": status.held,
         f"expiry waits: {status.expiry_waiting}": status.expiry_waiting,
         f"counts.max_words turns words away while most rows are retired; {_NEW_SPACE_ADVICE}": (

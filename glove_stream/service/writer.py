@@ -1,6 +1,5 @@
 """The one writer of a state folder: it takes steps, reports on them, and answers commands."""
 
-import logging
 import time
 from pathlib import Path
 
@@ -16,15 +15,13 @@ from glove_stream.pipeline.commands.upkeep import StartedCommand
 from glove_stream.pipeline.cycle import Pipeline
 from glove_stream.pipeline.opening import rescue
 from glove_stream.pipeline.steps import FINAL, Step, StepOptions
+from glove_stream.service.releases import ReleaseThread
 from glove_stream.service.reporter import Reporter
 from glove_stream.service.requests import Answer, Mailbox
 from glove_stream.snapshots.versions import Versions
 from glove_stream.storage import generations
 from glove_stream.text_vectors.teacher import load_teacher
 
-log = logging.getLogger(__name__)
-
-_LOOK_SECONDS = 0.1
 _WORTH_A_REPORT_SECONDS = 1.0
 _ALWAYS_REPORTED = (Step.PUBLISH, Step.CATCH_UP, Step.CHECKPOINT)
 
@@ -39,13 +36,14 @@ class Writer:
         self._on_progress, self._mailbox = on_progress, Mailbox(config)
         self._unread: list[str] = []
         self._started: dict[Path, tuple[Command, StartedCommand]] = {}
-        self._looked = 0.0
+        self._releases = ReleaseThread(self._mailbox, self.versions)
 
     @property
     def pipeline(self) -> Pipeline:
         return self.opened or self.open(self.config)
 
     def close(self) -> None:
+        self._releases.close()
         self.reporter.status.note_stop()
         try:
             self.report()
@@ -103,6 +101,8 @@ class Writer:
             for request, (command, _) in list(self._started.items()):
                 self._answer(request, command, Answer(False, describe(error)))
             raise
+        if step is Step.END_PURGE:
+            self.close_pipeline()
         if step is Step.READ:
             self.reporter.note_rejections(self.pipeline.intake.rejections)
         is_long = time.monotonic() - started > _WORTH_A_REPORT_SECONDS
@@ -115,10 +115,13 @@ class Writer:
             return True
         return step is not None
 
-    def take_requests(self, *, is_mid_step: bool = False) -> None:
-        self._looked = time.monotonic()
+    def take_requests(self) -> None:
+        """Start the commands that change the store. It is called only between two steps."""
+        if self._releases.has_answered.is_set():
+            self._releases.has_answered.clear()
+            self.reporter.write()
         for request, command in self._mailbox.waiting():
-            if request in self._started or (is_mid_step and not isinstance(command, ReleaseCommand)):
+            if request in self._started or isinstance(command, ReleaseCommand):
                 continue
             try:
                 if (begun := self._begin(command)).needs_steps:
@@ -127,7 +130,7 @@ class Writer:
                     self._answer(request, command, Answer(True, begun.answer()))
             except Exception as error:
                 self._answer(request, command, Answer(False, describe(error)))
-                if not isinstance(command, ReleaseCommand) and not isinstance(error, RefusedError):
+                if not isinstance(error, RefusedError):
                     raise
 
     def open(self, config: Config, *, retrain: bool = False) -> Pipeline:
@@ -142,6 +145,8 @@ class Writer:
         match command:
             case messages.Forget():
                 return upkeep.forget(self.pipeline, command)
+            case messages.Purge():
+                return upkeep.purge(self.pipeline, command)
             case messages.Retrain(training):
                 newest = self.versions.open_newest()
                 config = replace(self.config, training=training)
@@ -164,14 +169,9 @@ class Writer:
 
     def _answer(self, request: Path, command: Command, answer: Answer) -> None:
         self._started.pop(request, None)
-        # The answer may spell a forgotten word, so it stays out of the log.
-        outcome = "done" if answer.succeeded else "refused or failed"
-        log.info("%s: %s", type(command).__name__.lower(), outcome)
         self.reporter.write()
-        self._mailbox.answer(request, answer)
+        self._mailbox.answer(request, command, answer)
 
     def _beat(self, stage: str, done: float) -> None:
         self._on_progress(stage, done)
         self.reporter.beat(stage, done)
-        if time.monotonic() - self._looked > _LOOK_SECONDS:
-            self.take_requests(is_mid_step=True)  # a rollback must not wait for hours of training

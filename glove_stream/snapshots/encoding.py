@@ -1,17 +1,19 @@
 """From texts to their vectors: the sum of their words' rows in a table, at length 1."""
 
-from collections.abc import Callable, Iterable
-from itertools import chain, compress, filterfalse, islice, pairwise
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, compress, filterfalse, pairwise
 from typing import Any
 
 import numpy as np
 
 from glove_stream.machine.arrays import Floats, Longs
 from glove_stream.snapshots.similarity import unit_rows
+from glove_stream.text.tokens.stretches import stretches
 from glove_stream.text.tokens.tokenizer import Tokenizer
-from glove_stream.text.values import Document, as_document, column_of
+from glove_stream.text.values import Document, as_document, column_of, size_of
 
 _TEXTS_AT_ONCE = 1024
+_CHARS_AT_ONCE = 1 << 20
 _ROWS_AT_ONCE = 4096
 _MOST_CHARS_KEPT = 1 << 22
 
@@ -28,14 +30,27 @@ class Encoder:
         self._chars_kept = 0
 
     def __call__(self, texts: Iterable[Any]) -> Floats:
-        documents, blocks = map(as_document, column_of(texts, "strings")), [self._table[:0]]
-        while some := list(islice(documents, _TEXTS_AT_ONCE)):
-            sums = np.zeros((len(some), self._table.shape[1]), np.float32)
-            for total, rows in zip(sums, self._rows_of(some), strict=True):
-                for start in range(0, len(rows), _ROWS_AT_ONCE):
-                    total += self._table.take(rows[start : start + _ROWS_AT_ONCE], 0).sum(0)
-            blocks.append(unit_rows(sums))
+        documents = map(as_document, column_of(texts, "strings"))
+        blocks = [self._table[:0]]
+        for some in _in_batches(documents):
+            if size_of(some[0]) > _CHARS_AT_ONCE:
+                sums = sum(self._sums([part]) for part in self._parts(some[0]))
+            else:
+                sums = self._sums(some)
+            blocks.append(unit_rows(np.asarray(sums)))
         return np.concatenate(blocks)
+
+    def _parts(self, document: Document) -> Iterable[Document]:
+        if isinstance(document, str):
+            return stretches(document, self._tokenizer.shape)
+        return (document[n : n + _ROWS_AT_ONCE] for n in range(0, len(document), _ROWS_AT_ONCE))
+
+    def _sums(self, documents: list[Document]) -> Floats:
+        sums = np.zeros((len(documents), self._table.shape[1]), np.float32)
+        for total, rows in zip(sums, self._rows_of(documents), strict=True):
+            for start in range(0, len(rows), _ROWS_AT_ONCE):
+                total += self._table.take(rows[start : start + _ROWS_AT_ONCE], 0).sum(0)
+        return sums
 
     def _rows_of(self, documents: list[Document]) -> Iterable[Longs]:
         tokenizer = self._tokenizer
@@ -68,3 +83,16 @@ class Encoder:
             kept.update(zip(new, [packed[a:b] for a, b in pairwise(edges)], strict=True))
             self._chars_kept += len(prepared)
         return kept
+
+
+def _in_batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    """Of bounded size, except that a longer document comes alone."""
+    batch, chars = list[Document](), 0
+    for document in documents:
+        chars += (size := size_of(document))
+        if batch and (chars > _CHARS_AT_ONCE or len(batch) == _TEXTS_AT_ONCE):
+            yield batch
+            batch, chars = [], size
+        batch.append(document)
+    if batch:
+        yield batch

@@ -1,27 +1,30 @@
-"""Writing a snapshot's files."""
+"""Writing a snapshot's files: as a new version, or as a saved copy."""
 
 import hashlib
 import io
 import json
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
-from glove_stream.errors import DivergedError
+from glove_stream.errors import DivergedError, SnapshotError
 from glove_stream.machine.arrays import Array, Floats, Longs
 from glove_stream.machine.cloning import write_sharing
-from glove_stream.machine.durable import shared_mode
-from glove_stream.machine.workers import Workers
+from glove_stream.machine.durable import replacing_folder, shared_mode
+from glove_stream.machine.workers import Mapper, Workers
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.grams import sketch
 from glove_stream.snapshots.layout import Manifest
-from glove_stream.snapshots.loading import spot_checksum
-from glove_stream.snapshots.reader import Snapshot, arrays_of
+from glove_stream.snapshots.loading import check_everything, spot_checksum
+from glove_stream.snapshots.mapped import MappedSnapshot, arrays_of
 
 
 class Contents(NamedTuple):
@@ -42,7 +45,7 @@ def write_snapshot(
     contents: Contents,
     manifest: Manifest,
     workers: Workers,
-    last: Snapshot | None = None,
+    last: MappedSnapshot | None = None,
 ) -> None:
     """Fill an empty folder. It shares what it can with the `last` version."""
     norms = np.sqrt(np.einsum("ij,ij->i", contents.vectors, contents.vectors))
@@ -58,19 +61,64 @@ def write_snapshot(
         layout.ABSENT: contents.absent,
         **_word_arrays(contents.words, arrays_of(last) if last else {}),
     }
-    write_arrays(folder, arrays, manifest, workers, last.path if last else None)
+    _write_arrays(folder, arrays, manifest, workers.map, last.path if last else None)
 
 
-def write_arrays(
-    folder: Path, arrays: dict[str, Array], manifest: Manifest, workers: Workers, like: Path | None
-) -> None:
-    """The manifest gains each file's checksums."""
-    files = {layout.file_name(name): array for name, array in arrays.items()}
-    digests = workers.map(partial(_write_array, folder, like), files.items())
-    checksums = dict(sorted(zip(files, digests, strict=True)))
-    spots = {name: spot_checksum(folder / name) for name in checksums}
-    described = json.dumps(manifest | {"checksums": checksums, "spot_checksums": spots}, indent=2)
-    _write(folder / layout.MANIFEST, described.encode() + b"\n", np.empty(0, np.uint8), None)
+def save(snapshot: MappedSnapshot, path: Path) -> None:
+    folder = Path(os.path.realpath(path))
+    if folder.exists() and not _may_replace(folder):
+        raise SnapshotError(f"{path} exists, and is neither empty nor an earlier save; name another")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with replacing_folder(folder) as draft:
+        checksums = _write_arrays(draft, arrays_of(snapshot), snapshot.manifest, map, snapshot.path)
+        for name, checksum in checksums.items():
+            if checksum != snapshot.manifest["checksums"].get(name, checksum):
+                place = snapshot.path or "the snapshot"
+                raise SnapshotError(f"{place} is damaged: {name} fails its checksum")
+
+
+def check_arrays(snapshot: MappedSnapshot, mapper: Mapper) -> None:
+    """Check every byte, several times faster than by the files' SHA-256."""
+    assert snapshot.path
+    if (expected := snapshot.manifest.get("array_checksums")) is None:
+        check_everything(snapshot.path, snapshot.manifest)
+        return
+    arrays = {layout.file_name(name): array for name, array in arrays_of(snapshot).items()}
+    for name, found in zip(arrays, mapper(_crc32, arrays.values()), strict=True):
+        if found != expected.get(name):
+            raise SnapshotError(f"{snapshot.path} is damaged: {name} fails its checksum")
+
+
+def _may_replace(folder: Path) -> bool:
+    """A published version is never rewritten, and no file of the user's is removed."""
+    if not folder.is_dir() or folder == Path.cwd() or re.fullmatch(layout.FOLDER_NAME, folder.name):
+        return False
+    ours = {layout.MANIFEST}
+    with suppress(OSError, KeyError, SnapshotError):
+        ours.update(layout.read_manifest(folder)["checksums"])
+    names = set(os.listdir(folder))
+    return not names or (names <= ours and len(ours) > 1)
+
+
+def _write_arrays(
+    folder: Path, arrays: dict[str, Array], manifest: Manifest, mapper: Mapper, like: Path | None
+) -> dict[str, str]:
+    """Write the arrays, and the manifest with their checksums. Returns each file's SHA-256."""
+    files = dict(sorted((layout.file_name(name), array) for name, array in arrays.items()))
+    sums = dict(zip(files, mapper(partial(_write_array, folder, like), files.items()), strict=True))
+    checksums = {name: digest for name, (digest, _) in sums.items()}
+    manifest = manifest | {
+        "checksums": checksums,
+        "spot_checksums": {name: spot_checksum(folder / name) for name in files},
+        "array_checksums": {name: crc for name, (_, crc) in sums.items()},
+    }
+    described = json.dumps(manifest, indent=2).encode() + b"\n"
+    _write(folder / layout.MANIFEST, described, np.empty(0, np.uint8), None)
+    return checksums
+
+
+def _crc32(array: Array) -> int:
+    return crc32(array.reshape(-1).view(np.uint8).data)
 
 
 def _word_arrays(words: list[str], last: dict[str, Array]) -> dict[str, Array]:
@@ -96,8 +144,8 @@ def _word_arrays(words: list[str], last: dict[str, Array]) -> dict[str, Array]:
     }
 
 
-def _write_array(folder: Path, like: Path | None, named: tuple[str, Array]) -> str:
-    """Returns the SHA-256."""
+def _write_array(folder: Path, like: Path | None, named: tuple[str, Array]) -> tuple[str, int]:
+    """Returns the file's SHA-256 and the array's CRC-32."""
     name, array, header = named[0], np.ascontiguousarray(named[1]), io.BytesIO()
     if name != layout.WORDS:
         np.lib.format.write_array_header_1_0(
@@ -107,7 +155,7 @@ def _write_array(folder: Path, like: Path | None, named: tuple[str, Array]) -> s
     _write(folder / name, header.getvalue(), body, like and like / name)
     digest = hashlib.sha256(header.getvalue())
     digest.update(body.data)
-    return digest.hexdigest()
+    return digest.hexdigest(), _crc32(body)
 
 
 def _write(path: Path, head: bytes, body: Array, like: Path | None) -> None:

@@ -30,9 +30,6 @@ OPTIONAL_ARRAYS = ("sketches", "text_vectors", ABSENT, *MODEL_PARTS)
 Manifest = dict[str, Any]
 
 
-def format_for(token_rule: int) -> int:
-    """The lowest that will do, so that the readers of an older store need no upgrade."""
-    return 1 if token_rule <= 2 else 2
 
 
 def folder_name(version: int) -> str:

@@ -1,10 +1,9 @@
-"""One published version of the vectors, mapped and never copied."""
+"""What a program can ask of one published version. Its files are mapped, and never copied."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +11,17 @@ import numpy as np
 
 from glove_stream.errors import SnapshotError, import_extra
 from glove_stream.machine.arrays import Array, Bools, Floats, Longs
-from glove_stream.snapshots import layout
 from glove_stream.snapshots.grams import sketch
 from glove_stream.snapshots.guessing import Speller
 from glove_stream.snapshots.layout import find_folder, find_root, why_missing
-from glove_stream.snapshots.loading import check_everything, load_arrays
+from glove_stream.snapshots.loading import check_everything
+from glove_stream.snapshots.mapped import (
+    MappedSnapshot,
+    arrays_of,
+    frequent_rows,
+    has_phrases,
+    tokenizer_of,
+)
 from glove_stream.snapshots.queries import (
     Query,
     UnknownWord,
@@ -26,16 +31,15 @@ from glove_stream.snapshots.queries import (
     spellings,
     words_and_vectors,
 )
-from glove_stream.snapshots.similarity import most_frequent, nearest_rows, row_cosines, unit_rows
-from glove_stream.snapshots.words import Words, find_rows, join_phrases, named_rows
+from glove_stream.snapshots.similarity import nearest_rows, row_cosines, unit_rows
+from glove_stream.snapshots.words import find_rows, join_phrases, named_rows
 from glove_stream.text.values import as_document, as_token, column_of
 
 if TYPE_CHECKING:
     from glove_stream.snapshots.encoding import Encoder
-    from glove_stream.text.tokens.tokenizer import Tokenizer
 
 Neighbours = list[tuple[str, float]]
-_State = tuple[Path | None, layout.Manifest, dict[str, Array]]
+
 
 _ROWS_AT_ONCE = 16384
 _SUGGESTIONS = 3
@@ -50,67 +54,18 @@ class Changes:
     moved: Longs
 
 
-class Snapshot:
+class Snapshot(MappedSnapshot):
     """Immutable, and safe to share between threads. It outlives the deletion of its folder."""
 
-    def __init__(self, folder: Path) -> None:
-        manifest = layout.read_manifest(folder)
-        try:
-            self.__setstate__((folder, manifest, load_arrays(folder, manifest)))
-        except OSError:
-            raise
-        except Exception as error:  # numpy parses a header as Python, which can raise anything
-            raise SnapshotError(f"{folder} is damaged: {error}") from error
 
-    def __getstate__(self) -> _State:
-        """A pickle holds the vectors themselves, so it outlives their version."""
-        return self.path, self.manifest, arrays_of(self)
 
-    def __setstate__(self, state: _State) -> None:
-        self.path, self.manifest, self._arrays = _, _, arrays = state
-        for array in arrays.values():
-            array.flags.writeable = False
-        self.version: int = self.manifest["version"]
-        self.space: str = self.manifest["space"]
-        self.text_space: str | None = self.manifest.get("text_space")
-        self.vectors: Floats = arrays["vectors"]
-        self.norms: Floats = arrays["norms"]
-        self.counts: Longs = arrays["counts"]
-        offsets, index = np.asarray(arrays["word_offsets"]), np.asarray(arrays["word_index"])
-        self.words = Words(arrays[layout.TEXT], offsets, index)
-        self._size = len(index)
-        if len(self.words) != len(self.vectors) or offsets[-1] != len(arrays[layout.TEXT]):
-            raise ValueError("its files do not agree in size")
 
-    @property
-    def context_vectors(self) -> Floats:
-        return self._model_part("context_vectors")
 
-    @property
-    def biases(self) -> Floats:
-        return self._model_part("biases")
 
-    @property
-    def text_vectors(self) -> Floats:
-        if "text_vectors" not in self._arrays:
-            raise SnapshotError(
-                f"version {self.version} has no text vectors; set training.text_vectors = true and "
-                'publish again with "glove-stream run --once", or use embed'
-            )
-        return self._arrays["text_vectors"]
 
-    def __len__(self) -> int:
-        """The number of words. Absent and purged ones have a row but are not among them."""
-        return self._size
 
-    def __bool__(self) -> bool:
-        return True
 
-    def __iter__(self) -> Iterator[str]:
-        return filter(None, self.words)
 
-    def __contains__(self, word: object) -> bool:
-        return (str(word) if isinstance(word, Integral) else word) in self.words
 
     def __getitem__(self, word: Any) -> Floats:
         """A word's vector, or for several words a row each."""
@@ -255,7 +210,7 @@ class Snapshot:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a folder that `open_snapshot` maps. It may take the place of an earlier one."""
-        from glove_stream.snapshots.saving import save
+        from glove_stream.snapshots.files import save
 
         save(self, Path(path))
 
@@ -284,13 +239,6 @@ class Snapshot:
         keyed.expandos["count"] = np.asarray(self.counts)[rows]
         return keyed
 
-    def _model_part(self, name: str) -> Floats:
-        if name not in self._arrays:
-            raise SnapshotError(
-                f"version {self.version} has no word or context vectors and no biases, "
-                "since it was published with snapshots.model_parts = false"
-            )
-        return self._arrays[name]
 
     @cached_property
     def _encoder(self) -> "Encoder":
@@ -335,19 +283,8 @@ class Snapshot:
         return [[(self.words[row], cosine) for row, cosine in answer] for answer in found]
 
 
-def tokenizer_of(snapshot: Snapshot) -> "Tokenizer":
-    from glove_stream.text.tokens.tokenizer import RULES, Tokenizer  # it loads `regex`
-
-    settings = snapshot.manifest["settings"]["tokens"]
-    if (rule := settings.get("rule", 1)) not in RULES:
-        raise SnapshotError(
-            f"version {snapshot.version} uses token rule {rule}; upgrade glove-stream"
-        )
-    return Tokenizer(settings["mode"], settings["lowercase"], rule, settings.get("drop", ""))
 
 
-def arrays_of(snapshot: Snapshot) -> dict[str, Array]:
-    return {name: np.asarray(array) for name, array in snapshot._arrays.items()}
 
 
 def in_memory(snapshot: Snapshot) -> Snapshot:
@@ -357,31 +294,14 @@ def in_memory(snapshot: Snapshot) -> Snapshot:
     return copy
 
 
-def has_phrases(snapshot: Snapshot) -> bool:
-    return bool(snapshot.manifest["totals"].get("phrases"))
 
 
-def frequent_rows(snapshot: Snapshot, top: int | None = None) -> Longs:
-    return most_frequent(snapshot.counts, named_rows(snapshot.words), top)
 
 
-def has_model_parts(snapshot: Snapshot) -> bool:
-    return "context_vectors" in snapshot._arrays
 
 
-def word_vectors(snapshot: Snapshot, rows: Longs) -> Floats:
-    """The model's word vectors, which a snapshot holds only as a part of its `vectors`."""
-    return summed_vectors(snapshot, rows) - snapshot.context_vectors[rows]
 
 
-def summed_vectors(snapshot: Snapshot, rows: Longs) -> Floats:
-    """Word plus context vectors. Without the model's parts, any spelling stays in them."""
-    arrays, plain = snapshot._arrays, snapshot.vectors[rows]
-    if "spelling_shifts" in arrays:
-        scales = arrays["spelling_scales"][rows]
-        plain = plain * scales[:, :1] + arrays["spelling_shifts"][rows] * scales[:, 1:]
-    matrix, centre = arrays["unwhitening"][:-1], arrays["unwhitening"][-1]
-    return np.asarray(plain @ matrix + centre)
 
 
 def open_snapshot(

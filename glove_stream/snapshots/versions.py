@@ -2,10 +2,13 @@
 
 import logging
 import shutil
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import wraps
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -19,11 +22,14 @@ from glove_stream.machine.durable import (
     stamp_of,
     sync_path,
 )
+from glove_stream.machine.workers import Mapper
 from glove_stream.snapshots import layout
+from glove_stream.snapshots.files import check_arrays
 from glove_stream.snapshots.reader import Snapshot, open_snapshot
 
 log = logging.getLogger(__name__)
 
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 _CONTROL_FILE = "releases.json"
 _DRAFT = ".draft"
 _RETIRED = ".retired"
@@ -42,13 +48,24 @@ class Control(msgspec.Struct):
     last_version: int = 0
     pinned: list[int] = []
     hold: Hold | None = None
+    last_before_forget: int = 0
+    """This version and the earlier ones may hold text that was forgotten since."""
+
+
+def _locked(method: _Method) -> _Method:
+    @wraps(method)
+    def locked(self: "Versions", *arguments: Any) -> Any:
+        with self._lock:
+            return method(self, *arguments)
+
+    return cast(_Method, locked)
 
 
 class Versions:
-    """Anyone may look. Only the holder of the state lock may change anything."""
+    """Anyone may look. Only the holder of the state lock may change anything, from any thread."""
 
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root, self._lock = root, threading.RLock()
         self._checks: dict[int, tuple[object, str | None]] = {}
         """By version: the stamps of its files when they were checked, and the fault found."""
         self.control_fault: str | None = None
@@ -74,7 +91,7 @@ class Versions:
     def faults(self) -> dict[int, str]:
         """The kept versions that have been found damaged."""
         kept = self.kept
-        return {n: fault for n, (_, fault) in self._checks.items() if fault and n in kept}
+        return {n: fault for n, (_, fault) in [*self._checks.items()] if fault and n in kept}
 
     @property
     def link_faults(self) -> list[str]:
@@ -99,8 +116,7 @@ class Versions:
                 return snapshot
             return None if fault else open_snapshot(self.root, version)
         except SnapshotError as error:
-            log.warning("%s; it is passed over", error)
-            self._checks[version] = stamps, str(error)
+            self._note_fault(version, error)
             return None
 
     def open_released(self) -> Snapshot | None:
@@ -109,10 +125,21 @@ class Versions:
     def open_newest(self) -> Snapshot | None:
         return next(filter(None, map(self.open_sound, reversed(self.kept))), None)
 
+    def open_to_copy_from(self, mapper: Mapper) -> Snapshot | None:
+        """The newest sound version, checked again: a disk can rot with no change of size or time."""
+        while snapshot := self.open_newest():
+            try:
+                check_arrays(snapshot, mapper)
+                break
+            except SnapshotError as error:
+                self._note_fault(snapshot.version, error)
+        return snapshot
+
     def sound(self) -> Iterator[Snapshot]:
         """The released version, and then all from the newest back."""
         return filter(None, map(self.open_sound, [self.latest, *reversed(self.kept)]))
 
+    @_locked
     def recover(self) -> Snapshot | None:
         """Clear away what a killed process left, and remake what is missing or damaged.
 
@@ -141,13 +168,15 @@ class Versions:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def publish(self, draft: Path, version: int, objection: str | None) -> None:
+    @_locked
+    def publish(self, draft: Path, version: int, objection: str | None, has_forgotten: bool) -> None:
         """Give a finished draft its name and, unless something holds it back, switch `latest`."""
         hold = self.control.hold
         if objection and not self._is_rolled_back:
             reason = f"version {version} is held back: {objection}"
             hold = Hold(reason, is_rollback=False, version=self.latest)
-        self._save(hold=hold, last_version=version)
+        before_forget = version - 1 if has_forgotten else self.control.last_before_forget
+        self._save(hold=hold, last_version=version, last_before_forget=before_forget)
         sync_path(draft)
         draft.rename(self.folder(version))
         sync_path(self.root)
@@ -157,17 +186,20 @@ class Versions:
             if hold:
                 self._save(hold=None)
 
+    @_locked
     def rollback(self, version: int) -> None:
         open_snapshot(self.root, version, verify=True)
         reason = f'rolled back to version {version}; "glove-stream resume" releases the newest'
         self._save(hold=Hold(reason, is_rollback=True, version=version))
         self._point_latest(version)
 
+    @_locked
     def resume(self) -> None:
         self._save(hold=None)
         if newest := self.open_newest():
             self._point_latest(newest.version)
 
+    @_locked
     def set_pinned(self, version: int, pinned: bool) -> None:
         if pinned or version not in self.control.pinned:
             open_snapshot(self.root, version)
@@ -183,6 +215,7 @@ class Versions:
             return seconds >= 86400 * sum(each.st_size for each in files) / (1e9 * gb_per_day)
         return True
 
+    @_locked
     def retire(self, settings: Snapshots) -> None:
         versions = self.kept
         kept = {*versions[-settings.keep :], *self.control.pinned, self.latest}
@@ -190,14 +223,30 @@ class Versions:
             if periods:
                 last_in = {self._time_of(version)[:width]: version for version in versions}
                 kept.update(last_in[period] for period in sorted(last_in)[-periods:])
-        for version in set(versions) - kept:
-            # Renamed first, so that no reader finds half a version.
-            shutil.rmtree(self.folder(version).rename(self.root / _RETIRED))
-            self._checks.pop(version, None)
+        self._remove(set(versions) - kept)
+
+    @_locked
+    def remove_up_to(self, last: int) -> None:
+        """Remove all unpinned versions up to one. If `latest` is held at such a one, that ends."""
+        going = {version for version in self.kept if version <= last} - {*self.control.pinned}
+        if self.latest in going:
+            self.resume()
+        self._remove(going)
+        sync_path(self.root)
 
     @property
     def _is_rolled_back(self) -> bool:
         return self.control.hold is not None and self.control.hold.is_rollback
+
+    def _note_fault(self, version: int, error: SnapshotError) -> None:
+        log.warning("%s; it is passed over", error)
+        self._checks[version] = self._stamps(version), str(error)
+
+    def _remove(self, versions: Iterable[int]) -> None:
+        for version in versions:
+            # Renamed first, so that no reader finds half a version.
+            shutil.rmtree(self.folder(version).rename(self.root / _RETIRED))
+            self._checks.pop(version, None)
 
     def _point_latest(self, version: int) -> None:
         link = self.root / layout.LATEST

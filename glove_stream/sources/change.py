@@ -1,6 +1,8 @@
-"""What one transaction works with: the counts, the ledger, the documents and their keys."""
+"""All that one transaction may change: the counts, the ledger, the documents and their indexes."""
 
+import os
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
@@ -10,19 +12,28 @@ from glove_stream.documents.table import NOWHERE, Documents, State
 from glove_stream.documents.tags import TagIndex
 from glove_stream.machine.arrays import Array, Bools, Longs
 from glove_stream.machine.workers import Workers
-from glove_stream.sources.identity.current_records import CurrentRecords
+from glove_stream.sources.files.folder import look_at
+from glove_stream.sources.identity.hash_index import Aliases, HashIndex
 from glove_stream.sources.identity.ledger import DeferredWork, Ledger
 from glove_stream.sources.identity.source import UNREAD, PathRecord
 from glove_stream.sources.legacy.unlisted import Unlisted, first_entry_of, somewhere_from
 from glove_stream.storage.header import SourceState
+from glove_stream.storage.transaction import Transaction
 
 
 class Change:
-    def __init__(self, batch: Batch, state: SourceState, workers: Workers) -> None:
-        self.batch, self.state, txn = batch, state, batch.txn
+    def __init__(
+        self, txn: Transaction, batch: Batch, state: SourceState, workers: Workers, input_dir: Path
+    ) -> None:
+        self.batch, self.state, self._input_dir = batch, state, input_dir
         self.ledger, self.documents = Ledger(txn, state), Documents(txn, state)
-        self.current, self.unlisted = CurrentRecords(txn, state, workers), Unlisted(txn)
-        self.tags = TagIndex(txn)
+        self.current = HashIndex("records", txn, state, workers)
+        """For each key of `input.unique_by`, the form of the record that counts or is forgotten."""
+        self.aliases, self.unlisted = Aliases("aliases", txn, state, workers), Unlisted(txn)
+        self.tags = TagIndex(txn, self.documents)
+
+    def is_missing(self, name: bytes) -> bool:
+        return look_at(self._input_dir, os.fsdecode(name)) is None
 
     def take_out(self, ids: Longs, state: State) -> None:
         """Put documents in a state that does not count, and erase the tokens of any that did."""
@@ -34,6 +45,8 @@ class Change:
         firsts = np.flatnonzero(np.diff(placed["entry"], prepend=-1)).tolist()
         for first, stop in pairwise([*firsts, len(placed)]):
             self.batch.erase(int(placed["entry"][first]), spans[first:stop])
+        for source, entry in rows[self._is_old_last_line(rows)][["source", "entry"]].tolist():
+            self._erase_old_entries(source, entry + 1)
         for source, entry in _unplaced(rows):
             self.take_out_unplaced(source, first_entry_of(entry))
 
@@ -42,11 +55,9 @@ class Change:
 
         The other documents among them are counted again from their files.
         """
-        for entry in list(self.batch.entries_of(source_id)):
-            if first_entry <= entry < self.state.first_listed_entry:
-                self.batch.erase(entry)
+        self._erase_old_entries(source_id, first_entry)
         others = self._unplaced_ids(source_id, somewhere_from(first_entry))
-        self.documents.set(others, state=State.WAITING, entry=NOWHERE)
+        self.documents.set(others, state=State.WAITING, entry=NOWHERE, start=0, size=0)
         self.ledger.defer(DeferredWork(changed=to_spans(others)))
 
     def can_take_out(self, rows: Array) -> Bools:
@@ -60,19 +71,13 @@ class Change:
     def unlisted_keys(self, source_ids: Longs) -> Longs:
         """The keys that an older format gave to whole sources."""
         old = source_ids[source_ids < self.state.first_listed_source]
-        return self.current.keys_of(old) if len(old) else old
+        return self.current.leading_to(old).keys if len(old) else old
 
     def read_again(self, record: PathRecord) -> None:
         """Now, or when its file returns."""
         record.signature = UNREAD
-        self.keep_path(record)
+        self.ledger.update_path(record)
 
-    def keep_path(self, record: PathRecord) -> None:
-        """Store a changed record, which stays present or absent as it was."""
-        if record.name in self.ledger.changed_paths or not self.ledger.is_absent(record.name):
-            self.ledger.put_path(record)
-        else:
-            self.ledger.put_absent(record)
 
     def finish(self) -> None:
         self.documents.finish()
@@ -82,7 +87,16 @@ class Change:
         source = self.ledger.source(source_id)
         rows = self.documents.get(ids := to_ids(source.all_ids if source else []))
         is_own = (rows["source"] == source_id) & (rows["state"] == State.COUNTED)
-        return ids[is_own & (rows["entry"] <= entry)]
+        return ids[is_own & ((rows["entry"] <= entry) | self._is_old_last_line(rows))]
+
+    def _is_old_last_line(self, rows: Array) -> Bools:
+        """The one document that is located in entries of format 1 or 2. It runs to their end."""
+        return (rows["entry"] >= 0) & (rows["entry"] < self.state.first_listed_entry)
+
+    def _erase_old_entries(self, source_id: int, first_entry: int) -> None:
+        for entry in list(self.batch.entries_of(source_id)):
+            if first_entry <= entry < self.state.first_listed_entry:
+                self.batch.erase(entry)
 
     def _can_count_again(self, source_id: int, entry: int) -> bool:
         ids, ledger = self._unplaced_ids(source_id, entry), self.ledger

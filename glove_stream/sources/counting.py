@@ -1,20 +1,20 @@
-"""Counting the documents that the ledger says are due, a bounded part at a time."""
+"""Counting the documents that the ledger says are due, in chunks of bounded size."""
 
-from collections.abc import Callable, Iterator
-from itertools import pairwise
+from collections.abc import Iterator
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from glove_stream.counts.additions import Choice
+from glove_stream.counts.batch import Batch
 from glove_stream.documents.table import NOWHERE, State, is_due, is_in
 from glove_stream.machine.arrays import Array, Bools, Longs
 from glove_stream.sources.change import Change
 from glove_stream.sources.identity import keys
 from glove_stream.text.cursor import Problem
 from glove_stream.text.formats.reader import Block, Tags
-from glove_stream.text.tokens.numbered import MAX_FLAT_TOKENS, Origin, Parcel
+from glove_stream.text.tokens.numbered import MAX_FLAT_TOKENS, Origin, Tokenized
 from glove_stream.text.tokens.splitter import TOO_LONG
 from glove_stream.vocabulary.keys import hash_texts
 
@@ -24,9 +24,10 @@ TOO_MANY = (
 )
 _KEPT_OUT = "the record's key is that of a forgotten one"
 
+# For each document of a chunk, what its file says of it.
 _FACTS = np.dtype(
     [
-        *(("id", "i8"), ("share", "i4"), ("place", "i8"), ("line", "i8"), ("size", "i8")),
+        *(("id", "i8"), ("block", "i4"), ("place", "i8"), ("line", "i8"), ("size", "i8")),
         *(("day", "i4"), ("is_dated", "?"), ("has_own_day", "?")),
         *(("key", "i8"), ("replaces", "?"), ("group", "i8"), ("follows", "i8")),
         *(("is_bad", "?"), ("is_left_out", "?"), ("is_too_large", "?"), ("overlong", "i4")),
@@ -34,8 +35,8 @@ _FACTS = np.dtype(
 )
 
 
-class Setting(msgspec.Struct, gc=False):
-    """What holds for all the documents of a file or an update."""
+class Defaults(msgspec.Struct, gc=False):
+    """What holds for all the documents of a file or an update, unless a record says otherwise."""
 
     day: int
     is_dated: bool
@@ -45,31 +46,35 @@ class Setting(msgspec.Struct, gc=False):
     """Those that counting finds are put here."""
 
 
-class Share(NamedTuple):
-    setting: Setting
+class NumberedBlock(NamedTuple):
+    """A block with the ids that the ledger has given its documents."""
+
+    defaults: Defaults
     block: Block
     ids: Longs
     previous: int = 0
     """The id of the document before the first."""
 
 
-class Part(NamedTuple):
-    shares: list[Share]
+class Chunk(NamedTuple):
+    """Documents that are counted in one go: a part of a large block, or many small files."""
+
+    blocks: list[NumberedBlock]
     facts: Array
-    parcel: Parcel
+    tokens: Tokenized
     span: slice
-    """Of its tokens."""
+    """Which of the tokens are this chunk's."""
     to_rank: Array
-    """In the first part, the keyed records of all the parts' baskets, in their files' order."""
+    """In the first chunk only: the keyed records of all chunks' baskets, in their files' order."""
 
 
-def parts_of(
-    shares: list[Share], parcel: Parcel, is_flat: bool, weigh: Callable[[Longs], Longs], most: int
-) -> Iterator[Part]:
-    """`parcel` has all the shares' tokens. No part weighs much over `most`, or cuts a basket."""
-    facts, starts = _facts(shares), np.cumsum(np.append(0, parcel.sizes + 1))
-    facts["size"] = parcel.sizes
-    np.add.at(facts["overlong"], parcel.overlong, 1)
+def chunks_of(
+    blocks: list[NumberedBlock], tokens: Tokenized, is_flat: bool, batch: Batch
+) -> Iterator[Chunk]:
+    """`tokens` are those of all the blocks. No chunk is much over a batch, or cuts a basket."""
+    facts, starts = _facts(blocks), np.cumsum(np.append(0, tokens.sizes + 1))
+    facts["size"] = tokens.sizes
+    np.add.at(facts["overlong"], tokens.overlong, 1)
     good = np.flatnonzero(~facts["is_bad"])
     firsts = np.flatnonzero(_begins_document(facts["group"][good]))
     sizes = np.add.reduceat(facts["size"][good], firsts)
@@ -77,18 +82,18 @@ def parts_of(
         is_too_large = sizes > MAX_FLAT_TOKENS
         facts["is_too_large"][good] = np.repeat(is_too_large, np.diff(firsts, append=len(good)))
         sizes[is_too_large] = 0
-    cuts = good[firsts[1:][np.diff(np.cumsum(weigh(sizes)) // most) > 0]].tolist()
+    cuts = good[firsts[1:][np.diff(np.cumsum(batch.weights_of(sizes)) // batch.capacity) > 0]].tolist()
     keyed = facts[(facts["key"] != 0) & (facts["group"] != 0) & ~facts["is_bad"]]
-    to_rank = keyed[np.lexsort((keyed["id"], keyed["line"], keyed["share"]))]
+    to_rank = keyed[np.lexsort((keyed["id"], keyed["line"], keyed["block"]))]
     for first, stop in pairwise([0, *cuts, len(facts)] if len(facts) else []):
-        yield Part(shares, facts[first:stop], parcel, slice(starts[first], starts[stop]), to_rank)
+        yield Chunk(blocks, facts[first:stop], tokens, slice(starts[first], starts[stop]), to_rank)
         to_rank = to_rank[:0]
 
 
-def count(change: Change, part: Part) -> None:
-    facts, documents = part.facts, change.documents
-    if len(part.to_rank):  # gathering them into baskets must not change which is the later
-        _give_ranks(change, part.to_rank)
+def count(change: Change, chunk: Chunk) -> None:
+    facts, documents = chunk.facts, change.documents
+    if len(chunk.to_rank):  # gathering them into baskets must not change which is the later
+        _give_ranks(change, chunk.to_rank)
     rows = documents.get(facts["id"])
     is_tried = _is_tried(rows)
     is_bad = (is_tried & facts["is_bad"] & (rows["state"] != State.COUNTED)) | (
@@ -98,31 +103,31 @@ def count(change: Change, part: Part) -> None:
         change.take_out(facts["id"][is_bad], State.BAD)
         documents.set(facts["id"][is_bad], is_left_out=facts["is_left_out"][is_bad])
         is_first = _begins_document(facts["group"][is_bad]) & facts["is_too_large"][is_bad]
-        _report(part, facts[is_bad][is_first], TOO_MANY)
+        _report(chunk, facts[is_bad][is_first], TOO_MANY)
     is_chosen = is_tried & ~is_bad & ~facts["is_bad"]
     # Unlike indexing, `compress` copies whole records, which is several times faster.
     _give_days(change, facts.compress(is_chosen), rows.compress(is_chosen))
-    if any(share.block.tags or share.setting.tags for share in part.shares):
-        change.tags.add(_tags(part.shares, facts[is_chosen]))
+    if any(each.block.tags or each.defaults.tags for each in chunk.blocks):
+        _give_tags(change, chunk, rows, is_chosen)
     if (is_keyed := is_chosen & (facts["key"] != 0)).any():
-        is_chosen[is_keyed] = _win_keys(change, part, facts[is_keyed])
-    _report(part, np.repeat(facts, facts["overlong"] * is_chosen), TOO_LONG)
+        is_chosen[is_keyed] = _choose_by_key(change, chunk, facts[is_keyed])
+    _report(chunk, np.repeat(facts, facts["overlong"] * is_chosen), TOO_LONG)
     if facts["group"].any():
         is_chosen = _with_whole_baskets(change, facts, is_chosen)
     if is_chosen.any():
-        _add(change, part, is_chosen)
+        _add(change, chunk, is_chosen)
 
 
-def _facts(shares: list[Share]) -> Array:
-    sizes = [len(share.ids) for share in shares]
+def _facts(blocks: list[NumberedBlock]) -> Array:
+    sizes = [len(each.ids) for each in blocks]
     facts, first = np.zeros(sum(sizes), _FACTS), 0
-    facts["id"] = np.concatenate([share.ids for share in shares])
-    facts["share"] = np.repeat(np.arange(len(shares)), sizes)
-    facts["place"] = np.arange(len(facts)) - (np.cumsum(sizes) - sizes)[facts["share"]]
-    facts["line"] = np.concatenate([share.block.lines for share in shares])
+    facts["id"] = np.concatenate([each.ids for each in blocks])
+    facts["block"] = np.repeat(np.arange(len(blocks)), sizes)
+    facts["place"] = np.arange(len(facts)) - (np.cumsum(sizes) - sizes)[facts["block"]]
+    facts["line"] = np.concatenate([each.block.lines for each in blocks])
     for name in ("day", "is_dated", "replaces"):
-        facts[name] = np.repeat([getattr(share.setting, name) for share in shares], sizes)
-    for number, (_, block, ids, previous) in enumerate(shares):
+        facts[name] = np.repeat([getattr(each.defaults, name) for each in blocks], sizes)
+    for number, (_, block, ids, previous) in enumerate(blocks):
         if block.days or block.keys or block.groups or block.bad or block.continuing:
             own = facts[first : first + len(ids)]
             if block.days:
@@ -143,15 +148,24 @@ def _begins_document(groups: Longs) -> Bools:
     return (groups == 0) | (np.diff(groups, prepend=0) != 0)
 
 
-def _report(part: Part, facts: Array, reason: str) -> None:
-    for share, line in facts[["share", "line"]].tolist():
-        part.shares[share].setting.problems.append((line, reason))
+def _report(chunk: Chunk, facts: Array, reason: str) -> None:
+    for block, line in facts[["block", "line"]].tolist():
+        chunk.blocks[block].defaults.problems.append((line, reason))
 
 
-def _tags(shares: list[Share], facts: Array) -> Iterator[tuple[int, Tags]]:
-    for document, share, place in facts[["id", "share", "place"]].tolist():
-        setting, block, *_ = shares[share]
-        yield document, block.tags[place] if block.tags else setting.tags
+def _give_tags(change: Change, chunk: Chunk, rows: Array, is_chosen: Bools) -> None:
+    """A known record whose values have changed, as by a corrected label, gets its tags anew."""
+    facts, tags, hashes = chunk.facts, list[Tags](), list[int]()
+    for number, place in facts[["block", "place"]].tolist():
+        defaults, block, *_ = chunk.blocks[number]
+        tags.append(block.tags[place] if block.tags else defaults.tags)
+        hashes.append(block.hashes[place])
+    now, before = np.array(hashes, np.uint64), rows["tagged_hash"]
+    is_changed = now != np.where(before != 0, before, rows["hash"])
+    is_changed &= (is_chosen | is_in(rows, State.COUNTED)) & np.array([*map(bool, tags)], np.bool_)
+    change.tags.remove(facts["id"][is_changed])
+    change.documents.set(facts["id"][is_changed], tagged_hash=now[is_changed])
+    change.tags.add(compress(zip(facts["id"].tolist(), tags, strict=True), is_chosen | is_changed))
 
 
 def _give_days(change: Change, facts: Array, rows: Array) -> None:
@@ -176,11 +190,11 @@ def _give_ranks(change: Change, facts: Array) -> None:
     change.documents.set(new["id"], rank=keys.new_ranks(change.state, new["day"], new["replaces"]))
 
 
-def _win_keys(change: Change, part: Part, facts: Array) -> Bools:
+def _choose_by_key(change: Change, chunk: Chunk, facts: Array) -> Bools:
     _give_ranks(change, facts)
     change.documents.set(facts["id"], key=facts["key"])
     won, kept_out = keys.choose_current(change, facts["id"])
-    _report(part, facts[np.isin(facts["id"], kept_out)], _KEPT_OUT)
+    _report(chunk, facts[np.isin(facts["id"], kept_out)], _KEPT_OUT)
     return np.isin(facts["id"], won)
 
 
@@ -197,9 +211,9 @@ def _with_whole_baskets(change: Change, facts: Array, is_chosen: Bools) -> Bools
     return is_chosen
 
 
-def _add(change: Change, part: Part, is_chosen: Bools) -> None:
+def _add(change: Change, chunk: Chunk, is_chosen: Bools) -> None:
     """Neighbouring documents with one origin make one entry of the change log."""
-    facts, batch = part.facts.compress(is_chosen), change.batch
+    facts, batch = chunk.facts.compress(is_chosen), change.batch
     begins = _begins_document(facts["group"])
     is_last = np.append(begins[1:], True)
     rows, leaders = change.documents.get(facts["id"]), np.flatnonzero(begins)[np.cumsum(begins) - 1]
@@ -208,7 +222,7 @@ def _add(change: Change, part: Part, is_chosen: Bools) -> None:
     firsts = np.flatnonzero(is_first)
 
     sizes = np.add.reduceat(facts["size"], np.flatnonzero(begins))
-    batch.weigh(choice := _choice(part, is_chosen, is_last), sizes)
+    tokens = batch.number(chunk.tokens, _chosen_tokens(chunk, is_chosen, is_last), sizes)
     starts = np.append(0, np.cumsum(facts["size"] + is_last))
     edges, counts = starts[np.append(firsts, len(facts))], np.add.reduceat(facts["size"], firsts)
     entries = np.full(len(facts), NOWHERE, np.int64)
@@ -227,7 +241,7 @@ def _add(change: Change, part: Part, is_chosen: Bools) -> None:
             if place and place[0] == NOWHERE:  # the earlier stretch has no token
                 place = None
             origin = Origin(source, day, bool(is_dated))
-            entries[first:stop] = batch.add(choice, slice(start, end), size, origin, place)
+            entries[first:stop] = batch.add(tokens[start:end], size, origin, place)
     change.documents.set(
         facts["id"],
         state=State.COUNTED,
@@ -238,13 +252,14 @@ def _add(change: Change, part: Part, is_chosen: Bools) -> None:
     )
 
 
-def _choice(part: Part, is_chosen: Bools, is_last: Bools) -> Choice:
+def _chosen_tokens(chunk: Chunk, is_chosen: Bools, is_last: Bools) -> Array:
     """With a BREAK only after the last record of a basket."""
+    tokens = chunk.tokens.tokens[chunk.span]
     if is_chosen.all() and is_last.all():
-        return Choice(part.parcel, part.span)
-    is_kept = np.repeat(is_chosen, part.facts["size"] + 1)
-    is_kept[(np.cumsum(part.facts["size"] + 1) - 1)[is_chosen][~is_last]] = False
-    return Choice(part.parcel, part.span, is_kept)
+        return tokens
+    is_kept = np.repeat(is_chosen, chunk.facts["size"] + 1)
+    is_kept[(np.cumsum(chunk.facts["size"] + 1) - 1)[is_chosen][~is_last]] = False
+    return tokens[is_kept]
 
 
 def _end_of(change: Change, stretch: int, source: int) -> tuple[int, int] | None:

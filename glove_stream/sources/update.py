@@ -8,41 +8,33 @@ from typing import Any
 
 import numpy as np
 
-from glove_stream.config import Input
 from glove_stream.documents.spans import to_ids
 from glove_stream.documents.table import State
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Mapper
 from glove_stream.sources.change import Change
-from glove_stream.sources.counting import Part, Setting, Share, count, parts_of
+from glove_stream.sources.counting import Chunk, Defaults, NumberedBlock, chunks_of, count
 from glove_stream.sources.files.pending import note_problems, warn_of_skipped
 from glove_stream.sources.files.reading import tokenized
 from glove_stream.sources.identity.source import PYTHON, Source
 from glove_stream.sources.removal import cleanup
-from glove_stream.storage.header import StoreSettings
 from glove_stream.text.cursor import START
 from glove_stream.text.dates import day_of
 from glove_stream.text.formats.listed import ListReader
 from glove_stream.text.formats.reader import Block, Tags
+from glove_stream.text.rules import ReadOptions
 
 _NAME = b"<python>"
 
 
 class Update:
     def __init__(
-        self,
-        documents: Iterable[Any],
-        day: int | None,
-        tags: Tags,
-        settings: StoreSettings,
-        input_config: Input,
-        mapper: Mapper,
+        self, documents: Iterable[Any], day: int | None, tags: Tags, options: ReadOptions, mapper: Mapper
     ) -> None:
-        tokenizer, self._is_flat = settings.tokenizer, settings.is_flat
-        blocks = ListReader(tokenizer, input_config, documents).blocks([], START)
-        self._blocks = iter(mapper(lambda block: tokenized(block, tokenizer), blocks))
-        self._parts: Iterator[Part] = iter(())
-        self._setting = Setting(day or day_of(time.time()), bool(day), replaces=False, tags=tags)
+        self._is_flat, blocks = options.is_flat, ListReader(options, documents).blocks([], START)
+        self._blocks = iter(mapper(lambda block: tokenized(block, options.tokenizer), blocks))
+        self._chunks: Iterator[Chunk] = iter(())
+        self._defaults = Defaults(day or day_of(time.time()), bool(day), replaces=False, tags=tags)
         self._done, self._expected = 0, length_hint(documents)
         self.source_id: int | None = None
 
@@ -53,25 +45,26 @@ class Update:
         self.source_id = change.state.unfinished_update = source.id
         while change.state.unfinished_update and not change.batch.is_full:
             tracker.report("reading", min(1, self._done / self._expected) if self._expected else 0)
-            if part := next(self._parts, None):
-                count(change, part)
+            if chunk := next(self._chunks, None):
+                count(change, chunk)
             elif block := next(self._blocks, None):
-                self._parts = self._enrol(change, source, block)
+                self._chunks = self._record(change, source, block)
             else:
                 change.state.unfinished_update = None
-        note_problems(source, self._setting.problems)
+        note_problems(source, self._defaults.problems)
         change.ledger.put(source)
         if source.problems and not change.state.unfinished_update:
             warn_of_skipped(f"update {source.id}", source, source.problems[0])
         return not change.state.unfinished_update
 
-    def _enrol(self, change: Change, source: Source, block: Block) -> Iterator[Part]:
-        assert block.parcel
-        source.all_ids = [*source.all_ids, change.documents.add(array("Q", block.hashes), source.id)]
-        self._setting.problems += block.problems
+    def _record(self, change: Change, source: Source, block: Block) -> Iterator[Chunk]:
+        assert block.tokens
+        span = change.documents.add(source.id, array("Q", block.hashes))
+        source.all_ids = [*source.all_ids, span]
+        self._defaults.problems += block.problems
         self._done += len(block.lines)
-        share, batch = Share(self._setting, block, np.arange(*source.all_ids[-1])), change.batch
-        return parts_of([share], block.parcel, self._is_flat, batch.weights_of, batch.capacity)
+        numbered = NumberedBlock(self._defaults, block, np.arange(*span))
+        return chunks_of([numbered], block.tokens, self._is_flat, change.batch)
 
 
 def drop_unfinished(change: Change) -> None:

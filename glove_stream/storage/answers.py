@@ -103,9 +103,8 @@ class Answers:
             ]
         self.drop_documents(places)
 
-    def drop_all_with(self, word_id: int) -> None:
+    def drop_documents_with(self, word_id: int) -> None:
         """A document's vector would give a purged word away too."""
         places = self.places()
         answers = zip(places, self.of_documents(places), strict=True)
         self.drop_documents([place for place, answer in answers if word_id in answer.ids])
-        self.drop_words(np.array([word_id]))

@@ -16,7 +16,7 @@ from glove_stream.errors import StoreError
 from glove_stream.machine.durable import replacing, sync_path
 from glove_stream.storage.transaction import Transaction, damaged, explained
 
-STORE_FORMAT = 3
+STORE_FORMAT = 4
 DATA_FILE = "data.mdb"
 SCRATCH_FOLDER = "scratch"
 
@@ -29,6 +29,7 @@ _TABLES = {
     "pretrained added removed leaving by_source by_arrival by_date sources documents records "
     "samples paths absent troubled expired unsettled unlisted tags answers state",
 }
+_TABLES[4] = f"{_TABLES[3]} aliases forgotten_at details"
 _MOST_TABLES = 64
 _LOCK_FILE = "lock.mdb"
 _SIZE_FILE = "least-size"

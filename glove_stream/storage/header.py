@@ -1,7 +1,7 @@
 """The store's header, in four parts that each have one owner."""
 
 import uuid
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -30,6 +30,8 @@ class StoreSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omi
     """Files in these formats are set aside unless the config asks for them."""
     text_suffixes: tuple[str, ...] = ()
     """Files that end so are read as text, where a new store would set them aside."""
+    has_exact_keys: bool = False
+    """Whether "1.10" and "1.1" are two keys. Stores begun before format 4 go by the token rule."""
 
     @property
     def is_flat(self) -> bool:
@@ -143,6 +145,8 @@ class SourceState(_HeaderPart):
     first_listed_source: int = 0
     first_listed_entry: int = 0
     """Earlier sources and entries are from a format that had no list of documents."""
+    has_raw_hashes: bool = False
+    """Whether some records are known by their raw text, as format 3 knew them."""
     swept_day: int = 0
 
     window: Window = Window()
@@ -170,6 +174,10 @@ class PublishState(_HeaderPart):
     has_published: bool = False
     was_prose: bool = False
     """At any publish. Text vectors then stay on while `training.text_vectors` is unset."""
+    purge: Literal["", "erasing", "retraining"] = ""
+    """How far a `forget --purge` has come. The next start finishes it."""
+    purged_version: int = 0
+    """The last version before the last purge. It and all earlier ones may hold traces."""
 
     def begin_anew(self) -> None:
         """A new space, in which unset settings are decided afresh."""
@@ -190,7 +198,7 @@ def new_space() -> str:
 def new_header(config: Config) -> Header:
     tokens, counts = config.tokens, config.counts
     rule = tokens.mode, tokens.lowercase, tokens.rule or max(RULES), tokens.drop
-    settings = StoreSettings(counts.window, *rule, counts.weighting)
+    settings = StoreSettings(counts.window, *rule, counts.weighting, has_exact_keys=True)
     return Header(settings, PublishState(new_space()), Totals(counts.min_count))
 
 

@@ -104,8 +104,9 @@ class Transaction:
     def items(self, table: str, start: bytes = b"") -> Iterator[tuple[bytes, memoryview]]:
         return ((key, self.require(table, key)) for key in self.keys(table, b"", start))
 
-    def has(self, table: str) -> bool:
-        return table in self._tables
+    @property
+    def tables(self) -> list[str]:
+        return list(self._tables)
 
     def size(self, table: str) -> int:
         return self._stat(table)["entries"]

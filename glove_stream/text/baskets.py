@@ -1,34 +1,51 @@
 """Bringing together the records of each basket, wherever they lie in their file."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from glove_stream.errors import UnreadableInputError
 from glove_stream.machine.arrays import Array, Longs
 from glove_stream.text.formats.reader import Block
+from glove_stream.text.rules import ReadOptions
+from glove_stream.text.tokens.numbered import MAX_FLAT_TOKENS
+from glove_stream.text.values import Document
 
 MAX_RECORDS_HELD = 1_000_000
+_BYTES_A_TOKEN = 128
+"""A ready token is a Python string until its basket is whole, and is then tokenized."""
 
 
 class Baskets:
     """Only the records between the first and the last of a basket have to be held at once."""
 
-    def __init__(self, groups: Array, field: str) -> None:
-        """`groups` has a hash of each record's value for `input.group_by`, or 0 if it has none."""
-        places = np.arange(len(groups))
+    def __init__(self, groups: Array, sizes: Longs, options: ReadOptions) -> None:
+        """For each record: a hash of its value for `input.group_by` or else 0, and its tokens."""
+        places, field = np.arange(len(groups)), options.input_config.group_by
         _, firsts, kinds = np.unique(groups, return_index=True, return_inverse=True)
         self._firsts = np.where(groups == 0, places, firsts[kinds])
         lasts = places.copy()
         np.maximum.at(lasts, self._firsts, places)
         self._cuts = np.append(0, np.flatnonzero(np.maximum.accumulate(lasts) == places) + 1)
-        """Where no basket goes on."""
+        """The places at which no basket is unfinished."""
+        self._is_needless = sizes == 0
+        """By record, whether its tokens can be dropped: it is bad, or its basket is too large."""
+        if options.is_flat:
+            self._is_needless |= _tokens_before(self._firsts, sizes) > 2 * MAX_FLAT_TOKENS
         if np.diff(self._cuts).max(initial=0) > MAX_RECORDS_HELD:
             raise UnreadableInputError(
                 f"its baskets reach over more than {MAX_RECORDS_HELD:,} records, which is the "
                 f'limit for input.group_by; sort the file by "{field}"'
+            )
+        tokens = np.add.reduceat(sizes * ~self._is_needless, self._cuts[:-1]).max()
+        if (needed := math.ceil(tokens * _BYTES_A_TOKEN / 2**20)) > options.memory_mb:
+            raise UnreadableInputError(
+                f"its baskets hold {tokens:,} tokens that must be gathered at once; "
+                f'raise training.memory_mb to {needed}, or sort the file by "{field}"'
             )
 
     def whole(self, blocks: Iterable[Block]) -> Iterator[tuple[Block, Longs]]:
@@ -36,13 +53,20 @@ class Baskets:
         held, first, done, stop = list[Block](), 0, 0, 0
         # `held` starts at the place `first`, and has been given up to `done`.
         for block in blocks:
-            held.append(block)
-            stop += len(block.lines)
+            needless = self._is_needless[stop : (stop := stop + len(block.lines))].tolist()
+            documents: list[Document] = [[] if n else d for d, n in zip(block.documents, needless, strict=True)]
+            held.append(block := replace(block, documents=documents))
             cut = int(self._cuts[self._cuts.searchsorted(stop, "right") - 1])
             if cut > done:
                 places = done + np.argsort(self._firsts[done:cut], kind="stable")
                 yield _chosen(held, (places - first).tolist()), places
                 held, first, done = [block], stop - len(block.lines), cut
+
+def _tokens_before(baskets: Longs, sizes: Longs) -> Longs:
+    """For each record, how many tokens the earlier records of its basket have."""
+    order, before = np.argsort(baskets, kind="stable"), np.empty_like(sizes)
+    before[order] = np.cumsum(sizes[order]) - sizes[order]
+    return before - before[baskets]
 
 
 def _chosen(blocks: list[Block], places: list[int]) -> Block:

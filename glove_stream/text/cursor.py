@@ -1,4 +1,6 @@
-"""How far a file has been read, and what was wrong on the way."""
+"""How far a file has been read, what was wrong on the way, and whether it has changed since."""
+
+import os
 
 import msgspec
 
@@ -17,3 +19,16 @@ class Cursor(msgspec.Struct, frozen=True, gc=False, array_like=True):
 
 
 START = Cursor()
+
+
+class Signature(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """Differs whenever the content may. It never decides what is counted, only what is read."""
+
+    size: int
+    modified_ns: int
+    changed_ns: int
+    inode: int
+
+
+def signature_of(status: os.stat_result) -> Signature:
+    return Signature(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)

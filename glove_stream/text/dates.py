@@ -4,7 +4,7 @@ import math
 import re
 import time
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -78,7 +78,7 @@ def read_day(value: Any, format: str = "") -> int:
     if not (text := value.strip() if isinstance(value, str) else as_text(value)):
         raise ValueError("the date is missing")
     try:
-        day = _utc_day(value) if isinstance(value, date) else _parse(text[:200], format)
+        day = (_in_utc(value) if isinstance(value, date) else read_time(text, format)).toordinal()
     except (ValueError, ArithmeticError):
         expected = f"a date like {format}" if format else "clearly one date"
         raise ValueError(f'"{text[:40]}" is not {expected}') from None
@@ -94,26 +94,28 @@ def epoch_unit(value: Any) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _parse(text: str, format: str) -> int:
+def read_time(text: str, format: str) -> datetime:
+    """In UTC, with no zone. Raises ValueError or ArithmeticError, and never guesses."""
+    text = text[:200]
     if format and format not in TICKS_A_SECOND:
         if "%z" in format.lower():
             text, format = _with_offset(text), format.replace("%Z", "%z")
         # A column with gaps turns 2020 into 2020.0.
-        return _utc_day(datetime.strptime(text if "." in format else as_text(text), format))
+        return _in_utc(datetime.strptime(text if "." in format else as_text(text), format))
     number = _NUMBER.fullmatch(text := as_text(text))
     if format or (number and len(number[1]) != _BASIC_ISO_DIGITS):
         if not number or not (format or len(number[1]) in _CLEAR_DIGITS):
             raise ValueError(text)
         ticks = TICKS_A_SECOND[format or f"epoch_{epoch_unit(text)}"]
-        return date.fromordinal(day_of(math.floor(Decimal(text)) // ticks)).toordinal()
+        return datetime(1970, 1, 1) + timedelta(seconds=math.floor(Decimal(text)) // ticks)
     with suppress(ValueError):
-        return _utc_day(datetime.fromisoformat(text))
+        return _in_utc(datetime.fromisoformat(text))
     text = _with_offset(text.upper())
     with suppress(ValueError):
-        return _utc_day(
+        return _in_utc(
             datetime.fromisoformat(_SPACE_BEFORE_OFFSET.sub("", text).replace("/", "-", 2))
         )
-    return _spelled_day(text)
+    return _spelled_time(text)
 
 
 def _with_offset(text: str) -> str:
@@ -121,7 +123,7 @@ def _with_offset(text: str) -> str:
     return _ZONE_NAME.sub(lambda name: f"{_ZONE_HOURS[name[0]]:+03}00", text)
 
 
-def _spelled_day(text: str) -> int:
+def _spelled_time(text: str) -> datetime:
     """Only if the order of day and month is beyond doubt, and no part is missing."""
     from dateutil import parser
 
@@ -136,10 +138,10 @@ def _spelled_day(text: str) -> int:
         raise ValueError(text)
     defaults = datetime(2000, 1, 1), datetime(2004, 3, 2)
     (moment,) = {parser.parse(text, default=each, tzinfos=refuse_name) for each in defaults}
-    return _utc_day(moment)
+    return _in_utc(moment)
 
 
-def _utc_day(moment: date) -> int:
-    if isinstance(moment, datetime) and moment.tzinfo:
-        moment = moment.astimezone(UTC)
-    return moment.toordinal()
+def _in_utc(moment: date) -> datetime:
+    if not isinstance(moment, datetime):
+        return datetime.fromordinal(moment.toordinal())
+    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment

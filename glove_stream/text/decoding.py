@@ -16,6 +16,7 @@ from zlib_ng import gzip_ng
 
 from glove_stream.errors import UnreadableInputError
 from glove_stream.machine.compression import zstd
+from glove_stream.text.cursor import Signature, signature_of
 from glove_stream.text.formats.detection import is_parquet, refuse_known_binary
 
 CHUNK_BYTES = 1 << 20
@@ -52,7 +53,7 @@ class TextFile:
         """Past `most_bytes`, once decompressed, reading fails."""
         self._path, self._encoding, self.on_beat = path, encoding, beat
         self._most_bytes = most_bytes
-        self.status: os.stat_result | None = None
+        self.signature: Signature | None = None
         """As it was when it was first opened."""
         self.ends_inside_character = False
 
@@ -66,7 +67,7 @@ class TextFile:
         except OSError as error:
             raise UnreadableInputError(f"it cannot be opened: {error.strerror}") from error
         status = os.fstat(descriptor)
-        self.status = self.status or status
+        self.signature = self.signature or signature_of(status)
         if not stat.S_ISREG(status.st_mode):
             os.close(descriptor)
             raise UnreadableInputError(
@@ -77,8 +78,8 @@ class TextFile:
         return open(descriptor, "rb", io.DEFAULT_BUFFER_SIZE)
 
     def check_unchanged(self, raw: BinaryIO) -> None:
-        now, then = os.fstat(raw.fileno()), self.status
-        if then and (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+        now, then = os.fstat(raw.fileno()), self.signature
+        if then and (now.st_size, now.st_mtime_ns) != (then.size, then.modified_ns):
             raise UnreadableInputError(CHANGED)
 
     def chunks(self) -> Iterator[str]:
@@ -150,7 +151,9 @@ def decompressed(raw: BinaryIO) -> BinaryIO:
     if head.startswith(_XZ):
         return io.BufferedReader(_Streams(raw, partial(lzma.LZMADecompressor, lzma.FORMAT_XZ)))
     if _ZSTD.match(head):
-        return cast(BinaryIO, zstd.ZstdFile(raw))
+        # As `zstd --long=31` writes. Only a file with such a window takes the memory for it.
+        options = {zstd.DecompressionParameter.window_log_max.value: 31}
+        return cast(BinaryIO, zstd.ZstdFile(raw, options=options))
     if head.startswith(_GZIP):
         return gzip_ng.open(raw)  # type: ignore[no-untyped-call]
     return raw

@@ -3,11 +3,10 @@
 import hashlib
 from collections import deque
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from glove_stream.config import Input
 from glove_stream.errors import UnreadableInputError
-from glove_stream.text.cursor import Cursor
+from glove_stream.machine.arrays import Longs
+from glove_stream.text.cursor import START, Cursor, Signature
 from glove_stream.text.decoding import BAD_BYTE, CHANGED, ENCODING_ADVICE, TextFile
 from glove_stream.text.formats import detection
 from glove_stream.text.formats.json_records import JsonArrayReader, JsonLinesReader
@@ -15,7 +14,8 @@ from glove_stream.text.formats.parquet import ParquetReader
 from glove_stream.text.formats.prose import ProseReader
 from glove_stream.text.formats.reader import Block, Reader, hash_of
 from glove_stream.text.formats.tables import TableReader
-from glove_stream.text.tokens.tokenizer import Tokenizer
+from glove_stream.text.listing import PROSE_FORMATS, Listing
+from glove_stream.text.rules import ReadOptions
 
 SHORT = 256
 """Texts under this many characters start alike by chance too often to be taken for one another."""
@@ -24,16 +24,9 @@ DIGEST_BYTES = 16
 _CHUNKS_KEPT = 32
 _FEW_BAD_LINES = 2
 _MOST_BAD_LINES = 0.05
+_INSIDE_CHARACTER = "the file ends inside a character; if it is complete, check input.encoding"
 
 
-class ReadOptions(NamedTuple):
-    """How a store reads a file."""
-
-    input_config: Input
-    tokenizer: Tokenizer
-    is_flat: bool
-    unasked_formats: tuple[str, ...]
-    text_suffixes: tuple[str, ...]
 
 
 class FileText:
@@ -45,7 +38,8 @@ class FileText:
     def __init__(self, file: TextFile, name: str, options: ReadOptions, known_length: int = 0) -> None:
         """The digest of the first `known_length` characters is worked out on the way."""
         self.file, self.name, self.options = file, name, options
-        self.format = self._head = ""
+        self.format = self.head = ""
+        self._listing: Listing | None = None
         self.length = 0
         self.head_digest = b""
         """Of the first SHORT characters, if it has that many."""
@@ -54,6 +48,11 @@ class FileText:
         """The length and hash of each chunk that is not kept."""
         self._last_chunks: deque[str] = deque()
         self._inspect(known_length)
+
+    @property
+    def signature(self) -> Signature:
+        assert self.file.signature
+        return self.file.signature
 
     def starts_with(self, length: int, digest: bytes) -> bool:
         if length < self.length and length not in self._start_digests:
@@ -65,9 +64,37 @@ class FileText:
 
     def blocks(self, format: str, cursor: Cursor, stop: int | None = None) -> Iterator[Block]:
         try:
-            yield from self._reader(format).blocks(self.chunks(cursor.offset, stop), cursor)
+            yield from self.reader(format).blocks(self.chunks(cursor.offset, stop), cursor)
         except UnreadableInputError as error:
             raise self.refusal(str(error)) from error
+
+    def listing(
+        self, format: str, start: Cursor = START, most_bytes: int = 0, stop: int | None = None
+    ) -> Listing:
+        """Parse the text, unless the last call has done so from the same place to its end."""
+        known = self._listing
+        if known and (known.format, known.start, stop) == (format, start, None):
+            return known
+        listing = Listing(self.blocks(format, start, stop), format, start, self.options, most_bytes)
+        if self.file.ends_inside_character:
+            listing.open_problems.append((listing.end.line, _INSIDE_CHARACTER))
+        self._listing = listing if stop is None else known
+        return listing
+
+    def listed_blocks(self, listing: Listing) -> Iterator[tuple[Block, Longs | slice]]:
+        """Blocks with no basket parted, each with the indexes of its documents in the listing."""
+        blocks = self.blocks(listing.format, listing.start) if listing.kept is None else listing.kept
+        if listing.baskets:
+            yield from listing.baskets.whole(blocks)
+            return
+        stop = 0
+        for block in blocks:
+            yield block, slice(stop, stop := stop + len(block.lines))
+
+    def refuse_if_useless(self, listing: Listing) -> None:
+        problems = listing.problems + listing.open_problems
+        if problems and listing.has_records and not listing.has_text:
+            raise self.refusal("no record can be used; line {}: {}".format(*problems[0]))
 
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[str]:
         stop = self.length if stop is None else stop
@@ -100,8 +127,8 @@ class FileText:
             if not self.format:
                 start += text[: SHORT - len(start)]
                 # A log that was truncated under its writer starts with zero bytes.
-                self._head = (self._head + text).lstrip("\0")[: detection.HEAD_CHARS]
-                if len(self._head) == detection.HEAD_CHARS:
+                self.head = (self.head + text).lstrip("\0")[: detection.HEAD_CHARS]
+                if len(self.head) == detection.HEAD_CHARS:
                     self._detect_format()
             if BAD_BYTE in text:
                 bad_lines += sum(BAD_BYTE in line for line in text.split("\n"))
@@ -128,21 +155,17 @@ class FileText:
 
     def _detect_format(self) -> None:
         input_config, unasked = self.options.input_config, self.options.unasked_formats
-        self.format = detection.format_of(self.name, self._head, input_config, unasked)
+        self.format = detection.format_of(self.name, self.head, input_config, unasked)
 
-    def _reader(self, format: str) -> Reader:
-        input_config, tokenizer, is_flat, *_ = self.options
-        if format in ("text", "paragraphs"):
-            is_wrapped = format == "paragraphs"
-            return ProseReader(
-                tokenizer.shape, is_flat=is_flat, is_html=input_config.html, is_wrapped=is_wrapped
-            )
+    def reader(self, format: str) -> Reader:
+        options = self.options
+        if format in PROSE_FORMATS:
+            return ProseReader(options, is_wrapped=format == "paragraphs")
         if format == "csv":
-            return TableReader(tokenizer, input_config, self.name, self._head)
+            return TableReader(options, self.name, self.head)
         if format == "parquet":
-            return ParquetReader(tokenizer, input_config, self.name, self.file)
-        reader = JsonLinesReader if format == "jsonl" else JsonArrayReader
-        return reader(tokenizer, input_config, self.name)
+            return ParquetReader(options, self.name, self.file)
+        return (JsonLinesReader if format == "jsonl" else JsonArrayReader)(options, self.name)
 
     def _read_again(self) -> Iterator[str]:
         chunks = filter(None, self.file.chunks())

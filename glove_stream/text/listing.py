@@ -1,84 +1,88 @@
-"""A file's documents as a list of hashes, which is all that it takes to say which are new."""
+"""The hashes of a file's documents, from which the ledger can tell which are new."""
 
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
-from glove_stream.machine.arrays import Longs
 from glove_stream.text.baskets import Baskets
 from glove_stream.text.cursor import Cursor, Problem
-from glove_stream.text.file_text import FileText
 from glove_stream.text.formats.reader import Block, hash_of
-from glove_stream.text.tokens.splitter import size_of
+from glove_stream.text.rules import ReadOptions
 from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE, Tokenizer, looks_unsegmented
-from glove_stream.text.values import Document
+from glove_stream.text.values import Document, size_of
 
 PROBLEMS_KEPT = 10
+PROSE_FORMATS = ("text", "paragraphs")
+JOINED_IDS_ADVICE = (
+    "much of it is numbers with commas between, and 101,102 is one word; if they are ids, "
+    "part them with spaces, or give them as JSON arrays or with input.group_by"
+)
+_JOINED_IDS = re.compile(r"(?<!\d)\d+(?:,\d+)+")
+_CHARS_TO_JUDGE = 8192
 
 _BYTES_A_DOCUMENT = 200
 _DOCUMENTS_TO_JUDGE = 64
-_INSIDE_CHARACTER = "the file ends inside a character; if it is complete, check input.encoding"
+
 
 
 class Listing:
-    """Of the documents from a cursor on. They are kept too, as long as they fit in `most_bytes`."""
+    """The documents from `start` on. Their blocks are kept too, while they fit in `most_bytes`."""
 
     def __init__(
-        self, text: FileText, format: str, start: Cursor, most_bytes: int, stop: int | None = None
+        self,
+        blocks: Iterable[Block],
+        format: str,
+        start: Cursor,
+        options: ReadOptions,
+        most_bytes: int,
     ) -> None:
-        self.text, self.format, self.start, self.end = text, format, start, start
-        self._stop = stop
-        self.hashes = array("Q")
+        self.format, self.start, self.end = format, start, start
+        self._tokenizer = options.tokenizer
+        self.hashes, self.text_hashes, self.raw_hashes = array("Q"), array("Q"), array("Q")
+        self.lines, self.days = array("q"), array("q")
+        self.bad = array("q")
+        """The indexes of those that are skipped or left out."""
         self.closed = 0
-        """How many of them lie before `end`. More text may change the others."""
+        """How many lie before `end`. An append to the file may change the others."""
         self.problems: list[Problem] = []
         """The first few before `end`."""
         self.problem_count = 0
         self.open_problems: list[Problem] = []
         self.last: Document = ""
         self.warnings: list[str] = []
-        self._has_text, self._groups = False, array("Q")
+        self.has_text = False
+        self._groups, self._sizes = array("Q"), array("q")
         self.kept: list[Block] | None = []
         self.size = 0
-        """About the bytes that they take."""
-        for block in text.blocks(format, start, stop):
+        """About how many bytes the blocks take."""
+        for block in blocks:
             self._note(block)
             self.size += sum(map(size_of, block.documents)) + _BYTES_A_DOCUMENT * len(block.lines)
             if self.kept is not None and self.size <= most_bytes:
                 self.kept.append(block)
             else:
                 self.kept = None
-        if text.file.ends_inside_character:
-            self.open_problems.append((self.end.line, _INSIDE_CHARACTER))
         self.baskets = None
         if self._groups:
-            self.baskets = Baskets(np.asarray(self._groups), text.options.input_config.group_by)
+            self.baskets = Baskets(np.asarray(self._groups), np.asarray(self._sizes), options)
 
-    def in_baskets(self) -> Iterator[tuple[Block, Longs | slice]]:
-        """The blocks, with no basket parted, and the places of their documents among `hashes`."""
-        if self.baskets:
-            yield from self.baskets.whole(self.blocks())
-            return
-        stop = 0
-        for block in self.blocks():
-            yield block, slice(stop, stop := stop + len(block.lines))
-
-    def blocks(self) -> Iterator[Block]:
-        if self.kept is None:
-            return self.text.blocks(self.format, self.start, self._stop)
-        return iter(self.kept)
-
-    def refuse_if_useless(self) -> None:
-        problems = self.problems + self.open_problems
-        if problems and not self._has_text and self.format not in ("text", "paragraphs"):
-            raise self.text.refusal("no record can be used; line {}: {}".format(*problems[0]))
+    @property
+    def has_records(self) -> bool:
+        return self.format not in PROSE_FORMATS
 
     def _note(self, block: Block) -> None:
+        self.bad.extend(len(self.hashes) + place for place in block.bad)
         self.hashes.extend(block.hashes)
+        self.text_hashes.extend(block.text_hashes)
+        self.raw_hashes.extend(block.raw_hashes)
+        self.lines.extend(block.lines)
+        self.days.extend(block.days)
         if block.groups:
+            bad = set(block.bad)
             self._groups.extend(hash_of(group) if group else 0 for group in block.groups)
+            self._sizes.extend(0 if n in bad else len(d) for n, d in enumerate(block.documents))
         warnings = list(block.warnings)
         if block.end is None:
             self.open_problems += block.problems
@@ -88,24 +92,19 @@ class Listing:
             self.problem_count += len(block.problems)
         if documents := block.documents:
             self.last = documents[-1]
-            if not self._has_text:
+            if not self.has_text:
                 bad = set(block.bad).difference(block.left_out)
-                self._has_text = any(each for n, each in enumerate(documents) if n not in bad)
+                self.has_text = any(each for n, each in enumerate(documents) if n not in bad)
             texts = [each for each in documents[:_DOCUMENTS_TO_JUDGE] if isinstance(each, str)]
-            warnings += advice_on("\n".join(texts), self.text.options.tokenizer)
+            warnings += advice_on("\n".join(texts), self._tokenizer)
         if warnings:
             self.warnings = [*dict.fromkeys(self.warnings + warnings)]
 
 
-JOINED_IDS_ADVICE = (
-    "much of it is numbers with commas between, and 101,102 is one word; if they are ids, "
-    "part them with spaces, or give them as JSON arrays or with input.group_by"
-)
-_JOINED_IDS = re.compile(r"(?<!\d)\d+(?:,\d+)+")
-_CHARS_TO_JUDGE = 8192
 
 
 def advice_on(text: str, tokenizer: Tokenizer) -> list[str]:
+    """Warnings that a text will be split otherwise than its owner would expect."""
     if tokenizer.mode != "icu" and looks_unsegmented(text):
         return [UNSEGMENTED_ADVICE]
     sample = text[:_CHARS_TO_JUDGE]

@@ -1,15 +1,41 @@
 """Which settings a file is read with, and which files are left out."""
 
 import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import msgspec
 from pathspec import GitIgnoreSpec
 
 from glove_stream.config import Input, Rule
+from glove_stream.text.tokens.tokenizer import Tokenizer
+from glove_stream.text.values import as_key, as_text
+
+
+class ReadOptions(NamedTuple):
+    """All that decides how one file is read: its part of the config, and the store's own rules."""
+
+    input_config: Input
+    tokenizer: Tokenizer
+    is_flat: bool = False
+    unasked_formats: tuple[str, ...] = ()
+    text_suffixes: tuple[str, ...] = ()
+    has_exact_keys: bool = True
+    with_raw_hashes: bool = False
+    """Whether records are also hashed as store format 3 did it."""
+    memory_mb: int = 2048
+
+    def key_part(self, value: Any) -> str:
+        return as_key(value) if self.has_exact_keys else as_text(value, self.tokenizer.unifies_numbers)
+
+    def key_of(self, values: Iterable[Any]) -> str:
+        """From a record's values for `input.unique_by`. It is empty if all of them are."""
+        parts = list(map(self.key_part, values))
+        return "\x1f".join(parts) if any(parts) else ""
 
 
 class InputRules:
-    """A recipe is the `[input]` section, with the first rule that matches laid over it."""
+    """Gives each file the `[input]` section, with the first rule that matches laid over it."""
 
     def __init__(self, settings: Input) -> None:
         self._settings = settings

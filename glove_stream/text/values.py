@@ -1,6 +1,7 @@
 """Values from a table, a JSON record or a caller, as documents and tokens."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from numbers import Integral, Real
@@ -13,6 +14,10 @@ Document = str | list[str]
 
 # As writers spell a float or a decimal. "85123E5" is more likely an id, so it needs a dot or sign.
 WRITTEN_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,38})(?:\.\d{1,38}(?:[eE][-+]?\d\d?)?|[eE][-+]\d\d)")
+
+
+CHARS_A_READY_TOKEN = 16
+_WHOLE_WITH_ZEROS = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 
 
 class Several(tuple[Any, ...]):
@@ -60,12 +65,28 @@ def as_text(value: Any, unifies_numbers: bool = True) -> str:
     return text
 
 
+def as_key(value: Any) -> str:
+    """A key or a tag. A string stays as written, in NFC, except that "101.0" is "101"."""
+    if isinstance(value, Several):
+        return " ".join(filter(None, map(as_key, value)))
+    if not isinstance(value, str):
+        return as_text(value)
+    whole = _WHOLE_WITH_ZEROS.fullmatch(text := value.strip())
+    return whole[1] if whole else unicodedata.normalize("NFC", text)
+
+
 def as_labels(value: Any) -> list[str]:
     """What `where` and tags compare: one for each item of an array, and none for a gap."""
     if isinstance(value, list | tuple):
         return [label for each in value for label in as_labels(each)]
-    text = as_text(value)
+    text = as_key(value)
     return [text.lower() if text.lower() in ("true", "false") else text] if text else []
+
+
+def normal_forms(text: str) -> list[str]:
+    """A text as typed, composed and decomposed. Stores up to format 3 hashed these apart."""
+    forms = text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)
+    return [*dict.fromkeys(forms)]
 
 
 def as_document(value: Any) -> Document:
@@ -98,3 +119,8 @@ def column_of(values: Any, what: str) -> Iterable[Any]:
 def _plain(value: Any) -> Any:
     """Arrow's columns give wrapped values."""
     return value.as_py() if hasattr(value, "as_py") else value
+
+
+def size_of(document: Document) -> int:
+    """Roughly, in characters."""
+    return len(document) * (1 if isinstance(document, str) else CHARS_A_READY_TOKEN)

@@ -34,7 +34,7 @@ class Excerpts(NamedTuple):
         sizes = self.sizes[order]
         return self.only(order[np.cumsum(sizes) - sizes < tokens])
 
-    def plus(self, other: "Excerpts") -> "Stretches":
+    def plus(self, other: "Excerpts") -> "Excerpts":
         starts = np.append(self.starts, other.starts + len(self.tokens))
         stops = np.append(self.stops, other.stops + len(self.tokens))
         return Excerpts(np.append(self.tokens, other.tokens), starts, stops)
@@ -61,11 +61,12 @@ def joined(documents: Sequence[Ids]) -> Excerpts:
 
 def sample(counts: CountsView, entries: range, tokens: int, random: np.random.Generator) -> Sample:
     """Whole entries from random places among some, until they hold so many tokens."""
-    entries = entries[max(0, counts.first_entry - entries.start) :]
+    stored = counts.documents
+    entries = entries[max(0, stored.first_entry - entries.start) :]
     width = min(_MOST_ENTRIES_A_RANGE, len(entries) // _RANGES + 1)
     found: dict[int, Ids] = {}
     for first in random.permutation(np.arange(0, len(entries), width)).tolist():
-        for entry, passage in counts.passages(entries[first : first + width]):
+        for entry, passage in stored.passages(stored.entries_among(entries[first : first + width])):
             if tokens > 0:
                 found[entry] = np.append(passage.own_tokens, np.int32(BREAK))
                 tokens -= len(found[entry])

@@ -1,7 +1,7 @@
 """A sentence-transformers model. It needs the `teacher` extra."""
 
 import os
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -13,19 +13,27 @@ from glove_stream.machine.workers import Workers
 
 _PROBE = "A sentence about rivers, money and music, by which a model can be known again."
 _TEXTS_A_TASK = 32
+_CHARS_A_TASK = 12_000  # about a second's work, since a stop waits for it
 
 
 class Teacher:
     def __init__(self, name: str) -> None:
         self._torch = import_extra("torch", "teacher")
         library = import_extra("sentence_transformers", "teacher")
-        self._model = library.SentenceTransformer(name, device="cpu")
+        load = partial(library.SentenceTransformer, name, device="cpu")
+        try:
+            # Else each start would wait for the hub, and might take a new revision from it.
+            model = load(local_files_only=True)
+        except Exception:  # the libraries raise many kinds
+            model = load()
+        self._model = model.float()  # in half precision, even the probe would not match itself
         self.probe = self._encode([_PROBE])[0]
 
     def encode(self, texts: list[str], workers: Workers) -> Floats:
         """Rows of length 1."""
         order = np.argsort([len(text) for text in texts], kind="stable")  # spares padding
-        batches = np.split(order, range(_TEXTS_A_TASK, len(texts), _TEXTS_A_TASK))
+        costs = [max(len(texts[place]), _CHARS_A_TASK // _TEXTS_A_TASK) for place in order]
+        batches = np.split(order, np.flatnonzero(np.diff(np.cumsum(costs) // _CHARS_A_TASK)) + 1)
         threads = self._torch.get_num_threads()
 
         def encode_batch(batch: Array) -> Floats:
@@ -49,12 +57,14 @@ def load_teacher(config: Config) -> Teacher:
     name, folder = config.training.teacher, config.locate(config.training.teacher)
     is_path = os.path.isdir(folder) or name.startswith((".", "/", "~"))
     try:
-        if is_path and not folder.is_dir():
+        if (is_path or os.path.isdir(name)) and not folder.is_dir():
             raise GloveStreamError(f"there is no folder {folder}")
         stamps = tuple(map(stamp_of, sorted(folder.iterdir()))) if is_path else ()
         return _loaded(str(folder) if is_path else name, stamps)
     except Exception as error:  # the libraries raise many kinds
         reason = str(error).partition("\n")[0]
+        if not is_path and not isinstance(error, GloveStreamError):
+            reason = f"there is no folder {folder}, and from the hub: {reason}"
         raise RefusedError(
             f'{config.file}: training.teacher "{name}" cannot be loaded: {reason}'
         ) from error

@@ -45,7 +45,8 @@ class TrainingSample:
 
     def added_by_row(self) -> Longs:
         added = np.zeros(self._counts.position.rows + 1, np.int64)  # the last is for no row
-        for _, passage in self._counts.passages(self._new_entries):
+        stored = self._counts.documents
+        for _, passage in stored.passages(stored.entries_among(self._new_entries)):
             ids = passage.own_tokens
             np.add.at(added, self._row_of[ids[ids >= 0]], 1)
         return added[:-1]

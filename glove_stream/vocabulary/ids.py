@@ -81,9 +81,11 @@ class Vocabulary:
     def respell(self, txn: Transaction, word_id: int, word: str) -> None:
         self._spellings.write(txn, word_id, [word])
 
-    def purge(self, txn: Transaction, word_id: int) -> None:
-        self._index(txn, word_keys(self._spellings.replace(txn, [word_id], [""])), np.array([0]))
-        self._note_purged(txn, np.array([word_id]))
+    def purge(self, txn: Transaction, ids: Array) -> None:
+        """Erase the spellings of rising ids, which are never given out again."""
+        words = self._spellings.replace(txn, ids.tolist(), [""] * len(ids))
+        self._index(txn, word_keys(words), np.zeros(len(ids), np.int64))
+        self._note_purged(txn, ids)
 
     def block(self, txn: Transaction, word: str) -> None:
         """Keep only a hash of a word, by which to refuse it from now on."""

@@ -101,12 +101,21 @@ class Numbering:
         self._keys = [np.empty(0, np.int64)]
         self._texts = [np.empty(0, np.uint8)]
         self._slots = np.zeros(0, np.int64)
+        self._last: tuple[WordList, Ids] | None = None
 
     @property
     def keys(self) -> Longs:
         return np.concatenate(self._keys)
 
     def numbers_of(self, words: WordList) -> Ids:
+        if self._last is None or self._last[0] is not words:
+            self._last = words, self._add(words)
+        return self._last[1]
+
+    def spell(self, numbers: Array) -> list[str]:
+        return self.spelled(numbers).spell(np.arange(len(numbers)))
+
+    def _add(self, words: WordList) -> Ids:
         words = words if isinstance(words, KeyedWords) else KeyedWords(words)
         if len(self._slots) < (room := 4 * (self.size + len(words.keys)) + 1):
             self._slots = np.zeros(2 << room.bit_length(), np.int64)

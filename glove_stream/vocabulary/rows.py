@@ -91,6 +91,13 @@ class Rows:
             self.stand_ins = [other for other in self.stand_ins if other != word_id]
             _LINES.write(txn, row, [f"{word_id}\t{word}"])
 
+    def blank(self, txn: Transaction, ids: Array) -> None:
+        rows = np.setdiff1d(self.row_of[ids], NO_ROW).tolist()
+        _LINES.replace(txn, rows, [f"{self.ids[row]}\t" for row in rows])
+        self.stand_ins = np.setdiff1d(self.stand_ins, ids).tolist()
+        for row in rows:
+            self.words[row] = ""
+
 
 def _stand_ins(ids: Array, words: list[str]) -> list[int]:
     return ids[[word.startswith(STAND_IN) for word in words]].tolist()

@@ -12,8 +12,8 @@ from glove_stream.errors import GloveStreamError, SnapshotError, StoreError
 from glove_stream.pipeline.commands.backup import back_up
 from glove_stream.pipeline.commands.messages import Pin, Retrain, Rollback
 from glove_stream.service.oneshot import restore
-from tests.damage import Trials
-from tests.site import wait_until
+from tests.harness.damage import Trials
+from tests.harness.site import wait_until
 from tests.support import ignore_progress, random_lines, slow_counts, topical_text
 
 

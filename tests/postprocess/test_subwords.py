@@ -9,7 +9,7 @@ import glove_stream
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.commands.messages import Retrain
 from glove_stream.postprocess import subwords
-from glove_stream.snapshots.reader import word_vectors
+from glove_stream.snapshots.mapped import word_vectors
 from glove_stream.snapshots.similarity import row_cosines, unit_rows
 from glove_stream.training.model import Model, Progress
 from tests.support import TOPICS, QuickSite, topical_text

@@ -14,7 +14,7 @@ from glove_stream.errors import GloveStreamError
 from glove_stream.service.cluster import link
 from glove_stream.service.oneshot import run_once
 from glove_stream.text.tokens import scan_kernel
-from tests.dask_cluster import DaskCluster, Relay
+from tests.harness.dask_cluster import DaskCluster, Relay
 from tests.support import filler, ignore_progress, random_lines, slow_counts, topical_text
 
 

@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from tests import trials
-from tests.site import wait_until
+from tests.harness import trials
+from tests.harness.site import wait_until
 from tests.support import random_lines, slow_counts, topical_text
 
 

@@ -12,7 +12,7 @@ from glove_stream.pipeline.steps import StepOptions
 from glove_stream.service.lock import state_lock
 from glove_stream.service.oneshot import open_writer
 from glove_stream.service.requests import Answer, Mailbox, Request
-from tests.site import wait_until
+from tests.harness.site import wait_until
 from tests.support import ignore_progress, no_room_to_write
 
 

@@ -7,7 +7,7 @@ import pytest
 from glove_stream.errors import SnapshotError
 from glove_stream.service import status
 from glove_stream.snapshots.similarity import row_cosines
-from tests.site import folder_bytes, wait_until
+from tests.harness.site import folder_bytes, wait_until
 
 
 def test_the_daemon_spaces_out_its_snapshots_also_after_a_restart(trained):

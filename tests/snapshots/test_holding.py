@@ -8,7 +8,7 @@ import pytest
 from glove_stream.machine import cloning
 from glove_stream.pipeline.commands.messages import Retrain
 from glove_stream.postprocess.holding_kernels import mark_moved
-from glove_stream.snapshots.reader import arrays_of, summed_vectors
+from glove_stream.snapshots.mapped import arrays_of, summed_vectors
 from glove_stream.snapshots.similarity import row_cosines
 from tests.support import articles
 

@@ -129,8 +129,8 @@ def test_a_reader_gets_only_whole_versions_while_pulls_are_killed(site, tmp_path
             seen.add(open_snapshot(tmp_path / "copy", verify=True).version)
             time.sleep(0.002)
 
-    with ThreadPoolExecutor() as all_ids:
-        reader = all_ids.submit(read)
+    with ThreadPoolExecutor() as pool:
+        reader = pool.submit(read)
         try:
             for number in range(2, 7):
                 publish(site, number)

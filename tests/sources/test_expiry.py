@@ -10,9 +10,9 @@ import pytest
 
 import glove_stream
 from glove_stream.pipeline.commands.messages import Expire, Retrain
-from glove_stream.sources.identity.current_records import CurrentRecords
+from glove_stream.sources.identity.hash_index import HashIndex
 from glove_stream.training import checkpoint
-from tests.site import wait_until
+from tests.harness.site import wait_until
 from tests.support import TOPICS, random_lines, slow_counts, topical_text
 
 
@@ -235,7 +235,7 @@ def test_keys_stay_while_an_export_repeats_them(site, arrive_on):
         export.unlink()
         assert (("record", "standing") in site.counts()) == (number <= 4)
     with site.store() as (store, txn):
-        current = CurrentRecords(txn, store.header.sources, store.workers)
+        current = HashIndex(txn, store.header.sources, store.workers)
         keys = current.keys_of(np.arange(store.header.sources.next_document))
         assert len(keys) == txn.size("sources") <= 11
 

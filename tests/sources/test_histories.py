@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.histories import History
+from tests.harness.histories import History
 
 
 @pytest.mark.parametrize("seed", range(32))

@@ -86,8 +86,8 @@ def test_threads_that_read_long_cells_leave_the_limit_of_csv_as_it_was():
     cell = "x" * (limit + 1)
     sys.setswitchinterval(1e-6)
     try:
-        with ThreadPoolExecutor(8) as all_ids:
-            read = all_ids.map(
+        with ThreadPoolExecutor(8) as pool:
+            read = pool.map(
                 lambda text: cells.whole_rows(text, cells.Dialect(",", None), 1),
                 [f"{cell}\n"] * 200,
             )
@@ -163,12 +163,12 @@ def test_baskets_survive_stops_pauses_and_forgetting(
 
 
 @pytest.mark.parametrize(("on_edit", "winner"), [("add", "c"), ("replace", "d")])
-def test_gathering_baskets_keeps_the_order_of_a_keys_forms(site, small_batches, on_edit, current_id):
+def test_gathering_baskets_keeps_the_order_of_a_keys_forms(site, small_batches, on_edit, counted):
     settings = {"fields": ["item"], "group_by": "id", "unique_by": ["key"], "on_edit": on_edit}
     site.configure(input=settings, counts={"weighting": "flat"})
     between = "".join(f"x{n},x{n},x\n" for n in range(3000))
     site.write("a.csv", f"id,key,item\n1,1,a\n{between}2,2,b\n2,3,c\n1,3,d\n")
-    assert site.once().counts() == {("b" if current_id == "c" else "a", current_id): 1}
+    assert site.once().counts() == {("b" if counted == "c" else "a", counted): 1}
 
 
 def test_companions_come_from_the_counts(site):

@@ -4,7 +4,7 @@ import pytest
 from glove_stream.errors import DivergedError, GloveStreamError
 from glove_stream.pipeline import publish
 from glove_stream.pipeline.commands.messages import Retrain
-from glove_stream.snapshots.reader import word_vectors
+from glove_stream.snapshots.mapped import word_vectors
 from glove_stream.snapshots.similarity import row_cosines
 from glove_stream.training import checkpoint, model, trainer
 from glove_stream.training.tile_kernels import CELL

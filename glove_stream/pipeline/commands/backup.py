@@ -22,7 +22,7 @@ from glove_stream.sources.change import Change
 from glove_stream.sources.removal.restoring import ForgottenCopier
 from glove_stream.storage import generations
 from glove_stream.storage.database import DATA_FILE, Database
-from glove_stream.storage.header import PublishState, new_space, read_header, write_header
+from glove_stream.storage.header import PublishState, Window, new_space, read_header, write_header
 from glove_stream.training import checkpoint
 
 log = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ def restore(config: Config, folder: Path, versions: Versions, tracker: Tracker) 
                 space, publishing = header.publishing.space, header.publishing
                 _step_past_later_history(publishing, record, versions)
                 write_header(txn, header)
-            notes = _keep_forgotten_out(config, database, workers, tracker)
+            notes = _keep_forgotten_out(config, database, record, workers, tracker)
         config.checkpoint_file.unlink(missing_ok=True)
     if model is not None and model.progress.space == space:
         model.progress.space = publishing.space
@@ -107,7 +107,7 @@ def restore(config: Config, folder: Path, versions: Versions, tracker: Tracker) 
 
 
 def _keep_forgotten_out(
-    config: Config, restored: Database, workers: Workers, tracker: Tracker
+    config: Config, restored: Database, record: _BackupRecord, workers: Workers, tracker: Tracker
 ) -> list[str]:
     """Forget again what the store that is being replaced has forgotten."""
     counts = CountsEditor(restored, workers, config.training.memory_mb, tracker)
@@ -116,19 +116,25 @@ def _keep_forgotten_out(
         with (
             open_for_reading(config) as database,
             database.reading() as old,
-            counts.batch(ADMIT_NOTHING) as batch,
+            counts.editing(ADMIT_NOTHING) as (txn, batch),
         ):
-            change = Change(batch, counts.header.sources, workers)
-            unplaced = ForgottenCopier(old, read_header(old).sources, change, workers).carry_all()
+            header, publishing = read_header(old), counts.header.publishing
+            change = Change(txn, batch, counts.header.sources, workers, config.input_dir)
+            inseparable = ForgottenCopier(old, header.sources, change, workers).copy_all()
             change.finish()
+            purged = publishing.purged_version = max(publishing.purged_version, header.publishing.purged_version)
             batch.words.purge_by_digest(digest for digest, _ in old.items("blocked"))
     except GloveStreamError as error:
         cause = str(error).partition(";")[0]
         return [f"repeat any forget made since the backup, as no earlier store says which: {cause}"]
-    return [
-        f"forget {printable(name)}: it holds a record that was forgotten by key"
-        for name in unplaced
-    ]
+    while counts.totals.is_subtracting:  # so that it is known which words have text left
+        with counts.batch(ADMIT_NOTHING) as batch:
+            batch.subtract(Window())
+    by_key = "it holds a record that was forgotten by key"
+    notes = [f"forget {printable(name)}: {by_key}" for name in inseparable]
+    if header.publishing.purge or (purged and record.last_version <= purged):
+        notes.append('the backup is from before a purge; repeat "glove-stream forget --purge"')
+    return notes
 
 
 def _drop_if_damaged(path: Path) -> None:

@@ -20,6 +20,12 @@ class Forget(_Command):
     """Each is TAG=VALUE."""
 
 
+class Purge(_Command):
+    """A `forget --purge`. It has a type of its own, so that an older daemon refuses it."""
+
+    forget: Forget
+
+
 class Retrain(_Command):
     training: Training
     """The caller's settings, which a daemon started before an edit of the config lacks."""
@@ -49,6 +55,6 @@ class Pin(_Command):
     pinned: bool
 
 
-StoreCommand = Forget | Retrain | Expire | Compact
+StoreCommand = Forget | Purge | Retrain | Expire | Compact
 ReleaseCommand = Rollback | Resume | Pin
 Command = StoreCommand | ReleaseCommand

@@ -8,15 +8,18 @@ from itertools import groupby
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from glove_stream.config import Config
 from glove_stream.errors import GloveStreamError, UnreadableInputError
+from glove_stream.machine.arrays import Bools
 from glove_stream.pipeline.opening import find_store, open_for_reading
 from glove_stream.sources.counting import TOO_MANY
 from glove_stream.sources.files.folder import is_temporary
 from glove_stream.sources.files.reading import read_options
 from glove_stream.sources.identity.cut_lines import DOCUMENT_END, spelled
-from glove_stream.storage.header import StoreSettings, new_header, read_header
+from glove_stream.sources.identity.keys import new_ranks
+from glove_stream.storage.header import Header, SourceState, new_header, read_header
 from glove_stream.text.cursor import START, Problem
 from glove_stream.text.dates import date_in_path, day_of, iso_span
 from glove_stream.text.decoding import TextFile
@@ -26,6 +29,7 @@ from glove_stream.text.listing import Listing
 from glove_stream.text.rules import InputRules
 from glove_stream.text.tokens.numbered import MAX_FLAT_TOKENS
 from glove_stream.text.tokens.splitter import TOO_LONG, split
+from glove_stream.vocabulary.keys import hash_texts
 
 _MOST_TOKENS = 1_000_000
 _SHOWN = 10
@@ -50,8 +54,8 @@ class Preview(msgspec.Struct):
 
 def preview(config: Config, path: Path, name: str) -> Preview:
     """`name` is the file's path within the input folder, which the rules are matched against."""
-    settings, rules = _settings(config), InputRules(config.input)
-    options = read_options(settings, rules.of(name))
+    rules = InputRules(config.input)
+    options = read_options(_header(config), config, rules.of(name))
     try:
         found = _read(FileText(TextFile(str(path), options.input_config.encoding), name, options))
     except UnreadableInputError as error:
@@ -61,27 +65,24 @@ def preview(config: Config, path: Path, name: str) -> Preview:
     return found
 
 
-def _settings(config: Config) -> StoreSettings:
+def _header(config: Config) -> Header:
     with suppress(PermissionError):  # another account gets a preview by the config alone
         if find_store(config):
             with open_for_reading(config) as database, database.reading() as txn:
-                return read_header(txn).settings
-    return new_header(config).settings
+                return read_header(txn)
+    return new_header(config)
 
 
 def _read(text: FileText) -> Preview:
-    found, listing = (
-        Preview(text.format, text.options.input_config.encoding),
-        Listing(text, text.format, START, 0),
-    )
-    listing.refuse_if_useless()
+    found, listing = Preview(text.format, text.options.input_config.encoding), text.listing(text.format)
+    text.refuse_if_useless(listing)
     found.warnings, problems = listing.warnings, listing.problems + listing.open_problems
     found.skipped_records = listing.problem_count + len(listing.open_problems)
     found.counted_records = len(listing.hashes)
-    days, seen_keys, commonest = set[int](), set[str](), Counter[str]()
+    days, commonest, is_wanted = set[int](), Counter[str](), _wanted(text, listing)
     file_day = date_in_path(text.name) or day_of(time.time())
-    for block, _ in listing.in_baskets():
-        kept = _wanted(block, seen_keys)
+    for block, places in text.listed_blocks(listing):
+        kept = np.flatnonzero(is_wanted[places]).tolist()
         found.counted_records -= len(block.lines) - len(kept) + len(block.continuing)
         found.left_out_records += (
             len(block.lines) - len(kept) - len(block.bad) + len(block.left_out)
@@ -109,14 +110,19 @@ def _read(text: FileText) -> Preview:
     return found
 
 
-def _wanted(block: Block, seen_keys: set[str]) -> list[int]:
-    """The places of the records that a new store would count."""
-    bad, kept = set(block.bad), []
-    for place in range(len(block.lines)):
-        if place not in bad and not (block.keys and block.keys[place] in seen_keys):
-            seen_keys.update(block.keys[place : place + 1])
-            kept.append(place)
-    return kept
+def _wanted(text: FileText, listing: Listing) -> Bools:
+    """Which records a new store would count. Of those with one key, that is the highest ranked."""
+    is_good = ~np.isin(np.arange(len(listing.hashes)), listing.bad)
+    settings = text.options.input_config
+    if not (settings.unique_by and listing.has_records and is_good.any()):
+        return is_good
+    blocks = text.blocks(listing.format, START)
+    keys = np.concatenate([hash_texts(list(block.keys)) for block in blocks])
+    days = np.asarray(listing.days) if listing.days else np.ones(len(keys), np.int64)
+    ranks = new_ranks(SourceState(), days, np.full(len(keys), settings.on_edit == "replace"))
+    places = np.flatnonzero(is_good)
+    places = places[np.argsort(-ranks[places])]
+    return np.isin(np.arange(len(keys)), places[np.unique(keys[places], return_index=True)[1]])
 
 
 def _documents(

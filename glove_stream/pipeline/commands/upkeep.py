@@ -1,15 +1,18 @@
 """Carrying out the commands, between two steps. Doing one twice, as after a crash, does no harm."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from glove_stream.display import byte_size, printable
 from glove_stream.documents.tags import read_tag
-from glove_stream.errors import RefusedError
+from glove_stream.errors import RefusedError, SnapshotError
+from glove_stream.pipeline import purge as purging
 from glove_stream.pipeline.commands import messages
 from glove_stream.pipeline.cycle import Pipeline
+from glove_stream.snapshots.reader import open_snapshot
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.change import Change
 from glove_stream.sources.removal import expiry, forgetting
@@ -17,8 +20,7 @@ from glove_stream.sources.removal.deferred import resolve_deferred
 from glove_stream.storage import generations
 from glove_stream.storage.database import DATA_FILE
 from glove_stream.text.dates import iso_day
-from glove_stream.text.formats.records import key_of
-from glove_stream.text.tokens.tokenizer import Tokenizer
+from glove_stream.text.rules import ReadOptions
 
 
 class StartedCommand(NamedTuple):
@@ -34,7 +36,10 @@ def release(versions: Versions, command: messages.ReleaseCommand) -> str:
     match command:
         case messages.Rollback(version):
             versions.rollback(version)
-            return f'latest is version {version} until "glove-stream resume"'
+            answer = f'latest is version {version} until "glove-stream resume"'
+            if version <= versions.control.last_before_forget:
+                return f"{answer}\nit was published before a forget, and may hold what was forgotten"
+            return answer
         case messages.Resume():
             versions.resume()
             return f"releases are on; latest is version {versions.latest}"
@@ -44,11 +49,43 @@ def release(versions: Versions, command: messages.ReleaseCommand) -> str:
 
 
 def forget(pipeline: Pipeline, command: messages.Forget) -> StartedCommand:
+    versions, last = pipeline.versions, pipeline.versions.last_version
     pipeline.intake.start_over()
     with pipeline.change() as change:
-        lines = _forget(change, command, pipeline.header.settings.tokenizer)
-        resolve_deferred(change)
-    return _once_shown(pipeline, lines)
+        lines, words = _forget(change, command, pipeline.intake.options)
+    shown = _once_shown(pipeline, lines)
+
+    def answer() -> str:
+        pending = pipeline.pending
+        is_unchanged = versions.last_version == last and not (pending.training or pending.epochs)
+        older = [version for version in versions.kept if version <= last - is_unchanged]
+        return "\n".join([shown.answer(), *_still_held(versions, older, words)])
+
+    return shown if command.undo else shown._replace(answer=answer)
+
+
+def purge(pipeline: Pipeline, command: messages.Purge) -> StartedCommand:
+    versions, last, state_dir = pipeline.versions, pipeline.versions.last_version, pipeline.config.state_dir
+    pipeline.intake.start_over()
+    with pipeline.change() as change:
+        lines, _ = _forget(change, command.forget, pipeline.intake.options)
+        files = forgetting.files_with_forgotten_text(change)
+        purging.request(change, pipeline.header.publishing)
+    was_held = versions.control.hold
+
+    def answer() -> str:
+        pinned = [version for version in versions.kept if version <= last]
+        folders = [*generations.stray_folders(state_dir), *versions.root.glob("latest-*")]
+        left = [f"the pinned {_versions(pinned)}; unpin, and purge again"] if pinned else []
+        left += [f"the input files {files}" if files else "the input files"]
+        left += [f"the folder {folder}" for folder in folders]
+        left += ["backups, saved and exported vectors, copies on other hosts, and the log"]
+        done = ["purged the store, the checkpoint and the older versions"]
+        if was_held and not versions.control.hold:
+            done.append(f"the hold has ended with its version; latest is version {versions.latest}")
+        return "\n".join([*lines, *done, *(f"not reached: {each}" for each in left)])
+
+    return StartedCommand(answer)
 
 
 def retrain(pipeline: Pipeline, command: messages.Retrain, space_before: str | None) -> StartedCommand:
@@ -103,25 +140,24 @@ def compact(pipeline: Pipeline) -> StartedCommand:
     return StartedCommand(lambda: answer, needs_steps=False)
 
 
-def _forget(change: Change, command: messages.Forget, tokenizer: Tokenizer) -> list[str]:
-    """All that can be refused is looked up before anything changes."""
+def _forget(
+    change: Change, command: messages.Forget, options: ReadOptions
+) -> tuple[list[str], list[str]]:
+    """Returns the lines of the answer, and the words as the store spells them.
+
+    All that can be refused is looked up before anything changes.
+    """
     undo, key = command.undo, command.key
-    sources = forgetting.find_sources(change.ledger, command.names, command.ids, undo)
-    record = forgetting.find_record(change, key_of(key, tokenizer), undo) if key else None
+    targets = forgetting.find_targets(change.ledger, command.names, command.ids, undo)
+    records = forgetting.find_records(change, key, options, undo) if key else None
     tags = list(map(read_tag, command.where))
     tagged = forgetting.find_tagged(change, tags, undo) if tags else None
     words = [change.batch.words.spelling(word) for word in command.words]
-    if undo:
-        lines = forgetting.readmit(change, sources)
-    else:
-        lines = forgetting.forget(change, sources, command.names)
-    if record:
-        lines.append(forgetting.forget_record(change, record, undo))
+    lines = (forgetting.readmit if undo else forgetting.forget)(change, targets)
+    if records is not None:
+        lines.append(forgetting.forget_record(change, records, undo))
     if tagged is not None:
-        lines += [
-            forgetting.forget_tagged(change, tagged, undo),
-            *change.tags.notes(tags, change.documents),
-        ]
+        lines += [forgetting.forget_tagged(change, tagged, undo), *change.tags.notes(tags)]
     for word in words:
         if undo:
             change.batch.words.unblock(word)
@@ -130,9 +166,30 @@ def _forget(change: Change, command: messages.Forget, tokenizer: Tokenizer) -> l
             change.batch.words.purge(word)
             change.batch.note_forgetting()
             lines.append(f"forgot the word {printable(word)} and blocked it")
-    if (record or words or tags) and not undo:
+    if (key or words or tags) and not undo:
         forgetting.withhold_reasons(change.ledger)
-    return lines
+    resolve_deferred(change)
+    return lines, words
+
+
+def _still_held(versions: Versions, older: list[int], words: list[str]) -> list[str]:
+    if not older:
+        return []
+    holders = {word: list[int]() for word in words}
+    for version in older if words else ():
+        with suppress(SnapshotError):
+            snapshot = open_snapshot(versions.root, version)
+            for word in filter(snapshot.__contains__, words):
+                holders[word].append(version)
+    return [
+        *(f"{printable(w)} is still in the older {_versions(v)}" for w, v in holders.items() if v),
+        f"words and vectors learned from it may remain in the older {_versions(older)}; "
+        '"glove-stream forget --purge" removes every trace',
+    ]
+
+
+def _versions(numbers: list[int]) -> str:
+    return f"version{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
 
 
 def _once_shown(pipeline: Pipeline, lines: list[str]) -> StartedCommand:

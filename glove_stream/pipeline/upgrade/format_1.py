@@ -14,9 +14,9 @@ from glove_stream.counts.editor import CountsEditor
 from glove_stream.counts.passages import pack, unpack
 from glove_stream.machine.compression import decompress
 from glove_stream.machine.workers import Workers
-from glove_stream.pipeline.upgrade.copying import Copier, Items
 from glove_stream.pipeline.upgrade.format_2 import Stored, copy_ledger, header_from
 from glove_stream.sources.identity.ledger import Ledger
+from glove_stream.storage.copying import Copier, Items
 from glove_stream.storage.header import Header, check_token_rule, write_header
 from glove_stream.storage.sparse.cells import RUN_HEADER, Cells
 from glove_stream.storage.transaction import Transaction, key_number, number_key

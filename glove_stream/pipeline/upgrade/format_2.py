@@ -11,12 +11,11 @@ import numpy as np
 from glove_stream.counts.batch import WHOLE
 from glove_stream.counts.changelog import ChangeLog
 from glove_stream.documents.table import NOWHERE, Documents, State
-from glove_stream.pipeline.upgrade.copying import Copier, Items
-from glove_stream.sources.files.folder import Signature
 from glove_stream.sources.identity.ledger import DeferredWork, Ledger
 from glove_stream.sources.identity.samples import whole_sample
 from glove_stream.sources.identity.source import PYTHON, Form, PathRecord, Source
 from glove_stream.sources.legacy.unlisted import OldText, Unlisted, somewhere_from
+from glove_stream.storage.copying import Copier, Items
 from glove_stream.storage.header import (
     Header,
     PublishState,
@@ -28,6 +27,7 @@ from glove_stream.storage.header import (
     write_header,
 )
 from glove_stream.storage.transaction import Transaction, key_number, number_key
+from glove_stream.text.cursor import Signature
 from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE
 
 Stored = dict[str, Any]
@@ -107,7 +107,7 @@ def copy_ledger(copier: Copier, header: Header, decode: Callable[[memoryview], S
     def copy_sources(txn: Transaction, items: Items) -> None:
         ledger, documents = Ledger(txn, header.sources), Documents(txn, header.sources)
         for key, packed in items:
-            checks = copier.old.get("checks", key) if copier.old.has("checks") else None
+            checks = copier.old.get("checks", key) if "checks" in copier.old.tables else None
             _copy_source(decode(packed), checks, ledger, documents, Unlisted(txn))
         ledger.finish()
         documents.finish()
@@ -145,7 +145,7 @@ def _copy_source(
     source.form, source.all_ids = Form(own, length, digest), own
     source.is_forgotten, source.has_forgotten = is_forgotten, is_forgotten or bool(old.get("start"))
     source.warnings = [UNSEGMENTED_ADVICE] if old.get("looks_unsegmented") else []
-    ledger.put(source)
+    (ledger.note_forgotten if source.has_forgotten else ledger.put)(source)
     documents.set(
         np.array([source.id]),
         source=source.id,

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 import pickle
+import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -26,7 +27,7 @@ _WORKERLESS_SECONDS = 60
 _POLL_SECONDS = 0.5
 _LOOK_SECONDS = 5.0
 _STALLED_SECONDS = 360
-"""Longer than Dask takes to give up on a silent worker, so that this comes first."""
+"""Dask gives up on a silent worker after five minutes, and must get the chance to."""
 _LATECOMER = "a worker that has just joined"
 _LEAST_BYTES_APART = 1 << 16
 _NOTHING_LOST = "nothing is lost, and the next run carries on from here"
@@ -68,16 +69,15 @@ class Link:
         self._name, self._numbers = uuid.uuid4().hex, itertools.count()
         with self._explaining():
             self.threads = self._wait_for_workers()
+            _check_environments(self._ask(client.get_versions))
             for worker, release in self._ask(client.run, tell_release).items():
                 if release != build_name():
                     raise _wrong_release(worker, release)
         log.info("counting on %s, with %d worker threads", address, self.threads)
 
-    def is_future(self, value: object) -> bool:
-        return isinstance(value, self._dask.Future)
 
     def submit(self, name: str, call: Callable[..., Any], *futures: Any, priority: int = 0) -> Any:
-        """The call goes as bytes, so Dask does not walk it, and its scheduler needs no package."""
+        """The call is sent as bytes, so that Dask does not search it for futures."""
         with self._explaining():
             return self._client.submit(
                 self._run, pickled(call), *futures, key=self._key(name), priority=priority
@@ -203,6 +203,18 @@ def _wrong_release(worker: str, release: str) -> GloveStreamError:
         f"{worker} runs {release}, and this is {build_name()}; "
         f"install the same on every worker; {_NOTHING_LOST}"
     )
+
+def _check_environments(versions: dict[str, Any]) -> None:
+    """The scheduler unpickles every call, and calls travel as bytecode and as numpy arrays."""
+    own = "{}.{}".format(*sys.version_info)
+    for name, found in {"the scheduler": versions["scheduler"], **versions["workers"]}.items():
+        python = ".".join(found["host"]["python"].split(".")[:2])
+        if python != own or not found["packages"].get("numpy"):
+            fault = "has no numpy" if python == own else f"runs Python {python}, and this is {own}"
+            raise GloveStreamError(
+                f"{name} {fault}; install the same Python and glove-stream on the scheduler "
+                f"and on every worker; {_NOTHING_LOST}"
+            )
 
 
 def pickled(value: Any) -> list[Bytes]:

@@ -5,11 +5,11 @@ from pathlib import Path
 from glove_stream.errors import GloveStreamError
 from glove_stream.snapshots.exports import synonyms, vectors
 from glove_stream.snapshots.exports.vectors import Format, Part
-from glove_stream.snapshots.reader import Snapshot
+from glove_stream.snapshots.mapped import MappedSnapshot
 
 
 def export(
-    snapshot: Snapshot, out: Path, format: str, part: str, top: int | None, rules: synonyms.Rules
+    snapshot: MappedSnapshot, out: Path, format: str, part: str, top: int | None, rules: synonyms.Rules
 ) -> int:
     """Returns how many words were written."""
     for name, value, kind in (("format", format, Format), ("part", part, Part)):

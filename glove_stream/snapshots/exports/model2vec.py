@@ -1,19 +1,20 @@
 """The text vectors as a folder that model2vec and sentence-transformers load."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from glove_stream.machine.arrays import Floats
-from glove_stream.machine.durable import output_folder, replacing
+from glove_stream.machine.durable import output_files
 from glove_stream.snapshots.exports import tokenizer_json
-from glove_stream.snapshots.reader import Snapshot, frequent_rows, tokenizer_of
+from glove_stream.snapshots.mapped import MappedSnapshot, frequent_rows, tokenizer_of
 
 _LAYERS = ((".", "StaticEmbedding"), ("1_Normalize", "Normalize"))
 
 
-def export_model2vec(snapshot: Snapshot, folder: Path, top: int | None) -> int:
+def export_model2vec(snapshot: MappedSnapshot, folder: Path, top: int | None) -> int:
     """Returns the number of words."""
     table, words = snapshot.text_vectors, list(snapshot.words)
     rows = [row for row in frequent_rows(snapshot).tolist() if " " not in words[row]][:top]
@@ -35,12 +36,11 @@ def export_model2vec(snapshot: Snapshot, folder: Path, top: int | None) -> int:
             for n, (path, kind) in enumerate(_LAYERS)
         ],
     }
-    output_folder(folder, "model2vec")
-    with replacing(folder / "model.safetensors") as file:
-        file.writelines((_safetensors_header(embeddings), embeddings.data))
-    for name, content in described.items():
-        with replacing(folder / name) as file:
-            file.write(json.dumps(content, ensure_ascii=False).encode())
+    files: dict[str, Iterable[bytes | memoryview]] = {
+        name: [json.dumps(content, ensure_ascii=False).encode()] for name, content in described.items()
+    }
+    files["model.safetensors"] = _safetensors_header(embeddings), embeddings.data
+    output_files(folder, "model2vec", files)
     return len(rows)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glove_stream.machine.durable import output_file
-from glove_stream.snapshots.reader import Snapshot, frequent_rows
+from glove_stream.snapshots.mapped import MappedSnapshot, frequent_rows
 from glove_stream.snapshots.similarity import nearest_rows
 
 _SAFE_COSINE, _SAFE_COSINE_OF_A_FORM = 0.8, 0.65
@@ -25,7 +25,7 @@ class Rules(NamedTuple):
     weight: float | None = None
 
 
-def export_synonyms(snapshot: Snapshot, out: Path, top: int | None, rules: Rules) -> int:
+def export_synonyms(snapshot: MappedSnapshot, out: Path, top: int | None, rules: Rules) -> int:
     """Write a rule for each of the `top` words that has neighbours among them; return how many.
 
     A rule goes one way, since nearness is not passed on from word to word as equivalence is.

@@ -13,8 +13,8 @@ import numpy as np
 from glove_stream.display import printable
 from glove_stream.errors import import_extra
 from glove_stream.machine.arrays import Floats, Longs
-from glove_stream.machine.durable import output_file, output_folder, replacing
-from glove_stream.snapshots.reader import Snapshot, frequent_rows, word_vectors
+from glove_stream.machine.durable import output_file, output_files
+from glove_stream.snapshots.mapped import MappedSnapshot, frequent_rows, word_vectors
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ _SUGGESTED_BY_SUFFIX = {".bin": Format.WORD2VEC_BIN, ".npz": Format.NPZ, ".parqu
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 
 
-def export(snapshot: Snapshot, out: Path, format: Format, part: Part, top: int | None) -> int:
+def export(snapshot: MappedSnapshot, out: Path, format: Format, part: Part, top: int | None) -> int:
     """Write the most frequent words first, and return how many."""
     rows, all_words = frequent_rows(snapshot, top), list(snapshot.words)
     words = [all_words[row] for row in rows]
@@ -62,7 +62,7 @@ def export(snapshot: Snapshot, out: Path, format: Format, part: Part, top: int |
 
 
 def _word2vec_lines(
-    snapshot: Snapshot, words: list[str], rows: Longs, format: Format, part: Part
+    snapshot: MappedSnapshot, words: list[str], rows: Longs, format: Format, part: Part
 ) -> Iterator[bytes]:
     if format is not Format.GLOVE:
         yield b"%d %d\n" % (len(rows), _values(snapshot, part, rows[:0]).shape[1])
@@ -102,7 +102,7 @@ def _write_npz(file: BinaryIO, words: list[str], vectors: Floats, counts: Longs)
                 np.save(member, array)
 
 
-def _values(snapshot: Snapshot, part: Part, rows: Longs) -> Floats:
+def _values(snapshot: MappedSnapshot, part: Part, rows: Longs) -> Floats:
     if part is Part.WORD:
         return word_vectors(snapshot, rows)
     if part is Part.CONTEXT:
@@ -115,7 +115,7 @@ def as_text(values: Floats, separator: str) -> Iterator[bytes]:
     return ((pattern % tuple(row.tolist())).encode() for row in values)
 
 
-def _without_spaces(words: list[str], snapshot: Snapshot) -> Iterator[str]:
+def _without_spaces(words: list[str], snapshot: MappedSnapshot) -> Iterator[str]:
     """Each space becomes "_", and more are appended while that spells some other word."""
     made: set[str] = set()
     for word in words:
@@ -128,12 +128,13 @@ def _without_spaces(words: list[str], snapshot: Snapshot) -> Iterator[str]:
 
 
 def _write_projector(folder: Path, words: list[str], values: Floats) -> None:
-    output_folder(folder, "projector")
-    with replacing(folder / "vectors.tsv") as vectors, replacing(folder / "metadata.tsv") as labels:
-        vectors.writelines(line + b"\n" for line in as_text(values, "\t"))
-        for word in words:
-            # A spreadsheet would run such a cell as a formula.
-            guard = "'" if len(word) > 1 and word[0] in '=+-@"' else ""
-            # The projector skips a blank line, which would shift every later label.
-            label = ascii(word)[1:-1] if word.isspace() else printable(word)
-            labels.write(f"{guard}{label}\n".encode())
+    lines = (line + b"\n" for line in as_text(values, "\t"))
+    output_files(folder, "projector", {"metadata.tsv": map(_label, words), "vectors.tsv": lines})
+
+
+def _label(word: str) -> bytes:
+    # A spreadsheet would run such a cell as a formula.
+    guard = "'" if len(word) > 1 and word[0] in '=+-@"' else ""
+    # The projector skips a blank line, which would shift every later label.
+    label = ascii(word)[1:-1] if word.isspace() else printable(word)
+    return f"{guard}{label}\n".encode()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
+from glove_stream.text.cursor import Signature, signature_of
 
 # Hidden files (rsync's temporaries among them), editors' leftovers, unfinished downloads, and
 # what lies beside the parts of a dataset.
@@ -18,13 +18,6 @@ _TEMPORARY = re.compile(
 )
 
 
-class Signature(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """Differs whenever the content may. It never decides what is counted, only what is read."""
-
-    size: int
-    modified_ns: int
-    changed_ns: int
-    inode: int
 
 
 class FolderScan(NamedTuple):
@@ -33,8 +26,6 @@ class FolderScan(NamedTuple):
     unreadable_folders: dict[str, str]
 
 
-def signature_of(status: os.stat_result) -> Signature:
-    return Signature(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
 def is_temporary(name: str) -> bool:

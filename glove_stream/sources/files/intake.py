@@ -1,4 +1,4 @@
-"""Which files have been dealt with, and taking in those that have not."""
+"""The queue of files to read: filling it from the input folder, and counting what it holds."""
 
 import logging
 import os
@@ -13,17 +13,20 @@ from glove_stream.errors import GloveStreamError, UnreadableInputError, describe
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Executor, Workers
 from glove_stream.sources.change import Change
-from glove_stream.sources.counting import Part, count
-from glove_stream.sources.files.folder import Signature, list_files, look_at
-from glove_stream.sources.files.pending import PendingFile, parts_of_jobs
-from glove_stream.sources.files.reading import FileReader, Reading
+from glove_stream.sources.counting import Chunk, count
+from glove_stream.sources.files.folder import list_files, look_at
+from glove_stream.sources.files.pending import PendingFile, chunks_of_files
+from glove_stream.sources.files.reading import CHARS_A_TOKEN, FileReader, is_small, read_options
 from glove_stream.sources.identity.ledger import Ledger
 from glove_stream.sources.identity.matching import Identifier
 from glove_stream.sources.identity.recording import Recorder
 from glove_stream.sources.identity.source import UNREAD, PathRecord, Source
 from glove_stream.sources.legacy.adopting import adopt
+from glove_stream.sources.legacy.raw_hashes import add_text_hashes
 from glove_stream.storage.database import Database
 from glove_stream.storage.header import Header
+from glove_stream.text.cursor import Signature
+from glove_stream.text.file_text import FileText
 from glove_stream.text.rules import InputRules
 
 log = logging.getLogger(__name__)
@@ -45,22 +48,24 @@ class Intake:
         self, config: Config, database: Database, header: Header, workers: Workers, tracker: Tracker
     ) -> None:
         self._root, self._rules = config.input_dir, InputRules(config.input)
-        self._database, self._settings, self._state = database, header.settings, header.sources
+        self._database, self._state = database, header.sources
         self._workers, self._tracker = workers, tracker
-        self._tokenizer = header.settings.tokenizer
-        self._reader = FileReader(str(self._root), header.settings, self._rules, tracker.beat)
+        self.options = read_options(header, config, config.input)
+        self._reader = FileReader(str(self._root), self.options, self._rules, tracker.beat)
         self._queue: deque[str] = deque()
         self._queued = 0
         self.has_scanned = False
-        self._next: Reading | None = None
-        """The first file of the queue, if it has been read and has to wait for the jobs."""
+        self._next: FileText | None = None
+        """The first file of the queue, if it is read and waits for earlier ones to be counted."""
         self._pending: list[PendingFile] = []
-        self._parts: Iterator[Part] | None = None
+        self._chunks: Iterator[Chunk] | None = None
         self._counts_singly = 0
         """For so many files, since one of them caused an error."""
         self._rejected: dict[str, Rejection] = {}
         """Not stored: each start tries these again, as a setting may have changed."""
         self._unreadable_folders: dict[str, str] = {}
+        self._missed: list[tuple[set[str], set[str]]] = []
+        """Paths that a scan has missed, and the new files to which they may have moved."""
         with database.reading() as txn:
             records = Ledger(txn, self._state).paths()
             self._read = {os.fsdecode(each.name): _signature(each) for each in records}
@@ -109,13 +114,9 @@ class Intake:
         self._unreadable_folders = unreadable
         for name in self._rejected.keys() - files:
             self.dismiss(name)
-        if "." not in unreadable and (gone := self._read.keys() - files):
-            with self._database.writing() as txn:
-                ledger = Ledger(txn, self._state)
-                for record in filter(None, map(ledger.path, map(os.fsencode, gone))):
-                    ledger.put_absent(record)
-            self._read = {name: each for name, each in self._read.items() if name in files}
         pending, root = set(self._unknown(files)), str(self._root)
+        if "." not in unreadable:
+            self._note_gone(self._read.keys() - files, pending.copy(), files)
         for name in files - pending:
             if (signature := look_at(root, name)) and self.is_pending(name, signature):
                 pending.add(name)
@@ -139,21 +140,23 @@ class Intake:
                     unread.append(name)
         if unread:
             self.enqueue(unread)
+        if not self.waiting:
+            ledger.mark_absent(self._take_absent())
 
     def start_over(self) -> None:
         """Before a command changes the ledger. A partly counted file is identified anew."""
         self._queue.extendleft(file.name for file in reversed(self._pending))
-        self._pending, self._parts, self._next = [], None, None
+        self._pending, self._chunks, self._next = [], None, None
 
     def read(self, change: Change, executor: Executor) -> int:
         """Fill a batch from the queue. Returns how many files were read to their end."""
         files = self.waiting
         while self.waiting and not change.batch.is_full:
-            if self._parts is None:
+            if self._chunks is None:
                 self._gather(change, executor)
-                settings = self._tokenizer, self._settings.is_flat, self._workers.map_ahead
-                self._parts = parts_of_jobs(self._pending, change.batch, *settings)
-            self._count_next(change, self._parts)
+                mapper = self._workers.map_ahead
+                self._chunks = chunks_of_files(self._pending, change.batch, self.options, mapper)
+            self._count_next(change, self._chunks)
         return files - self.waiting
 
     def _gather(self, change: Change, executor: Executor) -> None:
@@ -162,7 +165,7 @@ class Intake:
         while self._queue and size < _BYTES_TOGETHER:
             if len(self._pending) % _FILES_AHEAD == 0:
                 self._tracker.report("reading", self.share_done)
-            if self._queue[0] not in self._read and self._reader.is_short_of(self._queue):
+            if self._queue[0] not in self._read and self._reader.needs_more(self._queue):
                 ahead = self._unknown(islice(self._queue, _FILES_AHEAD))
                 self._reader.start_ahead(ahead, executor, change.batch.capacity)
             try:
@@ -180,51 +183,70 @@ class Intake:
         """False if it has to wait until the earlier files are counted."""
         raw = os.fsencode(name)
         record = change.ledger.path(raw)
-        known_length = record.form.length if record else 0
-        reading = self._next = self._next or self._reader.read(
-            name, known_length, change.batch.capacity
-        )
-        if self._pending and (record or not reading.is_small):
+        text = self._next = self._next or self._reader.read(name, record.form.length if record else 0)
+        if self._pending and (record or not is_small(text)):
             return False
         older_copy = None
         if change.unlisted:
-            older_copy, record = adopt(change, reading, record), change.ledger.path(raw)
-        identifier = Identifier(change, reading, record, lambda text: self._has_left(text, change))
-        recorder = Recorder(change, reading, record, self._is_missing)
+            older_copy, record = adopt(change, text, record), change.ledger.path(raw)
+        identifier = Identifier(change, text, record, lambda source: self._has_left(source, change))
+        recorder = Recorder(change, text, record)
         if known := older_copy or identifier.same_text():
+            if known.source.lacks_text_hashes:
+                add_text_hashes(change, text, *known)
             recorder.as_copy(known)
-        elif identifier.parse() and self._pending:
+        elif identifier.parse(CHARS_A_TOKEN * change.batch.capacity) and self._pending:
             return False
         else:
             match = identifier.match()
-            self._pending.append(PendingFile(reading, match, *recorder.as_read(match)))
+            self._pending.append(PendingFile(text, match, *recorder.as_read(match)))
         self._rejected.pop(name, None)
         return True
 
-    def _count_next(self, change: Change, parts: Iterator[Part]) -> None:
+    def _count_next(self, change: Change, chunks: Iterator[Chunk]) -> None:
         self._tracker.report("reading", self.share_done)
         try:
-            part = next(parts, None)
+            chunk = next(chunks, None)
         except Exception as error:
             if len(self._pending) == 1:
                 self._reject(self._pending.pop().name, error)
             self._counts_singly = len(self._pending) + 1
             self.start_over()
             return
-        if part:
-            count(change, part)
-        for file in self._pending if part is None else self._pending[:1]:
+        if chunk:
+            count(change, chunk)
+        for file in self._pending if chunk is None else self._pending[:1]:
             file.note_problems(change.ledger)
-        if part is None:
+        if chunk is None:
             for file in self._pending:
                 file.finish(change.ledger)
-            self._pending, self._parts = [], None
+            self._pending, self._chunks = [], None
 
     def _unknown(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name not in self._read and name not in self._rejected]
 
-    def _is_missing(self, name: bytes) -> bool:
-        return look_at(self._root, os.fsdecode(name)) is None
+    def _note_gone(self, gone: set[str], new: set[str], files: set[str]) -> None:
+        """Where edits replace, a path is marked absent only once the new files have been read.
+
+        One of those may be its file, renamed and edited.
+        """
+        self._missed = [(names & gone, others & files) for names, others in self._missed]
+        gone = gone.difference(*(names for names, _ in self._missed))
+        replacing = {name for name in gone if self._rules.of(name).on_edit == "replace"}
+        self._missed += [(replacing, new), (gone - replacing, set())]
+        if absent := self._take_absent():
+            with self._database.writing() as txn:
+                Ledger(txn, self._state).mark_absent(absent)
+
+
+    def _take_absent(self) -> list[bytes]:
+        waiting = [(names, new) for names, new in self._missed if names and self._unknown(new)]
+        absent = {name for each in self._missed if each not in waiting for name in each[0]}
+        self._missed = waiting
+        for name in absent:
+            self._read.pop(name, None)
+        return list(map(os.fsencode, absent))
+
 
     def _has_left(self, source: Source, change: Change) -> bool:
         return not any(

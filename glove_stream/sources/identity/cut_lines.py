@@ -4,7 +4,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 
-from glove_stream.text.tokens.splitter import Tokenized, split
+from glove_stream.text.tokens.numbered import Tokenized
+from glove_stream.text.tokens.splitter import split
 from glove_stream.text.tokens.tokenizer import Tokenizer
 from glove_stream.text.values import Document
 

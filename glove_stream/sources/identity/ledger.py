@@ -1,6 +1,7 @@
 """The record of what was read: the sources, the paths, and the index that finds a text."""
 
 import hashlib
+import os
 import struct
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -18,14 +19,14 @@ _MOST_BYTES_A_SAMPLE = 16 * _ID.size
 
 
 class DeferredWork(msgspec.Struct):
-    """What can be decided only by looking at all paths, and so waits until the files are read."""
+    """Decisions that depend on all paths, and so wait until every queued file has been read."""
 
     dropped: Spans = []
-    """A path has stopped holding these, and they go unless another holds them."""
+    """A path has stopped holding these documents. They go unless another path holds them."""
     changed: Spans = []
-    """These have left their keys free, or wait to be counted again."""
+    """These have freed their keys, or wait to be counted again."""
     sources: list[int] = []
-    """These may have nothing left."""
+    """These may have no text left."""
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -122,6 +123,24 @@ class Ledger:
     def is_absent(self, name: bytes) -> bool:
         return self._txn.get("absent", _path_key(name)) is not None
 
+    def present_name(self, source: Source) -> str:
+        """The latest of its paths that still holds it, or else the latest."""
+        records = (self.path(name) for name in reversed(source.names) if not self.is_absent(name))
+        held = (each.name for each in records if each and each.source == source.id)
+        return os.fsdecode(next(held, source.names[-1]))
+
+    def note_forgotten(self, source: Source) -> None:
+        """Its forgotten documents then stay out of its paths, whatever those hold meanwhile."""
+        source.has_forgotten = True
+        self.put(source)
+        for name in source.names:
+            self._txn.put("forgotten_at", _path_key(name) + number_key(source.id))
+
+    def forgotten_at(self, name: bytes) -> list[int]:
+        """The sources that were forgotten, wholly or in part, with this among their paths."""
+        has_any = self._txn.size("forgotten_at")
+        return [*map(key_number, self._txn.keys("forgotten_at", _path_key(name)))] if has_any else []
+
     def paths(self, *, with_absent: bool = False) -> Iterator[PathRecord]:
         for table in ("paths", "absent") if with_absent else ("paths",):
             stored = (_decode_path(packed) for _, packed in self._txn.items(table))
@@ -132,10 +151,21 @@ class Ledger:
         """The path is taken to be present."""
         self.changed_paths[record.name] = record
 
+    def update_path(self, record: PathRecord) -> None:
+        """The path stays present or absent, as it was."""
+        if record.name in self.changed_paths or not self.is_absent(record.name):
+            self.put_path(record)
+        else:
+            self.put_absent(record)
+
     def put_absent(self, record: PathRecord) -> None:
-        """Its file may only be out of sight, so what it held still counts as held."""
+        """Its file has gone, or is out of sight. The record is kept in case it returns."""
         self._txn.delete("paths", key := _path_key(record.name))
         self._txn.put("absent", key, _encode(record))
+
+    def mark_absent(self, names: list[bytes]) -> None:
+        for record in filter(None, map(self.path, names)):
+            self.put_absent(record)
 
     def remove_path(self, name: bytes) -> None:
         self.changed_paths[name] = None

@@ -1,24 +1,26 @@
-"""Which of a file's documents are known. This alone decides, and it changes nothing.
+"""Deciding which of a file's documents are known already. `docs/identity.md` gives the rule.
 
 A file continues a known text if one is the start of the other, or if most of the shorter lies in
 runs that the other has too. Of such a file, only the documents that the text lacks are new.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from glove_stream.documents.spans import NO_IDS, Spans, to_ids
-from glove_stream.documents.table import NO_DOCUMENT, State, is_due, is_in
+from glove_stream.documents.table import NO_DOCUMENT, State, is_due, is_forgotten
 from glove_stream.machine.arrays import Array, Longs
 from glove_stream.sources.change import Change
-from glove_stream.sources.files.reading import Reading
 from glove_stream.sources.identity import samples
 from glove_stream.sources.identity.cut_lines import is_start_of
+from glove_stream.sources.identity.rewrites import TextMatcher
 from glove_stream.sources.identity.source import UNREAD, Form, PathRecord, Source
+from glove_stream.sources.legacy.raw_hashes import known_hashes
 from glove_stream.text.cursor import START
-from glove_stream.text.file_text import SHORT
+from glove_stream.text.file_text import SHORT, FileText
 from glove_stream.text.listing import Listing
 
 _CAN_BE_CUT = ("text", "paragraphs", "csv")
@@ -51,6 +53,8 @@ class Match(NamedTuple):
     """Counted documents whose place the file's take, as a whole line does that of a cut one."""
     grown: tuple[int, int] | None = None
     """The place of a document that has grown from a cut one, and that one's id."""
+    by_text: Longs = NO_IDS
+    """The indexes, within the listing, of the records that were recognised by their text."""
     is_end_unproven: bool = False
     """Whether a cut last line is left out although its words could not be compared."""
 
@@ -69,13 +73,13 @@ class Identifier:
     def __init__(
         self,
         change: Change,
-        reading: Reading,
+        text: FileText,
         record: PathRecord | None,
         has_left: Callable[[Source], bool],
     ) -> None:
         """`has_left` says whether no path holds a text any more, as after a log's rotation."""
         self._change, self._documents, self._has_left = change, change.documents, has_left
-        self._reading, self._text, self._record = reading, reading.text, record
+        self._text, self._record = text, record
         self._source = change.ledger.source(record.source) if record else None
         self._own = KnownText(self._source, record.form) if record and self._source else None
         held = record.form if record and self._source else Form()
@@ -95,34 +99,38 @@ class Identifier:
                 return known
         return None
 
-    def parse(self) -> bool:
+    def parse(self, most_bytes: int) -> bool:
         """List the documents, and say whether there is any known text to compare them with."""
-        text, own, format, start = self._text, self._own, self._text.format, START
+        text, own, change, format, start = self._text, self._own, self._change, self._text.format, START
         if own and self._is_appended:
             format = own.source.format if own.source.has_forgotten else format
-            is_plain = own.is_latest and own.form.length >= SHORT
+            is_plain = own.is_latest and own.form.length >= SHORT and not own.source.lacks_text_hashes
             is_plain &= not text.options.input_config.is_read_whole
             if is_plain and format == own.source.format and not self._is_unread:
                 start = own.form.cursor
-        self._listing = listing = self._reading.listing(format, start)
-        self._hashes = np.frombuffer(listing.hashes, np.uint64)
+        self._listing = listing = text.listing(format, start, most_bytes)
+        forgotten = {*change.ledger.forgotten_at(os.fsencode(text.name))}
+        forgotten.update([own.source.id] if own and own.source.has_forgotten else [])
+        self._forgotten = list(filter(None, map(change.ledger.source, sorted(forgotten))))
+        """The sources whose forgotten documents must stay out of this path."""
+        related = [*filter(None, [self._source]), *self._twins, *self._forgotten]
+        self._hashes = known_hashes(change, text, listing, related)
         if own and start != START:
             ids = to_ids(own.form.ids)
             earlier = self._documents.column(ids[: len(ids) - own.form.open], "hash")
             self._hashes = np.append(earlier, self._hashes)
         else:
-            listing.refuse_if_useless()
+            text.refuse_if_useless(listing)
         self._first = len(self._hashes) - len(listing.hashes)
-        sought = samples.sought_samples(
-            self._hashes, self._first + listing.closed, text.head_digest
-        )
+        closed = self._first + listing.closed
+        sought = samples.sought_samples(self._hashes, closed, text.head_digest)
         self._others = self._found_by(sought) + self._twins
-        return bool(own or self._others)
+        return bool(own or self._others or self._forgotten)
 
     def match(self) -> Match:
         """After `parse`. Everything that was identified earlier must have been counted."""
         listing, hashes, own = self._listing, self._hashes, self._own
-        if not (own or self._others) or not len(hashes):
+        if not (own or self._others or self._forgotten) or not len(hashes):
             return Match(listing, self._first, hashes)
         misread = self._misread()
         knowns = self._knowns(with_own=not len(misread))
@@ -140,6 +148,9 @@ class Identifier:
             ]
             continued += [KnownText(source, source.form) for source in self._twins]
             self._by_hash(ids, continued, base)
+        was_new = ids[self._first :] == NO_DOCUMENT
+        if was_new.any():
+            is_edit = self._by_text(ids, is_edit, may_be_edit=not (len(misread) or base))
 
         home, is_latest = None, True
         if base and base.common == len(hashes):
@@ -160,6 +171,7 @@ class Identifier:
             continued=tuple(known.source for known in continued),
             superseded=np.union1d(superseded, misread),
             grown=(base.common, int(base.ids[base.common])) if base and has_grown else None,
+            by_text=np.flatnonzero(was_new & (ids[self._first :] != NO_DOCUMENT)),
             is_end_unproven=bool(
                 base and len(hashes) < len(self._hashes) and self._words_of(base) is None
             ),
@@ -238,11 +250,11 @@ class Identifier:
         source, held = self._own
         for spans in (held.ids, source.form.ids, source.all_ids):
             theirs = self._documents.column(to_ids(spans), "hash")
-            longer = max(len(theirs), len(self._hashes))
-            run = min(samples.RUN, max(1, longer // samples.RUN))
+            run = samples.run_at_own_path(self._hashes, theirs)
             if samples.share_in_runs(self._hashes, theirs, run) >= _MOST:
                 return True
-        return False
+        last = self._documents.column(to_ids(held.ids), "hash")
+        return held.length >= SHORT and samples.is_reordered(self._hashes, last)
 
     def _by_place(
         self, size: int, starts: list[_Start], base: _Start | None
@@ -264,20 +276,33 @@ class Identifier:
 
     def _by_hash(self, ids: Longs, continued: list[KnownText], base: _Start | None) -> None:
         """Fill in the ids that the continued texts have for the other documents."""
-        own, lists = self._own, [_since_start(base)] if base else []
+        lists = [_since_start(base)] if base else []
         for known in continued:
             if base is None or known.source is not base.known.source:
                 lists += map(to_ids, _lists_of(known))
-        if own and own.source.has_forgotten:
-            all_ids = to_ids(own.source.all_ids)
-            lists.append(all_ids[is_in(self._documents.get(all_ids), State.FORGOTTEN, State.ERASED)])
-        free = np.concatenate([NO_IDS, *lists])
+        forgotten = self._forgotten_ids()
+        free = np.concatenate([*lists, forgotten[is_forgotten(self._documents.get(forgotten))]])
         if len(free := free[np.sort(np.unique(free, return_index=True)[1])]):
             free = free[~np.isin(free, ids)]
             free = free[self._documents.column(free, "state") != State.SUPERSEDED]
             new = np.flatnonzero(ids == NO_DOCUMENT)
             found, theirs = samples.matches(self._hashes[new], self._documents.column(free, "hash"))
             ids[new[found]] = free[theirs]
+
+    def _by_text(self, ids: Longs, is_edit: bool, may_be_edit: bool) -> bool:
+        """Fill in the ids of records whose text the path has held. Returns whether it is an edit."""
+        own, listing, first = self._own, self._listing, self._first
+        matcher = TextMatcher(self._documents, listing, ids[first:], ids[:first])
+        if own and not first and listing.has_records:
+            held = to_ids(own.form.ids)
+            if is_edit := is_edit or (may_be_edit and matcher.continues(held)):
+                has_keys = bool(self._text.options.input_config.unique_by)
+                matcher.match_counted(held, to_ids(own.source.all_ids), has_keys)
+        matcher.match_forgotten(self._forgotten_ids())
+        return is_edit
+
+    def _forgotten_ids(self) -> Longs:
+        return np.unique(to_ids([span for source in self._forgotten for span in source.all_ids]))
 
     def _shares_runs(self, known: KnownText) -> bool:
         if min(self._text.length, known.form.length) < SHORT:

@@ -1,6 +1,5 @@
 """Comparing lists of document hashes, and the samples by which the index finds like ones."""
 
-from array import array
 
 import numpy as np
 from xxhash import xxh3_64_digest
@@ -15,6 +14,8 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _LEAST_RATE = 1 / 64
 # Near its start, all of a text's runs are indexed, and more are looked for, as it may have shifted.
 _FIRST_INDEXED, _FIRST_SOUGHT = 16, 256
+_SMALLEST_INDEXED, _SMALLEST_SOUGHT = 4, 32
+_MOSTLY = 0.9
 
 
 def whole_sample(digest: bytes) -> bytes:
@@ -64,8 +65,27 @@ def matches(wanted: Array, known: Array) -> tuple[Longs, Longs]:
     return order[is_known], known_order[places[is_known]]
 
 
-def as_array(hashes: Array) -> "array[int]":
-    return array("Q", hashes.tobytes())
+def smallest_samples(hashes: Array, is_sought: bool) -> list[bytes]:
+    """Texts with the same documents share these in any order. More are sought than indexed."""
+    if len(hashes) < RUN:
+        return []
+    size = min(len(hashes), _SMALLEST_SOUGHT if is_sought else _SMALLEST_INDEXED)
+    smallest = np.unique(np.partition(hashes, size - 1)[:size])
+    return (smallest * _MIXER).view(f"V{SAMPLE_BYTES}").tolist()
+
+
+def is_reordered(hashes: Array, known: Array) -> bool:
+    """Whether nine in ten of the known documents are among these, and nearly all are distinct."""
+    return is_mostly_distinct(known) and len(matches(known, hashes)[0]) >= _MOSTLY * len(known)
+
+
+def is_mostly_distinct(hashes: Array) -> bool:
+    return len(np.unique(hashes)) >= _MOSTLY * max(1, len(hashes))
+
+
+def run_at_own_path(first: Array, second: Array) -> int:
+    """A file is likely to continue what its own path held, so a short one needs shorter runs."""
+    return min(RUN, max(1, max(len(first), len(second)) // RUN))
 
 
 def _start(kind: bytes, head: bytes, hashes: Array, size: int) -> bytes:

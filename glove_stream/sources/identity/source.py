@@ -4,9 +4,8 @@ import os
 
 import msgspec
 
-from glove_stream.documents.spans import Spans
-from glove_stream.sources.files.folder import Signature
-from glove_stream.text.cursor import START, Cursor, Problem
+from glove_stream.documents.spans import Spans, union
+from glove_stream.text.cursor import START, Cursor, Problem, Signature
 
 PYTHON = "python"
 """The format of documents that no file held."""
@@ -14,6 +13,8 @@ PYTHON = "python"
 UNREAD = Signature(0, 0, 0, 0)
 """No file has this signature, so a path that is given it will be read again."""
 
+STAYS_OUT = "an earlier forget keeps"
+"""How the warning about forgotten documents starts."""
 SAMPLE_BYTES = 8
 _NAMES_KEPT = 32
 
@@ -38,7 +39,7 @@ class PathRecord(msgspec.Struct, array_like=True, gc=False):
     source: int | None
     form: Form
     is_listed: bool = True
-    """False if it was counted by a store of an older format, and not read since."""
+    """False if an upgrade needs its file to be read once more."""
 
 
 class Source(msgspec.Struct, omit_defaults=True, gc=False):
@@ -56,8 +57,13 @@ class Source(msgspec.Struct, omit_defaults=True, gc=False):
     """What the index finds it by; see `samples.py`."""
     names: list[bytes] = []
     """The paths that have held it, the latest last."""
+    held_at: dict[bytes, Spans] = {}
+    """By path, the documents that it has held. A path that is not here has held them all."""
+    first_id: int = 0
+    """Its id in the store that a restore has copied it from."""
+    lacks_text_hashes: bool = False
+    """Whether its records were read by store format 3, and not since."""
     time: float = 0.0
-
     has_forgotten: bool = False
     is_forgotten: bool = False
     """Whether it has had no new document since it was forgotten."""
@@ -83,10 +89,25 @@ class Source(msgspec.Struct, omit_defaults=True, gc=False):
         starts = range(0, len(self.samples), SAMPLE_BYTES)
         return [self.samples[start : start + SAMPLE_BYTES] for start in starts]
 
-    def seen_at(self, name: bytes) -> None:
-        others = [known for known in self.names if known != name]
-        del others[1 : 2 - _NAMES_KEPT]  # the first name is the one that people remember
+    def ids_held_at(self, name: bytes) -> Spans:
+        return self.held_at.get(name, self.all_ids)
+
+    def add_name(self, name: bytes) -> None:
+        """Call it before the source gains the path's documents, and `note_held` after."""
+        if others := [known for known in self.names if known != name]:
+            del others[1 : 2 - _NAMES_KEPT]  # the first name is the one that people remember
+            own = self.ids_held_at(name) if name in self.names else []
+            self.held_at = {each: self.ids_held_at(each) for each in others} | {name: own}
         self.names = [*others, name]
+
+    def note_held(self, name: bytes, ids: Spans) -> None:
+        if name in self.held_at:
+            self.held_at[name] = union(self.held_at[name], ids)
+
+    def replace_warning(self, start: str, warning: str | None) -> None:
+        """In the place of any earlier one that starts alike."""
+        self.warnings = [each for each in self.warnings if not each.startswith(start)]
+        self.warnings += [warning] if warning else []
 
     def drop_problems(self) -> None:
         self.problems, self.open_problems, self.problem_count = [], [], 0

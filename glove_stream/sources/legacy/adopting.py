@@ -10,11 +10,11 @@ from glove_stream.documents.table import NOWHERE, State
 from glove_stream.errors import UnreadableInputError
 from glove_stream.machine.arrays import Array, Longs
 from glove_stream.sources.change import Change
-from glove_stream.sources.files.reading import Reading
 from glove_stream.sources.identity import keys, samples
 from glove_stream.sources.identity.cut_lines import DOCUMENT_END, agree, spelled
 from glove_stream.sources.identity.matching import KnownText
 from glove_stream.sources.identity.source import Form, PathRecord, Source
+from glove_stream.sources.legacy.raw_hashes import known_hashes
 from glove_stream.sources.legacy.unlisted import (
     OldText,
     levels_of,
@@ -30,9 +30,9 @@ from glove_stream.text.tokens.splitter import split
 from glove_stream.vocabulary.keys import hash_texts
 
 
-def adopt(change: Change, reading: Reading, record: PathRecord | None) -> KnownText | None:
+def adopt(change: Change, text: FileText, record: PathRecord | None) -> KnownText | None:
     """Adopt the unlisted texts that a file starts with. If it is the start of one, returns that."""
-    text, ledger = reading.text, change.ledger
+    ledger = change.ledger
     levels = levels_of(text.chunks())
     found = ledger.found_by(map(samples.whole_sample, [text.digest, *levels]))
     sources = filter(None, map(ledger.source, {*found, record.source if record else None}))
@@ -53,13 +53,13 @@ def adopt(change: Change, reading: Reading, record: PathRecord | None) -> KnownT
 
 def _list_documents(change: Change, text: FileText, source: Source, old: OldText) -> None:
     documents, ledger, whole = change.documents, change.ledger, source.form
-    listing = Listing(text, source.format, START, 0, whole.length)
-    ids = np.arange(*(span := documents.add(listing.hashes, source.id)))
+    listing = text.listing(source.format, stop=whole.length)
+    hashes = known_hashes(change, text, listing, [])
+    ids = np.arange(*(span := documents.add(source.id, hashes, listing.lines, listing.text_hashes)))
     head = text.head_digest if whole.length >= SHORT else b""
     open_count = len(ids) - listing.closed
     source.form = Form([span], whole.length, whole.digest, head, listing.end, open_count)
-    source.all_ids = [*source.all_ids, span]
-    hashes = np.frombuffer(listing.hashes, np.uint64)
+    source.all_ids, source.held_at = [*source.all_ids, span], {}
     ledger.index(source, samples.indexed_samples(hashes, listing.closed, head, 0))
     ledger.put(source)
     change.unlisted.remove(source.id)
@@ -74,24 +74,45 @@ def _list_documents(change: Change, text: FileText, source: Source, old: OldText
     )
     documents.set(ids, state=state, entry=entries)
     if old.start:
-        before = Listing(text, source.format, START, 0, old.start).closed
+        before = text.listing(source.format, stop=old.start).closed
         documents.set(ids[:before], state=State.FORGOTTEN, entry=NOWHERE)
-    _note_days_and_keys(change, listing, ids, source)
+    _note_days_and_keys(change, text, whole.length, ids, source)
+    if open_count == 1 and listing.format == "text" and state == State.COUNTED:
+        _locate_last_line(change, text, listing, ids[-1:], source)
     for held in filter(None, map(ledger.path, source.names)):
         if held.source == source.id:
             is_whole = held.form.length == whole.length
             held.form = source.form if is_whole else Form()
-            (change.keep_path if is_whole and old.is_finished else change.read_again)(held)
+            (ledger.update_path if is_whole and old.is_finished else change.read_again)(held)
     if state == State.COUNTED and not old.is_finished:
         change.take_out_unplaced(source.id)
 
 
-def _note_days_and_keys(change: Change, listing: Listing, ids: Longs, source: Source) -> None:
+def _locate_last_line(
+    change: Change, text: FileText, listing: Listing, ids: Longs, source: Source
+) -> None:
+    """Find the tokens of an unfinished line, so that an append need replace only those."""
+    wanted, found = spelled(split([listing.last], text.options.tokenizer))[:-1], list[str]()
+    for entry in reversed([*change.batch.entries_of(source.id)]) if wanted else ():
+        words = change.batch.words_at(entry) or []
+        if not found and words[-1:] == [DOCUMENT_END]:
+            words.pop()
+        found = words + found
+        if (start := len(found) - len(wanted)) >= 0:
+            starts_line = not start or found[start - 1] == DOCUMENT_END
+            if starts_line and agree(wanted, iter(found[start:])):
+                change.documents.set(ids, entry=entry, start=start, size=len(words) - start)
+            return
+
+
+def _note_days_and_keys(
+    change: Change, text: FileText, length: int, ids: Longs, source: Source
+) -> None:
     documents, done = change.documents, 0
     day = date_in_path(os.fsdecode(source.names[0]))
     documents.set(ids, day=day or day_of(source.time), is_dated=bool(day))
-    input_config = listing.text.options.input_config
-    for block in listing.blocks() if input_config.date_field or input_config.unique_by else ():
+    input_config, blocks = text.options.input_config, text.blocks(source.format, START, length)
+    for block in blocks if input_config.date_field or input_config.unique_by else ():
         own, done = ids[done : done + len(block.lines)], done + len(block.lines)
         if block.days:
             documents.set(own, day=np.array(block.days), is_dated=True)

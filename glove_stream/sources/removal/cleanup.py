@@ -51,7 +51,10 @@ def remove(change: Change, sources: list[Source]) -> None:
     freed.append(change.unlisted_keys(np.array([source.id for source in sources], np.int64)))
     keys.reassign(change, np.concatenate(freed))
     if sources:
-        change.tags.drop_unused(change.documents)
+        change.tags.drop_unused()
+    if sources and change.aliases:
+        aliases = change.aliases.leading_to(to_ids([s for each in sources for s in each.all_ids]))
+        change.aliases.put(aliases.keys[change.documents.column(aliases.values, "hash") == 0], 0)
 
 
 def _is_spent(change: Change, source: Source) -> bool:

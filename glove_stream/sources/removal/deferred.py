@@ -1,4 +1,4 @@
-"""What follows from all the paths together. It waits until they are read, so order is no matter."""
+"""Work that depends on all the paths. It waits until they are read, so their order is no matter."""
 
 from collections.abc import Iterable
 
@@ -36,12 +36,17 @@ def resolve_deferred(change: Change) -> None:
     while change.state.has_deferred_work:
         work, holders = ledger.take_deferred(), Holders(ledger.paths(with_absent=True))
         dropped, changed = np.unique(to_ids(work.dropped)), np.unique(to_ids(work.changed))
-        _drop(change, dropped := dropped[~holders.hold(dropped)])
+        missing = [each for each in holders.of(dropped) if change.is_missing(each.name)]
+        gone = {each.name for each in missing}
+        present = Holders(each for each in holders.records if each.name not in gone)
+        _drop(change, dropped := dropped[~present.hold(dropped)])
+        for record in Holders(missing).of(dropped):  # they count again if its file returns
+            change.read_again(record)
         touched = np.union1d(dropped, changed)
         again = np.union1d(changed, keys.repair(change, _keys_of(change, touched)))
         for record in holders.of(again[documents.column(again, "state") == State.WAITING]):
             change.read_again(record)
-        in_use = {record.source for record in holders.records if record.form.ids}
+        in_use = {record.source for record in present.records if record.form.ids}
         for source_id in {*work.sources, *documents.column(dropped, "source").tolist()} - in_use:
             _note_if_replaced(change, source_id)
 

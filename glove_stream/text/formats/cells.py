@@ -18,6 +18,8 @@ QUOTING_ADVICE = (
     '"none" (plain TSV)'
 )
 
+BARE_NA = "\udffe"
+QUOTED = r'"[^"]*+(?:"|\Z)'
 _FIELD_LIMIT_LOCK = threading.Lock()
 _IN_QUOTES = {'\\"': '""', "\\\\": "\\"}
 _POSTGRES = {**dict.fromkeys((r"\n", r"\t", r"\r", r"\b", r"\f", r"\v"), " "), r"\N": ""}
@@ -31,6 +33,8 @@ class Dialect(NamedTuple):
     """None is "double", but refuses a file that shows signs of another."""
     width: int = 0
     """Of the header, once that is known."""
+    quotes_strings: bool = False
+    """Whether every string is quoted, as R does it. A bare NA is then read as BARE_NA."""
 
 
 class TableRows(NamedTuple):
@@ -47,7 +51,7 @@ def whole_rows(text: str, dialect: Dialect, first_line: int) -> TableRows:
     """The rows of some whole lines. A row whose quotes are amiss costs only its first line."""
     if dialect.width and dialect[:2] == ("\t", None) and (gap := _POSTGRES_GAP.search(text)):
         raise _unclear(first_line + text.count("\n", 0, gap.start()), r"\N may be a gap")
-    lines = _unescaped(text, dialect).split("\n")[:-1]
+    lines = _with_na_marked(_unescaped(text, dialect), dialect).split("\n")[:-1]
     cells, starts, problems, done = list[list[str]](), list[int](), list[Problem](), 0
     with _long_cells():
         while done < len(lines):
@@ -128,6 +132,14 @@ def _unescaped(text: str, dialect: Dialect) -> str:
         return _ESCAPE.sub(lambda found: _IN_QUOTES.get(found[0], found[0]), cell[0])
 
     return _quoted_cell(dialect.separator).sub(doubled, text)
+
+def _with_na_marked(text: str, dialect: Dialect) -> str:
+    """`csv` does not say which cells were quoted."""
+    if not dialect.quotes_strings or "NA" not in text:
+        return text
+    within_cell = f"[^\\n{re.escape(dialect.separator)}]"
+    pattern = f"({QUOTED})|(?<!{within_cell})NA(?!{within_cell})"
+    return re.sub(pattern, lambda found: found[1] or BARE_NA, text)
 
 
 @cache

@@ -1,11 +1,14 @@
-"""Some records in memory, and the ways to a field's value."""
+"""Records in memory: finding a field's value, and hashing a record by its content."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Self
 
 from glove_stream.text.cursor import Cursor, Problem
-from glove_stream.text.values import Several, flattened
+from glove_stream.text.formats.reader import hash_of
+from glove_stream.text.values import Several, as_text, flattened
 
 MISSING = object()
 
@@ -20,6 +23,7 @@ class Records:
     columns: list[list[Any]]
     """The values for each of `RecordReader.columns`."""
     problems: list[Problem] = field(default_factory=list)
+    raw_hashes: list[int] = field(default_factory=list)
 
     @classmethod
     def empty(cls, width: int) -> Self:
@@ -45,14 +49,51 @@ def find_columns(names: Sequence[str], wanted: str) -> list[int]:
 
 
 def value_at(value: Any, keys: Sequence[str]) -> Any:
-    """Follow a path, through each item of any array on the way. It may lead to MISSING."""
-    for place, key in enumerate(keys):
-        if isinstance(value, list):
-            found = [
-                each for item in value if (each := value_at(item, keys[place:])) is not MISSING
-            ]
-            return Several(flattened(found)) if found else MISSING
-        if not isinstance(value, dict) or key not in value:
-            return MISSING
-        value = value[key]
-    return value
+    """Follow a dotted path, through each item of any array on the way. It may lead to MISSING.
+
+    A key may itself hold dots, so a.b.c is also found in {"a.b": {"c": 1}}.
+    """
+    if not keys:
+        return value
+    if isinstance(value, list):
+        found = [each for item in value if (each := value_at(item, keys)) is not MISSING]
+        return Several(flattened(found)) if found else MISSING
+    for size in range(len(keys), 0, -1) if isinstance(value, dict) else ():
+        key = ".".join(keys[:size])
+        if key in value and (inner := value_at(value[key], keys[size:])) is not MISSING:
+            return inner
+    return MISSING
+
+
+def hash_record(fields: Iterable[tuple[str, Any]]) -> int:
+    """The same for the same named values, whatever their format, order, spacing and quoting.
+
+    Stores keep these hashes, so the result must never change.
+    """
+    return hash_of("\x1e".join(sorted(_named_values(fields, ""))))
+
+
+def _named_values(fields: Iterable[tuple[str, Any]], prefix: str) -> list[str]:
+    """A gap is left out, since writers differ in whether they name it."""
+    found = []
+    for name, value in fields:
+        if type(value) is dict:
+            found += _named_values(value.items(), f"{prefix}{name}.")
+        elif text := value.strip() if type(value) is str else _written(value):
+            found.append(f"{prefix}{name}\x1f{text}")
+    return found
+
+
+def _written(value: Any) -> str:
+    if type(value) is int:
+        return str(value)
+    if isinstance(value, list | bool):
+        return _JSON.encode(value)
+    if isinstance(value, datetime) and value.tzinfo:
+        return (value.replace(tzinfo=None) - (value.utcoffset() or timedelta())).isoformat()
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return "" if value is MISSING else as_text(value)
+
+
+_JSON = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=_written)

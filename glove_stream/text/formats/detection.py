@@ -143,6 +143,9 @@ def _json_kind(suffix: str, head: str, lines: list[str]) -> str | None:
 def is_named_as_text(name: str) -> bool:
     return _suffix_of(name) in (".txt", ".text", ".md")
 
+def is_named_as_records(name: str) -> bool:
+    return _suffix_of(name) in {*_JSON_LINES, *_TABLES, ".json", ".parquet"}
+
 
 def is_named_as_archive(name: str) -> bool:
     return name.lower().endswith(_COMPRESSED)

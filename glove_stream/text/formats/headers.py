@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glove_stream.text.formats.cells import Dialect, TableRows, whole_rows
+from glove_stream.text.formats.cells import QUOTED, Dialect, TableRows, whole_rows
 from glove_stream.text.formats.columns import find_columns
 
 _SEPARATORS = "\t,;|"
@@ -13,6 +13,8 @@ _NO_SEPARATOR = "\x1f"
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)  # as Excel reads it
 _LINES_TO_SEARCH, _ROWS_TO_SEARCH = 200, 30
 _TITLE_LINES = 3
+_NO_STRING = re.compile(rf"{QUOTED}|\b(?:NA|NaN|Inf|TRUE|FALSE)\b|(?<=\d)[eETZ]")
+_LETTER = re.compile(r"[^\W\d_]")
 
 
 class TableHeader(NamedTuple):
@@ -44,7 +46,7 @@ def find_header(head: str, wanted: Sequence[str], quoting: str | None) -> TableH
         near = (h for h in best if h.line <= header.line + _TITLE_LINES and h.fit > 0.5)
         fuller = [h for h in near if sum(map(bool, h.cells)) > 1]
         header = min(fuller or [header], key=lambda h: (h.line, -len(h.cells)))
-    return _with_width(header)
+    return _completed(header, head)
 
 
 def number_columns(head: str, quoting: str | None) -> TableHeader:
@@ -57,7 +59,7 @@ def number_columns(head: str, quoting: str | None) -> TableHeader:
                 names = [str(number + 1) for number in range(width)]
                 found.append(TableHeader(0, dialect, names, times / widths.total()))
     header = max(found, key=lambda each: each.fit)
-    return _with_width(header._replace(line=int(bool(_SEPARATOR_LINE.match(head)))))
+    return _completed(header._replace(line=int(bool(_SEPARATOR_LINE.match(head)))), head)
 
 
 def _readings(head: str, quoting: str | None) -> list[tuple[Dialect, TableRows]]:
@@ -68,7 +70,12 @@ def _readings(head: str, quoting: str | None) -> list[tuple[Dialect, TableRows]]
     return [(each, whole_rows(text, each, 2 if named else 1)) for each in dialects]
 
 
-def _with_width(header: TableHeader) -> TableHeader:
+def _completed(header: TableHeader, head: str) -> TableHeader:
     """With one column there is no telling the separator, and no need to."""
     separator = header.dialect.separator if len(header.cells) > 1 else _NO_SEPARATOR
-    return header._replace(dialect=Dialect(separator, header.dialect.quoting, len(header.cells)))
+    quoting, lines = header.dialect.quoting, head.split("\n")[:-1]
+    table = "\n".join(lines[max(0, header.line - 1) : _LINES_TO_SEARCH])
+    quotes_strings = (
+        quoting != "none" and '"' in table and not _LETTER.search(_NO_STRING.sub("", table))
+    )
+    return header._replace(dialect=Dialect(separator, quoting, len(header.cells), quotes_strings))

@@ -7,7 +7,7 @@ from typing import Any
 from glove_stream.errors import UnreadableInputError
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
-from glove_stream.text.formats.columns import MISSING, Parsed, Records, value_at
+from glove_stream.text.formats.columns import MISSING, Parsed, Records, hash_record, value_at
 from glove_stream.text.formats.json_stream import (
     DECODER,
     MAX_NESTING,
@@ -28,7 +28,10 @@ class _JsonReader(RecordReader):
                 raise ValueError(UNDECODABLE)
             if source.count("{") + source.count("[") > MAX_NESTING and _is_too_deep(record):
                 raise ValueError(TOO_DEEP)
-            records.append(line, hash_of(source), self._values(record))
+            named = record.items() if isinstance(record, dict) else [("", record)]
+            records.append(line, hash_record(named), self._values(record))
+            if self.options.with_raw_hashes:
+                records.raw_hashes.append(hash_of(source))
         except ValueError as error:
             records.problems.append((line, str(error)))
 
@@ -116,7 +119,6 @@ def _bounded(open_end: str) -> str:
 
 
 def _value_at(record: dict[str, Any], path: str) -> Any:
-    """Follow a dotted path. A key that itself holds the dots comes first."""
     return record[path] if path in record else value_at(record, path.split("."))
 
 

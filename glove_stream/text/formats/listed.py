@@ -3,15 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import msgspec
-
 from glove_stream.config import Input
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.formats.columns import Parsed, Records
 from glove_stream.text.formats.records import RecordReader
-from glove_stream.text.tokens.splitter import size_of
-from glove_stream.text.tokens.tokenizer import Tokenizer
-from glove_stream.text.values import as_document
+from glove_stream.text.rules import ReadOptions
+from glove_stream.text.values import as_document, size_of
 
 _CHARS_AT_ONCE = 1 << 20
 _DOCUMENT_OVERHEAD = 16
@@ -20,11 +17,9 @@ _NO_HASH = 0
 
 
 class ListReader(RecordReader):
-    def __init__(self, tokenizer: Tokenizer, input_config: Input, documents: Iterable[Any]) -> None:
-        only_text = msgspec.structs.replace(
-            input_config, fields=(), group_by="", unique_by=(), date_field="", where=(), tags=()
-        )
-        super().__init__(tokenizer, only_text)
+    def __init__(self, options: ReadOptions, documents: Iterable[Any]) -> None:
+        only_text = Input(html=options.input_config.html)
+        super().__init__(options._replace(input_config=only_text))
         self._given = documents
         self.unseen.clear()
 

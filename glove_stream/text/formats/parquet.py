@@ -1,33 +1,53 @@
 """Parquet, read by pyarrow a few rows at a time."""
 
-from collections.abc import Iterable, Iterator
-from itertools import compress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import compress, islice
 from typing import Any
 
-from glove_stream.config import Input
 from glove_stream.errors import GloveStreamError, UnreadableInputError, import_extra
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.decoding import TextFile
-from glove_stream.text.formats.columns import MISSING, Parsed, Records, find_columns, value_at
+from glove_stream.text.formats.columns import (
+    MISSING,
+    Parsed,
+    Records,
+    find_columns,
+    hash_record,
+    value_at,
+)
 from glove_stream.text.formats.reader import hash_of
 from glove_stream.text.formats.records import RecordReader
-from glove_stream.text.tokens.tokenizer import Tokenizer
+from glove_stream.text.rules import ReadOptions
 
 _BYTES_AT_ONCE = 1 << 20
 _MOST_ROWS_AT_ONCE = 8192
+_ROWS_TO_MEASURE = 16
+_NOT_IN_RAW_HASH = ("input.where", "input.tags")
+
+_Path = tuple[int, list[str]]
+"""The number of a column, and the keys that lead on within its values."""
 
 
 class ParquetReader(RecordReader):
-    def __init__(self, tokenizer: Tokenizer, input_config: Input, name: str, file: TextFile) -> None:
-        super().__init__(tokenizer, input_config, name)
+    """Every column is read, since a row is known by all of its values."""
+
+    def __init__(self, options: ReadOptions, name: str, file: TextFile) -> None:
+        super().__init__(options, name)
         self._file = file
 
     def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:
-        """The text is of no use here, since a Parquet file cannot grow."""
+        """It reads the file itself, and ignores `chunks`."""
         try:
-            arrow = import_extra("pyarrow.parquet", "parquet")
+            parquet = import_extra("pyarrow.parquet", "parquet")
             with self._file.open_bytes() as raw:
-                table = arrow.ParquetFile(raw, buffer_size=_BYTES_AT_ONCE, pre_buffer=False)
+                table = parquet.ParquetFile(
+                    raw,
+                    buffer_size=_BYTES_AT_ONCE,
+                    pre_buffer=False,
+                    coerce_int96_timestamp_unit="us",  # nanoseconds would wrap after 2262
+                    page_checksum_verification=True,
+                )
                 for parsed in self._parse_table(table, cursor.line):
                     self._file.check_unchanged(raw)
                     yield parsed
@@ -39,91 +59,106 @@ class ParquetReader(RecordReader):
             raise UnreadableInputError(f"it is not a whole Parquet file: {error}") from error
 
     def _parse_table(self, table: Any, first_row: int) -> Iterator[Parsed]:
-        schema, row = table.schema_arrow, 1
+        schema, row = _flat([], table.schema_arrow).schema, 1
         paths = {name: path for name in self.columns if (path := _path(schema, name))}
         self.unseen -= paths.keys()
         self.require_columns(schema.names)
-        columns = list({_column_for(schema, path) for path in paths.values()})
-        for number in range(table.num_row_groups):
-            group = table.metadata.row_group(number)
-            size = _BYTES_AT_ONCE * group.num_rows // max(1, group.total_byte_size)
-            size = max(1, min(_MOST_ROWS_AT_ONCE, size))
-            for batch in table.iter_batches(size, [number], columns, use_threads=False):
+        self.unseen |= {name for name, (_, keys) in paths.items() if keys}
+        for group in range(table.num_row_groups):
+            for batch in table.iter_batches(_rows_at_once(table, group), [group], use_threads=False):
                 first, row = max(row, first_row), row + batch.num_rows
                 if row > first:
-                    rows = batch.slice(batch.num_rows - (row - first))
+                    rows = _flat([batch.slice(batch.num_rows - (row - first))], batch.schema)
                     yield Parsed(self._records(rows, paths, first), Cursor(line=row))
 
-    def _records(self, batch: Any, paths: dict[str, list[str]], first_row: int) -> Records:
-        bad: dict[int, str] = {}
-        lines, columns = list(range(first_row, first_row + batch.num_rows)), []
+    def _records(self, rows: Any, paths: dict[str, _Path], first_row: int) -> Records:
+        lines = list(range(first_row, first_row + rows.num_rows))
+        texts = {paths[name][0] for name in self.fields if name in paths}
+        stored = [_values(column, n in texts) for n, column in enumerate(rows.columns)]
+        names, bad, columns = rows.column_names, dict[int, str](), list[list[Any]]()
         for name in self.columns:
+            values = [self.partitions.get(name)] * len(lines)
             if name in paths:
-                values, unreadable = _values(batch, paths[name])
+                values, keys = stored[paths[name][0]], paths[name][1]
+                unreadable = (n for n, value in enumerate(values) if value is MISSING)
                 bad |= dict.fromkeys(unreadable, f'its value for "{name}" cannot be read')
-            else:
-                values = [self.partitions.get(name)] * len(lines)
+                values = self._inner_values(name, values, keys) if keys else values
             columns.append(values)
-        # Other columns are never read, so a row is known by those that make its document.
-        settings = (
-            self.settings[name] not in ("input.where", "input.tags") for name in self.columns
-        )
-        hashes = list(map(hash_of, map(repr, zip(*compress(columns, settings), strict=True))))
+        hashes = [hash_record(zip(names, row, strict=True)) for row in zip(*stored, strict=True)]
+        raw_hashes = self._raw_hashes(columns) if self.options.with_raw_hashes else []
         problems = [(lines[place], reason) for place, reason in bad.items()]
         if bad:
             is_good = [place not in bad for place in range(len(lines))]
-            lines, hashes, *columns = (
-                list(compress(each, is_good)) for each in (lines, hashes, *columns)
-            )
-        return Records(lines, hashes, columns, problems)
+            lines, hashes, raw_hashes = ([*compress(e, is_good)] for e in (lines, hashes, raw_hashes))
+            columns = [list(compress(each, is_good)) for each in columns]
+        return Records(lines, hashes, columns, problems, raw_hashes)
+
+    def _inner_values(self, name: str, values: list[Any], keys: Sequence[str]) -> list[Any]:
+        found = [value_at(each, keys) for each in values]
+        if any(each is not MISSING for each in found):
+            self.unseen.discard(name)
+        return [None if each is MISSING else each for each in found]
+
+    def _raw_hashes(self, columns: list[list[Any]]) -> list[int]:
+        is_hashed = (self.settings[name] not in _NOT_IN_RAW_HASH for name in self.columns)
+        return [hash_of(repr(row)) for row in zip(*compress(columns, is_hashed), strict=True)]
 
 
-def _path(schema: Any, name: str) -> list[str] | None:
-    """The column's own spelling, and then the fields within it."""
-    for outer, *inner in ([name], name.split(".")):
-        try:
-            path = [schema.names[find_columns(schema.names, outer)[0]]]
-            kind = schema.field(path[0]).type
-            for key in inner:
-                while hasattr(kind, "value_type"):
-                    kind = kind.value_type
-                kind = kind.field(key).type
-            return path + inner
-        except (LookupError, AttributeError, TypeError):
-            continue
+def _rows_at_once(table: Any, group: int) -> int:
+    """The stored size is that after dictionary encoding, so a few rows are measured as well."""
+    facts = table.metadata.row_group(group)
+    row_bytes = facts.total_byte_size / max(1, facts.num_rows)
+    for batch in islice(table.iter_batches(_ROWS_TO_MEASURE, [group], use_threads=False), 1):
+        row_bytes = max(row_bytes, batch.nbytes / max(1, batch.num_rows))
+    return max(1, min(_MOST_ROWS_AT_ONCE, int(_BYTES_AT_ONCE / max(1, row_bytes))))
+
+
+def _flat(batches: list[Any], schema: Any) -> Any:
+    """A table in which each field of a struct is a column with a dotted name."""
+    arrow = import_extra("pyarrow", "parquet")
+    table = arrow.Table.from_batches(batches, schema)
+    while any(map(arrow.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def _path(schema: Any, name: str) -> _Path | None:
+    keys = name.split(".")
+    for size in range(len(keys), 0, -1):
+        for column in find_columns(schema.names, ".".join(keys[:size])):
+            if size == len(keys) or schema.types[column].num_fields:
+                return column, keys[size:]
     return None
 
 
-def _column_for(schema: Any, path: list[str]) -> str:
-    """As much of a path as pyarrow can read by itself: up to the first list."""
-    kind, size = schema.field(path[0]).type, 1
-    while size < len(path) and not hasattr(kind, "value_type"):
-        kind, size = kind.field(path[size]).type, size + 1
-    return ".".join(path[:size])
-
-
-def _values(batch: Any, path: list[str]) -> tuple[list[Any], list[int]]:
-    """Also the places of those that Python cannot hold, such as a date past the year 9999."""
-    arrow, column, keys = import_extra("pyarrow", "parquet"), batch.column(path[0]), path[1:]
-    while keys and arrow.types.is_struct(column.type):
-        column, keys = column.flatten()[column.type.get_field_index(keys[0])], keys[1:]
+def _values(column: Any, is_text: bool) -> list[Any]:
+    """MISSING stands for a value that Python cannot hold, such as a date past the year 9999."""
+    arrow = import_extra("pyarrow", "parquet")
     if arrow.types.is_timestamp(column.type) and column.type.unit == "ns":  # else it needs pandas
         column = column.cast(arrow.timestamp("us", column.type.tz), safe=False)
-    try:
-        values = column.to_pylist()
-    except (ValueError, OverflowError):
-        values = None
-    if values is None or bytes in set(map(type, values)):
-        values = list(map(_value_of, column))
-    unreadable = [n for n, value in enumerate(values) if value is MISSING]
-    if keys:
-        values = [None if (v := value_at(each, keys)) is MISSING else v for each in values]
-    return values, unreadable
+    options = {"maps_as_pydicts": "lossy"} if "map<" in str(column.type) else {}
+    if "binary" not in str(column.type):
+        with suppress(ValueError, OverflowError):
+            return column.to_pylist(**options)
+
+    def value_of(scalar: Any) -> Any:
+        try:
+            return _decoded(scalar.as_py(**options), is_text)
+        except (ValueError, OverflowError):
+            return MISSING
+
+    return list(map(value_of, column))
 
 
-def _value_of(scalar: Any) -> Any:
+def _decoded(value: Any, is_text: bool) -> Any:
+    """Older writers store text as bytes. Other bytes, such as a digest, are given in hex."""
+    if isinstance(value, list):
+        return [_decoded(each, is_text) for each in value]
+    if isinstance(value, dict):
+        return {_decoded(key, False): _decoded(each, is_text) for key, each in value.items()}
     try:
-        value = scalar.as_py()
-        return value.decode() if isinstance(value, bytes) else value  # older writers mark no text
-    except (ValueError, OverflowError):
-        return MISSING
+        return value.decode() if isinstance(value, bytes) else value
+    except UnicodeDecodeError:
+        if is_text:
+            raise
+        return value.hex()

@@ -7,8 +7,8 @@ from glove_stream.text.cursor import Cursor
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
 from glove_stream.text.formats import markup
 from glove_stream.text.formats.reader import PADDING, Block, complete_spans, hash_of
+from glove_stream.text.rules import ReadOptions
 from glove_stream.text.tokens.numbered import MAX_FLAT_TOKENS
-from glove_stream.text.tokens.shapes import Shape
 from glove_stream.text.tokens.stretches import STRETCH_CHARS, stretches
 
 _MAX_UNBROKEN_CHARS = 1 << 20
@@ -19,9 +19,9 @@ _PARAGRAPH_END = re.compile(r"(\n\s*\n)")
 class ProseReader:
     """A long document is given in stretches, each with a hash that follows from the last one's."""
 
-    def __init__(self, shape: Shape, *, is_flat: bool, is_html: bool, is_wrapped: bool) -> None:
-        self._shape, self._is_flat = shape, is_flat
-        self._is_html, self._is_wrapped = is_html, is_wrapped
+    def __init__(self, options: ReadOptions, *, is_wrapped: bool) -> None:
+        self._shape, self._is_flat = options.tokenizer.shape, options.is_flat
+        self._is_html, self._is_wrapped = options.input_config.html, is_wrapped
 
     def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
         chain = cursor.chain

@@ -7,7 +7,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from glove_stream.text.cursor import Cursor, Problem
-from glove_stream.text.tokens.numbered import Parcel
+from glove_stream.text.tokens.numbered import Tokenized
 from glove_stream.text.values import Document
 
 MAX_RECORD_CHARS = 32 << 20
@@ -22,12 +22,16 @@ class Block(msgspec.Struct, gc=False):
     """A bounded number of documents, by column. A column that does not apply is empty."""
 
     hashes: MutableSequence[int]
-    """Of the lines or records as they stand in the file, so that no setting changes them."""
+    """Of each line, or of each record's named values. No setting changes them."""
     lines: MutableSequence[int]
     documents: list[Document]
     problems: list[Problem]
     end: Cursor | None
     """None if more text could change these documents."""
+    text_hashes: Sequence[int] = ()
+    """Of each record's text alone."""
+    raw_hashes: Sequence[int] = ()
+    """Of each record as it is written, which is how store format 3 knew it."""
     days: Sequence[int] = ()
     keys: Sequence[str] = ()
     groups: Sequence[str] = ()
@@ -39,8 +43,8 @@ class Block(msgspec.Struct, gc=False):
     continuing: Sequence[int] = ()
     """The places of those that are a later stretch of a long document."""
     warnings: Sequence[str] = ()
-    parcel: Parcel | None = None
-    """Once they are tokenized, it takes the place of `documents`."""
+    tokens: Tokenized | None = None
+    """Replaces `documents` once they are tokenized."""
 
 
 class Reader(Protocol):

@@ -6,16 +6,15 @@ from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
-from glove_stream.config import Input
 from glove_stream.display import printable
 from glove_stream.errors import UnreadableInputError
-from glove_stream.text.conditions import tests_by_field
+from glove_stream.text.conditions import RecordFilter
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.dates import date_in_path, epoch_unit, iso_day, read_day
 from glove_stream.text.formats.columns import Parsed, Records
 from glove_stream.text.formats.markup import strip_markup
-from glove_stream.text.formats.reader import Block, Tags
-from glove_stream.text.tokens.tokenizer import Tokenizer
+from glove_stream.text.formats.reader import Block, Tags, hash_of
+from glove_stream.text.rules import ReadOptions
 from glove_stream.text.values import (
     WRITTEN_NUMBER,
     Document,
@@ -31,18 +30,15 @@ _Faults = dict[int, str]
 """By a record's place, the first reason why it cannot be counted."""
 
 
-def key_of(values: Iterable[Any], tokenizer: Tokenizer) -> str:
-    """From a record's values for `input.unique_by`. It is empty if all of them are."""
-    texts = [as_text(value, tokenizer.unifies_numbers) for value in values]
-    return "\x1f".join(texts) if any(texts) else ""
 
 
 class RecordReader(ABC):
-    def __init__(self, tokenizer: Tokenizer, input_config: Input, name: str = "") -> None:
+    def __init__(self, options: ReadOptions, name: str = "") -> None:
         """`name` is the file's path, whose folders may give fields a value, as in `lang=en/`."""
-        self._tokenizer, self.input_config = tokenizer, input_config
+        self.options, self.input_config = options, options.input_config
+        input_config, tokenizer = options.input_config, options.tokenizer
         self._text = partial(as_text, unifies_numbers=tokenizer.unifies_numbers)
-        self._tests = tests_by_field(input_config.where) if input_config.where else {}
+        self.filter = RecordFilter(input_config)
         self.fields = input_config.fields or (input_config.json_field,)
         self.fields_key = "input.fields" if input_config.fields else "input.json_field"
         named = {
@@ -50,7 +46,7 @@ class RecordReader(ABC):
             "input.unique_by": input_config.unique_by,
             "input.date_field": (input_config.date_field,),
             "input.group_by": (input_config.group_by,),
-            "input.where": self._tests,
+            "input.where": self.filter.fields,
             "input.tags": input_config.tags,
         }
         self.settings: dict[str, str] = {}
@@ -79,6 +75,8 @@ class RecordReader(ABC):
             if self.settings[name] == "input.where":
                 raise UnreadableInputError(reason)
             self.warnings.append(reason)
+        if cursor.line == 1 and (warning := self.filter.warning):
+            self.warnings.append(warning)
         if self.warnings:
             yield Block([], [], [], [], end, warnings=self.warnings)
 
@@ -94,29 +92,28 @@ class RecordReader(ABC):
             )
 
     def _block(self, records: Records, end: Cursor | None) -> Block:
-        input_config, faults = self.input_config, _Faults()
+        input_config, options, faults = self.input_config, self.options, _Faults()
         values = dict(zip(self.columns, records.columns, strict=True))
         texts = [values[name] for name in self.fields]
         block = Block(records.hashes, records.lines, [], records.problems, end)
         if input_config.date_field:
             block.days = self._days(values[input_config.date_field], faults)
         if input_config.group_by:
-            block.groups = _required(map(self._text, values[input_config.group_by]), "group_by", faults)
+            groups = map(options.key_part, values[input_config.group_by])
+            block.groups = _required(groups, "group_by", faults)
         if input_config.unique_by:
             parts = zip(*(values[name] for name in input_config.unique_by), strict=True)
-            block.keys = _required(
-                (key_of(each, self._tokenizer) for each in parts), "unique_by", faults
-            )
+            block.keys = _required(map(options.key_of, parts), "unique_by", faults)
         if input_config.tags:
             tagged = zip(*(values[name] for name in input_config.tags), strict=True)
             block.tags = [tags_of(zip(input_config.tags, each, strict=True)) for each in tagged]
         block.documents = self._documents(texts, faults)
-        left_out = {place for place in faults if not any(as_text(each[place]) for each in texts)}
-        for name, holds in self._tests.items():
-            left_out.update(place for place, value in enumerate(values[name]) if not holds(value))
-        block.problems += [
-            (records.lines[n], why) for n, why in faults.items() if n not in left_out
-        ]
+        block.text_hashes, block.raw_hashes = _text_hashes(block), records.raw_hashes
+
+        left_out, uncomparable = self.filter.apply(values)
+        faults = uncomparable | faults
+        left_out |= {place for place in faults if not any(as_text(each[place]) for each in texts)}
+        block.problems += [(records.lines[n], why) for n, why in faults.items() if n not in left_out]
         block.problems = sorted((line, printable(reason)) for line, reason in block.problems)
         block.bad, block.left_out = sorted(left_out.union(faults)), sorted(left_out)
         return block
@@ -164,12 +161,19 @@ class RecordReader(ABC):
         texts = [part for part in parts if isinstance(part, str)]
         if len(texts) == len(parts):
             return " ".join(texts)
-        tokenize = self._tokenizer.tokenize
+        tokenize = self.options.tokenizer.tokenize
         return [t for part in parts for t in (tokenize(part) if isinstance(part, str) else part)]
 
 
 def tags_of(values: Iterable[tuple[str, Any]]) -> Tags:
     return tuple((name, label) for name, value in values for label in as_labels(value))
+
+def _text_hashes(block: Block) -> list[int]:
+    """An item of a basket says little by itself, so its basket is hashed with it."""
+    texts = [each.strip() if isinstance(each, str) else "\t".join(each) for each in block.documents]
+    if block.groups:
+        texts = [f"{group}\x1f{text}" for group, text in zip(block.groups, texts, strict=True)]
+    return list(map(hash_of, texts))
 
 
 def _partitions(name: str, columns: Sequence[str], date_field: str) -> dict[str, str | None]:

@@ -6,16 +6,15 @@ from itertools import compress
 from operator import itemgetter
 from typing import Any
 
-from glove_stream.config import Input
 from glove_stream.errors import UnreadableInputError
 from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
-from glove_stream.text.formats.cells import QUOTING_ADVICE, TableRows, whole_rows
-from glove_stream.text.formats.columns import Parsed, Records, find_columns
+from glove_stream.text.formats.cells import BARE_NA, QUOTING_ADVICE, TableRows, whole_rows
+from glove_stream.text.formats.columns import Parsed, Records, find_columns, hash_record
 from glove_stream.text.formats.headers import find_header, number_columns
 from glove_stream.text.formats.reader import MAX_RECORD_CHARS, hash_of
 from glove_stream.text.formats.records import RecordReader
-from glove_stream.text.tokens.tokenizer import Tokenizer
+from glove_stream.text.rules import ReadOptions
 from glove_stream.text.values import Several
 
 _IF_NO_HEADER = "; if it has no header, set input.header = false and name columns by number, from 1"
@@ -24,12 +23,15 @@ _ESCAPES_ADVICE = rf"\n and \t in it are read as they stand; if they are escapes
 
 
 class TableReader(RecordReader):
-    def __init__(self, tokenizer: Tokenizer, input_config: Input, name: str, head: str) -> None:
-        super().__init__(tokenizer, input_config, name)
+    def __init__(self, options: ReadOptions, name: str, head: str) -> None:
+        super().__init__(options, name)
+        input_config = options.input_config
         if input_config.header:
             self._header = header = find_header(head, self.columns, input_config.quoting)
         else:
             self._header = header = number_columns(head, input_config.quoting)
+        self.filter.has_typed_values = False
+        self.filter.may_have_decimal_comma = header.dialect.separator == ";"
         self._places = {name: find_columns(header.cells, name) for name in self.columns}
         self.unseen -= {name for name, places in self._places.items() if places}
         is_nameless = input_config.header and not any(self._places.values())
@@ -79,10 +81,15 @@ class TableReader(RecordReader):
         ):
             is_record = list(self._mend(rows, has_bad_bytes, problems))
             lines, cells = list(compress(lines, is_record)), list(compress(cells, is_record))
-        hashes = list(map(hash_of, map("\x1f".join, cells)))
-        return Records(
-            lines, hashes, [self._column(name, cells) for name in self.columns], problems
-        )
+        raw_hashes = []
+        if self.options.with_raw_hashes:
+            raw_hashes = [hash_of("\x1f".join(row).replace(BARE_NA, "NA")) for row in cells]
+        if header.dialect.quotes_strings:
+            cells = [["" if cell == BARE_NA else cell for cell in row] for row in cells]
+        names = [name.strip() for name in header.cells]
+        hashes = [hash_record(zip(names, row, strict=False)) for row in cells]
+        columns = [self._column(name, cells) for name in self.columns]
+        return Records(lines, hashes, columns, problems, raw_hashes)
 
     def _column(self, name: str, cells: list[list[str]]) -> list[Any]:
         if not (places := self._places[name]):

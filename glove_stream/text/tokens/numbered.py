@@ -1,13 +1,13 @@
 """Tokenized text, in a form that means the same on any thread or host."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
-from glove_stream.machine.arrays import Ids
+from glove_stream.machine.arrays import Array, Ids
 
 BREAK = -1
 """Among tokens, the end of a document. No window crosses it."""
@@ -58,19 +58,16 @@ class WordList(Sequence[str]):
         return self.lines.split("\n")[:-1]
 
 
-class Parcel(msgspec.Struct, eq=False, gc=False):
-    """Tokenized documents. Their words and tokens may lie on another host."""
-
+class Tokenized(NamedTuple):
+    words: WordList
+    tokens: Array
+    """Indexes into `words`, or HOLE, with one BREAK after each document."""
     sizes: Ids
-    """The tokens of each document, without the BREAK that follows it."""
-    words: int
+    """The number of tokens in each document."""
     overlong: list[int]
-    """For each token that is past the limit, the place of its document."""
+    """For each token that is past the limit, the index of its document."""
     ready_share: float
-    """About how many of the tokens came in lists."""
-    holder: Any
-    """A dict that has the words and the tokens under `key`, or a cluster's stand-in for one."""
-    key: Hashable
+    """About what share of the tokens came in lists."""
 
 
 def renumbering(numbers: Ids) -> Ids:

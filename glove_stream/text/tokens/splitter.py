@@ -2,33 +2,32 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, compress, groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from glove_stream.machine.arrays import Ids
 from glove_stream.text.tokens import shapes
-from glove_stream.text.tokens.numbered import BREAK, HOLE, WordList, count_tokens, renumbering
+from glove_stream.text.tokens.numbered import (
+    BREAK,
+    HOLE,
+    Tokenized,
+    WordList,
+    count_tokens,
+    renumbering,
+)
 from glove_stream.text.tokens.scan import Scanned, scan, scan_raw
 from glove_stream.text.tokens.stretches import stretches
 from glove_stream.text.tokens.tokenizer import MAX_TOKEN_CHARS, Tokenizer, clean_ready_token
-from glove_stream.text.values import Document
+from glove_stream.text.values import CHARS_A_READY_TOKEN, Document, size_of
 
 TOO_LONG = f"a token is longer than {MAX_TOKEN_CHARS} characters; it alone is skipped"
 
 _LONG_CHARS = 1 << 20
 """A scan takes many bytes a character, so a longer document is scanned in parts."""
-_CHARS_A_READY_TOKEN = 16
 
 
-class Tokenized(NamedTuple):
-    words: WordList
-    tokens: Ids
-    """Places in `words` or HOLEs, with one BREAK after each document."""
-    overlong: list[int]
-    """For each token that is past the limit, the place of its document."""
-    ready_share: float
-    """About how many of the tokens came in lists."""
+
 
 
 def split(documents: Sequence[Document], tokenizer: Tokenizer) -> Tokenized:
@@ -41,17 +40,15 @@ def split(documents: Sequence[Document], tokenizer: Tokenizer) -> Tokenized:
         is_kept = np.array([not tokenizer.drops(word) for word in words], np.bool_)
         tokens = renumbering(np.where(is_kept, np.cumsum(is_kept) - 1, HOLE))[tokens]
         words = WordList.of(compress(words, is_kept))
-    return Tokenized(words, tokens, overlong, ready and ready / count_tokens(tokens))
+    sizes = np.diff(np.flatnonzero(tokens == BREAK), prepend=-1).astype(np.int32) - 1
+    return Tokenized(words, tokens, sizes, overlong, ready and ready / count_tokens(tokens))
 
 
-def size_of(document: Document) -> int:
-    """Roughly, in characters."""
-    return len(document) * (1 if isinstance(document, str) else _CHARS_A_READY_TOKEN)
 
 
 def _scans(documents: Sequence[Document], tokenizer: Tokenizer) -> Iterator[tuple[Scanned, int]]:
     """Each comes with the number of its ready tokens."""
-    if max(map(len, documents), default=0) <= _LONG_CHARS // _CHARS_A_READY_TOKEN:
+    if max(map(len, documents), default=0) <= _LONG_CHARS // CHARS_A_READY_TOKEN:
         yield _scan_short(documents, tokenizer)  # most need no closer look
         return
     for is_long, run in groupby(documents, lambda each: size_of(each) > _LONG_CHARS):
@@ -75,7 +72,7 @@ def _scan_long(document: Document, tokenizer: Tokenizer) -> Iterator[tuple[Scann
         for stretch in stretches(document, tokenizer.shape):
             yield scan_raw(stretch.replace("\n", " "), tokenizer), 0
     else:
-        step = _LONG_CHARS // _CHARS_A_READY_TOKEN
+        step = _LONG_CHARS // CHARS_A_READY_TOKEN
         for start in range(0, len(document), step):
             ready = _scan_ready(_with_tabs(document[start : start + step]), tokenizer)
             yield ready, len(ready.tokens)

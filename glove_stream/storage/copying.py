@@ -1,4 +1,4 @@
-"""Going through the tables of an old store, in transactions of bounded size."""
+"""Copying the tables of a store record by record, in transactions of bounded size."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,8 +15,8 @@ _BYTES_PER_TRANSACTION = 1 << 27
 
 
 class Copier:
-    def __init__(self, old: Transaction, new: Database, tracker: Tracker) -> None:
-        self.old, self.new, self.tracker = old, new, tracker
+    def __init__(self, old: Transaction, new: Database, tracker: Tracker, stage: str) -> None:
+        self.old, self.new, self.tracker, self._stage = old, new, tracker, stage
 
     def copy(self, *tables: str) -> None:
         for table in tables:
@@ -32,7 +32,7 @@ class Copier:
                     break
             if not some:
                 break
-            self.tracker.report("upgrading", done / total)
+            self.tracker.report(self._stage, done / total)
             with self.new.writing() as txn:
                 write(txn, some)
             done += len(some)

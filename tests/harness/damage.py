@@ -4,13 +4,12 @@ import os
 import random
 import re
 import shutil
-import subprocess
 import time
 from collections import Counter
 from contextlib import suppress
 
-from tests.site import Site, wait_until
-from tests.trials import made_up_text
+from tests.harness.site import Site, wait_until
+from tests.harness.trials import made_up_text
 
 PAGE = 4096
 SETTINGS = {
@@ -132,7 +131,7 @@ def _damage(site, rng):
 
 
 def _run(site, *arguments):
-    done = subprocess.run(site.command(*arguments), capture_output=True, text=True)
+    done = site.attempt(*arguments)
     assert done.returncode in (0, 1), f"{arguments} ended with {done.returncode}"
     assert "Traceback" not in done.stderr and "unexpected" not in done.stderr, done.stderr
     return done

@@ -8,7 +8,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from tests.site import wait_until
+from tests.harness.site import wait_until
 
 _QUIET = ("--host", "127.0.0.1", "--no-dashboard")
 

@@ -22,6 +22,7 @@ from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
 from glove_stream.text.dates import iso_day
 from glove_stream.text.tokens.numbered import count_tokens
+from tests.harness import forked
 
 
 class Usage(NamedTuple):
@@ -32,6 +33,8 @@ class Usage(NamedTuple):
 
 class Site:
     python = (sys.executable,)
+    is_forked = False
+    """The tests set it. A benchmark has to pay for each start, as a user does."""
 
     def __init__(self, folder, **sections):
         self.folder = Path(folder)
@@ -97,8 +100,14 @@ class Site:
         words = [*arguments, "--config", self.config]
         return [*self.python, "-m", "glove_stream", *map(str, words)]
 
+    def attempt(self, *arguments, timeout=None, **options):
+        if self.is_forked and not options:
+            return forked.run([*arguments, "--config", self.config], timeout or 300)
+        command = self.command(*arguments)
+        return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
+
     def run(self, *arguments, expect=0, **options):
-        done = subprocess.run(self.command(*arguments), capture_output=True, text=True, **options)
+        done = self.attempt(*arguments, **options)
         assert done.returncode == expect and "Traceback" not in done.stderr, done.stderr
         return done
 
@@ -117,6 +126,8 @@ class Site:
 
     def start(self, **options):
         with open(self.log, "ab") as log:
+            if self.is_forked and not options:
+                return forked.Forked(["run", "--config", self.config], stderr=self.log)
             return subprocess.Popen(self.command("run"), stderr=log, **options)
 
     @contextmanager

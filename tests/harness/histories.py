@@ -21,7 +21,7 @@ from glove_stream.pipeline.steps import StepOptions
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.identity import samples
 from glove_stream.text.dates import day_of
-from tests.plain_rule import PlainRule
+from tests.harness.plain_rule import PlainRule
 from tests.support import COUNTING, QuickSite
 
 KEEP_DAYS = 3

@@ -7,7 +7,6 @@ import random
 import resource
 import shutil
 import signal
-import subprocess
 import threading
 import time
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from contextlib import contextmanager
 import numpy as np
 
 import glove_stream
-from tests.site import Site, wait_until
+from tests.harness.site import Site, wait_until
 
 SETTINGS = {
     "counts": {"min_count": 2},
@@ -146,8 +145,7 @@ def fill_disk_repeatedly(folder, log_folder, rounds, seed, *, is_small_disk):
                     daemon.send_signal(signal.SIGCONT)
                     time.sleep(2.5)
                 with shortage(room):  # a small cycle writes no checkpoint, but a command does
-                    command = site.command("compact" if number % 2 else "retrain")
-                    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+                    done = site.attempt("compact" if number % 2 else "retrain", timeout=60)
                     assert done.returncode in (0, 1) and "Traceback" not in done.stderr, done.stderr
         errors = {line.partition("error: ")[2] for line in site.log.read_text().splitlines()} - {""}
     print("failures that it came through:", *sorted(errors), sep="\n  ")

@@ -1,0 +1,80 @@
+"""The next snapshot's tables, made from the model in two steps: word vectors, then text vectors."""
+from typing import NamedTuple
+
+from glove_stream.config import Config, Training
+from glove_stream.counts.editor import CountsEditor
+from glove_stream.machine.tracking import Tracker
+from glove_stream.postprocess.contents import ContentsMaker
+from glove_stream.postprocess.settings import resolved
+from glove_stream.snapshots.files import Contents
+from glove_stream.snapshots.versions import Versions
+from glove_stream.text_vectors.table import TextTable
+from glove_stream.text_vectors.teacher_queries import TeacherQueries
+from glove_stream.training.model import Model
+
+NO_MODEL = "none"
+
+
+class Revision(NamedTuple):
+    """All that a snapshot's tables depend on. A new version is due when this changes."""
+
+    space: str
+    model: str
+    spelling: float | None
+    text: str
+
+
+class Draft:
+    def __init__(
+        self,
+        config: Config,
+        counts: CountsEditor,
+        versions: Versions,
+        teacher: TeacherQueries,
+        tracker: Tracker,
+    ) -> None:
+        self._config, self._header = config, counts.header
+        self._maker = ContentsMaker(counts, tracker, config.snapshots.model_parts)
+        self._text_table = TextTable(counts, tracker, lambda: teacher.finished_record, versions.sound)
+        self._contents: Contents | None = None
+        self._made_from: tuple[Revision, int] | None = None
+        self._has_text_vectors = False
+
+    def settings(self, model: Model | None = None) -> Training:
+        return resolved(self._config.training, self._header, model)
+
+    def revision(self, model: Model | None) -> Revision:
+        settings, own = self.settings(), model.progress.revision if model else NO_MODEL
+        text = self._text_table.revision(settings)
+        return Revision(self._header.publishing.space, own, settings.spelling, text)
+
+    def lacks_word_vectors(self, model: Model | None) -> bool:
+        if self._made_from != (self.revision(model), self._header.totals.batch):
+            self._contents = None  # other steps have come between
+        return self._contents is None
+
+    @property
+    def lacks_text_vectors(self) -> bool:
+        return not self._has_text_vectors
+
+    def postprocess(self, model: Model | None) -> None:
+        self._contents = self._maker.finished(model, self.settings(model))
+        self._made_from = self.revision(model), self._header.totals.batch
+        self._has_text_vectors = False
+
+    def learn_text_vectors(self, model: Model | None) -> None:
+        assert self._contents
+        self._contents = self._text_table.apply(self._contents, model, self.settings(model))
+        self._has_text_vectors = True
+
+    def take(self) -> Contents:
+        contents, self._contents = self._contents, None
+        assert contents and self._has_text_vectors
+        return contents
+
+    def whitened(self, model: Model) -> Contents:
+        """Enough to compare a model with a snapshot."""
+        return self._maker.whitened(model, self.settings())
+
+    def warm_up(self, model: Model) -> None:
+        self._maker.warm_up(model, self.settings())
