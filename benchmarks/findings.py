@@ -46,7 +46,10 @@ class Benchmark:
             for record in records:
                 record[distribute] = int(rng.random() < (0.5, 0.2)[number % 2])
         site = self.trained("dealt", records, deals)
-        found = [site.json("compare", f"{distribute}=0", f"{distribute}=1", "--top", 999) for distribute in deals]
+        found = [
+            site.json("compare", f"{distribute}=0", f"{distribute}=1", "--top", 999)
+            for distribute in deals
+        ]
         words = [[each["word"] for name in LISTS for each in one[name]] for one in found]
         self.table.note("Findings in each random deal", list(map(len, words)))
         self.table.note(

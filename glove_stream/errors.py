@@ -85,5 +85,3 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f'this needs the "{extra}" extra ({error}); '
             f'run `pip install ".[{extra}]"` in the glove-stream source folder'
         ) from error
-
-

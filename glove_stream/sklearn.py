@@ -94,7 +94,9 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return state | {"_state": None} if "_state" in state and not self.keep_text else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        older = {"keep_text": True, "teacher": ""} | ({"_state": None} if "snapshot_" in state else {})
+        older = {"keep_text": True, "teacher": ""} | (
+            {"_state": None} if "snapshot_" in state else {}
+        )
         super().__setstate__(older | state)  # pickles of earlier releases lack these
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -115,7 +117,9 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         others = settings.pop("settings") or {}
         for key in sorted(others.keys() & settings.keys()):
             if settings[key] not in (others[key], getattr(TextEmbedder(), key)):
-                raise ValueError(f"{key} is given both as a parameter and in settings; give it once")
+                raise ValueError(
+                    f"{key} is given both as a parameter and in settings; give it once"
+                )
         settings |= {"keep": 1, **others}
         if state and hasattr(self, "snapshot_"):  # later steps were fitted to these features
             settings["text_vectors"] = bool(self.snapshot_.text_space)

@@ -1,6 +1,10 @@
 """Slow, obvious twins and small planted texts that the tests share."""
 
+import csv
+import io
+import json
 import random
+import re
 import resource
 from collections import Counter
 from contextlib import closing, contextmanager, suppress
@@ -8,9 +12,11 @@ from fractions import Fraction
 from math import lcm
 
 from glove_stream.errors import StopRequested
+from glove_stream.machine.compression import ZSTD_MAGIC, zstd
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
-from glove_stream.pipeline.commands.messages import Forget
+from glove_stream.pipeline.commands.messages import Forget, Purge
+from glove_stream.pipeline.commands.preview import preview
 from glove_stream.pipeline.commands.verify import verify
 from glove_stream.pipeline.cycle import Pipeline
 from glove_stream.pipeline.steps import Step, StepOptions
@@ -127,10 +133,11 @@ class QuickSite(Site):
     def submit(self, command):
         return oneshot.submit(self.settings, command, ignore_progress)
 
-    def forget(self, *names, ids=(), words=(), key=(), undo=False):
-        return self.submit(
-            Forget([name.encode() for name in names], [*ids], [*words], undo, [*key])
+    def forget(self, *names, ids=(), words=(), key=(), where=(), undo=False, purge=False):
+        command = Forget(
+            [name.encode() for name in names], [*ids], [*words], undo, [*key], [*where]
         )
+        return self.submit(Purge(command) if purge else command)
 
     @contextmanager
     def pipeline(self):
@@ -184,3 +191,40 @@ def articles(seed, count=200, words=60):
         pool = subject * 2 + names * 3 + ["the", "of", "and"] * 10
         texts.append(" ".join(rng.choices(pool, k=words)))
     return texts
+
+
+def as_jsonl(records, **style):
+    return "".join(json.dumps(record, **style) + "\n" for record in records)
+
+
+def as_csv(records, **style):
+    out = io.StringIO()
+    writer = csv.DictWriter(out, [*records[0]], **style)
+    writer.writeheader()
+    writer.writerows(records)
+    return out.getvalue()
+
+
+def as_parquet(records):
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), out := io.BytesIO())
+    return out.getvalue()
+
+
+def previewed(site, name, content, **settings):
+    site.configure(input=settings)
+    return preview(site.settings, site.write(name, content), name)
+
+
+def texts_in(found):
+    return [" ".join(each) for each in found.documents]
+
+
+def with_unpacked(data):
+    """The bytes, and what every Zstandard frame among them holds, even in a free page."""
+    found = [data]
+    for frame in re.finditer(re.escape(ZSTD_MAGIC), data):
+        with suppress(zstd.ZstdError):
+            found.append(zstd.ZstdDecompressor().decompress(data[frame.start() :]))
+    return b"".join(found)

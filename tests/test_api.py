@@ -1,3 +1,4 @@
+import copy
 import datetime
 import gc
 import logging
@@ -176,3 +177,14 @@ def test_an_update_under_a_rollback_says_that_its_snapshot_is_an_old_one(trained
     trained.submit(Rollback(1))
     with pytest.warns(UserWarning, match="latest lacks them.*rolled back"):
         assert glove_stream.Stream(trained.folder).update(["cat kitten"]).version == 1
+
+
+def test_the_embedder_keeps_scikit_learns_contract():
+    waiting = TextEmbedder(dim=4).partial_fit(["cat dog"])  # too little for vectors
+    assert copy.deepcopy(waiting).partial_fit(["cat dog"] * 4).snapshot_.counts.tolist() == [5, 5]
+    with pytest.raises(glove_stream.GloveStreamError, match="pickled without its text"):
+        pickle.loads(pickle.dumps(waiting)).partial_fit(["cat dog"])
+    with pytest.raises(ValueError, match="dim is given both"):
+        TextEmbedder(settings={"dim": 6}).set_params(dim=3).fit(["cat dog"])
+    with pytest.raises(ValueError, match=r"^TextEmbedder: training\.dim"):
+        TextEmbedder(dim=0).fit(["cat dog"])

@@ -8,11 +8,14 @@ forgot `lines(1)` and "kitten kitten", and purged "secret". `format-2-dated.tar.
 `with_phrase(1)` to `with_phrase(4)`, a day each, and the first has expired.
 `format-2-pretrained.tar.xz` started from vectors of "w1", "w2", "zebra" and "okapi", and counted
 `lines(0, 10)`, as did the embedder. `format-3.tar.xz` counted `records(0)` with `FORMAT_3`, and
-forgot the first. Never regenerate any of them.
+forgot the first. `format-1-cut.tar.xz` counted `lines(0, 100)` and a last line that was cut twice.
+`format-3-records.tar.xz` counted `rows(0)` to `rows(5)` in the files of `RECORD_FILES`, a keyed file
+and two text files that overlap; it forgot two files, and two were then deleted. Never regenerate any of them.
 """
 
 import errno
 import itertools
+import json
 import lzma
 import os
 import pickle
@@ -25,11 +28,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import glove_stream
 from glove_stream.errors import RefusedError, StoreError
 from glove_stream.pipeline.commands.messages import Forget
 from glove_stream.service.oneshot import restore
 from glove_stream.storage.database import Database
-from tests.support import QuickSite, ignore_progress, slow_counts, slow_counts_with
+from tests.support import (
+    QuickSite,
+    as_csv,
+    as_jsonl,
+    as_parquet,
+    ignore_progress,
+    slow_counts,
+    slow_counts_with,
+)
 
 FIXTURES = Path(__file__).parent / "fixtures"
 CLOSED = "the cat sat on the secret mat " * 12
@@ -271,3 +283,72 @@ def test_a_pickled_embedder_of_release_0_2_transforms_and_carries_on():
     np.testing.assert_allclose(embedder.transform(["w1 w2"])[0], mean, atol=1e-6)
     after = pickle.loads(pickle.dumps(embedder)).partial_fit(["w1 latecomer"]).snapshot_
     assert after.space == before.space and after.manifest["totals"]["tokens"] == 122
+
+
+def test_an_append_to_a_cut_line_of_format_1_replaces_only_that_line(site):
+    unpack("format-1-cut.tar.xz", site)
+    site.configure(training={"dim": 4})
+    with site.once().store() as (store, _):
+        churn = store.totals.token_churn
+    site.append("cut.log", "4 w5\n")
+    with site.once().store() as (store, _):
+        assert store.totals.token_churn - churn == 4 + 5
+    assert site.counts() == slow_counts([*lines(0, 100), "w1 w2 w3 w4 w5"]) and not site.faults()
+
+
+RECORD_FILES = "counted.jsonl forgotten.jsonl deleted.jsonl forgotten-and-deleted.jsonl".split()
+RECORD_FILES += ["table.csv", "rows.parquet"]
+
+
+def rows(seed):
+    return [{"id": f"{seed}-{n}", "text": line.strip()} for n, line in enumerate(lines(seed, 12))]
+
+
+@pytest.fixture(params=["store", "backup"])
+def with_records(site, request):
+    unpack("format-3-records.tar.xz", site)
+    rule = {"match": "keyed.jsonl", "unique_by": ["id"], "tags": ["place"]}
+    site.configure(input={"rules": [rule]}, training={"dim": 4})
+    before = site.snapshot()
+    if request.param == "backup":
+        restore(site.settings, site.folder / "backup", ignore_progress)
+    assert (site.once().snapshot().vectors == before.vectors).all() and not site.faults()
+    assert not site.status().warnings
+    return site
+
+
+def test_records_of_format_3_are_known_when_written_anew(with_records):
+    site, before = with_records, with_records.counts()
+    for seed in (0, 1, 4, 5):
+        anew = [row | {"more": 1} for row in reversed(rows(seed))]
+        site.write(f"new-{seed}.json", json.dumps(rows(seed)[1:], sort_keys=True, indent=1))
+        site.write(RECORD_FILES[seed], {4: as_csv, 5: as_parquet}.get(seed, as_jsonl)(anew))
+    assert site.once().counts() == before and not site.faults()
+
+
+def test_records_of_format_3_whose_files_were_gone_are_known_as_they_were_written(with_records):
+    site, before = with_records, with_records.counts()
+    for seed in (2, 3):
+        site.write(f"back-{seed}.jsonl", as_jsonl(rows(seed)[:10]))
+    assert site.once().counts() == before
+    for seed in (2, 3):
+        site.write(f"back-{seed}.jsonl", as_jsonl([r | {"more": 1} for r in rows(seed)[:10]]))
+    assert site.once().counts() == before
+
+
+def test_format_3_forgets_by_its_own_spellings_and_by_path(with_records):
+    site = with_records
+    site.forget("monday.txt", where=["place=2.50", "place=Orl\u00e9ans"], key=["\u00e9"])
+    kept = [line for seed in (0, 2, 4, 5, 7) for line in lines(seed, 12)]
+    assert site.counts() == slow_counts(kept)
+    site.append("keyed.jsonl", '{"id": "1.1", "text": "same key"}\n')  # as that store's rule has it
+    assert site.once().counts() == slow_counts(kept) and not site.faults()
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-3"])
+def test_a_snapshot_of_any_release_can_be_saved(site, tmp_path, name):
+    unpack(f"{name}.tar.xz", site)
+    site.snapshot().save(tmp_path / "saved")
+    assert (
+        glove_stream.open_snapshot(tmp_path / "saved", verify=True).words == site.snapshot().words
+    )

@@ -1,9 +1,11 @@
 """The boundaries between the folders of the package."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -14,35 +16,33 @@ from glove_stream.storage import header
 PACKAGE = Path(glove_stream.__file__).parent
 BASE = {"errors", "display", "machine", "config"}
 STAGES = {"text", "storage", "vocabulary", "counts", "sources", "training", "postprocess"}
-STAGES |= {"snapshots", "exports", "analysis", "text_vectors"}
+STAGES |= {"snapshots", "analysis", "evaluation", "text_vectors", "documents"}
 MAY_IMPORT = {
     "errors": set(),
     "display": set(),
     "machine": {"errors", "display"},
     "config": {"errors", "machine"},
     "text": BASE,
-    "snapshots": BASE
-    | {"text.tokens.tokenizer", "text.values", "exports.formats", "exports.synonyms"},
-    "exports": BASE | {"snapshots", "text.tokens"},
+    "snapshots": BASE | {"text.tokens", "text.values"},
+    "documents": BASE | {"storage", "text.values", "text.formats.reader"},
     "storage": BASE | {"text.tokens.tokenizer"},
     "vocabulary": BASE | {"storage", "text.tokens.numbered"},
-    "counts": BASE | {"storage", "vocabulary", "text.tokens.numbered"},
-    "sources": BASE | {"storage", "text", "counts.additions", "counts.batch", "vocabulary.keys"},
+    "counts": BASE | {"storage", "documents", "vocabulary", "text.tokens.numbered"},
+    "sources": BASE | {"storage", "text", "documents", "counts.batch", "vocabulary.keys"},
     "training": BASE | {"counts.view", "storage.sparse.cells"},
     "postprocess": BASE
     | {"snapshots", "training", "storage.header", "counts.editor", "vocabulary.keys"},
     "analysis": BASE
-    | {"snapshots", "storage.transaction", "storage.indexes", "text.dates", "text.tokens.numbered"}
-    | {"counts.store", "counts.changelog", "counts.pairs", "counts.passages"}
-    | {"sources.documents", "sources.ledger", "sources.tags", "text.formats.reader"},
+    | {"snapshots", "storage.transaction", "text.dates", "text.tokens.numbered", "documents.tags"}
+    | {"counts.store", "counts.stored", "counts.passages", "text.formats.reader"},
+    "evaluation": BASE | {"snapshots.similarity", "text"},
     "text_vectors": BASE
     | {"counts.view", "counts.editor", "counts.passages", "storage.answers", "storage.header"}
     | {"snapshots", "training.model", "text.tokens.numbered"},
     "pipeline": BASE | STAGES,
     "service": BASE
     | {"text", "storage", "sources", "snapshots", "pipeline", "text_vectors.teacher"},
-    "api": BASE
-    | {"service", "snapshots.reader", "text.dates", "text.values", "text.formats.records"},
+    "api": BASE | {"service", "snapshots", "text.dates", "text.values", "text.formats.records"},
     "sklearn": BASE | {"api", "snapshots.reader"},
     "cli": BASE | STAGES | {"pipeline", "service"},
 }
@@ -97,6 +97,28 @@ def test_each_folder_imports_only_what_it_may():
                     assert any(is_within(name, each) for each in allowed), (module, name)
 
 
+def test_no_modules_import_each_other_even_inside_functions():
+    imports = {f"glove_stream.{m}".removesuffix(".__init__"): names for m, names in modules()}
+    graph = {
+        module: {name if name in imports else name.rpartition(".")[0] for name in names} - {module}
+        for module, names in imports.items()
+    }
+    assert len([*graphlib.TopologicalSorter(graph).static_order()]) > len(graph)
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py"))
+    classes = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    names = Counter(node.name.lstrip("_") for node in classes)
+    assert [name for name, times in names.items() if times > 1] == []
+
+
+def test_no_folder_has_over_15_modules():
+    folders = PACKAGE, Path(__file__).parent, Path(__file__).parents[1] / "benchmarks"
+    sizes = Counter(path.parent for folder in folders for path in folder.rglob("*.py"))
+    assert max(sizes.values()) <= 15, sizes.most_common(1)
+
+
 def test_only_storage_knows_lmdb():
     assert importers_of("lmdb") == {"storage.database", "storage.transaction"}
 
@@ -118,11 +140,11 @@ def attributes(context):
     ("part", "names", "owners"),
     [
         (header.Totals, ("totals",), ("counts/", "vocabulary/")),
-        (header.SourceState, ("state", "sources"), ("sources/",)),
+        (header.SourceState, ("state", "sources"), ("sources/", "documents/", "pipeline/upgrade/")),
         (
             header.PublishState,
             ("state", "publishing"),
-            ("pipeline/publish.py", "pipeline/backup.py"),
+            ("pipeline/publish.py", "pipeline/purge.py", "pipeline/commands/backup.py"),
         ),
     ],
 )
@@ -147,9 +169,11 @@ def test_no_private_name_of_another_module_or_a_library_is_used():
 
 
 def test_one_place_decides_what_is_new_and_one_path_leads_there():
-    assert importers_of("glove_stream.sources.identity.Identifier") == {"sources.intake"}
+    assert importers_of("glove_stream.sources.identity.matching.Identifier") == {
+        "sources.files.intake"
+    }
     assert importers_of("glove_stream.sources.counting.count") == {
-        "sources.intake",
+        "sources.files.intake",
         "sources.update",
     }
 

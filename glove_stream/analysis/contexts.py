@@ -34,9 +34,11 @@ _RIDGE = 1e-3
 class DatedText:
     """The stored text, in the rows of a snapshot."""
 
-    def __init__(self, store: CountStore, txn: Transaction, snapshot: Snapshot) -> None:
+    def __init__(
+        self, store: CountStore, txn: Transaction, selector: Selector, snapshot: Snapshot
+    ) -> None:
         self.store, self.txn, self.snapshot = store, txn, snapshot
-        self.selector = Selector(store, txn)
+        self.selector = selector
         ids = store.vocabulary.ids_of(txn, list(snapshot.words))
         row_of = np.full(store.totals.word_ids, HOLE, np.int32)
         row_of[ids[ids >= 0]] = np.flatnonzero(ids >= 0)

@@ -13,7 +13,6 @@ from glove_stream.counts.store import CountStore
 from glove_stream.display import printable
 from glove_stream.errors import UnknownWordError
 from glove_stream.machine.arrays import Array, Ids, Longs
-from glove_stream.sources.identity.ledger import Ledger
 from glove_stream.storage.transaction import Transaction
 from glove_stream.text.dates import iso_day
 from glove_stream.text.tokens.numbered import BREAK
@@ -48,7 +47,6 @@ class Uses(NamedTuple):
 class Concordance:
     def __init__(self, store: CountStore, txn: Transaction, selector: Selector) -> None:
         self._store, self._txn, self._selector = store, txn, selector
-        self._ledger = Ledger(txn, store.header.sources)
 
     def find(self, words: Sequence[str], chosen: Selection, most: int) -> list[Uses]:
         """For each, an even sample of the documents that hold it, with the first use in each."""
@@ -79,8 +77,7 @@ class Concordance:
         for use in uses.found:
             origin = self._selector.stored.origin(int(use["entry"]))
             before, after = (self._spelled(ids[ids != BREAK]) for ids in use["around"])
-            source = self._ledger.source(origin.source)
-            name = printable(self._ledger.present_name(source)) if source else ""
+            name = printable(self._selector.source_name(origin.source))
             text = " ".join(before[::-1]), uses.word, " ".join(after)
             examples.append(Example(iso_day(origin.day), name, origin.source, *text))
         return examples

@@ -1,6 +1,6 @@
 """Choosing stored documents, by their days and their tags."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +37,10 @@ def read_selection(text: str, where: Sequence[str] = ()) -> Selection:
 class Selector:
     """Finds the stored documents that a selection names."""
 
-    def __init__(self, store: CountStore, txn: Transaction) -> None:
+    def __init__(
+        self, store: CountStore, txn: Transaction, source_name: Callable[[int], str]
+    ) -> None:
+        self.source_name = source_name
         self.stored = StoredDocuments(txn, store.header)
         self._documents, self._tags = self.stored.table, self.stored.tags
         self._tagged: dict[tuple[Tags, Tags], Array] = {}
@@ -79,7 +82,6 @@ class Selector:
         fields = dict.fromkeys(field for each in selections for field, _ in each.tags + each.where)
         return {field: self._tags.count_without(field) for field in fields}
 
-
     def _ids(self, chosen: Selection) -> Longs:
         lists = [self._tags.having(each) for each in (chosen.tags, chosen.where) if each]
         ids = np.intersect1d(lists[0], lists[-1])
@@ -93,5 +95,3 @@ class Selector:
             rows = self._documents.get(self._ids(chosen))
             self._tagged[key] = rows[np.argsort(rows["entry"], kind="stable")]
         return self._tagged[key]
-
-

@@ -55,6 +55,7 @@ def remember_config(path: Path | None) -> None:
 def settings(path: Path | None) -> Config:
     return load_config(find_config(path))
 
+
 def input_name(config: Config, file: Path) -> str:
     """What the rules are matched against. A file elsewhere is taken to lie at the folder's top."""
     name = name_within(config.input_dir, str(file))

@@ -32,7 +32,8 @@ def encode(
         Path | None, typer.Option(help="Write a .npy file, and not a JSON array a line.")
     ] = None,
     fields: Annotated[
-        list[str] | None, typer.Option("--field", help="A column of the text. Default: as in training.")
+        list[str] | None,
+        typer.Option("--field", help="A column of the text. Default: as in training."),
     ] = None,
     version: VersionOption = None,
     source: SnapshotOption = None,

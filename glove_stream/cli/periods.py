@@ -14,11 +14,15 @@ from glove_stream.cli import common
 from glove_stream.cli.common import ConfigOption, JsonOption, TopOption
 from glove_stream.machine.durable import output_file
 from glove_stream.snapshots.reader import Snapshot
+from glove_stream.sources.identity.ledger import Ledger
+from glove_stream.storage.transaction import Transaction
 
 if TYPE_CHECKING:
     from glove_stream.analysis.comparison import Comparison, Difference
     from glove_stream.analysis.contexts import DatedText
     from glove_stream.analysis.examples import Example
+    from glove_stream.analysis.selection import Selector
+    from glove_stream.counts.store import CountStore
 
 ByOption = Annotated[Unit, typer.Option("--by", case_sensitive=False, help="A timeline's periods.")]
 WhereOption = Annotated[
@@ -100,11 +104,11 @@ def examples(
 ) -> None:
     """Show stored uses of a word or phrase, each with its day and source."""
     from glove_stream.analysis.examples import Concordance
-    from glove_stream.analysis.selection import Selector, read_selection
+    from glove_stream.analysis.selection import read_selection
 
     chosen = read_selection(period, where or ())
     with common.reading_counts(common.settings(config)) as (store, txn):
-        tokenizer, selector = store.settings.tokenizer, Selector(store, txn)
+        tokenizer, selector = store.settings.tokenizer, _selector(store, txn)
         if store.vocabulary.id_of(txn, spelling := tokenizer.normalize_ready(word.strip())) is None:
             spelling = " ".join(tokenizer.tokenize(word)) or spelling
         selector.require_text(chosen)
@@ -124,7 +128,14 @@ def dated_text(config: Path | None, snapshot: Snapshot) -> Iterator["DatedText"]
     from glove_stream.analysis.contexts import DatedText
 
     with common.reading_counts(common.settings(config)) as (store, txn):
-        yield DatedText(store, txn, snapshot)
+        yield DatedText(store, txn, _selector(store, txn), snapshot)
+
+
+def _selector(store: "CountStore", txn: Transaction) -> "Selector":
+    from glove_stream.analysis.selection import Selector
+
+    ledger = Ledger(txn, store.header.sources)
+    return Selector(store, txn, lambda n: ledger.present_name(s) if (s := ledger.source(n)) else "")
 
 
 def _without_empty_examples(items: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -71,7 +71,6 @@ class Batch:
         """How much of the `capacity` documents take, by their numbers of tokens."""
         return self._store.weights_of(sizes)
 
-
     def number(self, source: Tokenized, tokens: Array, sizes: Longs) -> Ids:
         """Prepare some of the tokens of `source` for `add`. `sizes` are those of their documents."""
         self._weight += int(self.weights_of(sizes).sum())
@@ -227,7 +226,12 @@ class Batch:
             passages[each.entry] = self._with_context(each, passages)
         found, has_id = [*passages.values()], ids != HOLE
         self._log.note_additions(additions, store.workers.map(pack, found))
-        return ids, words, found, with_phrases(ids[has_id], uses[has_id], tokens, found, store.phrases)
+        return (
+            ids,
+            words,
+            found,
+            with_phrases(ids[has_id], uses[has_id], tokens, found, store.phrases),
+        )
 
     def _with_context(self, added: _Unlogged, earlier: dict[int, Passage]) -> Passage:
         """Text that continues a document carries the last tokens of that, to pair with."""

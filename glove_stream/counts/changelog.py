@@ -91,7 +91,6 @@ class ChangeLog:
     def origin(self, entry: int) -> Origin:
         return _origin_of(self._txn.require("added", number_key(entry)))
 
-
     def all_added(self) -> Iterator[tuple[int, Origin, Passage]]:
         for key, stored in self._txn.items("added"):
             origin, passage = _unpacked(stored)

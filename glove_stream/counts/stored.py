@@ -1,4 +1,5 @@
 """The stored documents, as findings, text vectors and the teacher read them."""
+
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 

@@ -69,8 +69,6 @@ class CountsView:
         evidence = rows.frequencies[held] * (rows.partners[held] > 0)
         self.anchors = Anchors(held, rows.pretrained.vectors, evidence)
 
-
-
     def spellings(self, ids: Ids) -> list[str]:
         return self._store.vocabulary.spellings(self._txn, ids)
 

@@ -84,8 +84,6 @@ def is_forgotten(rows: Array) -> Bools:
     return rows["state"] >= State.FORGOTTEN
 
 
-
-
 def text_hashes(rows: Array) -> Array:
     """A line of plain text is its own text."""
     return np.where(rows["text_hash"] != 0, rows["text_hash"], rows["hash"])
@@ -101,7 +99,11 @@ class Documents:
         self._clear_new()
 
     def add(
-        self, source: int, hashes: Numbers, lines: Numbers | None = None, texts: Numbers | None = None
+        self,
+        source: int,
+        hashes: Numbers,
+        lines: Numbers | None = None,
+        texts: Numbers | None = None,
     ) -> tuple[int, int]:
         """Add documents that wait to be counted, and return the span of their ids.
 
@@ -109,7 +111,9 @@ class Documents:
         """
         size = len(hashes)
         for name, values in (("hash", hashes), ("line", lines), ("text_hash", texts)):
-            self._new[name] += bytes(8 * size) if values is None or not len(values) else values.tobytes()
+            self._new[name] += (
+                bytes(8 * size) if values is None or not len(values) else values.tobytes()
+            )
         self._new_sources.append((source, size))
         self._state.next_document += size
         return self._state.next_document - size, self._state.next_document

@@ -30,7 +30,9 @@ class TagIndex:
         for document, tags in tagged:
             by_tags[tags].append(document)
         for tags, documents in by_tags.items():
-            for prefix in {_prefix(_composed(field), each) for field, value in tags for each in (value, "")}:
+            for prefix in {
+                _prefix(_composed(field), each) for field, value in tags for each in (value, "")
+            }:
                 by_tag[prefix] += documents
         for prefix, documents in by_tag.items():
             key = prefix + number_key(min(documents))
@@ -72,7 +74,9 @@ class TagIndex:
 
     def count_without(self, field: str) -> int:
         """How many counted documents have no value for a field."""
-        counted = self._documents.where(lambda rows: self._documents.is_live(rows) & ~rows["is_rest"])
+        counted = self._documents.where(
+            lambda rows: self._documents.is_live(rows) & ~rows["is_rest"]
+        )
         return len(np.setdiff1d(counted, self.documents(field), assume_unique=True))
 
     def notes(self, tags: Sequence[tuple[str, str]]) -> list[str]:
@@ -98,6 +102,7 @@ def read_tag(text: str) -> tuple[str, str]:
 
 def _prefix(field: str, value: str) -> bytes:
     return xxh3_128_digest(f"{field.casefold()}\x1f{value}".encode(errors="surrogatepass"))
+
 
 def _composed(field: str) -> str:
     return unicodedata.normalize("NFC", field)

@@ -115,8 +115,6 @@ def _labelled(path: Path, quoting: Quoting | None) -> Labelled:
     return found
 
 
-
-
 def _label_column(path: Path, header: list[str]) -> str:
     names = [name.strip().casefold() for name in header]
     others = [name for name in names if name not in ("text", "")]

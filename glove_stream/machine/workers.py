@@ -63,7 +63,6 @@ class Workers:
             self._pool.submit(self._run_next)
         return partial(self._result, future)
 
-
     def map_ahead(
         self, work: Callable[[Task], Result], tasks: Iterable[Task], depth: int = 0
     ) -> Iterator[Result]:

@@ -1,4 +1,5 @@
 """The next snapshot's tables, made from the model in two steps: word vectors, then text vectors."""
+
 from typing import NamedTuple
 
 from glove_stream.config import Config, Training
@@ -35,7 +36,9 @@ class Draft:
     ) -> None:
         self._config, self._header = config, counts.header
         self._maker = ContentsMaker(counts, tracker, config.snapshots.model_parts)
-        self._text_table = TextTable(counts, tracker, lambda: teacher.finished_record, versions.sound)
+        self._text_table = TextTable(
+            counts, tracker, lambda: teacher.finished_record, versions.sound
+        )
         self._contents: Contents | None = None
         self._made_from: tuple[Revision, int] | None = None
         self._has_text_vectors = False

@@ -58,7 +58,9 @@ def _as_start(path: Path, held: PretrainedStart | None, tracker: Tracker) -> Pre
     if held and held.name == path.name and stamp in (None, held.stamp):
         return held
     tracker.report("checking pretrained vectors")
-    return PretrainedStart(path.name, held.dim if held else 0, sha256_of(path) or "none", stamp or ())
+    return PretrainedStart(
+        path.name, held.dim if held else 0, sha256_of(path) or "none", stamp or ()
+    )
 
 
 def _is_same(found: PretrainedStart, held: PretrainedStart) -> bool:

@@ -37,11 +37,14 @@ _LEAST_PRETRAINED_SHARE = 0.5
 _ROWS_AT_ONCE = 1024  # copies of all of them would double a small cycle's working memory
 
 
-
-
 class Publisher:
     def __init__(
-        self, config: Config, counts: CountsEditor, versions: Versions, draft: Draft, tracker: Tracker
+        self,
+        config: Config,
+        counts: CountsEditor,
+        versions: Versions,
+        draft: Draft,
+        tracker: Tracker,
     ) -> None:
         self._config, self._counts, self._draft = config, counts, draft
         self._versions, self._tracker = versions, tracker
@@ -51,14 +54,15 @@ class Publisher:
         self._shown: Revision | None = None
         """That of the newest version."""
 
-
     def check_files(self) -> Snapshot | None:
         """Owe again whatever has been lost from disk. Returns the newest sound snapshot."""
         self._shown = None
         if newest := self._versions.recover():
             spelling = newest.manifest["settings"]["training"].get("spelling", 0.0)
             text_revision = newest.manifest.get("text_revision", "")
-            self._shown = Revision(newest.space, newest.manifest["revision"], spelling, text_revision)
+            self._shown = Revision(
+                newest.space, newest.manifest["revision"], spelling, text_revision
+            )
         return newest
 
     def is_behind(self, model: Model | None) -> bool:
@@ -116,7 +120,6 @@ class Publisher:
         versions.retire(self._config.snapshots)
         return version
 
-
     def leave_space(self) -> None:
         self._state.space, self._state.last_version = new_space(), self._versions.last_version
 
@@ -134,7 +137,6 @@ class Publisher:
             contents = self._draft.whitened(model)
             if len(rows := _common_rows(anchor, contents.counts)):
                 model.rotate(best_rotation(contents.vectors[rows], anchor.vectors[rows]))
-
 
     def _manifest(
         self,
@@ -175,7 +177,6 @@ class Publisher:
             },
             "dates": self._dates(),
             "training": training,
-            
             "scores": self._sets.scores(contents, header, self._tracker.beat),
         }
 

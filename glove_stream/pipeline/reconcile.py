@@ -19,7 +19,9 @@ def adopt_published_rows(counts: CountsEditor, newest: Snapshot) -> bool:
     differing = list(compress(zip(published, own, strict=False), map(operator.ne, published, own)))
     if any(all(pair) and len(set(word_keys([*pair]))) > 1 for pair in differing):
         return False
-    rows = [n for n, pair in enumerate(zip(published, own, strict=False)) if pair[1] and not pair[0]]
+    rows = [
+        n for n, pair in enumerate(zip(published, own, strict=False)) if pair[1] and not pair[0]
+    ]
     if (later := published[len(own) :]) or rows:
         with counts.batch(ADMIT_NOTHING) as batch:
             batch.words.erase_retired(among=counts.rows.ids[rows])

@@ -29,7 +29,10 @@ class EvaluationSets:
         scores: dict[str, Result] = {}
         if self._analogies or self._pairs:
             given = contents.words, contents.vectors, contents.counts
-            has_phrases, normalize = bool(header.totals.phrases), header.settings.tokenizer.normalize
+            has_phrases, normalize = (
+                bool(header.totals.phrases),
+                header.settings.tokenizer.normalize,
+            )
             evaluator = Evaluator(*given, beat, has_phrases=has_phrases, normalize=normalize)
             for name, questions in self._analogies.items():
                 scores[name] = evaluator.analogy(questions)

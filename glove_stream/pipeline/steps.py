@@ -74,7 +74,9 @@ def next_step(pending: PendingWork, options: StepOptions) -> Step | None:
     """The first step that applies, or None if nothing does."""
     may_train, is_final, is_awaited = options.may_train, options.is_final, options.is_awaited
     overdue = pending.checkpoint and pending.is_checkpoint_overdue
-    catches_up = may_train and pending.pending_epochs and (is_final or pending.are_pending_epochs_cheap)
+    catches_up = (
+        may_train and pending.pending_epochs and (is_final or pending.are_pending_epochs_cheap)
+    )
     republishes = is_final or is_awaited or (options.may_republish and not pending.pending_epochs)
     publishes = pending.cycle_end or (pending.snapshot and republishes)
     is_idle_search = options.is_idle and options.may_republish and pending.may_search_when_idle

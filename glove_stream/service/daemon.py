@@ -113,7 +113,9 @@ class Daemon:
             release_freed_memory()
             self._writer.report()
         pending = self._writer.pipeline.pending
-        is_waiting = self._status.pending_files or pending.training or pending.epochs or pending.snapshot
+        is_waiting = (
+            self._status.pending_files or pending.training or pending.epochs or pending.snapshot
+        )
         if self._status.error and not is_waiting:
             self._note_recovery()
         return False
@@ -136,7 +138,9 @@ class Daemon:
         if intake.waiting and not self._open_cycle:
             self._open_cycle = time.monotonic(), pipeline.header.totals.batch
         files = len(self._arrivals) + intake.waiting
-        self._report_waiting(files, is_busy or pending.counting or pending.training, intake.rejections)
+        self._report_waiting(
+            files, is_busy or pending.counting or pending.training, intake.rejections
+        )
 
     @property
     def _is_cycle_due(self) -> bool:

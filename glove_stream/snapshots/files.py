@@ -67,7 +67,9 @@ def write_snapshot(
 def save(snapshot: MappedSnapshot, path: Path) -> None:
     folder = Path(os.path.realpath(path))
     if folder.exists() and not _may_replace(folder):
-        raise SnapshotError(f"{path} exists, and is neither empty nor an earlier save; name another")
+        raise SnapshotError(
+            f"{path} exists, and is neither empty nor an earlier save; name another"
+        )
     folder.parent.mkdir(parents=True, exist_ok=True)
     with replacing_folder(folder) as draft:
         checksums = _write_arrays(draft, arrays_of(snapshot), snapshot.manifest, map, snapshot.path)

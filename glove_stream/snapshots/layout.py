@@ -30,8 +30,6 @@ OPTIONAL_ARRAYS = ("sketches", "text_vectors", ABSENT, *MODEL_PARTS)
 Manifest = dict[str, Any]
 
 
-
-
 def folder_name(version: int) -> str:
     return f"v{version:08d}"
 

@@ -57,16 +57,6 @@ class Changes:
 class Snapshot(MappedSnapshot):
     """Immutable, and safe to share between threads. It outlives the deletion of its folder."""
 
-
-
-
-
-
-
-
-
-
-
     def __getitem__(self, word: Any) -> Floats:
         """A word's vector, or for several words a row each."""
         rows = self._known_rows(word) if is_several(word) else self._known_rows([word])[0]
@@ -239,7 +229,6 @@ class Snapshot(MappedSnapshot):
         keyed.expandos["count"] = np.asarray(self.counts)[rows]
         return keyed
 
-
     @cached_property
     def _encoder(self) -> "Encoder":
         from glove_stream.snapshots.encoding import Encoder  # it loads `regex`
@@ -283,25 +272,11 @@ class Snapshot(MappedSnapshot):
         return [[(self.words[row], cosine) for row, cosine in answer] for answer in found]
 
 
-
-
-
-
 def in_memory(snapshot: Snapshot) -> Snapshot:
     """A copy that has no folder, for one whose folder is about to go."""
     copy, arrays = Snapshot.__new__(Snapshot), arrays_of(snapshot)
     copy.__setstate__((None, snapshot.manifest, {name: a.copy() for name, a in arrays.items()}))
     return copy
-
-
-
-
-
-
-
-
-
-
 
 
 def open_snapshot(

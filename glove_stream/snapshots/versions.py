@@ -169,7 +169,9 @@ class Versions:
             shutil.rmtree(folder, ignore_errors=True)
 
     @_locked
-    def publish(self, draft: Path, version: int, objection: str | None, has_forgotten: bool) -> None:
+    def publish(
+        self, draft: Path, version: int, objection: str | None, has_forgotten: bool
+    ) -> None:
         """Give a finished draft its name and, unless something holds it back, switch `latest`."""
         hold = self.control.hold
         if objection and not self._is_rolled_back:

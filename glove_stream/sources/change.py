@@ -78,7 +78,6 @@ class Change:
         record.signature = UNREAD
         self.ledger.update_path(record)
 
-
     def finish(self) -> None:
         self.documents.finish()
         self.ledger.finish()

@@ -82,7 +82,9 @@ def chunks_of(
         is_too_large = sizes > MAX_FLAT_TOKENS
         facts["is_too_large"][good] = np.repeat(is_too_large, np.diff(firsts, append=len(good)))
         sizes[is_too_large] = 0
-    cuts = good[firsts[1:][np.diff(np.cumsum(batch.weights_of(sizes)) // batch.capacity) > 0]].tolist()
+    cuts = good[
+        firsts[1:][np.diff(np.cumsum(batch.weights_of(sizes)) // batch.capacity) > 0]
+    ].tolist()
     keyed = facts[(facts["key"] != 0) & (facts["group"] != 0) & ~facts["is_bad"]]
     to_rank = keyed[np.lexsort((keyed["id"], keyed["line"], keyed["block"]))]
     for first, stop in pairwise([0, *cuts, len(facts)] if len(facts) else []):
@@ -186,8 +188,11 @@ def _is_tried(rows: Array) -> Bools:
 
 def _give_ranks(change: Change, facts: Array) -> None:
     rows = change.documents.get(facts["id"])
-    new = facts[_is_tried(rows) & (rows["rank"] == 0)]
-    change.documents.set(new["id"], rank=keys.new_ranks(change.state, new["day"], new["replaces"]))
+    is_new = _is_tried(rows) & (rows["rank"] == 0)
+    new, rows = facts[is_new], rows[is_new]
+    ranks = keys.new_ranks(change.state, new["day"], new["replaces"])
+    to_beat = np.maximum(rows["rank_to_beat"], ranks * (rows["state"] == State.COUNTED))
+    change.documents.set(new["id"], rank=ranks, rank_to_beat=to_beat)
 
 
 def _choose_by_key(change: Change, chunk: Chunk, facts: Array) -> Bools:

@@ -29,7 +29,12 @@ _NAME = b"<python>"
 
 class Update:
     def __init__(
-        self, documents: Iterable[Any], day: int | None, tags: Tags, options: ReadOptions, mapper: Mapper
+        self,
+        documents: Iterable[Any],
+        day: int | None,
+        tags: Tags,
+        options: ReadOptions,
+        mapper: Mapper,
     ) -> None:
         self._is_flat, blocks = options.is_flat, ListReader(options, documents).blocks([], START)
         self._blocks = iter(mapper(lambda block: tokenized(block, options.tokenizer), blocks))

@@ -54,13 +54,16 @@ class Baskets:
         # `held` starts at the place `first`, and has been given up to `done`.
         for block in blocks:
             needless = self._is_needless[stop : (stop := stop + len(block.lines))].tolist()
-            documents: list[Document] = [[] if n else d for d, n in zip(block.documents, needless, strict=True)]
+            documents: list[Document] = [
+                [] if n else d for d, n in zip(block.documents, needless, strict=True)
+            ]
             held.append(block := replace(block, documents=documents))
             cut = int(self._cuts[self._cuts.searchsorted(stop, "right") - 1])
             if cut > done:
                 places = done + np.argsort(self._firsts[done:cut], kind="stable")
                 yield _chosen(held, (places - first).tolist()), places
                 held, first, done = [block], stop - len(block.lines), cut
+
 
 def _tokens_before(baskets: Longs, sizes: Longs) -> Longs:
     """For each record, how many tokens the earlier records of its basket have."""

@@ -27,15 +27,15 @@ _MOST_BAD_LINES = 0.05
 _INSIDE_CHARACTER = "the file ends inside a character; if it is complete, check input.encoding"
 
 
-
-
 class FileText:
     """Nothing is counted before a file has passed here, so that a bad file adds nothing.
 
     It stands for the text that was read then, whatever has been appended since.
     """
 
-    def __init__(self, file: TextFile, name: str, options: ReadOptions, known_length: int = 0) -> None:
+    def __init__(
+        self, file: TextFile, name: str, options: ReadOptions, known_length: int = 0
+    ) -> None:
         """The digest of the first `known_length` characters is worked out on the way."""
         self.file, self.name, self.options = file, name, options
         self.format = self.head = ""
@@ -83,7 +83,9 @@ class FileText:
 
     def listed_blocks(self, listing: Listing) -> Iterator[tuple[Block, Longs | slice]]:
         """Blocks with no basket parted, each with the indexes of its documents in the listing."""
-        blocks = self.blocks(listing.format, listing.start) if listing.kept is None else listing.kept
+        blocks = (
+            self.blocks(listing.format, listing.start) if listing.kept is None else listing.kept
+        )
         if listing.baskets:
             yield from listing.baskets.whole(blocks)
             return
@@ -115,7 +117,11 @@ class FileText:
             self._earlier_chunks.append((len(text), hash_of(text)))
 
     def refusal(self, reason: str) -> UnreadableInputError:
-        is_guessed = self.options.input_config.format == "auto" and self.format in ("csv", "json", "jsonl")
+        is_guessed = self.options.input_config.format == "auto" and self.format in (
+            "csv",
+            "json",
+            "jsonl",
+        )
         if is_guessed and detection.is_named_as_text(self.name):
             reason += f"; {detection.IF_PLAIN_TEXT}"
         return UnreadableInputError(reason)

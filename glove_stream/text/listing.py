@@ -26,7 +26,6 @@ _BYTES_A_DOCUMENT = 200
 _DOCUMENTS_TO_JUDGE = 64
 
 
-
 class Listing:
     """The documents from `start` on. Their blocks are kept too, while they fit in `most_bytes`."""
 
@@ -99,8 +98,6 @@ class Listing:
             warnings += advice_on("\n".join(texts), self._tokenizer)
         if warnings:
             self.warnings = [*dict.fromkeys(self.warnings + warnings)]
-
-
 
 
 def advice_on(text: str, tokenizer: Tokenizer) -> list[str]:

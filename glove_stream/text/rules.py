@@ -26,7 +26,9 @@ class ReadOptions(NamedTuple):
     memory_mb: int = 2048
 
     def key_part(self, value: Any) -> str:
-        return as_key(value) if self.has_exact_keys else as_text(value, self.tokenizer.unifies_numbers)
+        return (
+            as_key(value) if self.has_exact_keys else as_text(value, self.tokenizer.unifies_numbers)
+        )
 
     def key_of(self, values: Iterable[Any]) -> str:
         """From a record's values for `input.unique_by`. It is empty if all of them are."""

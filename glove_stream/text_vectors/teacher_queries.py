@@ -106,7 +106,9 @@ class TeacherQueries:
         """Another teacher's answers are dropped."""
         known, probe = self._record, teacher.probe
         if not (known and len(known.probe) == len(probe) and probe @ known.probe > _SAME_COSINE):
-            known = TeacherRecord(xxh3_64_hexdigest(np.packbits(probe > 0).tobytes())[:8], probe.tolist())
+            known = TeacherRecord(
+                xxh3_64_hexdigest(np.packbits(probe > 0).tobytes())[:8], probe.tolist()
+            )
             with self._counts.database.writing() as txn:
                 Answers(txn).clear()
                 Answers(txn).put_record(known)

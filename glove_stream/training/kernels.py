@@ -117,7 +117,13 @@ def _row_step(rows: Floats, at: int, error: float, push: float, rate: float, gat
 
 @helper
 def _visit(
-    words: Floats, contexts: Floats, w: int, c: int, cell: Cell, layout: Layout, hyper: Hyperparameters
+    words: Floats,
+    contexts: Floats,
+    w: int,
+    c: int,
+    cell: Cell,
+    layout: Layout,
+    hyper: Hyperparameters,
 ) -> float:
     """One step on a stored cell. Returns twice its loss."""
     width = layout.width
@@ -147,7 +153,14 @@ def _visit(
 
 @helper
 def _visit_with_unseen(
-    words: Floats, contexts: Floats, w: int, c: int, u: int, cell: Cell, layout: Layout, hyper: Hyperparameters
+    words: Floats,
+    contexts: Floats,
+    w: int,
+    c: int,
+    u: int,
+    cell: Cell,
+    layout: Layout,
+    hyper: Hyperparameters,
 ) -> float:
     """The same step, joined with one on a context `u` that the word has never met."""
     width = layout.width

@@ -123,7 +123,9 @@ class Tiles:
         workers.map(shuffle, range(2 * groups))
         self._flipped = False
 
-    def train(self, model: Model, seen: Longs, step: kernels.Hyperparameters, with_phrases: bool) -> Effort:
+    def train(
+        self, model: Model, seen: Longs, step: kernels.Hyperparameters, with_phrases: bool
+    ) -> Effort:
         """Visit every cell of two words once, the other way round from last time."""
         tiles = model.layout.groups**2
         of_words, of_phrases = self.starts[: tiles + 1], self.starts[tiles:]

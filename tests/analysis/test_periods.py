@@ -9,7 +9,7 @@ from glove_stream.analysis import charts
 from glove_stream.analysis.comparison import compare
 from glove_stream.analysis.contexts import MOST_USES, Contexts, DatedText
 from glove_stream.analysis.periods import period_of, read_period
-from glove_stream.analysis.selection import read_selection
+from glove_stream.analysis.selection import Selector, read_selection
 from glove_stream.analysis.timeline import Point, timeline
 from glove_stream.errors import GloveStreamError
 from glove_stream.text.dates import iso_day
@@ -67,7 +67,7 @@ def test_contexts_are_summed_as_their_definition_says(site, monkeypatch):
     site.write("a.txt", "\n".join(lines))
     snapshot = site.once().snapshot()
     with site.store() as (store, txn):
-        text = DatedText(store, txn, snapshot)
+        text = DatedText(store, txn, Selector(store, txn, str), snapshot)
         found = Contexts(text, np.arange(len(snapshot.words))).add(read_selection(".."))
     sums, uses = np.zeros_like(found.sums), np.zeros_like(found.uses)
     for number, line in enumerate(filter(None, lines), 1):
@@ -89,9 +89,12 @@ def test_a_long_line_is_counted_once(site, small_parts):
     site.write("a.txt", "one two three " * 12_000)
     snapshot = site.once().snapshot()
     with site.store() as (store, txn):
-        (point,) = timeline(DatedText(store, txn, snapshot), ["two"], "day", read_selection(".."))[
-            "two"
-        ]
+        (point,) = timeline(
+            DatedText(store, txn, Selector(store, txn, str), snapshot),
+            ["two"],
+            "day",
+            read_selection(".."),
+        )["two"]
         assert txn.size("added") > 1
     assert (point.count, point.documents, point.per_million) == (12_000, 1, 333333.33)
 
@@ -131,7 +134,11 @@ def test_shuffled_dates_show_no_change(site, documents):
     days = random.Random(1).sample([day for day, _ in documents], len(documents))
     snapshot = dated(site, zip(days, (text for _, text in documents), strict=True)).snapshot()
     with site.store() as (store, txn):
-        found = compare(DatedText(store, txn, snapshot), *map(read_selection, ("2019", "2021")), 99)
+        found = compare(
+            DatedText(store, txn, Selector(store, txn, str), snapshot),
+            *map(read_selection, ("2019", "2021")),
+            99,
+        )
     assert len(found.changed) <= 3 < found.compared
     assert not found.rising and not found.falling
 

@@ -131,3 +131,12 @@ def test_pairs_make_questions_with_several_answers_and_are_not_called_semantic(
 def test_conll_may_number_its_tokens_and_have_comments(tmp_path):
     (tmp_path / "set").write_text("# text = Acme O\n1\tAcme\tB-ORG\t-\t-\n2\tO\tO\t-\t-\n\n")
     assert word_sets.read_conll(tmp_path / "set") == [[("Acme", "B-ORG"), ("O", "O")]]
+
+
+def test_a_sets_words_go_through_the_token_rule(site):
+    words = ["don\u2019t", "\ufb01sh", "\uff54\uff56", "win\u00adter", "\u0130zmir"]
+    (pairs := site.folder / "pairs.txt").write_text("".join(f"{w}\tice\t{len(w)}\n" for w in words))
+    site.configure(evaluation={"similarity": ["pairs.txt"]})
+    site.write("a.txt", "".join(f"{word} ice\n" for word in words))
+    assert site.once().snapshot().manifest["scores"]["pairs.txt"]["covered"] == 5
+    assert site.json("eval", "--similarity", pairs)["similarity"][0]["covered"] == 5

@@ -6,7 +6,13 @@ import pytest
 
 from glove_stream.errors import GloveStreamError
 from glove_stream.evaluation.text_scores import score_search
-from glove_stream.evaluation.text_sets import Labelled, SearchSet, read_labelled, read_search_set
+from glove_stream.evaluation.text_sets import (
+    Labelled,
+    SearchSet,
+    read_labelled,
+    read_labelled_pair,
+    read_search_set,
+)
 from tests.support import TOPICS, topical_text
 
 
@@ -33,7 +39,7 @@ def test_ndcg_and_recall_follow_their_definitions():
 
     gains = [{"b": 1, "c": 2, "missing": 1}, {"a": 1}]
     found = score_search(
-        encode, SearchSet([*"abc"], ["near", "middle", "far"], ["query", ""], gains)
+        encode, SearchSet([*"abc"], ["near", "middle", "far"], ["query", ""], gains, [None, None])
     )
     ndcg = (1 / log2(3) + 2 / log2(4)) / (2 + 1 / log2(3) + 1 / log2(4))
     expected = {"score": 50 * ndcg, "recall": 50 * 2 / 3, "covered": 1, "total": 2}
@@ -77,14 +83,63 @@ def test_sets_are_read_however_they_were_saved(tmp_path):
     ("name", "text", "message"),
     [
         ("corpus.jsonl", '{"text": "a"}', "corpus.jsonl, line 1.*_id"),
-        ("qrels/test.tsv", "q0\t0\t1\nq1 1 1", "line 2: expected a query"),
+        ("qrels/test.tsv", "q0\t0\t1\nq1 1", "line 2: expected a query"),
         ("qrels/test.tsv", "q9\t0\t1", "no query 'q9'"),
         ("qrels/test.tsv", "", "no relevant document"),
         ("table", "a,b\nc,d", 'the columns "text" and "label"'),
-        ("table", "text,label\na, b,x", "line 2: expected a text and a label"),
+        ("table", "text,label\na, b,x", "line 2: the row has 3 cells"),
+        ("table", "text,label\na,", "line 2: expected a text and a label"),
     ],
 )
 def test_a_bad_set_is_refused_with_its_line(tmp_path, name, text, message):
     (write_search_set(tmp_path) / name).write_text(text)
     with pytest.raises(GloveStreamError, match=message):
         read_labelled(tmp_path / name) if name == "table" else read_search_set(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "qrels",
+    [
+        "q0 0 1 2\nq1 0 0 1\n",
+        "q0\tQ0\t1\t2\r\nq1\tQ0\t0\t1\r\n",
+        "Judgements\nScore\tQuery-ID\tCorpus-ID\n2\tq0\t1\n\n1\tq1\t0\n",
+        "question,answer,grade\nq0,1,2\nq1,0,1.0\n",
+    ],
+)
+def test_judgements_are_read_by_their_names_or_as_trec_has_them(tmp_path, qrels):
+    (write_search_set(tmp_path) / "qrels" / "test.tsv").write_text(qrels)
+    assert read_search_set(tmp_path).judgements == [{"1": 2}, {"0": 1}]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("qrels/test.tsv", "query-id\tcorpus-id\tscore\nq0\t0\t1x\nq1\t1\t1", "line 2: expected"),
+        ("qrels/test.tsv", "q0\t0\t1x\nq1\t1\t1", "line 1: expected"),
+        ("qrels/test.tsv", "q0\t0\t1\nq0\t0\t2", "line 2: that pair is judged twice"),
+        ("corpus.jsonl", '{"_id": 1, "text": "a"}\n{"_id": "1", "text": "b"}', "line 2.*twice"),
+    ],
+)
+def test_no_row_is_dropped_in_silence(tmp_path, name, text, message):
+    (write_search_set(tmp_path) / name).write_text(text)
+    with pytest.raises(GloveStreamError, match=message):
+        read_search_set(tmp_path)
+
+
+def test_a_query_is_no_result_for_itself_and_unknown_documents_are_named(trained, tmp_path, caplog):
+    encode, corpus = trained.snapshot().encode, write_search_set(tmp_path) / "corpus.jsonl"
+    corpus.write_text(corpus.read_text() + (tmp_path / "queries.jsonl").read_text())
+    assert score_search(encode, read_search_set(tmp_path))["score"] == 100 and not caplog.text
+    corpus.write_text('{"_id": "q0", "text": "cat cat"}\n{"_id": 0, "text": "dog"}')
+    task = read_search_set(tmp_path)  # the id agrees by chance, so that document stays
+    assert task.own_ids == [None] * 4 and "3 judged documents are not in" in caplog.text
+
+
+def test_labelled_tables_are_read_as_input_is_and_checked_against_each_other(tmp_path, caplog):
+    texts = ['"ice is cold', "word " * 40_000 + "end", '12" wide']
+    (tmp_path / "a.tsv").write_text("text\tlabel\n" + "".join(f"{text}\tice\n" for text in texts))
+    (tmp_path / "b.jsonl").write_text(
+        '{"text": "a", "label": "Ice"}\n{"text": "b", "label": "wood"}'
+    )
+    train, test = read_labelled_pair(tmp_path / "a.tsv", tmp_path / "b.jsonl")
+    assert (train.texts, test.labels) == (texts, ["ice", "wood"]) and "'wood'" in caplog.text

@@ -20,7 +20,11 @@ class Forked:
         given = [*map(str, arguments)], stdout, stderr, dict(os.environ), os.getcwd(), umask
         self._process = _CONTEXT.Process(target=_main, args=given)
         self._process.start()
-        self.pid, self.terminate, self.kill = self._process.pid, self._process.terminate, self._process.kill
+        self.pid, self.terminate, self.kill = (
+            self._process.pid,
+            self._process.terminate,
+            self._process.kill,
+        )
 
     @property
     def returncode(self):

@@ -4,7 +4,6 @@ import copy
 import itertools
 import json
 import random
-import shutil
 import time
 from collections import Counter
 from contextlib import contextmanager
@@ -30,17 +29,28 @@ _FIRST_DATE = date(2020, 1, 1).toordinal()
 _PADDING = "." * 256  # so that no text is short
 
 
+_STYLES = ({}, {"separators": (",", ":")}, {"sort_keys": True})
+
+
 class Line(NamedTuple):
     word: str
     key: int | None
     group: int | None
     day: int | None
     is_bad: bool
+    label: int | None = None
+    """A further column."""
 
-    def written(self):
+    @property
+    def text(self):
+        return self if self.is_bad else (self.word, self.group)
+
+    def written(self, style):
         record = {"text": [self.word, 0.5 if self.is_bad else "item"], "padding": _PADDING}
         day = self.day and date.fromordinal(self.day).isoformat()
-        return json.dumps(record | {"id": self.key, "basket": self.group, "day": day}) + "\n"
+        record |= {"id": self.key, "basket": self.group, "day": day}
+        record |= {"label": self.label} if self.label else {}
+        return json.dumps(record, **_STYLES[style]) + "\n"
 
 
 class History:
@@ -63,32 +73,52 @@ class History:
             counts={"weighting": "flat", "keep_days": self.rule.keep_days},
             training={"dim": 2, "epochs": 1, "threads": 1},
         )
-        self.files, self.forms, self.saved, self.on_disk = {}, {}, None, {}
-        self.days = {}
+        self.files, self.forms, self.on_disk, self.styles, self.days = {}, {}, {}, {}, {}
+        self.backups = []
+        self.raw_words = set()
+        """Of files that were gone at the upgrade, and so are known only as they were written."""
         self.now, self.newest, self.numbers = _NOON, _FIRST_DATE, itertools.count(1)
 
-    def play(self, steps=10):
+    def play(self, steps=10, release=None):
+        """Given a `release`, the first files are counted by that. See `start_with`."""
         with (
             patch.object(time, "time", lambda: self.now),
             patch.object(samples, "_FIRST_INDEXED", 1000),  # the plain rule looks at every text
             patch.object(store, "_MAX_BATCH_TOKENS", self.rng.choice([60, 300, 10**6])),
         ):
-            self.write()
+            self.start_with(release) if release else self.write()
             self.run()
             for _ in range(steps):
                 changes = [self.write, self.append, self.copy, self.rename, self.rotate, self.edit]
                 changes += [self.revert, self.truncate, self.delete, self.reexport, self.wait]
+                changes += [self.restyle, self.add_column, self.reorder, self.overlap]
                 for change in self.rng.choices(changes, k=self.rng.choice([1, 1, 2, 3])):
                     self.do(change if self.files else self.write)
                 self.do(self.run)
                 events = [self.forget, self.undo, self.back_up, self.restore, self.miss_a_scan]
-                if self.rng.random() < 0.5:
-                    self.do(self.rng.choice([*events, self.stop_a_rewrite]))
+                if self.rng.random() < 0.7:
+                    self.do(self.rng.choice([*events, *events[:4], self.stop_a_rewrite]))
             assert not self.site.faults(), self.log
 
     def do(self, action):
         self.log.append(action.__name__)
         action()
+
+    def start_with(self, release):
+        """`release(config, now, name)` counts the input folder, and then forgets any named file."""
+        for _ in range(self.rng.randint(1, 3)):
+            self.put(self.new_name(), self.new_lines(self.rng.choice([5, 12, 25])))
+        forgotten = self.rng.choice([None, self.some_file()])
+        for name, change in ((forgotten, self.append), (None, self.copy_anew), (None, self.delete)):
+            self.sync(self.files)
+            release(self.site.config, self.now, name)
+            self.rule.run(self.files, day_of(self.now))
+            if name:
+                self.rule.forget(name, self.files, day_of(self.now))
+            if self.rng.random() < 0.6:
+                self.do(change)
+        kept = {line for lines in self.files.values() for line in lines}
+        self.raw_words = {each.line.word for each in self.rule.documents() if each.line not in kept}
 
     def write(self):
         name = self.rng.choice([self.new_name(), *self.files])
@@ -102,6 +132,33 @@ class History:
 
     def copy(self):
         self.put(self.rng.choice([self.new_name(), self.some_file()]), self.files[self.some_file()])
+
+    def copy_anew(self):
+        self.put(self.new_name(), self.files[self.some_file()])
+
+    def overlap(self):
+        """A longer file that starts with another, so that either may then be forgotten."""
+        self.put(self.new_name(), self.files[self.some_file()] + self.new_lines(10))
+
+    def restyle(self):
+        """Other spacing, or another order of keys."""
+        self.styles[self.some_file()] = self.rng.randrange(len(_STYLES))
+
+    def add_column(self):
+        lines, label = self.files[name := self.some_file()], next(self.numbers)
+        share = self.rng.choice([1, 1, 0.2])
+        if not self.holds_raw_words(lines):
+            self.put(
+                name, [e._replace(label=label) if self.rng.random() < share else e for e in lines]
+            )
+
+    def reorder(self):
+        lines = self.files[name := self.some_file()]
+        if not self.holds_raw_words(lines):
+            self.put(name, self.rng.sample(lines, len(lines)))
+
+    def holds_raw_words(self, lines):
+        return any(line.word in self.raw_words for line in lines)
 
     def rename(self):
         self.put(self.new_name(), self.files.pop(self.some_file()))
@@ -162,6 +219,7 @@ class History:
     def miss_a_scan(self):
         self.sync({})
         self.site.count_only()
+        self.rule.last_files = {}
         self.run()
 
     def stop_a_rewrite(self):
@@ -186,16 +244,19 @@ class History:
         self.forget(undo=True)
 
     def back_up(self):
-        shutil.rmtree(self.site.folder / "backup", ignore_errors=True)
-        backup.back_up(self.site.settings, self.site.folder / "backup")
-        self.saved = copy.deepcopy(self.rule)
+        folder = self.site.folder / f"backup-{len(self.backups)}"
+        backup.back_up(self.site.settings, folder)
+        self.backups.append((folder, copy.deepcopy(self.rule)))
 
     def restore(self):
-        if self.saved:
-            versions = Versions(self.site.snapshots)
-            backup.restore(self.site.settings, self.site.folder / "backup", versions, Tracker())
-            self.saved.keep_forgotten_out(self.rule)
-            self.rule, self.saved = self.saved, None
+        """Any backup, and at times another after it."""
+        for folder, saved in (
+            self.rng.choices(self.backups, k=self.rng.randint(1, 2)) if self.backups else ()
+        ):
+            backup.restore(self.site.settings, folder, Versions(self.site.snapshots), Tracker())
+            later, self.rule = self.rule, copy.deepcopy(saved)
+            self.rule.keep_forgotten_out(later)
+            self.log.append(folder.name)
             self.run()
 
     @contextmanager
@@ -229,16 +290,22 @@ class History:
     def sync(self, files):
         for name in self.on_disk.keys() - files.keys():
             (self.site.input / name).unlink()
+            del self.on_disk[name]
         for name, lines in files.items():
-            if self.on_disk.get(name) != lines:
-                self.site.write(name, "".join(line.written() for line in lines))
-        self.on_disk = dict(files)
+            style = 0 if self.holds_raw_words(lines) else self.styles.get(name, 0)
+            if self.on_disk.get(name) != (
+                content := "".join(line.written(style) for line in lines)
+            ):
+                self.site.write(name, content)
+                self.on_disk[name] = content
 
     def put(self, name, lines):
         lines = lines if any(not line.is_bad for line in lines) else []  # else it is set aside
         self.files[name] = lines
         self.forms.setdefault(name, []).append(lines)
-        self.log.append((name, " ".join(line.word for line in lines)))
+        self.log.append(
+            (name, " ".join(f"{e.word}/{e.label}" if e.label else e.word for e in lines))
+        )
 
     def new_lines(self, size, group=None):
         lines = []

@@ -1,9 +1,10 @@
 """The rule of docs/identity.md, said plainly: no hashes, samples, batches or store.
 
-A line is anything that can be compared and has a `key`, a `group`, a `day` and `is_bad`. The key,
-the group and the day are None where the settings do not use them. No text here is short.
+A line is anything that can be compared and has a `text`, a `key`, a `group`, a `day` and `is_bad`.
+The key, the group and the day are None where the settings do not use them. No file here is short.
 """
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import count, groupby
 
@@ -14,14 +15,15 @@ _serials = count(1)
 @dataclass(eq=False)
 class Text:
     latest: list = field(default_factory=list)
-    all_ids: list = field(default_factory=list)
-    names: set = field(default_factory=set)
-    serial: int = field(default_factory=_serials.__next__)
+    documents: list = field(default_factory=list)
+    held: dict = field(default_factory=dict)
+    """By path, the documents that it has ever held."""
 
 
 @dataclass(eq=False)
 class Document:
     line: object
+    """As it was first read."""
     owner: Text
     day: int | None = None
     rank: tuple | None = None
@@ -36,6 +38,10 @@ def lines_of(documents):
     return [document.line for document in documents]
 
 
+def texts_of(lines):
+    return [line.text for line in lines]
+
+
 def starts_with(first, second):
     return bool(second) and first[: len(second)] == second
 
@@ -47,12 +53,44 @@ def share_in_runs(first, second, run):
     return len({place for n in shared for place in range(n, n + run)}) / max(1, len(shorter))
 
 
+def shares_short_runs(first, second):
+    run = min(RUN, max(1, max(len(first), len(second)) // RUN))
+    return share_in_runs(first, second, run) >= 0.5
+
+
+def is_varied(items):
+    return len(set(items)) >= 0.9 * max(1, len(items))
+
+
+def is_reordered(items, known):
+    return is_varied(known) and (Counter(items) & Counter(known)).total() >= 0.9 * len(known)
+
+
+def fill(found, places, wanted, known, key):
+    """Give each empty place the first known document that is not taken and has the wanted key."""
+    for place in places:
+        free = (
+            each for each in known if key(each.line) == key(wanted[place]) and each not in found
+        )
+        found[place] = found[place] or next(free, None)
+
+
+def by_values(line):
+    return line
+
+
+def by_text(line):
+    return line.text
+
+
 class PlainRule:
     def __init__(self, replaces, keep_days):
         self.replaces, self.keep_days, self.first_day = replaces, keep_days, 0
-        self.texts, self.current = [], {}
+        self.texts, self.current, self.aliases = [], {}, {}
         self.held = {}
         """By path: its text and its documents, when it was last seen."""
+        self.last_files = {}
+        self.forgotten_at = defaultdict(set)
 
     def counted(self):
         """The lines that count, by basket."""
@@ -63,49 +101,105 @@ class PlainRule:
         return list(baskets.values())
 
     def run(self, files, today):
-        before = {name: documents for name, (_, documents) in self.held.items()}
+        left = set()
         for name, lines in sorted(files.items()):
-            if name not in self.held or lines != lines_of(self.held[name][1]):
-                self._identify(name, lines, files)
+            if name not in self.held or lines != self.last_files.get(name):
+                left |= self._identify(name, lines, files)
             self._count(self.held[name][1], today)
-        for name in files if self.replaces else ():
-            for each in set(before.get(name, ())) - self._held_documents():
-                each.rank = None
-                each.basket = each.basket if each.line.key else None
+        self.last_files = dict(files)
+        in_files = {each for name in files for each in self.held[name][1]}
+        for each in left - in_files if self.replaces else ():
+            each.rank = None
+            each.basket = each.basket if each.line.key else None
         self._settle(files, today)
 
     def forget(self, name, files, today):
-        going = [text for text in self.texts if name in text.names]
-        elsewhere = self._held_documents(but=going)
-        for each in self._with_equal_records(going):
-            if each.owner in going or each not in elsewhere:
+        going, newly = [text for text in self.texts if name in text.held], []
+        elsewhere = {
+            each for text, held in self.held.values() if text not in going for each in held
+        }
+        for each in self._ever_held(name, going):
+            if (each.owner in going or each not in elsewhere) and not each.is_forgotten:
                 each.is_forgotten, each.basket = True, None
+                self._note_forgotten(each.owner)
+                newly.append(each)
+        for each in (each for each in newly if self.current.get(each.line.key) is each):
+            equal = (other for other in elsewhere if other.line == each.line and other.rank)
+            if any(other.serial < each.serial and not other.is_forgotten for other in equal):
+                del self.current[each.line.key]
+        for text in going:
+            self._note_forgotten(text)
         self._settle(files, today)
 
     def undo(self, name, files, today):
-        for each in self._with_equal_records([text for text in self.texts if name in text.names]):
+        texts = [text for text in self.texts if any(each.is_forgotten for each in text.documents)]
+        for each in self._ever_held(name, texts):
             each.is_forgotten = False
         self._settle(files, today)
 
     def keep_forgotten_out(self, later):
-        """This is a backup, and takes the place of a later state."""
-        ours = {each.serial: each for each in [*self.texts, *self.documents()]}
+        """This is a backup, and takes the place of another state."""
+        ours = {}
         for text in later.texts:
-            has_grown = any(each.serial not in ours for each in text.all_ids)
-            if has_grown and any(each.is_forgotten for each in text.all_ids):
-                twin = Text(names=set(text.names))
-                for each in text.all_ids:
-                    twin.all_ids.append(ours.setdefault(each.serial, Document(each.line, twin)))
-                twin.latest = [ours[each.serial] for each in text.latest]
-                self.texts.append(twin)
-        for each in (each for each in later.documents() if each.is_forgotten):
-            own = ours[each.serial]
-            own.is_forgotten, own.basket = True, None
-            if later.current.get(each.line.key) is each:
-                self.current.get(each.line.key, own).basket = None
-                own.rank, self.current[each.line.key] = each.rank, own
+            if any(each.is_forgotten for each in text.documents):
+                found = self._same_documents(text)
+                found = [
+                    ours.get(theirs, own) for theirs, own in zip(text.documents, found, strict=True)
+                ]
+                twin = Text()
+                for theirs, own in zip(text.documents, found, strict=True):
+                    twin.documents.append(
+                        ours.setdefault(theirs, own or Document(theirs.line, twin))
+                    )
+                if None in found:
+                    self._add_twin(twin, text, ours)
+        for theirs, own in ours.items():
+            if theirs.is_forgotten:
+                own.is_forgotten, own.basket = True, None
+                self._note_forgotten(own.owner)
+                if self.current.get(own.line.key) is own:
+                    del self.current[own.line.key]
+        for theirs, own in ours.items():
+            if theirs.is_forgotten and later.current.get(theirs.line.key) is theirs:
+                self.current.get(theirs.line.key, own).basket = None
+                own.rank, self.current[theirs.line.key] = theirs.rank, own
+        self.aliases |= {line: ours[each] for line, each in later.aliases.items() if each in ours}
 
-    def _identify(self, name, lines, files):
+    def documents(self):
+        return [each for text in self.texts for each in text.documents if each.owner is text]
+
+    def _same_documents(self, text):
+        lines = lines_of(text.documents)
+        alike = (
+            each
+            for each in self.texts
+            if each.held.keys() & text.held.keys()
+            or lines_of(each.latest) == lines_of(text.latest)
+            or share_in_runs(lines, lines_of(each.documents), RUN) > 0.5
+        )
+        known = sorted({d for each in alike for d in each.documents}, key=lambda d: d.serial)
+        found = [None] * len(lines)
+        fill(found, range(len(lines)), lines, known, by_values)
+        left = [n for n, each in enumerate(text.documents) if each.is_forgotten and not found[n]]
+        fill(found, left, lines, known, by_text)
+        self.aliases |= {lines[n]: found[n] for n in left if found[n]}
+        return found
+
+    def _add_twin(self, twin, text, ours):
+        twin.latest = [ours[each] for each in text.latest]
+        twin.held = {name: {ours[each] for each in held} for name, held in text.held.items()}
+        self.texts.append(twin)
+        self._note_forgotten(twin)
+        for name in twin.held:
+            self.held.setdefault(name, (twin, twin.latest))
+
+    def _note_forgotten(self, text):
+        for name in text.held:
+            self.forgotten_at[name].add(text)
+
+    def _identify(self, name, written, files):
+        """Returns the documents that the path held, with those of a path that it was renamed from."""
+        lines = [self.aliases[each].line if each in self.aliases else each for each in written]
         own, held = self.held.get(name, (None, []))
         forms = [(own, held)] if held else []
         forms += [(text, text.latest) for text in [own, *self.texts[::-1]] if text]
@@ -114,9 +208,9 @@ class PlainRule:
             for text, form in forms
             if starts_with(lines, lines_of(form)) or starts_with(lines_of(form), lines)
         ]
-        is_edit = own not in [None, *(text for _, text, _ in starts)] and any(
-            share_in_runs(lines, each, min(RUN, max(1, max(len(lines), len(each)) // RUN))) >= 0.5
-            for each in map(lines_of, (held, own.latest, own.all_ids))
+        is_edit = own not in [None, *(text for _, text, _ in starts)] and (
+            any(shares_short_runs(lines, lines_of(e)) for e in (held, own.latest, own.documents))
+            or is_reordered(lines, lines_of(held))
         )
         starts.sort(key=lambda start: (start[0], lines_of(start[2]) == lines), reverse=True)
         is_edit &= not (starts and lines_of(starts[0][2]) == lines)
@@ -125,34 +219,64 @@ class PlainRule:
         continued += [
             (text, form)
             for text, form in (() if base and base[0] == len(lines) else forms)
-            if any(share_in_runs(lines, lines_of(each), RUN) > 0.5 for each in (form, text.all_ids))
+            if any(share_in_runs(lines, lines_of(e), RUN) > 0.5 for e in (form, text.documents))
         ]
-        free = [each for text, form in continued for each in form + text.all_ids]
-        free = [
-            *dict.fromkeys(free + [each for each in (own.all_ids if own else ()) if each.is_forgotten])
-        ]
+        related = self.forgotten_at[name] | {own} - {None}
+        forgotten = {each for text in related for each in text.documents if each.is_forgotten}
+        forgotten = sorted(forgotten, key=lambda each: each.serial)
+        known = [each for text, form in continued for each in form + text.documents] + forgotten
+        found, places = [None] * len(lines), range(len(lines))
+        fill(found, places, lines, known, by_values)
+
+        unknown = [place for place in places if not found[place]]
+        if own and unknown and not base:
+            is_edit = is_edit or self._has_same_texts(texts_of(written), texts_of(lines_of(held)))
+            if is_edit:
+                self._fill_by_text(found, written, held, own.documents)
+        fill(found, places, written, forgotten, by_text)
+        self.aliases |= {written[place]: found[place] for place in unknown if found[place]}
 
         if not lines:
             text = own or Text()
         elif base and (base[2] == base[1].latest or base[0] == len(lines)):
             text = base[1]
-        elif (base or is_edit) and (held == own.latest or own.names == {name}):
+        elif own and (base or is_edit) and (held == own.latest or len(own.held) == 1):
             text = own
         else:
             self.texts.append(text := Text())
-        documents = []
-        for line in lines:
-            known = next((each for each in free if each.line == line), None)
-            documents.append(free.pop(free.index(known)) if known else Document(line, text))
+        documents = [each or Document(line, text) for each, line in zip(found, lines, strict=True)]
         if len(lines) > (base[0] if base else 0):
             text.latest = documents
-        text.all_ids = [*dict.fromkeys(text.all_ids + documents)]
-        text.names |= {name} if lines else set()
-        moved = {text for text, _ in continued} - {own}
-        for other, (its_text, _) in list(self.held.items()):
+        text.documents = [*dict.fromkeys(text.documents + documents)]
+        if lines:
+            text.held.setdefault(name, set()).update(documents)
+        goes_on = is_edit or any(each is own for each, _ in continued)
+        moved, left = {text for text, _ in continued} - {own}, set(held)
+        for other, (its_text, its_documents) in list(self.held.items()):
             if other not in files and its_text in moved:
+                left.update(its_documents if other in self.last_files and not goes_on else ())
                 del self.held[other]
         self.held[name] = text, documents
+        return left
+
+    def _has_same_texts(self, texts, known):
+        if is_varied(known):
+            return shares_short_runs(texts, known) or is_reordered(texts, known)
+        return share_in_runs(texts, known, RUN) >= 0.5
+
+    def _fill_by_text(self, found, lines, held, earlier):
+        """What follows the last known line can only be what followed it before."""
+
+        def usable(documents):
+            return [each for each in documents if not (each.is_forgotten or each.line.key)]
+
+        places = [place for place, line in enumerate(lines) if not line.is_bad]
+        kept = [(place, held.index(each)) for place, each in enumerate(found) if each in held]
+        if kept and kept == sorted(kept, key=lambda pair: pair[1]):
+            last, theirs = kept[-1]
+            fill(found, [n for n in places if n > last], lines, usable(held[theirs:]), by_text)
+            places = [place for place in places if place < last]
+        fill(found, places, lines, usable(held + earlier), by_text)
 
     def _count(self, documents, today):
         good = [each for each in documents if not each.line.is_bad and not each.is_forgotten]
@@ -165,8 +289,8 @@ class PlainRule:
         new = [each for each in good if not each.line.key and not each.basket]
         best = {each.line.key: each for each in sorted(good, key=lambda each: each.rank)}
         for key, each in best.items():
-            if key and self._beats(each, current_id := self.current.get(key)):
-                (current_id or each).basket, self.current[each.line.key] = None, each
+            if key and self._beats(each, current := self.current.get(key)):
+                (current or each).basket, self.current[each.line.key] = None, each
                 new.append(each)
         members = [each for each in good if each in new or each.basket]
         members.sort(key=lambda each: each.line.group or 0)
@@ -176,19 +300,19 @@ class PlainRule:
                 for each in basket:
                     each.basket = shared
 
-    def _beats(self, document, current_id):
-        if current_id is None or not (current_id.basket or current_id.is_forgotten):
+    def _beats(self, document, current):
+        if current is None or not (current.basket or current.is_forgotten):
             return True
-        same = [each.rank for each in self._contenders(current_id) if each.line == current_id.line]
+        same = [each.rank for each in self._contenders(current) if each.line == current.line]
         return (
-            not current_id.is_forgotten
+            not current.is_forgotten
             and all(document.rank > rank for rank in same)
-            and document.line != current_id.line
+            and document.line != current.line
         )
 
     def _settle(self, files, today):
-        for key, current_id in list(self.current.items()):
-            if not (self._contenders(current_id) or current_id.is_forgotten):
+        for key, current in list(self.current.items()):
+            if not (self._contenders(current) or current.is_forgotten):
                 self.current.pop(key).basket = None
         for name in sorted(files.keys() & self.held.keys()):
             self._count(self.held[name][1], today)
@@ -196,17 +320,12 @@ class PlainRule:
         if self.keep_days and days:
             self.first_day = max(self.first_day, max(days) - self.keep_days)
 
-    def _contenders(self, current_id):
-        same_key = (each for each in self.documents() if each.line.key == current_id.line.key)
+    def _contenders(self, current):
+        same_key = (each for each in self.documents() if each.line.key == current.line.key)
         return [each for each in same_key if each.rank and not each.is_forgotten]
 
-    def _with_equal_records(self, texts):
-        all_ids = [each for text in texts for each in text.all_ids]
-        current = [self.current.get(each.line.key, each) for each in all_ids]
-        return {*all_ids, *(w for w, each in zip(current, all_ids, strict=True) if w.line == each.line)}
-
-    def documents(self):
-        return [each for text in self.texts for each in text.all_ids if each.owner is text]
-
-    def _held_documents(self, but=()):
-        return {each for text, held in self.held.values() if text not in but for each in held}
+    def _ever_held(self, name, texts):
+        """With the equal records that count in the place of any."""
+        held = {each for text in texts for each in text.held.get(name, ())}
+        current = ((each, self.current.get(each.line.key, each)) for each in held)
+        return held | {theirs for each, theirs in current if theirs.line == each.line}

@@ -1,3 +1,4 @@
+import copy
 import itertools
 import random
 
@@ -9,18 +10,26 @@ from glove_stream.pipeline.steps import FINAL, PendingWork, Step, StepOptions, n
 from glove_stream.training import checkpoint
 from tests.support import TOPICS, random_lines, topical_text
 
-EVERY_CASE = [PendingWork(*flags) for flags in itertools.product([False, True], repeat=len(PendingWork._fields))]
+_FLAGS, _RNG = PendingWork._fields[:-1], random.Random(0)
+CASES = [
+    PendingWork(
+        *(_RNG.random() < share for _ in _FLAGS), _RNG.choice(["", "", "erasing", "retraining"])
+    )
+    for share in (0.05, 0.2, 0.5)
+    for _ in range(5000)
+]
 
 
 def test_a_final_run_stops_only_when_nothing_is_owed():
-    for pending in EVERY_CASE:
+    for pending in CASES:
         work = pending._replace(are_pending_epochs_cheap=False, is_checkpoint_overdue=False)
         work = work._replace(are_phrases_urgent=False, may_search_when_idle=False)
+        work = work._replace(postprocessing=False, text_vectors=False)  # parts of a snapshot
         assert (next_step(pending, FINAL) is None) == (not any(work))
 
 
 def test_nothing_is_trained_or_published_while_text_is_leaving():
-    steps = {next_step(pending, FINAL) for pending in EVERY_CASE if pending.subtraction}
+    steps = {next_step(pending, FINAL) for pending in CASES if pending.subtraction}
     assert steps == {Step.COUNT, Step.SUBTRACT}
 
 
@@ -87,3 +96,14 @@ def test_a_stop_keeps_the_catching_up_that_was_done(site):
     pending, calls = progress_of(site).pending_epochs, itertools.count()
     site.stop_when(lambda stage, _: stage == "catching up" and next(calls) > 150)
     assert 0 < progress_of(site).pending_epochs < pending
+
+
+def test_text_vectors_are_learned_in_a_step_of_their_own(site):
+    site.write("a.txt", topical_text(0, 30))
+    with site.pipeline() as pipeline:
+        pipeline.intake.enqueue(pipeline.intake.scan())
+        while pipeline.step(FINAL) is not Step.LEARN_TEXT_VECTORS:
+            assert pipeline.loaded_learner.model is None or not pipeline.learner.model.progress.text
+        learned = copy.deepcopy(pipeline.learner.model.progress)
+        assert pipeline.step(FINAL) is Step.PUBLISH and pipeline.learner.model.progress == learned
+    assert site.snapshot().manifest["training"]["seconds"]["text_vectors"] > 0

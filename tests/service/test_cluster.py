@@ -58,7 +58,6 @@ def test_a_cluster_that_loses_workers_makes_an_ordinary_store(
 
     with monkeypatch.context() as patch:  # so the writer neither tokenizes nor counts
         patch.delattr(scan_kernel, "scan")
-        patch.delattr(pair_kernels, "renumber")
         patch.delattr(pair_kernels, "count_pairs")
         run_once(site.settings, kill_two, cluster.address)
     assert [worker.poll() for worker in cluster.workers] == [-9, -9, None]
@@ -150,3 +149,17 @@ def test_an_address_with_no_scheduler_is_refused(site, monkeypatch, address):
     with socket.socket() as reserved, pytest.raises(GloveStreamError, match="no Dask scheduler"):
         reserved.bind(("127.0.0.1", 0))
         run_once(site.settings, ignore_progress, address.format(reserved.getsockname()[1]))
+
+
+def test_a_scheduler_with_another_python_or_no_numpy_is_named(cluster):
+    from distributed import Client
+
+    with Client(cluster.address) as client:
+        versions = client.get_versions()
+    link._check_environments(versions)
+    del versions["scheduler"]["packages"]["numpy"]
+    with pytest.raises(GloveStreamError, match="the scheduler has no numpy"):
+        link._check_environments(versions)
+    versions["scheduler"]["host"]["python"] = "3.9.1.final.0"
+    with pytest.raises(GloveStreamError, match=r"the scheduler runs Python 3\.9,"):
+        link._check_environments(versions)

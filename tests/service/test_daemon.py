@@ -95,7 +95,7 @@ def test_commands_reach_a_running_daemon(trained, tmp_path):
         assert trained.snapshot()["puppy"].shape == (6,)
         trained.run("verify")
     trained.run("restore", tmp_path / "backup", expect=1)  # its model has the old dim
-    assert ("cat", "stranger") in trained.counts()
+    assert trained.counts() == before  # with no puppy yet, and the stranger still forgotten
 
 
 def test_sigterm_in_the_middle_of_training_ends_it_and_loses_nothing(site):

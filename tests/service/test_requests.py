@@ -72,9 +72,9 @@ def test_a_command_that_succeeded_is_not_asked_for_again_for_lack_of_room(traine
     assert not list(mailbox.waiting())
     with closing(Request(trained.settings, Compact())) as request:
         request.post()
-        ((path, _),) = mailbox.waiting()
+        ((path, command),) = mailbox.waiting()
         with no_room_to_write():
-            mailbox.answer(path, Answer(True, "in full"))
+            mailbox.answer(path, command, Answer(True, "in full"))
         request.post()
         assert not list(mailbox.waiting())
         assert "succeeded" in request.collect()

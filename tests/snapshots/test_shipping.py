@@ -17,6 +17,8 @@ import pytest
 
 import glove_stream
 from glove_stream import LiveSnapshot, SnapshotError, open_snapshot
+from glove_stream.machine.durable import replacing_folder
+from glove_stream.pipeline.steps import FINAL
 from tests.support import filler, topical_text
 
 PULL = Path(__file__).parents[2] / "deploy" / "pull-snapshots.sh"
@@ -145,3 +147,79 @@ def test_a_reader_gets_only_whole_versions_while_pulls_are_killed(site, tmp_path
             seen.add(6)
         reader.result()
     assert len(list((tmp_path / "copy").glob("v*"))) == 3
+
+
+def rot(path, place):
+    """One bit, with the file's size and time as they were."""
+    before, content = path.stat(), bytearray(path.read_bytes())
+    content[place] ^= 1
+    path.write_bytes(content)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.fixture
+def large(site):
+    """Its files have bytes that opening does not check."""
+    site.configure(training={"epochs": 1, "dim": 4, "text_vectors": False})
+    site.write("a.txt", "".join(f"v{n} v{n + 1}\n" for n in range(0, 60_000, 2)))
+    return site.once()
+
+
+@pytest.mark.parametrize("name", ["word_index.npy", "vectors.npy"])
+def test_rot_is_neither_saved_nor_handed_on_to_the_next_version(large, tmp_path, name):
+    with large.pipeline() as pipeline:  # which has checked the version, as a daemon has
+        rot(large.snapshots / "latest" / name, 8004)
+        with pytest.raises(SnapshotError, match=f"{name} fails its checksum"):
+            large.snapshot().save(tmp_path / "saved")
+        large.write("b.txt", "cat dog")
+        pipeline.intake.enqueue(pipeline.intake.scan())
+        while pipeline.step(FINAL):
+            pass
+        assert name in pipeline.versions.faults[1]
+    snapshot = large.snapshot()
+    assert (snapshot.rows(snapshot.words) >= 0).all() and snapshot.manifest["movement"] is None
+    assert not (tmp_path / "saved").exists()
+
+
+def test_a_save_clears_the_drafts_of_killed_ones_but_not_of_running_ones(trained, tmp_path):
+    (killed := tmp_path / "out" / ".model.abcd1234.tmp").mkdir(parents=True)
+    with replacing_folder(killed.with_name("model")) as running:
+        killed.mkdir(exist_ok=True)
+        trained.snapshot().save(killed.with_name("model"))
+        assert running.exists() and not killed.exists()
+    assert os.listdir(tmp_path / "out") == ["model"]
+
+
+def test_a_stream_on_a_saved_folder_says_how_to_start_from_it(trained, tmp_path):
+    trained.snapshot().save(tmp_path / "model")
+    with pytest.raises(glove_stream.GloveStreamError, match=r"saved snapshot.*pretrained="):
+        glove_stream.Stream(tmp_path / "model")
+    assert not (tmp_path / "model" / "config.toml").exists()
+
+
+@pytest.mark.parametrize(
+    ("format", "first"), [("model2vec", "tokenizer.json"), ("projector", "metadata.tsv")]
+)
+def test_an_export_that_is_cut_short_leaves_no_mix_of_two(
+    trained, tmp_path, monkeypatch, format, first
+):
+    trained.snapshot().export(tmp_path / "out", format)
+    replace = os.replace
+
+    def replace_only_one(*paths):
+        replace(*paths)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "replace", replace_only_one)
+    with pytest.raises(KeyboardInterrupt):
+        trained.snapshot().export(tmp_path / "out", format, top=5)
+    assert not (tmp_path / "out" / first).exists()
+
+
+@pytest.mark.skipif(not shutil.which("rsync"), reason="rsync is not installed")
+def test_a_pull_repairs_its_copy(trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    subprocess.run([PULL, trained.snapshots, tmp_path / "copy"], check=True)
+    rot(tmp_path / "copy" / "latest" / "vectors.npy", 200)
+    subprocess.run([PULL, trained.snapshots, tmp_path / "copy"], check=True)
+    assert open_snapshot(tmp_path / "copy", verify=True).version == 1

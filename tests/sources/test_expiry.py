@@ -235,8 +235,8 @@ def test_keys_stay_while_an_export_repeats_them(site, arrive_on):
         export.unlink()
         assert (("record", "standing") in site.counts()) == (number <= 4)
     with site.store() as (store, txn):
-        current = HashIndex(txn, store.header.sources, store.workers)
-        keys = current.keys_of(np.arange(store.header.sources.next_document))
+        current = HashIndex("records", txn, store.header.sources, store.workers)
+        keys = current.leading_to(np.arange(store.header.sources.next_document)).keys
         assert len(keys) == txn.size("sources") <= 11
 
 

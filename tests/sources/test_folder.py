@@ -7,7 +7,7 @@ import pytest
 # Root may enter any folder, so the listing is made as another user.
 LIST_HERE = """
 import json, os, pathlib
-from glove_stream.sources.folder import list_files
+from glove_stream.sources.files.folder import list_files
 if not os.getuid():
     os.setuid(65534)
 files, unreadable = list_files(pathlib.Path(), lambda name: False)

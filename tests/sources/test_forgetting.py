@@ -1,19 +1,16 @@
 import itertools
 import random
-import re
 import stat
-from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import glove_stream
-from glove_stream.errors import GloveStreamError
-from glove_stream.machine.compression import ZSTD_MAGIC, zstd
+from glove_stream.errors import GloveStreamError, RefusedError
 from glove_stream.pipeline.commands.backup import back_up
-from glove_stream.pipeline.commands.messages import Compact, Forget, Retrain
+from glove_stream.pipeline.commands.messages import Compact, Forget
 from glove_stream.service.oneshot import restore
-from tests.support import ignore_progress, slow_counts, topical_text
+from tests.support import ignore_progress, slow_counts, topical_text, with_unpacked
 
 FIRST = topical_text(0)
 
@@ -80,34 +77,6 @@ def test_a_forgotten_word_keeps_its_place_but_never_returns(trained):
     trained.forget(words=["copper"], undo=True)
     trained.write("last.txt", "copper kettle")
     assert trained.once().snapshot().rows(["copper"])[0] > row
-
-
-def with_unpacked(data):
-    """The bytes, and what every Zstandard frame among them holds, even in a free page."""
-    found = [data]
-    for frame in re.finditer(re.escape(ZSTD_MAGIC), data):
-        with suppress(zstd.ZstdError):
-            found.append(zstd.ZstdDecompressor().decompress(data[frame.start() :]))
-    return b"".join(found)
-
-
-def test_the_documented_purge_leaves_no_spelling_on_disk(trained):
-    def holders():
-        files = [*trained.state.rglob("*"), *trained.snapshots.rglob("*")]
-        contents = {path: with_unpacked(path.read_bytes()) for path in files if path.is_file()}
-        return [path for path, content in contents.items() if b"xq7secret" in content]
-
-    trained.write("leak.txt", "cat xq7secret")
-    trained.once()
-    assert len(holders()) >= 2
-    trained.configure(snapshots={"keep": 1})
-    for command in (
-        Forget([], [], ["xq7secret"], False),
-        Retrain(trained.settings.training),
-        Compact(),
-    ):
-        trained.submit(command)
-    assert holders() == []
 
 
 def test_a_phrase_is_not_blocked_in_vain(trained):
@@ -230,7 +199,8 @@ def test_a_purged_phrase_takes_the_longer_ones_with_it_for_good(site, phrase):
 
 def test_a_name_cannot_forge_a_line_of_the_answer(trained):
     trained.write("feed/x\nforgot payroll.txt", "cat kitten")
-    assert len(trained.once().run("forget", "feed").stdout.splitlines()) == 1
+    lines = trained.once().run("forget", "feed").stdout.splitlines()
+    assert sum(line.startswith("forgot") for line in lines) == 1
 
 
 def test_no_file_that_others_may_read_quotes_a_record(site):
@@ -273,3 +243,75 @@ def test_forgetting_outlives_a_restore_or_the_restore_says_that_it_cannot(traine
         assert (
             trained.once().counts() == slow_counts(left, blocked=["rare"]) and not trained.faults()
         )
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_a_path_takes_only_what_it_has_held(site, tmp_path, is_restored):
+    monday, tuesday = topical_text(1, 30), topical_text(2, 30)
+    site.write("monday.txt", monday)
+    site.once().write("tuesday.txt", monday + tuesday)
+    back_up(site.once().settings, tmp_path / "backup")
+    answer = site.forget("monday.txt")
+    assert "forgot monday.txt (360 tokens)" in answer and "also read from tuesday.txt" in answer
+    if is_restored:
+        restore(site.settings, tmp_path / "backup", ignore_progress)
+    assert site.once().counts() == slow_counts(tuesday.splitlines())
+    assert [entry["state"] for entry in site.json("inputs")] == ["counted"]
+    site.forget("monday.txt", undo=True)
+    assert site.once().counts() == slow_counts((monday + tuesday).splitlines())
+
+
+def test_a_forgotten_update_outlives_any_restores_and_cannot_be_undone(trained, tmp_path):
+    stream, before = glove_stream.Stream(trained.folder), trained.counts()
+    back_up(trained.settings, tmp_path / "older")
+    stream.update(["a secret word"], tags={"from": "me"})
+    back_up(trained.settings, tmp_path / "newer")
+    for named in ({"where": ["from=me"]}, {"ids": [stream.last_id]}):
+        trained.forget(**named)
+        with pytest.raises(RefusedError, match="send it again"):
+            trained.forget(**named, undo=True)
+    for name in ("older", "newer", "older", "older", "newer"):
+        restore(trained.settings, tmp_path / name, ignore_progress)
+        assert trained.counts() == before
+
+
+def test_a_cleaned_file_that_stays_out_is_named_with_the_remedy(trained):
+    trained.write("a.txt", (text := topical_text(1, 20)) + "my password is hunter2\n")
+    trained.once().forget("a.txt")
+    assert not trained.once().status().warnings
+    trained.write("a.txt", text)
+    (warning,) = trained.once().status().warnings
+    assert warning.path == "a.txt" and "20 of" in warning.reason and "--undo" in warning.reason
+    trained.forget("a.txt", undo=True)
+    assert not trained.once().status().warnings and trained.status().tokens == 3600 + 240
+
+
+def test_the_answer_and_a_rollback_name_the_versions_that_hold_what_was_forgotten(trained):
+    trained.write("a.txt", "cat hunter2")
+    answer = trained.once().forget("a.txt", words=["hunter2"])
+    assert "hunter2 is still in the older version 2\n" in answer
+    assert "older versions 1, 2;" in answer and "--purge" in answer
+    assert "before a forget" in trained.run("rollback", 2).stdout
+    assert "before a forget" not in trained.run("rollback", 3).stdout
+
+
+def test_a_deleted_copy_is_not_given_as_the_source(trained):
+    copy = trained.write("copy.txt", topical_text(0))
+    trained.once()
+    copy.unlink()
+    assert {each["source"] for each in trained.once().json("examples", "cat")} == {"first.txt"}
+    assert trained.json("inputs")[0]["path"] == "first.txt"
+
+
+def test_expired_documents_are_not_called_counted(site):
+    site.configure(input={"date_field": "day", "tags": ["shop"]}, counts={"keep_days": 30})
+    rows = [
+        "day,shop,text",
+        *["2020-01-01,x,a b", "2020-01-01,,a b"] * 2,
+        *["2020-01-25,x,c d"] * 9,
+    ]
+    site.write("a.csv", "\n".join(rows))
+    site.once().write("b.csv", "day,shop,text\n2020-02-10,y,e f\n")
+    assert site.once().json("inputs")[0]["counted_records"] == 9
+    answer = site.forget(where=["shop=x"])
+    assert "forgot 9 documents (18 tokens)" in answer and "\n0 counted documents" in answer

@@ -83,3 +83,30 @@ def test_a_record_is_taken_out_of_its_basket(site):
     site.write("a.jsonl", export({1: "tea", 2: "gin", 3: "milk"}, basket=1))
     site.once().forget(key=["2"])
     assert site.counts() == slow_counts(["tea milk"]) and not site.faults()
+
+
+def test_a_key_or_tag_stays_as_written_but_for_accents_and_whole_numbers(site):
+    site.configure(input={"unique_by": ["id"], "tags": ["id"]})
+    keys = ["1.1", "1.10", "12E3", "12000", "101", "101.0", 101.0, "\u00e9", "e\u0301"]
+    site.write("a.json", json.dumps([{"id": key, "text": f"a w{n}"} for n, key in enumerate(keys)]))
+    assert sorted(site.once().snapshot()) == ["a", "w0", "w1", "w2", "w3", "w4", "w7"]
+    site.forget(key=["1.10"], where=["id=e\u0301", "id=12E3"])
+    assert sorted(site.snapshot()) == ["a", "w0", "w3", "w4"]
+
+
+@pytest.mark.parametrize("on_edit", ["add", "replace"])
+def test_preview_shows_the_form_that_is_counted(site, on_edit):
+    site.configure(input={"unique_by": ["id"], "on_edit": on_edit, "date_field": "day"})
+    rows = [
+        "1,2020-01-02,a first",
+        "1,2020-01-03,a newest",
+        "2,2020-01-01,a other",
+        "1,2020-01-01,a last",
+    ]
+    path = site.write("a.csv", "\n".join(["id,day,text", *rows]))
+    shown = {word for words in site.json("preview", path)["documents"] for word in words}
+    assert (
+        shown
+        == {*site.once().snapshot()}
+        == {"a", "other", "first" if on_edit == "add" else "newest"}
+    )

@@ -11,6 +11,7 @@ import unicodedata
 import pytest
 
 from glove_stream.errors import GloveStreamError
+from glove_stream.machine import compression
 from glove_stream.machine.compression import compress as zstd
 from glove_stream.text.formats import json_records
 from glove_stream.text.tokens import splitter
@@ -274,3 +275,10 @@ def test_strings_and_arrays_keep_their_order():
     values = [["a", "b"], "c d", [], "", ["e"], "f"]
     words, tokens = splitter.split(values, Tokenizer("words", True))[:2]
     assert "".join([*words, "|"][token] for token in tokens) == "ab|cd|||e|f|"
+
+
+def test_zstd_with_a_long_window_is_read(site):
+    library = compression.zstd
+    compressor = library.ZstdCompressor(options={library.CompressionParameter.window_log: 28})
+    site.write("dump.zst", compressor.compress(b"ice is cold\n") + compressor.flush())
+    assert site.once().counts() == slow_counts(["ice is cold"])

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from glove_stream.errors import GloveStreamError
 from glove_stream.text import baskets, decoding
 from glove_stream.text.formats import cells
 from tests.support import random_lines, slow_counts
@@ -162,7 +163,7 @@ def test_baskets_survive_stops_pauses_and_forgetting(
     assert site.counts() == count(baskets_of(invoice_lines(1))) and not site.faults()
 
 
-@pytest.mark.parametrize(("on_edit", "winner"), [("add", "c"), ("replace", "d")])
+@pytest.mark.parametrize(("on_edit", "counted"), [("add", "c"), ("replace", "d")])
 def test_gathering_baskets_keeps_the_order_of_a_keys_forms(site, small_batches, on_edit, counted):
     settings = {"fields": ["item"], "group_by": "id", "unique_by": ["key"], "on_edit": on_edit}
     site.configure(input=settings, counts={"weighting": "flat"})
@@ -255,3 +256,18 @@ def test_a_forgotten_table_stays_out_while_it_grows(site, write):
     site.write(f"older-{name}", export_of(range(15), write))
     site.once().write(f"copy-{name}", export_of(range(25), write))
     assert site.once().counts() == counts_of(range(20, 30))
+
+
+@pytest.mark.parametrize("weighting", ["flat", "distance"])
+def test_one_huge_group_is_not_held_beyond_the_memory(site, weighting):
+    settings = {"fields": ["items"], "group_by": "id"}
+    site.configure(input=settings, counts={"weighting": weighting}, training={"memory_mb": 8})
+    huge = json.dumps({"id": 1, "items": [f"t{n}" for n in range(200)]}) + "\n"
+    site.write("a.jsonl", huge * 400 + '{"id": 2, "items": ["a", "b"]}\n')
+    if weighting == "flat":  # the basket is past its limit, so most of it need not be held
+        assert site.once().counts() == {("a", "b"): 1} and site.status().skipped_records == 1
+    else:
+        with pytest.raises(GloveStreamError, match=r"raise training\.memory_mb to 10"):
+            site.once()
+        site.configure(training={"memory_mb": 10})
+        assert site.once().status().tokens == 80_002

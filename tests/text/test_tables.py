@@ -8,19 +8,8 @@ import random
 import pytest
 
 from glove_stream.errors import GloveStreamError
-from glove_stream.pipeline.commands.preview import preview
 from glove_stream.text import decoding
-from tests.support import slow_counts
-
-
-def read(site, name, content, **settings):
-    site.configure(input=settings)
-    return preview(site.settings, site.write(name, content), name)
-
-
-def texts(found):
-    return [" ".join(each) for each in found.documents]
-
+from tests.support import previewed, slow_counts, texts_in
 
 STRAY = (
     'id\ttext\tlabel\n1\t"ice is cold\tpos\n2\tsteam\tneg\n3\t12" pipe\tpos\n4\t"Rain" fell\tneg\n'
@@ -74,8 +63,8 @@ def test_tables_are_read_as_their_writers_meant(
     site, monkeypatch, name, content, settings, expected
 ):
     monkeypatch.setattr(decoding, "CHUNK_BYTES", 11)
-    found = read(site, name, content, **settings)
-    assert texts(found) == expected and not found.skipped
+    found = previewed(site, name, content, **settings)
+    assert texts_in(found) == expected and not found.skipped
 
 
 @pytest.mark.parametrize(
@@ -103,7 +92,7 @@ def test_what_is_unclear_is_refused_with_the_setting_that_would_help(
     site, name, content, settings, message
 ):
     with pytest.raises(GloveStreamError, match=message):
-        read(site, name, content, **settings)
+        previewed(site, name, content, **settings)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +105,7 @@ def test_what_is_unclear_is_refused_with_the_setting_that_would_help(
     ],
 )
 def test_a_likely_mistake_is_warned_of(site, name, content, settings, warning):
-    assert warning in read(site, name, content, **settings).warnings[0]
+    assert warning in previewed(site, name, content, **settings).warnings[0]
     assert warning in site.once().status().warnings[0].reason
 
 
@@ -144,11 +133,11 @@ def test_the_three_numbers_of_a_file_add_up(site):
     rows += ['6,"m" n,en,x', "7", ",,,", "8,o p,en,5,extra", ",q r,en,5"]
     content = "\n".join(["id,text,lang,rating", *rows, ""])
     where = ["lang=en", "lang = 'fr'", "rating>=4"]
-    found = read(site, "a.csv", content, where=where, unique_by=["id"])
+    found = previewed(site, "a.csv", content, where=where, unique_by=["id"])
     (entry,) = site.once().json("inputs")
     numbers = [entry[f"{kind}_records"] for kind in ("counted", "left_out", "skipped")]
     assert numbers == [found.counted_records, found.left_out_records, found.skipped_records]
-    assert numbers == [2, 4, 4] and site.counts() == slow_counts(["a b", "k l"])
+    assert numbers == [2, 3, 5] and site.counts() == slow_counts(["a b", "k l"])
 
 
 @pytest.mark.parametrize(
@@ -159,11 +148,21 @@ def test_the_three_numbers_of_a_file_add_up(site):
         ("v=true", [True]),
         ("v>2", [10]),
         ("v=", [None]),
-        ("v<=2020-03-01", [1, 1.0, "1", [2, 1], 10, "2020-03-01T10:00"]),
+        ("v<=2020-03-01", ["2020-03-01T10:00"]),
     ],
 )
 def test_where_compares_values_of_any_type(site, condition, kept):
     values = [1, 1.0, "1", [2, 1], True, None, 10, "2020-03-01T10:00"]
     content = json.dumps([{"text": f"w{n}", "v": value} for n, value in enumerate(values)])
-    found = texts(read(site, "a.json", content, where=[condition]))
+    found = texts_in(previewed(site, "a.json", content, where=[condition]))
     assert repr([values[int(text[1:])] for text in found]) == repr(kept)
+
+
+def test_a_bare_na_is_a_gap_only_where_strings_are_quoted(site):
+    by_r = '"","text","n"\n"1","rain, NA, snow",1e+05\n"2",NA,NA\n"3","NA",TRUE\n'
+    assert texts_in(previewed(site, "r.csv", by_r)) == ["rain na snow", "na"]
+    assert texts_in(previewed(site, "other.csv", 'text,n\n"a, b",1\nNA,2\nrain,3\n')) == [
+        "a b",
+        "na",
+        "rain",
+    ]

@@ -1,19 +1,19 @@
 import json
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
 
 import glove_stream
 from glove_stream import SnapshotError
-from glove_stream.counts.view import CountsView
+from glove_stream.counts.stored import StoredDocuments
 from glove_stream.pipeline.commands.backup import back_up
 from glove_stream.pipeline.commands.messages import Retrain
 from glove_stream.service.oneshot import restore
 from glove_stream.sklearn import TextEmbedder
 from glove_stream.snapshots.similarity import row_cosines, unit_rows
-from glove_stream.text_vectors import kernels, training_pass
-from glove_stream.text_vectors.excerpts import sample
+from glove_stream.text_vectors import kernels, training_pass, training_sample
 from tests.support import articles, ignore_progress
 
 FIRST = articles(0)
@@ -140,7 +140,7 @@ def test_a_purged_word_and_a_phrase_have_zero_rows_and_so_has_all_once_nothing_i
 
 
 def test_work_is_bounded_and_an_update_costs_what_its_text_costs(site, monkeypatch):
-    visits, read, summing, reading = [], [], kernels.sum_spans, CountsView.passages
+    visits, read, summing, reading = [], [], kernels.sum_spans, StoredDocuments.passages
 
     def sum_spans(table, tokens, starts, stops):
         visits.append((stops - starts).sum())
@@ -152,8 +152,8 @@ def test_work_is_bounded_and_an_update_costs_what_its_text_costs(site, monkeypat
             yield entry, passage
 
     monkeypatch.setattr(kernels, "sum_spans", sum_spans)
-    monkeypatch.setattr(CountsView, "passages", passages)
-    for module in (training_pass, sample):
+    monkeypatch.setattr(StoredDocuments, "passages", passages)
+    for module in (training_pass, training_sample):
         monkeypatch.setattr(module, "MOST_VISITS", 60_000)
     for number in range(50):
         site.write(f"{number}.txt", "\n".join(articles(number, 50)))
@@ -180,4 +180,39 @@ def test_the_command_encodes_lines_however_they_were_saved(learned):
     printed = learned.run("encode", input="the name7\n\nof\n").stdout.splitlines()
     assert (np.array([*map(json.loads, printed)], np.float32) == expected).all()
     file.write_text("the", "utf-16")
-    assert "not plain UTF-8" in learned.run("encode", file, expect=1).stderr
+    assert "not utf-8 text" in learned.run("encode", file, expect=1).stderr
+
+
+def encoded(site, name, content, *options):
+    (site.folder / name).write_text(content)
+    done = site.run("encode", site.folder / name, *options)
+    return np.array([*map(json.loads, done.stdout.splitlines())], np.float32), done.stderr
+
+
+def test_the_command_gives_a_row_for_each_record_as_training_reads_it(learned):
+    rule = {"match": "*.html", "html": True}
+    learned.configure(input={"unique_by": ["id"], "where": ["id=9"], "rules": [rule]})
+    expected = learned.snapshot().encode(["the name7", "", "of"])
+    for name, content, *options in (
+        ("a.csv", "Title\nid;text;note\n1;the name7;and\n1;x;y;z\n2;of;and\n"),
+        ("a.jsonl", '{"id": 1, "text": "the name7"}\n{oops\n\n{"text": "of"}\n'),
+        ("b.csv", "body,text\nthe name7,and\n,and\nof,and\n", "--field", "body"),
+        ("a.html", '<p class="and">the <b>name7</b></p>\n<br>\nof\n'),
+    ):
+        found, said = encoded(learned, name, content, *options)
+        assert (found == expected).all() and ("line" in said) == (name in ("a.csv", "a.jsonl"))
+    lines = ["id,text", "1,the", "2,of", "3,and"]  # it only looks like a table
+    assert (
+        encoded(learned, "a.txt", "\n".join(lines))[0] == learned.snapshot().encode(lines)
+    ).all()
+
+
+def test_a_long_text_is_encoded_in_bounded_memory(learned):
+    snapshot, text = learned.snapshot(), "the name7 of " * 500_000
+    expected = snapshot.encode(["of", "the name7 of", "the"])
+    tracemalloc.start()
+    found = snapshot.encode(["of", text, "the"])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    assert peak < len(text)

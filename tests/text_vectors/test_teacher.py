@@ -11,7 +11,7 @@ from glove_stream.pipeline.commands.messages import Expire, Retrain
 from glove_stream.snapshots.exports.model2vec import export_model2vec
 from glove_stream.snapshots.similarity import row_cosines
 from glove_stream.text_vectors import teacher_queries
-from glove_stream.text_vectors.teacher import Teacher
+from glove_stream.text_vectors.teacher import Teacher, load_teacher
 from tests.support import TOPICS, topical_text
 
 pytest.importorskip("sentence_transformers")
@@ -132,3 +132,33 @@ def test_word_vectors_do_not_wait_for_a_teacher_that_fails(taught, monkeypatch):
     mended = taught.once().snapshot()
     assert mended.encode(["and"]).any() and mended.text_space == without.text_space
     assert not taught.status().warnings
+
+
+def test_a_teacher_in_half_precision_is_asked_only_once(site, teachers, asked):
+    from sentence_transformers import SentenceTransformer
+
+    SentenceTransformer(str(teachers[0])).half().save(str(site.folder / "half"))
+    assert abs(np.linalg.norm(Teacher(str(site.folder / "half")).probe) - 1) < 1e-6
+    site.configure(training={"teacher": "half"})
+    site.write("a.txt", "\n".join(LINES))
+    site.once().once()
+    assert len(asked) == len(set(asked))
+
+
+def test_a_named_teacher_is_looked_for_here_before_the_hub(site, teachers, monkeypatch):
+    import sentence_transformers
+
+    calls, real = [], sentence_transformers.SentenceTransformer
+
+    def load(_name, **options):
+        calls.append(options.get("local_files_only", False))
+        return real(str(teachers[0]), **options)
+
+    monkeypatch.setattr(sentence_transformers, "SentenceTransformer", load)
+    site.configure(training={"teacher": "someone/model"})
+    load_teacher(site.settings)
+    assert calls == [True]
+    monkeypatch.chdir(teachers[0].parent)  # a folder here, but not beside the config
+    site.configure(training={"teacher": teachers[0].name})
+    with pytest.raises(RefusedError, match="there is no folder"):
+        load_teacher(site.settings)

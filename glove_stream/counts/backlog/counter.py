@@ -157,7 +157,9 @@ def _phrases_of(backlog: Backlog, store: CountStore) -> Phrases:
     return Phrases(store.phrases.records[-backlog.phrases :]) if backlog.phrases else store.phrases
 
 
-def _grouped(slots: list[Slot], index: PieceIndex, shard_cells: int, cells: int) -> list[list[Slot]]:
+def _grouped(
+    slots: list[Slot], index: PieceIndex, shard_cells: int, cells: int
+) -> list[list[Slot]]:
     """Neighbours whose increments and shards come to about so many cells."""
     sizes = index.cells_below(np.array([slot.low for slot in slots]))
     sizes += shard_cells * np.cumsum([0, *(bool(slot.stack[1]) for slot in slots[:-1])])

@@ -122,7 +122,9 @@ def _keep_forgotten_out(
             change = Change(txn, batch, counts.header.sources, workers, config.input_dir)
             inseparable = ForgottenCopier(old, header.sources, change, workers).copy_all()
             change.finish()
-            purged = publishing.purged_version = max(publishing.purged_version, header.publishing.purged_version)
+            purged = publishing.purged_version = max(
+                publishing.purged_version, header.publishing.purged_version
+            )
             batch.words.purge_by_digest(digest for digest, _ in old.items("blocked"))
     except GloveStreamError as error:
         cause = str(error).partition(";")[0]
@@ -145,7 +147,9 @@ def _drop_if_damaged(path: Path) -> None:
         path.unlink()
 
 
-def _step_past_later_history(state: PublishState, record: _BackupRecord, versions: Versions) -> None:
+def _step_past_later_history(
+    state: PublishState, record: _BackupRecord, versions: Versions
+) -> None:
     """Rows and versions given out after the backup are known only from the snapshots."""
     newest = versions.open_newest()
     state.last_version = max(state.last_version, record.last_version)

@@ -74,7 +74,10 @@ def _header(config: Config) -> Header:
 
 
 def _read(text: FileText) -> Preview:
-    found, listing = Preview(text.format, text.options.input_config.encoding), text.listing(text.format)
+    found, listing = (
+        Preview(text.format, text.options.input_config.encoding),
+        text.listing(text.format),
+    )
     text.refuse_if_useless(listing)
     found.warnings, problems = listing.warnings, listing.problems + listing.open_problems
     found.skipped_records = listing.problem_count + len(listing.open_problems)

@@ -38,7 +38,9 @@ def release(versions: Versions, command: messages.ReleaseCommand) -> str:
             versions.rollback(version)
             answer = f'latest is version {version} until "glove-stream resume"'
             if version <= versions.control.last_before_forget:
-                return f"{answer}\nit was published before a forget, and may hold what was forgotten"
+                return (
+                    f"{answer}\nit was published before a forget, and may hold what was forgotten"
+                )
             return answer
         case messages.Resume():
             versions.resume()
@@ -65,7 +67,11 @@ def forget(pipeline: Pipeline, command: messages.Forget) -> StartedCommand:
 
 
 def purge(pipeline: Pipeline, command: messages.Purge) -> StartedCommand:
-    versions, last, state_dir = pipeline.versions, pipeline.versions.last_version, pipeline.config.state_dir
+    versions, last, state_dir = (
+        pipeline.versions,
+        pipeline.versions.last_version,
+        pipeline.config.state_dir,
+    )
     pipeline.intake.start_over()
     with pipeline.change() as change:
         lines, _ = _forget(change, command.forget, pipeline.intake.options)
@@ -88,7 +94,9 @@ def purge(pipeline: Pipeline, command: messages.Purge) -> StartedCommand:
     return StartedCommand(answer)
 
 
-def retrain(pipeline: Pipeline, command: messages.Retrain, space_before: str | None) -> StartedCommand:
+def retrain(
+    pipeline: Pipeline, command: messages.Retrain, space_before: str | None
+) -> StartedCommand:
     """The pipeline has just been opened for this."""
     totals, publishing = pipeline.header.totals, pipeline.header.publishing
     versions = pipeline.versions

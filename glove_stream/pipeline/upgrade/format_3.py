@@ -1,4 +1,5 @@
 """From store format 3, which knew a record by its raw text, and not which path held what."""
+
 from functools import partial
 
 import numpy as np

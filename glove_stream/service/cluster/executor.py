@@ -24,9 +24,9 @@ class DaskCluster:
     def start(self, work: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
         return partial(self._link.result, self._link.submit("read", partial(_run, work, task)))
 
-
     def spread(self, jobs: Iterable[MapJob]) -> Iterator[bytes]:
         """The pieces stay on the workers that made them."""
+
         def start(job: MapJob) -> Callable[[], bytes]:
             self._spread.append(made := self._link.submit("count", partial(_make_pieces, job)))
             notes = self._link.submit("notes", operator.itemgetter(0), made, priority=1)
@@ -57,7 +57,6 @@ class DaskCluster:
         return in_order(map(start, tasks), self._depth)
 
 
-
 def _run(work: Callable[[Any], Any], task: Any) -> list[Bytes]:
     return pickled(work(task))
 
@@ -69,7 +68,3 @@ def _make_pieces(job: MapJob) -> tuple[list[Bytes], list[Bytes]]:
 
 def _use_pieces(task: Any, work: Callable[..., Any], *shares: list[Bytes]) -> list[Bytes]:
     return pickled(work((piece.data for share in shares for piece in share), task))
-
-
-
-

@@ -75,7 +75,6 @@ class Link:
                     raise _wrong_release(worker, release)
         log.info("counting on %s, with %d worker threads", address, self.threads)
 
-
     def submit(self, name: str, call: Callable[..., Any], *futures: Any, priority: int = 0) -> Any:
         """The call is sent as bytes, so that Dask does not search it for futures."""
         with self._explaining():
@@ -203,6 +202,7 @@ def _wrong_release(worker: str, release: str) -> GloveStreamError:
         f"{worker} runs {release}, and this is {build_name()}; "
         f"install the same on every worker; {_NOTHING_LOST}"
     )
+
 
 def _check_environments(versions: dict[str, Any]) -> None:
     """The scheduler unpickles every call, and calls travel as bytecode and as numpy arrays."""

@@ -9,7 +9,12 @@ from glove_stream.snapshots.mapped import MappedSnapshot
 
 
 def export(
-    snapshot: MappedSnapshot, out: Path, format: str, part: str, top: int | None, rules: synonyms.Rules
+    snapshot: MappedSnapshot,
+    out: Path,
+    format: str,
+    part: str,
+    top: int | None,
+    rules: synonyms.Rules,
 ) -> int:
     """Returns how many words were written."""
     for name, value, kind in (("format", format, Format), ("part", part, Part)):

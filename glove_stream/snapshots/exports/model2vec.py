@@ -37,7 +37,8 @@ def export_model2vec(snapshot: MappedSnapshot, folder: Path, top: int | None) ->
         ],
     }
     files: dict[str, Iterable[bytes | memoryview]] = {
-        name: [json.dumps(content, ensure_ascii=False).encode()] for name, content in described.items()
+        name: [json.dumps(content, ensure_ascii=False).encode()]
+        for name, content in described.items()
     }
     files["model.safetensors"] = _safetensors_header(embeddings), embeddings.data
     output_files(folder, "model2vec", files)

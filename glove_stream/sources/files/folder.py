@@ -18,14 +18,10 @@ _TEMPORARY = re.compile(
 )
 
 
-
-
 class FolderScan(NamedTuple):
     files: set[str]
     """Their paths within the input folder."""
     unreadable_folders: dict[str, str]
-
-
 
 
 def is_temporary(name: str) -> bool:

@@ -65,7 +65,7 @@ class Intake:
         """Not stored: each start tries these again, as a setting may have changed."""
         self._unreadable_folders: dict[str, str] = {}
         self._missed: list[tuple[set[str], set[str]]] = []
-        """Paths that a scan has missed, and the new files to which they may have moved."""
+        """Paths that a scan has missed, and the unread files to which they may have moved."""
         with database.reading() as txn:
             records = Ledger(txn, self._state).paths()
             self._read = {os.fsdecode(each.name): _signature(each) for each in records}
@@ -115,11 +115,12 @@ class Intake:
         for name in self._rejected.keys() - files:
             self.dismiss(name)
         pending, root = set(self._unknown(files)), str(self._root)
-        if "." not in unreadable:
-            self._note_gone(self._read.keys() - files, pending.copy(), files)
+
         for name in files - pending:
             if (signature := look_at(root, name)) and self.is_pending(name, signature):
                 pending.add(name)
+        if "." not in unreadable:
+            self._note_gone(self._read.keys() - files, pending.copy())
         return pending
 
     def enqueue(self, names: Iterable[str]) -> None:
@@ -136,7 +137,10 @@ class Intake:
                 self._read.pop(name, None)
             else:
                 self._read[name] = _signature(record)
-                if record.signature == UNREAD and name not in self._rejected:
+                if record.signature != UNREAD:
+                    for _, others in self._missed:
+                        others.discard(name)
+                elif name not in self._rejected:
                     unread.append(name)
         if unread:
             self.enqueue(unread)
@@ -183,7 +187,9 @@ class Intake:
         """False if it has to wait until the earlier files are counted."""
         raw = os.fsencode(name)
         record = change.ledger.path(raw)
-        text = self._next = self._next or self._reader.read(name, record.form.length if record else 0)
+        text = self._next = self._next or self._reader.read(
+            name, record.form.length if record else 0
+        )
         if self._pending and (record or not is_small(text)):
             return False
         older_copy = None
@@ -225,28 +231,26 @@ class Intake:
     def _unknown(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name not in self._read and name not in self._rejected]
 
-    def _note_gone(self, gone: set[str], new: set[str], files: set[str]) -> None:
-        """Where edits replace, a path is marked absent only once the new files have been read.
+    def _note_gone(self, gone: set[str], pending: set[str]) -> None:
+        """Where edits replace, a path is marked absent only once the pending files are read.
 
         One of those may be its file, renamed and edited.
         """
-        self._missed = [(names & gone, others & files) for names, others in self._missed]
+        self._missed = [(names & gone, others & pending) for names, others in self._missed]
         gone = gone.difference(*(names for names, _ in self._missed))
         replacing = {name for name in gone if self._rules.of(name).on_edit == "replace"}
-        self._missed += [(replacing, new), (gone - replacing, set())]
+        self._missed += [(replacing, pending), (gone - replacing, set())]
         if absent := self._take_absent():
             with self._database.writing() as txn:
                 Ledger(txn, self._state).mark_absent(absent)
 
-
     def _take_absent(self) -> list[bytes]:
-        waiting = [(names, new) for names, new in self._missed if names and self._unknown(new)]
+        waiting = [each for each in self._missed if each[0] and each[1] - self._rejected.keys()]
         absent = {name for each in self._missed if each not in waiting for name in each[0]}
         self._missed = waiting
         for name in absent:
             self._read.pop(name, None)
         return list(map(os.fsencode, absent))
-
 
     def _has_left(self, source: Source, change: Change) -> bool:
         return not any(

@@ -78,7 +78,9 @@ def chunks_of_files(
         # Files that share a key are counted one after the other, as large files are.
         for some in [blocks] if len(keys) == len(set(keys)) else ([each] for each in blocks):
             documents = [document for each in some for document in each.block.documents]
-            yield from chunks_of(some, tokenize(documents, options.tokenizer), options.is_flat, batch)
+            yield from chunks_of(
+                some, tokenize(documents, options.tokenizer), options.is_flat, batch
+            )
 
 
 def note_problems(source: Source, problems: list[Problem]) -> None:

@@ -105,7 +105,11 @@ class FileReader:
     def signature_of(self, name: str) -> Signature | None:
         """As the file was when it was read, so that it is tried again if it has changed since."""
         now = look_at(self._root, name)
-        return (self._last[1].signature or now) if now and self._last and self._last[0] == name else now
+        return (
+            (self._last[1].signature or now)
+            if now and self._last and self._last[0] == name
+            else now
+        )
 
     def needs_more(self, names: deque[str]) -> bool:
         """Whether it is time to call `start_ahead` again for the files that wait."""
@@ -138,7 +142,9 @@ class FileReader:
         read = {}
         for name in names:
             options = self._options_of(name)
-            file = TextFile(f"{self._root}/{name}", options.input_config.encoding, None, _SMALL_CHARS)
+            file = TextFile(
+                f"{self._root}/{name}", options.input_config.encoding, None, _SMALL_CHARS
+            )
             with suppress(Exception):
                 read[name] = FileText(file, name, options)
         for name, text in read.items():

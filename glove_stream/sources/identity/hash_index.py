@@ -1,4 +1,5 @@
 """Stored maps from a hash to a document."""
+
 import numpy as np
 
 from glove_stream.documents.table import Documents

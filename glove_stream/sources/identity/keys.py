@@ -64,7 +64,9 @@ def repair(change: Change, keys: Longs) -> Longs:
     best[keys.searchsorted(np.unique(rows["key"]))] = _best(ids, rows)[1]
     is_free = best["rank"] == 0
     stays = is_held & (holders["hash"] == best["hash"])
-    documents.set(holder_ids[is_held], rank_to_beat=np.where(stays, best["rank"], holders["rank"])[is_held])
+    documents.set(
+        holder_ids[is_held], rank_to_beat=np.where(stays, best["rank"], holders["rank"])[is_held]
+    )
     change.take_out(holder_ids[is_held & is_free], State.WAITING)
     change.current.put(keys[is_free], 0)
     again = ids[np.isin(rows["key"], keys[~stays]) & (rows["state"] != State.COUNTED)]

@@ -43,6 +43,8 @@ class Ledger:
         self._tallies: dict[int, tuple[int, int]] = {}
         """Of the changed sources, as they were stored."""
         self._samples: dict[bytes, bytes] = {}
+        self.has_forgotten = bool(txn.size("forgotten_at"))
+        """Whether any text was ever forgotten."""
         self.changed_paths: dict[bytes, PathRecord | None] = {}
 
     def new_source(self, format: str) -> Source:
@@ -131,15 +133,14 @@ class Ledger:
 
     def note_forgotten(self, source: Source) -> None:
         """Its forgotten documents then stay out of its paths, whatever those hold meanwhile."""
-        source.has_forgotten = True
+        source.has_forgotten = self.has_forgotten = True
         self.put(source)
         for name in source.names:
             self._txn.put("forgotten_at", _path_key(name) + number_key(source.id))
 
     def forgotten_at(self, name: bytes) -> list[int]:
         """The sources that were forgotten, wholly or in part, with this among their paths."""
-        has_any = self._txn.size("forgotten_at")
-        return [*map(key_number, self._txn.keys("forgotten_at", _path_key(name)))] if has_any else []
+        return list(map(key_number, self._txn.keys("forgotten_at", _path_key(name))))
 
     def paths(self, *, with_absent: bool = False) -> Iterator[PathRecord]:
         for table in ("paths", "absent") if with_absent else ("paths",):

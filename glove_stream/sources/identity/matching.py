@@ -33,7 +33,7 @@ class KnownText(NamedTuple):
 
     @property
     def is_latest(self) -> bool:
-        return self.form == self.source.form
+        return self.form.ids == self.source.form.ids
 
 
 class Match(NamedTuple):
@@ -101,17 +101,28 @@ class Identifier:
 
     def parse(self, most_bytes: int) -> bool:
         """List the documents, and say whether there is any known text to compare them with."""
-        text, own, change, format, start = self._text, self._own, self._change, self._text.format, START
+        text, own, change, format, start = (
+            self._text,
+            self._own,
+            self._change,
+            self._text.format,
+            START,
+        )
         if own and self._is_appended:
             format = own.source.format if own.source.has_forgotten else format
-            is_plain = own.is_latest and own.form.length >= SHORT and not own.source.lacks_text_hashes
+            is_plain = (
+                own.is_latest and own.form.length >= SHORT and not own.source.lacks_text_hashes
+            )
             is_plain &= not text.options.input_config.is_read_whole
             if is_plain and format == own.source.format and not self._is_unread:
                 start = own.form.cursor
         self._listing = listing = text.listing(format, start, most_bytes)
-        forgotten = {*change.ledger.forgotten_at(os.fsencode(text.name))}
-        forgotten.update([own.source.id] if own and own.source.has_forgotten else [])
-        self._forgotten = list(filter(None, map(change.ledger.source, sorted(forgotten))))
+        ledger, forgotten = change.ledger, set[int]()
+        if ledger.has_forgotten:
+            forgotten.update(
+                ledger.forgotten_at(os.fsencode(text.name)), [own.source.id] if own else []
+            )
+        self._forgotten = list(filter(None, map(ledger.source, sorted(forgotten))))
         """The sources whose forgotten documents must stay out of this path."""
         related = [*filter(None, [self._source]), *self._twins, *self._forgotten]
         self._hashes = known_hashes(change, text, listing, related)
@@ -123,7 +134,7 @@ class Identifier:
             text.refuse_if_useless(listing)
         self._first = len(self._hashes) - len(listing.hashes)
         closed = self._first + listing.closed
-        sought = samples.sought_samples(self._hashes, closed, text.head_digest)
+        sought = samples.sought_samples(self._hashes, closed, text.head_digest, listing.has_records)
         self._others = self._found_by(sought) + self._twins
         return bool(own or self._others or self._forgotten)
 
@@ -135,11 +146,11 @@ class Identifier:
         misread = self._misread()
         knowns = self._knowns(with_own=not len(misread))
         starts = list(filter(None, map(self._start, knowns)))
-        is_edit = not len(misread) and self._is_edit(starts)
+        is_edit = not (len(misread) or any(map(self._is_whole, starts))) and self._is_edit(starts)
         continued = [start.known for start in starts]
         if own and is_edit:  # its own documents come first, wherever they now lie
             continued, starts = [own, *continued], []
-        if base := max(starts, key=lambda start: start.common, default=None):
+        if base := max(starts, key=lambda each: (each.common, self._is_whole(each)), default=None):
             hashes = hashes if base.is_shorter else hashes[: base.common]
         ids, superseded = self._by_place(len(hashes), starts, base)
         if (ids == NO_DOCUMENT).any():
@@ -151,6 +162,7 @@ class Identifier:
         was_new = ids[self._first :] == NO_DOCUMENT
         if was_new.any():
             is_edit = self._by_text(ids, is_edit, may_be_edit=not (len(misread) or base))
+            continued += [own] if own and is_edit else []
 
         home, is_latest = None, True
         if base and base.common == len(hashes):
@@ -205,7 +217,9 @@ class Identifier:
             sources.pop(own.source.id, None)
             # A short start of a longer text may be a new log that only begins as the last one did.
             knowns += [own] if with_own and (own.is_latest or own.form.length >= SHORT) else []
-            knowns += [KnownText(own.source, own.source.form)] if with_own and not own.is_latest else []
+            knowns += (
+                [KnownText(own.source, own.source.form)] if with_own and not own.is_latest else []
+            )
         knowns += [KnownText(source, source.form) for source in sources.values()]
         return [known for known in knowns if known.form.ids]
 
@@ -222,6 +236,10 @@ class Identifier:
             if common == len(hashes) or (common == len(hashes) - 1 and self._ends_within(start)):
                 return start
         return None
+
+    def _is_whole(self, start: _Start) -> bool:
+        """Whether the file has just the documents of that text, however they are written."""
+        return start.common == len(start.ids) == len(self._hashes)
 
     def _ends_within(self, start: _Start) -> bool:
         """Whether the file breaks off inside the known text's next document."""

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
@@ -90,14 +90,17 @@ class Recorder:
         documents.update(listed, "line", np.asarray(listing.lines)[: len(listed)])
         if listing.text_hashes:
             documents.update(listed, "text_hash", np.asarray(listing.text_hashes)[: len(listed)])
-            self._change.aliases.add(np.asarray(listing.hashes)[match.by_text], listed[match.by_text])
+            self._change.aliases.add(
+                np.asarray(listing.hashes)[match.by_text], listed[match.by_text]
+            )
         if match.grown and is_new[place := match.grown[0]]:
             (cut,) = documents.get(np.array(match.grown[1:]))
             is_out = cut["state"] in (State.FORGOTTEN, State.ERASED)
             state, is_new[place] = cut["state"] if is_out else State.WAITING, not is_out
             documents.set(ids[[place]], day=cut["day"], is_dated=cut["is_dated"], state=state)
         source.is_forgotten &= not is_new.any()
-        source.has_forgotten |= bool(is_forgotten(documents.get(shared)).any())
+        if self._ledger.has_forgotten:
+            source.has_forgotten |= bool(is_forgotten(documents.get(ids)).any())
         return ids
 
     def _make_latest(self, source: Source, form: Form, match: Match) -> None:
@@ -106,7 +109,8 @@ class Recorder:
             hashes = self._documents.column(to_ids(form.ids), "hash")
         if source.form.length >= SHORT:  # a longer text is found again by its documents
             self._ledger.unindex(source, [samples.whole_sample(source.form.digest)])
-        indexed = samples.indexed_samples(hashes, first + listing.closed, form.head_digest, first)
+        closed, head = first + listing.closed, form.head_digest
+        indexed = samples.indexed_samples(hashes, closed, head, first, listing.has_records)
         self._ledger.index(source, [samples.whole_sample(form.digest), *indexed])
         source.form, source.time, source.lacks_text_hashes = form, time.time(), False
         if listing.start == START:
@@ -137,7 +141,7 @@ class Recorder:
                 return
 
     def _put_path(
-        self, source: Source | None, form: Form, continued: Iterable[Source]
+        self, source: Source | None, form: Form, continued: Sequence[Source]
     ) -> PathRecord:
         before = self._before
         earlier = [*self._take_moved(continued), *filter(None, [before])]
@@ -154,19 +158,19 @@ class Recorder:
                 self._ledger.defer(DeferredWork(dropped, sources=[each.source]))
         return record
 
-    def _take_moved(self, continued: Iterable[Source]) -> list[PathRecord]:
+    def _take_moved(self, continued: Sequence[Source]) -> list[PathRecord]:
         """Remove the paths whose file has gone with the same text, since it has moved here.
 
-        Returns those that went in this scan, which were renamed and not deleted earlier.
+        Returns those that were renamed: they went in this scan, and this is no edit of its own path.
         """
-        ledger, renamed = self._ledger, []
+        ledger, renamed, own = self._ledger, [], self._before and self._before.source
         for source in continued:
-            if not (self._before and self._before.source == source.id):
+            if source.id != own:
                 for record in filter(None, map(ledger.path, source.names)):
                     if record.source == source.id and self._change.is_missing(record.name):
                         renamed += [] if ledger.is_absent(record.name) else [record]
                         ledger.remove_path(record.name)
-        return renamed
+        return [] if any(source.id == own for source in continued) else renamed
 
     def _warn_of_forgotten(self, source: Source, form: Form) -> None:
         rows = self._documents.get(to_ids(form.ids))

@@ -34,7 +34,9 @@ class TextMatcher:
         # Where a few texts recur, as in a daily log, short runs would agree by chance.
         is_varied = samples.is_mostly_distinct(theirs)
         run = samples.run_at_own_path(texts, theirs) if is_varied else samples.RUN
-        return samples.share_in_runs(texts, theirs, run) >= 0.5 or samples.is_reordered(texts, theirs)
+        return samples.share_in_runs(texts, theirs, run) >= 0.5 or samples.is_reordered(
+            texts, theirs
+        )
 
     def match_counted(self, held: Longs, earlier: Longs, has_keys: bool) -> None:
         """With the documents that the path held last, and then with those of its earlier forms."""
@@ -44,7 +46,9 @@ class TextMatcher:
             # What a log gains at its end is new, even if it has lost such text from its front.
             self._match_unless_keyed(places[places > ours.max()], held[theirs.max() :], has_keys)
             places = places[places < ours.max()]
-        self._match_unless_keyed(places, np.append(held, earlier[~np.isin(earlier, held)]), has_keys)
+        self._match_unless_keyed(
+            places, np.append(held, earlier[~np.isin(earlier, held)]), has_keys
+        )
 
     def match_forgotten(self, known: Longs) -> None:
         known = known[is_forgotten(self._documents.get(known))]

@@ -1,6 +1,5 @@
 """Comparing lists of document hashes, and the samples by which the index finds like ones."""
 
-
 import numpy as np
 from xxhash import xxh3_64_digest
 
@@ -16,27 +15,35 @@ _LEAST_RATE = 1 / 64
 _FIRST_INDEXED, _FIRST_SOUGHT = 16, 256
 _SMALLEST_INDEXED, _SMALLEST_SOUGHT = 4, 32
 _MOSTLY = 0.9
+_ANY_HEAD = b"records"
+"""The first characters of a file of records change with its spacing, so they are left out."""
 
 
 def whole_sample(digest: bytes) -> bytes:
     return digest[:SAMPLE_BYTES]
 
 
-def indexed_samples(hashes: Array, closed: int, head: bytes, first: int) -> list[bytes]:
-    """Of a text whose documents from `first` on are new. `head` is empty if it is short."""
+def indexed_samples(
+    hashes: Array, closed: int, head: bytes, first: int, has_records: bool
+) -> list[bytes]:
+    """The samples to index a text by, given that its documents from `first` on are new.
+
+    `head` is the digest of its first characters, and is empty if it is short.
+    """
     size = min(closed, RUN)
-    starts = [_start(b"in", head, hashes, n) for n in range(size + 1)] if head else []
-    whole = [_start(b"is", head, hashes, size)] if head or closed == len(hashes) else []
+    heads = [_ANY_HEAD if head and has_records and n else head for n in range(size + 1)]
+    starts = [_start(b"in", each, hashes, n) for n, each in enumerate(heads)] if head else []
+    whole = [_start(b"is", heads[-1], hashes, size)] if head or closed == len(hashes) else []
     return starts + whole + _sampled_runs(hashes, max(0, first - RUN + 1), _FIRST_INDEXED)
 
 
-def sought_samples(hashes: Array, closed: int, head: bytes) -> list[bytes]:
+def sought_samples(hashes: Array, closed: int, head: bytes, has_records: bool) -> list[bytes]:
     """They find texts that this one starts with, is the start of, or shares runs with."""
     sizes = range(min(len(hashes), RUN) + 1)
     samples = [_start(b"is", b"", hashes, size) for size in sizes[1:]]
-    if head:
-        samples += [_start(b"is", head, hashes, size) for size in sizes]
-        samples.append(_start(b"in", head, hashes, min(closed, RUN)))
+    for each in (head, _ANY_HEAD)[: 1 + has_records] if head else ():
+        samples += [_start(b"is", each, hashes, size) for size in sizes]
+        samples.append(_start(b"in", each, hashes, min(closed, RUN)))
     return samples + _sampled_runs(hashes, 0, _FIRST_SOUGHT)
 
 

@@ -60,7 +60,9 @@ def _list_documents(change: Change, text: FileText, source: Source, old: OldText
     open_count = len(ids) - listing.closed
     source.form = Form([span], whole.length, whole.digest, head, listing.end, open_count)
     source.all_ids, source.held_at = [*source.all_ids, span], {}
-    ledger.index(source, samples.indexed_samples(hashes, listing.closed, head, 0))
+    ledger.index(
+        source, samples.indexed_samples(hashes, listing.closed, head, 0, listing.has_records)
+    )
     ledger.put(source)
     change.unlisted.remove(source.id)
 
@@ -143,7 +145,11 @@ def _is_older_copy(
     if source.is_forgotten and old.checks is not None and old.is_finished and not old.start:
         return passes_checks(_words_in(text, source), old.checks)
     is_whole = old.is_finished and not (source.has_forgotten or source.skipped_records)
-    if not is_whole or change.ledger.expired_tokens(source.id) or text.options.input_config.unique_by:
+    if (
+        not is_whole
+        or change.ledger.expired_tokens(source.id)
+        or text.options.input_config.unique_by
+    ):
         return True  # some of its words are gone, so only the hashes can tell
     entries = change.batch.entries_of(source.id)
     counted = (word for entry in entries for word in change.batch.words_at(entry) or ())

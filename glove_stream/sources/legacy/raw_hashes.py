@@ -27,7 +27,7 @@ def known_hashes(change: Change, text: FileText, listing: Listing, related: list
     if not listing.raw_hashes:
         return hashes
     ledger, documents, raw = change.ledger, change.documents, np.asarray(listing.raw_hashes)
-    found = ledger.found_by(samples.sought_samples(raw, listing.closed, text.head_digest))
+    found = ledger.found_by(samples.sought_samples(raw, listing.closed, text.head_digest, False))
     sources = [*related, *filter(None, map(ledger.source, found))]
     for source in filter(lambda each: each.lacks_text_hashes, related):
         ids = to_ids(source.form.ids)
@@ -51,11 +51,12 @@ def add_text_hashes(change: Change, text: FileText, source: Source, form: Form) 
     """For a file that needs no counting, since it holds just that form of a source."""
     with suppress(UnreadableInputError):  # the settings may have changed since it was counted
         listing = text.listing(source.format)
-        known_hashes(change, text, listing, [source])
+        hashes = known_hashes(change, text, listing, [source])
         if len(ids := to_ids(form.ids)) == len(listing.lines):
             change.documents.update(ids, "line", np.asarray(listing.lines))
-        if form == source.form:
+        if form.ids == source.form.ids:
             source.lacks_text_hashes = False
             smallest = samples.smallest_samples(np.asarray(listing.text_hashes), is_sought=False)
-            change.ledger.index(source, smallest)
+            starts = samples.indexed_samples(hashes, listing.closed, text.head_digest, 0, True)
+            change.ledger.index(source, starts + smallest)
             change.ledger.put(source)

@@ -59,7 +59,9 @@ def find_targets(ledger: Ledger, paths: list[bytes], ids: list[int], undo: bool)
 
 def _target(source: Source, paths: list[bytes]) -> Target:
     names = _names_under(source, paths)
-    spans = [span for name in names for span in source.ids_held_at(name)] if names else source.all_ids
+    spans = (
+        [span for name in names for span in source.ids_held_at(name)] if names else source.all_ids
+    )
     return Target(source, (names or source.names)[-1], np.unique(to_ids(spans)))
 
 
@@ -78,12 +80,15 @@ def forget(change: Change, targets: list[Target]) -> list[str]:
             lines.append(f"{_shown(name)} was already forgotten")
             continue
         lines.append(f"forgot {_shown(name)} ({_tokens(change, source, taken):,} tokens)")
-        also = {each for each in source.names if np.isin(to_ids(source.ids_held_at(each)), taken).any()}
+        also = {
+            each for each in source.names if np.isin(to_ids(source.ids_held_at(each)), taken).any()
+        }
         if also := also.union(each.name for each in everyone.of(taken)) - {name}:
             lines.append(f"some or all of that text was also read from {_listed(also)}")
         if stay := others.of(ids[~is_taken & documents.is_live(rows)]):
             lines.append(f"the part that came from {_listed({e.name for e in stay})} stays counted")
         keep_out(change, taken, State.FORGOTTEN)
+        _free_keys_held_earlier(change, taken, others)
         rest = np.setdiff1d(to_ids(source.all_ids), held)
         mark_forgotten(change, source.id, not is_in(documents.get(rest), *_MAY_COUNT).any())
     return lines
@@ -94,6 +99,22 @@ def _tokens(change: Change, source: Source, ids: Longs) -> int:
     if (rows["entry"] < NOWHERE).any():  # an older format did not note each document's tokens
         return change.ledger.tokens(source.id)
     return int(rows["size"][change.documents.is_live(rows)].sum())
+
+
+def _free_keys_held_earlier(change: Change, ids: Longs, others: Holders) -> None:
+    """A forgotten record blocks its key, unless another path brought an equal one before it."""
+    keys = np.unique(change.documents.column(ids, "key"))
+    current = change.current.of(keys)
+    current = current[(keys != 0) & np.isin(current, ids)]
+    if not len(current):
+        return
+    hashes = change.documents.column(current, "hash")
+    equal = change.documents.where(
+        lambda rows: is_in(rows, State.DUPLICATE) & np.isin(rows["hash"], hashes)
+    )
+    equal = equal[others.hold(equal)]
+    own_keys, places = np.unique(change.documents.column(equal, "key"), return_index=True)
+    change.current.put(own_keys[equal[places] < change.current.of(own_keys)], 0)
 
 
 def keep_out(change: Change, ids: Longs, state: State) -> None:
@@ -208,6 +229,7 @@ def withhold_reasons(ledger: Ledger) -> None:
     for source in ledger.sources_with_problems():
         _withhold_reasons(source)
         ledger.put(source)
+
 
 def files_with_forgotten_text(change: Change) -> str:
     """Those that are still in the input folder, as a list to show."""

@@ -46,8 +46,9 @@ class ForgottenCopier:
 
     def copy_all(self) -> list[str]:
         """Returns the files from which a record that was forgotten by its key cannot be taken."""
+        forgotten = self._documents.where(is_forgotten)
         for source in self._ledger.sources():
-            if source.has_forgotten:
+            if source.is_forgotten or np.diff(forgotten.searchsorted(source.all_ids or [0])).any():
                 self._copy(source)
         self._copy_aliases()
         return sorted(self._inseparable)
@@ -98,7 +99,10 @@ class ForgottenCopier:
         ours, theirs = samples.matches(rows["hash"], documents.column(known, "hash"))
         ids[ours] = known[theirs]
         # The two stores may have first met a record in different forms.
-        left, known = np.flatnonzero((ids == NO_DOCUMENT) & is_forgotten(rows)), np.setdiff1d(known, ids)
+        left, known = (
+            np.flatnonzero((ids == NO_DOCUMENT) & is_forgotten(rows)),
+            np.setdiff1d(known, ids),
+        )
         ours, theirs = samples.matches(text_hashes(rows[left]), text_hashes(documents.get(known)))
         ids[left[ours]] = known[theirs]
         self._change.aliases.add(rows["hash"][left[ours]], known[theirs])
@@ -132,7 +136,10 @@ class ForgottenCopier:
             ledger.put_absent(PathRecord(name, UNREAD, source.id, source.form))
 
     def _block_keys(self, ids: Longs, rows: Array, old_ids: Longs) -> None:
+        """Just those keys stay blocked that the old store blocks."""
         change, order = self._change, np.argsort(rows["key"])
+        keys = np.unique(change.documents.column(ids, "key"))
+        change.current.put(keys[(keys != 0) & np.isin(change.current.of(keys), ids)], 0)
         order = order[self._current.of(rows["key"][order]) == old_ids[order]]
         ids, rows, keys = ids[order], rows[order], rows["key"][order]
         holders = change.documents.get(holder_ids := change.current.of(keys))

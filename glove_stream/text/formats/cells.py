@@ -133,6 +133,7 @@ def _unescaped(text: str, dialect: Dialect) -> str:
 
     return _quoted_cell(dialect.separator).sub(doubled, text)
 
+
 def _with_na_marked(text: str, dialect: Dialect) -> str:
     """`csv` does not say which cells were quoted."""
     if not dialect.quotes_strings or "NA" not in text:

@@ -86,7 +86,11 @@ def format_of(name: str, head: str, input_config: Input, unasked: Container[str]
             )
     else:
         _refuse_binary(head)
-        found = _guess(_suffix_of(name), head, input_config) if input_config.format == "auto" else input_config.format
+        found = (
+            _guess(_suffix_of(name), head, input_config)
+            if input_config.format == "auto"
+            else input_config.format
+        )
     is_asked = input_config.format != "auto" or input_config.fields or input_config.group_by
     if found in unasked and not is_asked:
         advice = f"to have it read, set input.format or input.fields; {IF_PLAIN_TEXT}"
@@ -142,6 +146,7 @@ def _json_kind(suffix: str, head: str, lines: list[str]) -> str | None:
 
 def is_named_as_text(name: str) -> bool:
     return _suffix_of(name) in (".txt", ".text", ".md")
+
 
 def is_named_as_records(name: str) -> bool:
     return _suffix_of(name) in {*_JSON_LINES, *_TABLES, ".json", ".parquet"}

@@ -39,7 +39,9 @@ def find_header(head: str, wanted: Sequence[str], quoting: str | None) -> TableH
     best = [header for named, header in found if named == most]
     if not most:  # it is only shown
         return max(
-            best, key=lambda h: (len(h.cells), -h.line), default=TableHeader(0, Dialect(",", None), [])
+            best,
+            key=lambda h: (len(h.cells), -h.line),
+            default=TableHeader(0, Dialect(",", None), []),
         )
     header = min(best, key=lambda h: (h.line, -len(h.cells)))
     if sum(map(bool, header.cells)) == 1:  # perhaps a title that is just the name of a column

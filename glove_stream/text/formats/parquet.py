@@ -65,7 +65,9 @@ class ParquetReader(RecordReader):
         self.require_columns(schema.names)
         self.unseen |= {name for name, (_, keys) in paths.items() if keys}
         for group in range(table.num_row_groups):
-            for batch in table.iter_batches(_rows_at_once(table, group), [group], use_threads=False):
+            for batch in table.iter_batches(
+                _rows_at_once(table, group), [group], use_threads=False
+            ):
                 first, row = max(row, first_row), row + batch.num_rows
                 if row > first:
                     rows = _flat([batch.slice(batch.num_rows - (row - first))], batch.schema)
@@ -89,7 +91,9 @@ class ParquetReader(RecordReader):
         problems = [(lines[place], reason) for place, reason in bad.items()]
         if bad:
             is_good = [place not in bad for place in range(len(lines))]
-            lines, hashes, raw_hashes = ([*compress(e, is_good)] for e in (lines, hashes, raw_hashes))
+            lines, hashes, raw_hashes = (
+                [*compress(e, is_good)] for e in (lines, hashes, raw_hashes)
+            )
             columns = [list(compress(each, is_good)) for each in columns]
         return Records(lines, hashes, columns, problems, raw_hashes)
 

@@ -25,7 +25,9 @@ class ProseReader:
 
     def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
         chain = cursor.chain
-        for text, start, end in complete_spans(chunks, cursor, self._complete_length, self._bounded):
+        for text, start, end in complete_spans(
+            chunks, cursor, self._complete_length, self._bounded
+        ):
             block = Block([], [], [], [], end)
             chain = self._fill(block, self._lines(text, start.line, block), start.line, chain)
             if end and chain:

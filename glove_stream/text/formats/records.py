@@ -30,8 +30,6 @@ _Faults = dict[int, str]
 """By a record's place, the first reason why it cannot be counted."""
 
 
-
-
 class RecordReader(ABC):
     def __init__(self, options: ReadOptions, name: str = "") -> None:
         """`name` is the file's path, whose folders may give fields a value, as in `lang=en/`."""
@@ -54,7 +52,9 @@ class RecordReader(ABC):
         for setting, columns in named.items():
             self.settings |= {c: setting for c in columns if c and c not in self.settings}
         self.columns = tuple(self.settings)
-        self.partitions = _partitions(name, self.columns, input_config.date_field) if "=" in name else {}
+        self.partitions = (
+            _partitions(name, self.columns, input_config.date_field) if "=" in name else {}
+        )
         self.unseen = set(self.columns) - self.partitions.keys()
         """A subclass takes out those that it finds."""
         self.warnings: list[str] = []
@@ -113,7 +113,9 @@ class RecordReader(ABC):
         left_out, uncomparable = self.filter.apply(values)
         faults = uncomparable | faults
         left_out |= {place for place in faults if not any(as_text(each[place]) for each in texts)}
-        block.problems += [(records.lines[n], why) for n, why in faults.items() if n not in left_out]
+        block.problems += [
+            (records.lines[n], why) for n, why in faults.items() if n not in left_out
+        ]
         block.problems = sorted((line, printable(reason)) for line, reason in block.problems)
         block.bad, block.left_out = sorted(left_out.union(faults)), sorted(left_out)
         return block
@@ -168,12 +170,15 @@ class RecordReader(ABC):
 def tags_of(values: Iterable[tuple[str, Any]]) -> Tags:
     return tuple((name, label) for name, value in values for label in as_labels(value))
 
+
 def _text_hashes(block: Block) -> list[int]:
     """An item of a basket says little by itself, so its basket is hashed with it."""
     texts = [each.strip() if isinstance(each, str) else "\t".join(each) for each in block.documents]
     if block.groups:
         texts = [f"{group}\x1f{text}" for group, text in zip(block.groups, texts, strict=True)]
-    return list(map(hash_of, texts))
+    # Records with no text are not thereby the same.
+    found = zip(texts, block.documents, block.hashes, strict=True)
+    return [hash_of(text) if document else own for text, document, own in found]
 
 
 def _partitions(name: str, columns: Sequence[str], date_field: str) -> dict[str, str | None]:

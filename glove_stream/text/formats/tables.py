@@ -97,11 +97,15 @@ class TableReader(RecordReader):
         values = map(itemgetter(*places), cells)
         return list(map(Several, values) if len(places) > 1 else values)
 
-    def _mend(self, rows: TableRows, has_bad_bytes: bool, problems: list[Problem]) -> Iterator[bool]:
+    def _mend(
+        self, rows: TableRows, has_bad_bytes: bool, problems: list[Problem]
+    ) -> Iterator[bool]:
         """Fill up short rows. Says of each row whether it is a record, and notes why if bad."""
         header, width = self._header, len(self._header.cells)
         for line, cells in zip(rows.lines, rows.cells, strict=True):
-            is_header = self.input_config.header and cells == header.cells  # files may have been joined
+            is_header = (
+                self.input_config.header and cells == header.cells
+            )  # files may have been joined
             if line <= header.line or is_header or not "".join(cells).strip(" \t\x1a\0"):
                 yield False
             elif has_bad_bytes and BAD_BYTE in "".join(cells):

@@ -27,9 +27,6 @@ _LONG_CHARS = 1 << 20
 """A scan takes many bytes a character, so a longer document is scanned in parts."""
 
 
-
-
-
 def split(documents: Sequence[Document], tokenizer: Tokenizer) -> Tokenized:
     scans = list(_scans(documents, tokenizer))
     words, tokens = _joined_scans([scanned for scanned, _ in scans])
@@ -42,8 +39,6 @@ def split(documents: Sequence[Document], tokenizer: Tokenizer) -> Tokenized:
         words = WordList.of(compress(words, is_kept))
     sizes = np.diff(np.flatnonzero(tokens == BREAK), prepend=-1).astype(np.int32) - 1
     return Tokenized(words, tokens, sizes, overlong, ready and ready / count_tokens(tokens))
-
-
 
 
 def _scans(documents: Sequence[Document], tokenizer: Tokenizer) -> Iterator[tuple[Scanned, int]]:
