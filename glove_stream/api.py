@@ -47,7 +47,7 @@ class Stream:
                 out.write(msgspec.toml.encode(sections))
         refuse_if_running(self._config)
         self.last_id: int | None = None
-        """Of the last update, for `glove-stream forget --id`."""
+        """The source id of the last update, for `glove-stream forget --id`."""
 
     def __enter__(self) -> Self:
         return self
@@ -103,5 +103,5 @@ def _by_section(settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def _plain(value: Any) -> Any:
-    """A search over parameters hands us numpy's numbers."""
+    """Convert numpy scalars, which a parameter search passes in, to Python's own."""
     return value.tolist() if hasattr(value, "tolist") else os.fspath(value)

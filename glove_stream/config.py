@@ -40,7 +40,7 @@ Format = Literal["auto", "text", "paragraphs", "jsonl", "json", "csv", "parquet"
 Quoting = Literal["double", "backslash", "none"]
 
 TICKS_A_SECOND = {"%s": 1, "epoch_s": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
-"""By the `date_format` of a Unix time."""
+"""For each `date_format` that names a Unix time, its ticks in a second."""
 _CONDITION = re.compile(r"\s*([^=!<>]*[^=!<>\s])\s*(==?|!=|[<>]=?)(?![=<>])\s*(.*?)\s*", re.DOTALL)
 _COLUMN_KEYS = ("json_field", "fields", "group_by", "unique_by", "date_field", "tags")
 
@@ -235,7 +235,7 @@ def load_config(file: Path, changes: dict[str, dict[str, Any]] | None = None) ->
 
 
 def load_leniently(file: Path) -> tuple[Config, str | None]:
-    """For looking at a site whose config has a typo: the sound keys, and what is wrong."""
+    """Load a config that may have a typo. Returns the valid keys, and what is wrong."""
     try:
         return load_config(file), None
     except GloveStreamError as error:

@@ -32,5 +32,5 @@ def rough_time(seconds: float) -> str:
 
 
 def span_text(dates: dict[str, str] | None) -> str:
-    """As `compare` reads a period."""
+    """Write a span of days in the form that `compare` reads."""
     return "..".join(dict.fromkeys(dates.values())) if dates else ""

@@ -9,8 +9,9 @@ forgot `lines(1)` and "kitten kitten", and purged "secret". `format-2-dated.tar.
 `format-2-pretrained.tar.xz` started from vectors of "w1", "w2", "zebra" and "okapi", and counted
 `lines(0, 10)`, as did the embedder. `format-3.tar.xz` counted `records(0)` with `FORMAT_3`, and
 forgot the first. `format-1-cut.tar.xz` counted `lines(0, 100)` and a last line that was cut twice.
-`format-3-records.tar.xz` counted `rows(0)` to `rows(5)` in the files of `RECORD_FILES`, a keyed file
-and two text files that overlap; it forgot two files, and two were then deleted. Never regenerate any of them.
+`format-3-records.tar.xz` counted `rows(0)` to `rows(5)` in the files of `RECORD_FILES`, a keyed
+file and two text files that overlap; it forgot two files, and two were then deleted.
+Never regenerate any of them.
 """
 
 import errno
@@ -296,7 +297,7 @@ def test_an_append_to_a_cut_line_of_format_1_replaces_only_that_line(site):
     assert site.counts() == slow_counts([*lines(0, 100), "w1 w2 w3 w4 w5"]) and not site.faults()
 
 
-RECORD_FILES = "counted.jsonl forgotten.jsonl deleted.jsonl forgotten-and-deleted.jsonl".split()
+RECORD_FILES = ["counted.jsonl", "forgotten.jsonl", "deleted.jsonl", "forgotten-and-deleted.jsonl"]
 RECORD_FILES += ["table.csv", "rows.parquet"]
 
 

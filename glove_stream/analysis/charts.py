@@ -56,7 +56,7 @@ def inline_svg(axes: Any) -> str:
 
 
 def timeline_axes(timelines: dict[str, list["Point"]]) -> Any:
-    """Each word's frequency over time, in a band of 95%. One word alone also shows neighbours."""
+    """Plot each word's frequency over time, with a 95% band. One word also shows neighbours."""
     (first, points), *others = timelines.items()
     label = "per million tokens" if others else f'"{_label(first)}" per million tokens'
     axes = new_axes("", label, (10.0, 4.0))

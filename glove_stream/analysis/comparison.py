@@ -13,9 +13,9 @@ from glove_stream.machine.arrays import Array, Longs
 from glove_stream.snapshots.similarity import row_cosines, unit_rows
 
 LEAST_USES = 10
-"""In each half of each side, for a word's use to be compared."""
+"""A word's use is compared only if each half of each side has this many uses."""
 _USES_WEIGHED = 200
-"""Of a word on one side, among which its examples are chosen."""
+"""A word's examples on one side are chosen from this many of its uses."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Comparison:
 def compare(
     text: DatedText, old: Selection, new: Selection, top: int, examples: int = 0
 ) -> Comparison:
-    """Only what chance would not give is listed."""
+    """Compare two selections. Only differences that chance would not explain are listed."""
     _check(text, old, new)
     sides = _Sides(text, (old, new))
     compared = np.flatnonzero(sides.uses.min(axis=(0, 1)) >= LEAST_USES)
@@ -73,7 +73,7 @@ def compare(
 
 
 class _Sides:
-    """A word is named by its place among those that have text."""
+    """Statistics of both sides. Words are numbered among those that have text."""
 
     def __init__(self, text: DatedText, selections: tuple[Selection, Selection]) -> None:
         self._text, self._selections = text, selections
@@ -82,7 +82,7 @@ class _Sides:
         self.tallies = [Tally(each.tally.words[rows], each.tally.text) for each in self._contexts]
         self._centres = [text.mean_of_text(each.tally.words[:, USES]) for each in self._contexts]
         self.uses = np.array([each.uses[:, rows] for each in self._contexts])
-        """By side, half and word."""
+        """Counts, indexed by side, half and word."""
         counts = self.uses.sum(axis=1)
         known = [np.flatnonzero(each >= min(LEAST_USES, each.max(initial=0))) for each in counts]
         self._to_space = text.fit_map(
@@ -92,7 +92,7 @@ class _Sides:
         )
 
     def points(self, side: int, places: Longs, halves: slice = slice(2)) -> Array:
-        """Where words' uses put them in the published space."""
+        """The positions in the published space that the words' contexts imply."""
         return self._centred(side, places, halves) @ self._to_space
 
     def ranked(self, places: Longs, scores: Array, top: int) -> list[Difference]:
@@ -107,7 +107,7 @@ class _Sides:
         return list(map(Difference, words, rounded, *tallied[..., USES].tolist(), documents, *near))
 
     def add_examples(self, differences: list[Difference], most: int) -> None:
-        """On each side, the uses that lean furthest towards it, and away from the other."""
+        """Add the uses that are most typical of each side, and least typical of the other."""
         text, words = self._text, [each.word for each in differences]
         concordance = Concordance(text.store, text.txn, text.selector)
         places = self._rows.searchsorted(text.snapshot.rows(words))
@@ -136,7 +136,7 @@ def _check(text: DatedText, old: Selection, new: Selection) -> None:
 
 
 def _directions(points: Array) -> Array:
-    """At length 1, but a short one stays short: a word that goes with anything has no direction."""
+    """Normalise to length 1, but keep short vectors short: their direction is mostly noise."""
     lengths = np.linalg.norm(points, axis=1, keepdims=True)
     return points / np.maximum(lengths, np.median(lengths) + 1e-30) if len(points) else points
 

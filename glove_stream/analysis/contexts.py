@@ -22,9 +22,9 @@ from glove_stream.text.tokens.numbered import BREAK, HOLE, renumbering
 
 NEIGHBOURS = 10
 ENOUGH_USES = 128
-"""In a half. Later uses are sampled ever more thinly, since they change little."""
+"""Uses in one half that are all taken. Later ones are sampled ever more thinly."""
 MOST_USES = 3
-"""Of a word in one document, so that no single document decides what the word means."""
+"""Uses of a word taken from one document, so that no document decides what the word means."""
 _TOKENS_AT_ONCE = 1 << 21
 _COMMON_SHARE = 0.001
 """A neighbour that makes up this share of all text weighs half."""
@@ -54,7 +54,7 @@ class DatedText:
         self.vectors *= rarity[:, None]
 
     def uses_in(self, tokens: Ids, is_own: Bools) -> Iterator[tuple[Ids, Longs, Longs]]:
-        """Of words, and then of phrases: the row, the first place and the last place of each."""
+        """Find the uses of words, then of phrases: the row, first place and last place of each."""
         places = np.flatnonzero(is_own & (self.row_of[tokens] >= 0))
         yield self.row_of[tokens[places]], places, places
         if phrases := self.store.phrases:
@@ -64,7 +64,7 @@ class DatedText:
             yield rows[known], (lasts - phrases.sizes[numbers] + 1)[known], lasts[known]
 
     def sums_around(self, ids: Ids) -> Array:
-        """For each use, from the ids on its two sides, each from the nearest on."""
+        """Sum the vectors around each use. The ids on either side are given nearest first."""
         rows = self.row_of[ids[..., : len(self.weights) - 1]]
         weights = self.weights[1 : 1 + rows.shape[-1]] * (rows >= 0)
         return np.einsum("usd,usdk->uk", weights, self.vectors[rows.clip(0)])
@@ -88,7 +88,7 @@ class DatedText:
         return np.linalg.solve(spread, weighted @ unit_rows(self.snapshot.vectors[rows]))
 
     def neighbours(self, points: Array, rows: Iterable[int]) -> list[list[str]]:
-        """In the published space. A point of zeros, from a word with no use, has none."""
+        """The nearest words in the published space. A zero point, from an unused word, has none."""
         vectors, norms = np.asarray(self.snapshot.vectors), np.asarray(self.snapshot.norms)
         found = nearest_rows(vectors, norms, points, [np.array([r]) for r in rows], NEIGHBOURS)
         return [
@@ -98,7 +98,7 @@ class DatedText:
 
 
 class Contexts:
-    """Sums of the vectors around some words. Documents are dealt in turn to two halves."""
+    """Sums of the vectors around some words. Documents alternate between two halves."""
 
     def __init__(self, text: DatedText, rows: Longs) -> None:
         self._text, self._documents = text, 0
@@ -107,12 +107,12 @@ class Contexts:
         self._last_seen = np.full((len(text.vectors), 2), -1, np.int64)
         self.sums = np.zeros((2, len(rows), text.vectors.shape[1]), np.float32)
         self.uses = np.zeros((2, len(text.vectors)), np.int64)
-        """Of every row, but no more than MOST_USES from one document."""
+        """The uses of every row, with at most MOST_USES from one document."""
         self.restart_tally()
 
     def restart_tally(self) -> None:
         self.tally = Tally(np.zeros((len(self._slot_of), 4)), np.zeros(4))
-        """Of every row."""
+        """Document statistics for every row."""
 
     def add(self, chosen: Selection) -> "Contexts":
         passages = (passage for _, passage in self._text.selector.passages(chosen))

@@ -16,8 +16,7 @@ _HALF_INTERVAL = NormalDist().inv_cdf(0.975) / 2
 
 class Tally(NamedTuple):
     words: Array
-    """A row for each word, with sums over the documents: of its uses there, of 1 if it has any,
-    of their square, and of them times the document's size."""
+    """A row for each word, with four sums over documents of its uses n: n, n > 0, n², n × size."""
     text: Array
     """The same for all tokens together."""
 
@@ -39,7 +38,7 @@ class Tally(NamedTuple):
         return np.maximum(1, misses * self.documents / (self.documents - 1) / np.maximum(1, uses))
 
     def intervals(self) -> tuple[Array, Array]:
-        """Of 95%, for each word's share of the tokens."""
+        """The 95% confidence interval of each word's share of the tokens."""
         burstiness = self.burstiness()
         uses, scale = self.words[:, USES] / burstiness, burstiness / max(1, self.tokens)
         low = np.maximum(0, np.sqrt(uses) - _HALF_INTERVAL) ** 2

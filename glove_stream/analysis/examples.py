@@ -21,7 +21,7 @@ REACH = 12
 """How many tokens are shown on either side."""
 _TOKENS_AT_ONCE = 1 << 21
 _NO_SPELLING = "_"
-_USE = np.dtype([("lot", "f8"), ("entry", "i8"), ("around", "i4", (2, REACH))])
+_USE = np.dtype([("priority", "f8"), ("entry", "i8"), ("around", "i4", (2, REACH))])
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,13 @@ class Concordance:
                 firsts, lasts = np.hstack([_places(tokens, ids) for ids in spellings])
                 own = np.flatnonzero(is_own[lasts])
                 own = own[np.unique(breaks.searchsorted(lasts[own]), return_index=True)[1]]
-                lots = random.random(len(own))
-                own, lots = own[order := np.argsort(lots)[:most]], lots[order]
+                priorities = random.random(len(own))
+                own, priorities = own[order := np.argsort(priorities)[:most]], priorities[order]
                 uses = np.empty(len(own), _USE)
-                uses["lot"], uses["entry"] = lots, entries[ends.searchsorted(lasts[own])]
+                uses["priority"], uses["entry"] = priorities, entries[ends.searchsorted(lasts[own])]
                 uses["around"] = _around(tokens, firsts[own], lasts[own])
                 both = np.append(kept[number], uses)
-                kept[number] = both[np.argsort(both["lot"])[:most]]
+                kept[number] = both[np.argsort(both["priority"])[:most]]
         return list(map(Uses, words, kept))
 
     def examples(self, uses: Uses) -> list[Example]:
@@ -83,7 +83,7 @@ class Concordance:
         return examples
 
     def _ids_of(self, word: str) -> list[Longs]:
-        """As one token, and as several in a row, as far as those are known."""
+        """The ids of a text as one token, and as a run of tokens, where those are known."""
         ways = dict.fromkeys([(word,), tuple(word.split(" "))])
         known = [self._store.vocabulary.ids_of(self._txn, [*way]) for way in ways]
         if not (known := [ids for ids in known if ids.min() >= 0]):

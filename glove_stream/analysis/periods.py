@@ -16,7 +16,7 @@ class Period(NamedTuple):
     name: str
     first: int
     last: int
-    """Both days are a part of it."""
+    """The last day, inclusive."""
 
 
 ALL_TIME = Period("..", date.min.toordinal(), date.max.toordinal())

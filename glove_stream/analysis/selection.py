@@ -23,7 +23,7 @@ class Selection(NamedTuple):
     period: Period = ALL_TIME
     tags: Tags = ()
     where: Tags = ()
-    """These narrow it. Unlike `tags`, they are common to both sides of a comparison."""
+    """Tag filters. Unlike `tags`, they apply to both sides of a comparison."""
 
 
 def read_selection(text: str, where: Sequence[str] = ()) -> Selection:
@@ -46,7 +46,7 @@ class Selector:
         self._tagged: dict[tuple[Tags, Tags], Array] = {}
 
     def entries(self, chosen: Selection) -> list[int]:
-        """In the order of their arrival, so that no result depends on how they were chosen."""
+        """Its log entries in order of arrival, so that no result depends on how they were found."""
         entries = self.stored.entries_between(*chosen.period[1:])
         if (rows := self._rows(chosen)) is not None:
             entries.intersection_update(rows["entry"].tolist())
@@ -69,7 +69,7 @@ class Selector:
         raise GloveStreamError(f"no counted text is dated {chosen.name}{hint}")
 
     def shared_documents(self, first: Selection, second: Selection) -> int:
-        """Of two selections, of which at least one has tags."""
+        """Count the documents that are in both of two selections. At least one must have tags."""
         lists = [self._ids(each) for each in (first, second) if each.tags]
         days = self._documents.column(np.intersect1d(lists[0], lists[-1]), "day")
         within = [
@@ -78,7 +78,7 @@ class Selector:
         return int(np.count_nonzero(within[0] & within[1]))
 
     def untagged(self, *selections: Selection) -> dict[str, int]:
-        """By each field that they name, the documents that have no value for it."""
+        """For each tag field that the selections name, count the documents that lack it."""
         fields = dict.fromkeys(field for each in selections for field, _ in each.tags + each.where)
         return {field: self._tags.count_without(field) for field in fields}
 
@@ -88,7 +88,7 @@ class Selector:
         return ids[self._documents.is_live(self._documents.get(ids))]
 
     def _rows(self, chosen: Selection) -> Array | None:
-        """Of the documents with its tags, by entry. None if it has no tags."""
+        """The rows of the documents that have its tags, by log entry. None if it has no tags."""
         if not any(key := (chosen.tags, chosen.where)):
             return None
         if key not in self._tagged:

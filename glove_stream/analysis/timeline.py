@@ -22,7 +22,7 @@ class Point:
     documents: int
     per_million: float
     interval: tuple[float, float]
-    """Of 95%, for `per_million`."""
+    """The 95% confidence interval of `per_million`."""
     neighbours: list[str]
 
 

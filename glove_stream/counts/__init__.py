@@ -1,1 +1,1 @@
-"""Exact co-occurrence counts, which change only when a piece is added or subtracted."""
+"""Exact co-occurrence counts, which change only when a passage is added or subtracted."""

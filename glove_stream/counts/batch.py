@@ -25,7 +25,7 @@ from glove_stream.vocabulary.keys import Numbering, Spelled
 WHOLE = np.empty((0, 2), np.int32)
 
 _WORD_WEIGHT = 2
-"""In tokens. It bounds a batch whose words hardly repeat."""
+"""A distinct word takes as much of a batch's capacity as this many tokens."""
 
 
 Place = tuple[int, int]
@@ -42,7 +42,7 @@ class _Unlogged(Addition):
 class _Edit(NamedTuple):
     sign: int
     is_in_backlog: bool
-    """Then its pairs are left to the backlog, and only the frequencies change now."""
+    """If True, only word frequencies change now. The pairs are counted with the backlog."""
 
 
 class Batch:
@@ -51,7 +51,7 @@ class Batch:
     def __init__(self, store: CountStore, books: Bookkeeping, txn: Transaction) -> None:
         self._store, self._books, self._txn = store, books, txn
         self.starts_backlog = False
-        """Whether the pairs of the added text are to wait, to be counted with later ones."""
+        """Whether the added text's pairs are left to the backlog, to be counted with later text."""
         self._totals, self._log = store.totals, ChangeLog(txn, store.totals)
         self._words = WordChanges(store, books, txn)
         self.capacity = store.batch_tokens
@@ -68,11 +68,11 @@ class Batch:
         return max(self._weight, _WORD_WEIGHT * self._numbering.size) >= self.capacity
 
     def weights_of(self, sizes: Longs) -> Longs:
-        """How much of the `capacity` documents take, by their numbers of tokens."""
+        """How much of `capacity` each document takes, given its number of tokens."""
         return self._store.weights_of(sizes)
 
     def number(self, source: Tokenized, tokens: Array, sizes: Longs) -> Ids:
-        """Prepare some of the tokens of `source` for `add`. `sizes` are those of their documents."""
+        """Prepare some tokens of `source` for `add`. `sizes` are those of their documents."""
         self._weight += int(self.weights_of(sizes).sum())
         self._totals.ready_tokens += round(source.ready_share * sizes.sum())
         numbered = tokens.astype(np.int32)
@@ -80,16 +80,16 @@ class Batch:
         return numbered
 
     def add(self, tokens: Ids, count: int, origin: Origin, follows: Place | None) -> int:
-        """`count` is how many of the tokens are not BREAK. Returns their entry in the log."""
+        """Add tokens, of which `count` are not BREAK. Returns their entry in the change log."""
         entry = self._log.reserve_entry()
         self._added[entry] = _Unlogged(entry, origin, count, tokens, follows)
         self._weight += PASSAGE_OVERHEAD
         return entry
 
     def erase(self, entry: int, spans: Array = WHOLE) -> None:
-        """Have spans of an entry's tokens, each a start and a size, taken out of the counts.
+        """Mark spans (start, size) of an entry's tokens for subtraction.
 
-        That happens in this batch or a later one, even across a kill.
+        They are subtracted in this batch or a later one, even if the process is killed between.
         """
         self._log.note_leaving(entry, spans)
         self._totals.is_subtracting = True
@@ -107,7 +107,7 @@ class Batch:
         for each in list(added.values()) if any(window) else ():
             if each.origin.day < window[each.origin.is_dated]:
                 expired[each.origin.source] += added.pop(each.entry).count
-        # What is held must first be logged, so it waits for the next batch.
+        # Text that this batch has added must be logged first, so it waits for the next batch.
         for entry in [each for each in log.leaving() if each not in added]:
             if self.is_full:
                 break
@@ -120,26 +120,26 @@ class Batch:
         return expired
 
     def newest_days(self) -> Window:
-        """Of the text without a date of its own, and of that with one. 0 if there is none."""
+        """The newest day of undated text, and of dated text. 0 where there is none."""
         newest = [(counted_days(self._txn, (table,)) or (0, 0))[1] for table in BY_DAY]
         for added in self._added.values():
             newest[added.origin.is_dated] = max(newest[added.origin.is_dated], added.origin.day)
         return Window(*newest)
 
     def tokens_before(self, window: Window, entry: int | None = None) -> int:
-        """The tokens that a window leaves out and that, given an entry, were added before it."""
+        """Count the tokens outside a window, optionally only those added before a given entry."""
         logged = (tokens for _, n, tokens in self._log.before(window) if entry is None or n < entry)
         added = self._added.values() if entry is None else ()
         return sum(logged) + sum(h.count for h in added if h.origin.day < window[h.origin.is_dated])
 
     def entries_of(self, source: int) -> Iterator[int]:
-        """Those that earlier batches have logged."""
+        """A source's entries in the change log, as far as earlier batches have written them."""
         return self._log.entries_of(source)
 
     def words_at(self, entry: int, span: slice = slice(None)) -> list[str] | None:
-        """Some of an entry's tokens, spelled, or None if it has gone.
+        """Spell out some of an entry's tokens, or return None if the entry is gone.
 
-        BREAK is a line break, and a token that has no spelling is the empty string.
+        BREAK becomes a line break, and a token with no spelling becomes the empty string.
         """
         if added := self._added.get(entry):
             tokens = added.tokens[span]
@@ -158,7 +158,7 @@ class Batch:
 
     @property
     def words(self) -> WordChanges:
-        """Changes to words and phrases, before which the held text is written."""
+        """An editor of words and phrases. The batch's pending text is written first."""
         self._merge()
         return self._words
 

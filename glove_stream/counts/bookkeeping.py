@@ -35,7 +35,7 @@ class Bookkeeping:
 
     @property
     def room(self) -> int:
-        """How many more rows may be given out."""
+        """How many more rows may be assigned."""
         return max(0, self.most_rows - len(self.rows)) if self.most_rows else sys.maxsize
 
     def add_frequencies(self, change: Cells, sign: int) -> None:
@@ -54,7 +54,7 @@ class Bookkeeping:
         self._totals.token_churn += word_counts.tokens
 
     def add_text(self, counter: PairCounter, sign: int) -> None:
-        """Add or subtract all of its cells."""
+        """Add or subtract all the cells of some passages."""
         store, txn, workers = self._store, self._txn, self._store.workers
         merge = partial(store.merger(txn, self.rows).count_and_merge, counter, sign)
         tasks = merging.plan(counter, store.pairs, txn, workers.size)
@@ -63,7 +63,7 @@ class Bookkeeping:
             self.add_cells(cells, sign)
 
     def store_merged(self, merged: list[merging.Merged], sign: int) -> None:
-        """It empties the list as it goes, since LMDB holds a copy of each run until the commit."""
+        """Store merged shards. The list is emptied on the way, since LMDB keeps its own copy."""
         gains = [each.gains for each in merged]
         while merged:
             self._store.pairs.write(self._txn, merged.pop(0).rewrites)
@@ -76,7 +76,7 @@ class Bookkeeping:
         self._note([self._tally().note(change, sums).gains()], sign)
 
     def take_in(self, stored: Iterable[Cells]) -> int:
-        """Count the partners in cells that were stored before their rows were. Returns how many."""
+        """Count the partners in cells that are older than their rows. Returns how many."""
         tally = self._tally()
         for cells in stored:
             tally.note(cells, cells.values)
@@ -84,10 +84,7 @@ class Bookkeeping:
         return gains.nonzeros
 
     def frequent_words(self) -> Longs:
-        """Those that have reached `min_count` and have no row, as far as there is room for them.
-
-        The most frequent comes first.
-        """
+        """The words that are due a row, the most frequent first, as far as there is room."""
         store, totals, min_count = self._store, self._totals, self._min_count
         if totals.backlog and totals.backlog.phrases:  # they get their rows once it is counted
             return np.empty(0, np.int64)
@@ -105,12 +102,12 @@ class Bookkeeping:
         return ids[due[: self.room]]
 
     def admit(self, ids: Array) -> None:
-        """Give rows to those that have none, the most frequent first."""
+        """Give rows to the words that lack one, the most frequent first."""
         ids = ids[self.rows.row_of[ids] == NO_ROW]
         self.give_rows(ids[np.argsort(-self._store.frequencies_of(self._txn, ids), kind="stable")])
 
     def give_rows(self, ids: Array, words: list[str] | None = None) -> None:
-        """Without their `words`, the spellings are read from all over the store."""
+        """Give rows to some ids. Pass `words` if known, as spellings are slow to look up."""
         store, txn = self._store, self._txn
         self.rows.cover(self._totals.word_ids)
         words = words or store.vocabulary.spellings(txn, ids)
@@ -122,7 +119,7 @@ class Bookkeeping:
             self._has_changed = True
 
     def drop_retired_rows(self) -> None:
-        """Close up the rows whose words have no text left. No model fits the store after this."""
+        """Remove the rows whose words have no text left. Any model is invalid afterwards."""
         is_kept = ~self.rows.is_retired
         self._emptied.append(self.rows.ids[~is_kept].astype(np.int64))
         Answers(self._txn).drop_words(self.rows.ids[~is_kept])
@@ -166,13 +163,13 @@ class Bookkeeping:
 
 
 def _distinct(parts: list[Longs]) -> Longs:
-    """For large arrays `np.unique` hashes, which takes many times as long."""
+    """The distinct values. `np.unique` would hash large arrays, which is many times slower."""
     ids = np.sort(np.concatenate(parts))
     return ids[np.diff(ids, prepend=-1) != 0]
 
 
 def _groups(frequencies: Longs, tokens: int) -> list[slice]:
-    """Runs of words that make up about so many tokens."""
+    """Split words into runs that each account for about the given number of tokens."""
     cuts = np.flatnonzero(np.diff(np.cumsum(frequencies) // tokens)) + 1
     edges = sorted({0, *cuts.tolist(), len(frequencies)})
     return [slice(*ends) for ends in pairwise(edges)]

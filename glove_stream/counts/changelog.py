@@ -30,7 +30,7 @@ class Addition(msgspec.Struct, gc=False):
     entry: int
     origin: Origin
     count: int
-    """Of its passage's own tokens."""
+    """The number of tokens in its passage, without the carried context."""
 
 
 class ChangeLog:
@@ -85,7 +85,7 @@ class ChangeLog:
         return map(key_number, self._txn.keys("by_source", number_key(source)))
 
     def stored(self, entry: int) -> Passage:
-        """With its gaps, so that each document is at its place."""
+        """An entry's passage with its gaps, so that each document is at its recorded place."""
         return _unpacked(self._txn.require("added", number_key(entry)))[1]
 
     def origin(self, entry: int) -> Origin:
@@ -106,7 +106,7 @@ class ChangeLog:
         return (passage for _, _, passage in self.all_added())
 
     def between(self, first_day: int, last_day: int) -> Iterator[tuple[int, int, int]]:
-        """The day, the entry and the tokens of the added passages of some days, in that order."""
+        """Yield the day, entry and tokens of the passages in a range of days, in that order."""
         return heapq.merge(*(self._indexed(table, first_day, last_day) for table in BY_DAY))
 
     def before(self, window: Window) -> Iterator[tuple[int, int, int]]:
@@ -123,7 +123,7 @@ class ChangeLog:
             yield _unpacked(stored)[1].without_gaps()
 
     def note_leaving(self, entry: int, spans: Array) -> None:
-        """Some spans of a passage are to be erased, or with none all of it."""
+        """Mark some spans of a passage for erasure, or the whole passage if none are given."""
         earlier = self._txn.get("leaving", key := number_key(entry))
         if earlier is None or (len(earlier) and len(spans)):
             self._txn.put("leaving", key, bytes(earlier or b"") + spans.astype("<i4").tobytes())

@@ -23,7 +23,7 @@ _SHARDS_PER_TRANSACTION = 16
 
 
 class CountsEditor:
-    """Void once a transaction has failed after changing anything."""
+    """It must not be used again after a transaction that changed anything has failed."""
 
     def __init__(
         self, database: Database, workers: Workers, memory_mb: int, tracker: Tracker
@@ -44,7 +44,7 @@ class CountsEditor:
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
-        """The header commits with all else that has changed, or not at all."""
+        """A write transaction. The header is committed together with all other changes."""
         with self.database.writing() as txn:
             yield txn
             write_header(txn, self.header)
@@ -64,7 +64,7 @@ class CountsEditor:
             yield batch
 
     def count_backlog(self, cluster: Shuffle | None = None) -> None:
-        """It takes many transactions, and after a stop it carries on from the last."""
+        """Count the backlog's pairs in many transactions. After a stop it resumes from the last."""
         if self.totals.backlog:
             shuffle = cluster or DiskShuffle(scratch_folder(self.database), self.store.workers)
             BacklogCounter(self.store, self.rows, self.database, self._tracker).run(shuffle)
@@ -75,7 +75,7 @@ class CountsEditor:
 
     @contextmanager
     def view(self) -> Iterator[CountsView]:
-        """Its pairs are those of all the text."""
+        """A read-only view of the counts. Any backlog is counted first."""
         self.count_backlog()
         with self.database.reading() as txn:
             yield CountsView(self.store, self.rows, txn)
@@ -85,7 +85,7 @@ class CountsEditor:
             pass
 
     def note_checkpoint(self, seen: Position) -> None:
-        """Let go of what was kept only so that training could be repeated after a crash."""
+        """Drop the log entries that were kept only to repeat training after a crash."""
         self.totals.checkpointed_rows = seen.rows
         with self.writing() as txn:
             ChangeLog(txn, self.totals).drop_subtractions(seen.next_entry)

@@ -21,11 +21,11 @@ _LEAST_TASK_CELLS = 1 << 16
 _MOST_TASK_CELLS = 1 << 22  # keeps the time between two chances to stop short
 
 Task = list[tuple[Shard, slice]]
-"""Shards, each with the counter's numbers of the words that it files."""
+"""Shards to merge, each with the counter's numbers of the words that belong in it."""
 
 
 class GainsCounter:
-    """What changes to cells do to the totals that follow them."""
+    """Works out how changed cells affect the totals: nonzeros, partners and mirrors."""
 
     def __init__(self, row_of: Ids, rows: int) -> None:
         self._row_of, self._partners = row_of, np.zeros(rows, np.int64)
@@ -54,9 +54,9 @@ class Gains(NamedTuple):
     nonzeros: int
     trainable: int
     partners: Ids
-    """Some rows, and what each gains."""
+    """Some rows, and how many partners each gains."""
     mirror_keys: Longs
-    """Of the mirrors that come or go."""
+    """The keys of the mirror cells that appear or vanish."""
 
 
 class Merged(NamedTuple):
@@ -89,7 +89,7 @@ class Merger(NamedTuple):
 
 
 def plan(counter: PairCounter, pairs: Table, txn: Transaction, workers: int) -> Iterator[Task]:
-    """The cuts in shards shape the store, so they do not depend on the number of workers."""
+    """Split the work into tasks. Shards are cut alike for any number of workers."""
     share = counter.room[len(counter.word_ids)] // (_TASKS_A_WORKER * workers)
     most = min(_MOST_TASK_CELLS, max(_LEAST_TASK_CELLS, share))
     task: Task = []

@@ -26,7 +26,7 @@ def tally_words(tokens: Ids, occurrences: Ids, found: Ids, size: int) -> tuple[i
 
 @kernel
 def renumber(tokens: Ids, numbers: Ids) -> None:
-    """In place. BREAK and HOLE stay as they are."""
+    """Renumber tokens in place. BREAK and HOLE stay as they are."""
     for position in range(len(tokens)):
         if tokens[position] >= 0:
             tokens[position] = numbers[np.uint64(tokens[position])]

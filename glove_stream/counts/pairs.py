@@ -20,7 +20,7 @@ from glove_stream.text.tokens.numbered import HOLE
 # Fixed, not tied to the threads: slices shape the store, and the store shapes what is replayed.
 _TASKS_PER_SLICE = 4
 MOST_CELLS = 1 << 21
-"""That one thread counts at once."""
+"""The most cells that one thread counts at once."""
 
 
 class Pairing(NamedTuple):
@@ -28,17 +28,18 @@ class Pairing(NamedTuple):
 
     weights: Longs
     is_flat: bool
-    """Whether the repeats of a word within a document form no pairs."""
+    """If True, the repeats of a word within a document form no pairs."""
     word_ids: int
-    """All ids are below it."""
+    """An upper bound on word ids."""
     purged: Longs
-    """These form no pairs."""
+    """The ids of purged words, which form no pairs."""
 
 
 class PairCounter:
-    """It counts word by word, in numbers of its own, so that its cost follows its own size.
+    """Counts the pairs of some passages, word by word.
 
-    The numbers are for its words in the order of their ids, and then for its phrases.
+    It renumbers their words from 0, so that its cost does not depend on the size of the vocabulary.
+    Words are numbered in the order of their ids, and phrases after them.
     """
 
     def __init__(self, passages: Sequence[Passage], pairing: Pairing, phrases: Phrases) -> None:
@@ -67,10 +68,10 @@ class PairCounter:
         self._positions[self._starts[words] :] = np.where(carried[lasts], -lasts, lasts)
         reach, lower = 2 * (len(self._weights) - 1), np.arange(1, len(occurrences) + 1)
         self.room = np.append(0, np.cumsum(np.minimum(reach * occurrences, lower)))
-        """For each number and the end, the most cells that all those before it can have."""
+        """Cumulative upper bounds: the most cells that all words before each number can have."""
 
     def cut(self, span: slice, most_cells: int) -> list[slice]:
-        """Spans of numbers with room for about so many cells each."""
+        """Split the word numbers into spans that give at most about so many cells each."""
         low, high = self.room[span.start], self.room[span.stop]
         if high - low <= most_cells:
             return [span] if span.start < span.stop else []
@@ -78,7 +79,7 @@ class PairCounter:
         return [slice(*ends) for ends in pairwise(sorted({span.start, *cuts, span.stop}))]
 
     def counts(self) -> list[Callable[[], Cells]]:
-        """Calls that can run side by side, and together give every cell. Each is in key order."""
+        """Calls that can run in parallel, and together give every cell. Each is in key order."""
         return self._word_counts() + self.phrase_counts()
 
     def phrase_counts(self) -> list[Callable[[], Cells]]:
@@ -94,7 +95,7 @@ class PairCounter:
         return map(summed, _in_slices(self.phrase_counts(), workers))
 
     def cells_of(self, spans: list[slice]) -> Iterator[Cells]:
-        """The cells of each span of numbers, in one buffer that the next span writes over."""
+        """Yield the cells of each span of numbers. Each result overwrites the last one's buffer."""
         minors = max(span.stop for span in spans) + 1
         room = max(self.room[span.stop] - self.room[span.start] for span in spans)
         cells = Cells(np.empty(room, np.int64), np.empty(room, np.int64))

@@ -16,7 +16,7 @@ _TOKENS_WORTH_COMPRESSING = 64
 
 
 class Passage(msgspec.Struct, frozen=True, gc=False):
-    """Its first `carried` tokens are only context: the end of the document that it goes on with."""
+    """Its first `carried` tokens are only context: the end of the document that it continues."""
 
     tokens: Ids
     carried: int = 0
@@ -29,7 +29,7 @@ class Passage(msgspec.Struct, frozen=True, gc=False):
         return Passage(self.tokens[is_kept], int(np.count_nonzero(is_kept[: self.carried])))
 
     def within(self, starts: Array, sizes: Array) -> Bools:
-        """Which tokens lie in some spans of its own. Carried ones go with its first own token."""
+        """A mask of the tokens inside some spans. Carried tokens go with the first token proper."""
         edges = np.zeros(len(self.tokens) + 1, np.int32)
         np.add.at(edges, self.carried + starts, 1)
         np.add.at(edges, self.carried + starts + sizes, -1)
@@ -42,9 +42,9 @@ class Passage(msgspec.Struct, frozen=True, gc=False):
 
 
 def erased(passage: Passage, spans: Array) -> tuple[Passage, Passage, Passage]:
-    """Turn spans of its own tokens, each a start and a size, into gaps.
+    """Turn spans (start, size) of its tokens into gaps.
 
-    Returns the result, and then the documents that this touches, as they were and as they are.
+    Returns the new passage, and the affected documents before and after.
     """
     tokens, is_erased = passage.tokens.copy(), passage.within(spans[:, 0], spans[:, 1])
     documents = np.cumsum(tokens == BREAK) - (tokens == BREAK)
@@ -55,7 +55,7 @@ def erased(passage: Passage, spans: Array) -> tuple[Passage, Passage, Passage]:
 
 
 def join(passages: Sequence[Passage]) -> tuple[Ids, Bools]:
-    """Their tokens with a BREAK on both sides of each, and which of those are only context."""
+    """Join passages, with a BREAK around each. Also returns a mask of the carried tokens."""
     gap = np.array([BREAK], np.int32)
     joined = np.concatenate([gap, *(part for each in passages for part in (each.tokens, gap))])
     is_carried, start = np.zeros(len(joined), np.bool_), 1

@@ -37,7 +37,7 @@ class CountStore:
         self.settings, self.totals = settings, totals = self.header.settings, self.header.totals
         singles = distance_weights(1 if settings.is_flat else settings.window)
         self.weights = np.ones(MAX_FLAT_TOKENS, np.int64) if settings.is_flat else singles
-        """By distance, in whole units."""
+        """The weight of a pair at each distance, as whole numbers."""
         self.unit = int(self.weights[1])
         self.batch_tokens = min(_MAX_BATCH_TOKENS, (memory_mb << 20) // _BYTES_PER_TOKEN)
         self.vocabulary = Vocabulary(txn, totals, workers)
@@ -48,7 +48,7 @@ class CountStore:
         self.frequencies = Table("frequencies", ones, workers)
         self.partners = Table("partners", ones, workers)
         self.mirrors = Table("mirrors", ones, workers)
-        """For a word with no row yet, the higher ids that it pairs with."""
+        """For each word that has no row yet, the higher ids that it pairs with."""
         # Each shard costs a cycle some time. But a run needs free pages in a row, and if it is
         # large for its file, the file keeps growing.
         for table in self.tables:
@@ -63,7 +63,7 @@ class CountStore:
         return Rows(txn, self.totals, self.frequencies, self.partners)
 
     def weights_of(self, sizes: Longs) -> Longs:
-        """How much of `batch_tokens` documents take, by their sizes. Their pairs need the room."""
+        """How much of `batch_tokens` each document takes, with room for its pairs."""
         if self.settings.is_flat:
             return sizes + sizes**2 // _FLAT_SQUARES_A_TOKEN
         return sizes * max(self.settings.window, _USUAL_WINDOW) // _USUAL_WINDOW
@@ -91,7 +91,7 @@ class CountStore:
         return self.pairs.values_at(txn, pair_keys(word, np.arange(self.totals.word_ids)))
 
     def history(self, txn: Transaction, ids: Array) -> Cells:
-        """Every cell that some words had before they got their rows, and some later ones."""
+        """Every cell that some words had before they got their rows. Some later ones come too."""
         majors = np.sort(ids).astype(np.int64)
         mirrored = self.mirrors.read_majors(txn, majors)
         keys = np.sort(make_keys(mirrored.minors, mirrored.majors))
@@ -115,6 +115,6 @@ class CountStore:
         return Merger(self.pairs.folding(txn, self.totals.batch), rows.row_of, len(rows))
 
     def set_phrases(self, txn: Transaction, records: Array) -> None:
-        """The counts, with the backlog, must be those of these phrases."""
+        """Set the known phrases. The counts and the backlog must already include them."""
         self.phrases, self.totals.phrases = Phrases(records), len(records)
         self.phrases.save(txn)

@@ -21,7 +21,7 @@ from glove_stream.vocabulary.rows import NO_ROW, Rows
 
 
 class Position(NamedTuple):
-    """How far the counts have come."""
+    """A point in the history of the counts."""
 
     batch: int = 0
     next_entry: int = 0
@@ -37,7 +37,7 @@ class Anchors(NamedTuple):
     rows: Longs
     vectors: Floats
     counts: Longs
-    """0 for a word that has no pairs to train on."""
+    """Each row's frequency, or 0 if its word has no pairs to train on."""
 
 
 def position_of(totals: Totals, rows: int) -> Position:
@@ -60,11 +60,11 @@ class CountsView:
         self.purged_rows: Ids = purged[purged != NO_ROW]
         self.forgotten_entry = store.totals.forgotten_entry
         self.partners = rows.partners
-        """By row, how many cells it has."""
+        """The number of cells of each row."""
         self.trainable = store.totals.trainable
         self.is_present = rows.is_present
         self.is_phrase = rows.are_among(store.phrases.ids)
-        """By row."""
+        """A mask of the rows that are phrases."""
         held = rows.row_of[rows.pretrained.ids].astype(np.int64)
         evidence = rows.frequencies[held] * (rows.partners[held] > 0)
         self.anchors = Anchors(held, rows.pretrained.vectors, evidence)
@@ -73,7 +73,7 @@ class CountsView:
         return self._store.vocabulary.spellings(self._txn, ids)
 
     def sample(self, part: int, parts: int) -> list[Callable[[], Cells]]:
-        """One of `parts` even samples that together are the store: a call for each shard."""
+        """One of `parts` disjoint samples that cover the store, as one call for each shard."""
         return [
             partial(shard.stripes, part, parts) for shard in self._store.pairs.shards(self._txn)
         ]
@@ -81,9 +81,9 @@ class CountsView:
     def sample_from(
         self, major: int, among: float, size: float, seed: int
     ) -> tuple[list[Callable[[], Cells]], int]:
-        """About `size` cells out of the next shards, which hold at least `among`, or all there are.
+        """Sample about `size` cells from the next shards that together hold `among` cells.
 
-        Also returns the major at which to go on.
+        Also returns the major at which the next sample starts.
         """
         shards, held, going_on = list[Shard](), 0, 0
         for shard in self._store.pairs.shards_from(self._txn, major):
@@ -112,7 +112,7 @@ class CountsView:
                 yield cells, store.pairs.values_at(self._txn, cells.keys)
 
     def shares_left_since(self, entry: int) -> Floats:
-        """By row, how much of its word's uses has not been subtracted since an entry."""
+        """For each row, the share of its uses that has not been subtracted since an entry."""
         left, gone = self._rows.frequencies, np.zeros(self.position.rows + 1)
         for passage in ChangeLog(self._txn, self._store.totals).changed_since(entry, "removed"):
             np.add.at(gone, self.row_of[passage.own_tokens[passage.own_tokens >= 0]], 1)

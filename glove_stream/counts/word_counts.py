@@ -15,7 +15,7 @@ from glove_stream.storage.sparse.cells import Cells, concatenate, make_keys, sum
 class WordCounts(NamedTuple):
     tokens: int
     frequencies: Cells
-    """Keyed as the store's are."""
+    """The frequencies, with the same keys as the store's table."""
 
 
 def word_uses(texts: Sequence[Ids], words: int) -> tuple[Ids, Longs, int]:
@@ -33,7 +33,7 @@ def word_uses(texts: Sequence[Ids], words: int) -> tuple[Ids, Longs, int]:
 def with_phrases(
     ids: Ids, uses: Longs, tokens: int, passages: Sequence[Passage], phrases: Phrases
 ) -> WordCounts:
-    """From the uses of the words among the passages' own tokens."""
+    """Add the phrases' frequencies to those of the passages' words."""
     frequencies = [Cells(make_keys(ids, 0), uses)]
     if phrases:
         joined, is_carried = join(passages)

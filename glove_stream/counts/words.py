@@ -65,9 +65,9 @@ class WordChanges:
         self._vocabulary.unblock(self._txn, word)
 
     def add_phrases(self, records: Array, uses: Longs) -> None:
-        """Count them from now on, as many as there is room for. There must be no backlog.
+        """Count new phrases from now on, as many as there is room for. There must be no backlog.
 
-        `uses` are those in the stored text, whose pairs with them become the backlog.
+        `uses` are their uses in the stored text, whose pairs become the backlog.
         """
         store, room = self._store, self._books.room
         records, uses = records[:room], uses[:room]
@@ -115,7 +115,7 @@ class WordChanges:
         return ids
 
     def admit_frequent(self, ids: Ids, words: Spelled) -> None:
-        """Give rows to the words that are due. Unless `min_count` was lowered, they are these."""
+        """Give rows to the words that reach `min_count`. Only these can, unless it was lowered."""
         due = self._books.frequent_words()
         places = np.flatnonzero(np.isin(ids, due))
         if len(places) == len(due):

@@ -5,7 +5,7 @@ import numpy as np
 from glove_stream.machine.arrays import Longs
 
 Spans = list[tuple[int, int]]
-"""Each is a first id, and the id after the last."""
+"""Each span is a first id, and the id after the last."""
 
 NO_IDS: Longs = np.empty(0, np.int64)
 

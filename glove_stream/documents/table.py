@@ -1,4 +1,4 @@
-"""Every document that was ever read: its hash, who brought it, and where its tokens lie."""
+"""The table of every document ever read: its hash, its source, and where its tokens lie."""
 
 from array import array
 from collections import defaultdict
@@ -46,7 +46,7 @@ ROW = np.dtype(
         ("entry", "<i8"),
         ("start", "<i4"),
         ("size", "<i4"),
-        # Under `input.unique_by`; see `keys.py`.
+        # Under `input.unique_by`; see `sources/identity/keys.py`.
         ("key", "<i8"),
         ("rank", "<i8"),
         ("rank_to_beat", "<i8"),
@@ -62,7 +62,7 @@ Numbers = Union[Array, "array[int]"]
 NO_DOCUMENT = 0
 """An id whose row is always blank."""
 NOWHERE = -1
-"""The entry of a document with no tokens. `unlisted.py` gives lower ones their meaning."""
+"""The entry of a document with no tokens. `legacy/unlisted.py` defines lower values."""
 
 _ROW_BYTES = np.dtype((np.void, ROW.itemsize))
 """Rows are copied many times faster whole than field by field."""
@@ -153,12 +153,12 @@ class Documents:
         self.set(ids, **dict.fromkeys(ROW.names or (), 0))
 
     def where(self, is_wanted: Callable[[Array], Bools]) -> Longs:
-        """It reads every row."""
+        """The ids of the rows that pass a test. It reads every row."""
         found = [first + np.flatnonzero(is_wanted(rows)) for first, rows in self.pages()]
         return np.concatenate([np.empty(0, np.int64), *found])
 
     def pages(self) -> Iterator[tuple[int, Array]]:
-        """All the rows, some at a time, after the id of the first."""
+        """Yield all rows a page at a time, each page with the id of its first row."""
         self._take_in_new()
         for number in sorted({*map(key_number, self._txn.keys("documents")), *self._changed}):
             yield number * PAGE_ROWS, self._page(number)
@@ -216,5 +216,5 @@ class Documents:
 
 
 def _planes(page: Array) -> Array:
-    """Like bytes side by side, most of which are the same in all rows."""
+    """Transpose the rows' bytes. Most columns of bytes are constant, and compress well."""
     return page.view(np.uint8).reshape(PAGE_ROWS, -1).T

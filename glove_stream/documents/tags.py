@@ -64,7 +64,7 @@ class TagIndex:
                 self._txn.delete(_TABLE, key)
 
     def having(self, tags: Sequence[tuple[str, str]]) -> Longs:
-        """Several values for one field are alternatives. Other fields narrow the choice."""
+        """The documents that have some tags: any of the values of one field, and all the fields."""
         by_field = defaultdict[str, list[Longs]](list)
         for field, value in tags:
             by_field[field.casefold()].append(self.documents(field, value))
@@ -93,7 +93,7 @@ class TagIndex:
 
 
 def read_tag(text: str) -> tuple[str, str]:
-    """From TAG=VALUE, as a user types it."""
+    """Parse TAG=VALUE, as a user types it."""
     field, equals, value = text.partition("=")
     if not (equals and field.strip() and (labels := as_labels(value))) or field[-1] in "!<>":
         raise RefusedError(f"{text!r} is not a tag with its value, such as country=FRA")

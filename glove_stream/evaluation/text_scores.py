@@ -63,7 +63,7 @@ def _discounted(gains: list[float]) -> float:
 
 
 def _commonest(classes: Longs) -> int:
-    """Of equally common ones, that which comes first."""
+    """The commonest label. A tie goes to the one that comes first."""
     return int(classes[np.bincount(classes)[classes].argmax()])
 
 

@@ -18,7 +18,7 @@ Result = dict[str, Any]
 
 
 class Evaluator:
-    """Matches words whatever their case, and "_" with a space. Of two, the commoner stands."""
+    """Matches words whatever their case, and "_" with a space. The commoner spelling wins."""
 
     def __init__(
         self,

@@ -40,7 +40,7 @@ def write_sharing(file: BinaryIO, head: bytes, body: Bytes, like: Path | None) -
 def _equal_spans(
     file: BinaryIO, old: BinaryIO, offset: int, body: Bytes
 ) -> Iterator[tuple[int, int]]:
-    """Of whole blocks after the first, with `body` lying at `offset`."""
+    """The spans of whole blocks, after the first, that are equal. `body` starts at `offset`."""
     block = os.fstatvfs(file.fileno()).f_bsize
     end = min(os.fstat(old.fileno()).st_size, offset + len(body)) // block * block
     if end <= block or offset > block:

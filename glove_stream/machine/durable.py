@@ -120,12 +120,12 @@ def remove_drafts(folder: Path) -> None:
 
 
 def shared_mode(folder: Path) -> int:
-    """For a file that whoever may list its folder may read."""
+    """The mode for a file that may be read by whoever may list its folder."""
     return folder.stat().st_mode & 0o044 | PRIVATE
 
 
 def sha256_of(path: Path) -> str | None:
-    """None if the file cannot be read."""
+    """A file's SHA-256, or None if it cannot be read."""
     with suppress(OSError), open(path, "rb") as file:
         # Large reads, since a thread waits for the GIL after each. `file_digest` makes small ones.
         digest, block = hashlib.sha256(), memoryview(bytearray(_BYTES_HASHED_AT_ONCE))
@@ -136,7 +136,7 @@ def sha256_of(path: Path) -> str | None:
 
 
 def stamp_of(path: Path) -> tuple[int, ...] | None:
-    """Differs once a file has been written, replaced or removed."""
+    """A value that changes once a file has been written, replaced or removed."""
     with suppress(OSError):
         status = path.stat()
         return status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,4 +1,4 @@
-"""A shuffle: jobs make pieces, which wait somewhere until tasks gather some from each job."""
+"""A shuffle, as in MapReduce: each job makes pieces, and each task gathers some from every job."""
 
 import logging
 import os
@@ -28,28 +28,28 @@ _NUMBER_BYTES = 8
 
 class Piece(NamedTuple):
     note: bytes
-    """What the caller needs to know to pick it."""
+    """A small summary, from which the caller decides which tasks need the piece."""
     data: Bytes
 
 
 class MapJob(NamedTuple):
     digest: bytes
-    """Of all that its pieces depend on."""
+    """A hash of all that the job's pieces depend on."""
     share: float
-    """Of the work of all the jobs."""
+    """This job's share of the work of all jobs."""
     plan: Callable[[], list[Callable[[], list[Piece]]]]
-    """Gives calls that can run side by side."""
+    """Returns calls that can run in parallel."""
 
 
 Picks = Sequence[Longs]
-"""For each job, the places of some of its pieces."""
+"""For each job, the indexes of the pieces that a task needs."""
 
 
 class Shuffle(Protocol):
     """Its work needs only its arguments, so threads and a cluster run the same code."""
 
     def spread(self, jobs: Iterable[MapJob]) -> Iterator[bytes]:
-        """Make and keep each job's pieces, and give their notes, joined."""
+        """Run the jobs and keep their pieces. Yields each job's notes as one array."""
 
     def gather(
         self,
@@ -65,7 +65,7 @@ class Cluster(Executor, Shuffle, Protocol):
 
 
 class _Index(msgspec.Struct):
-    """It follows the pieces in their file, and its length and checksum end the file."""
+    """The index at the end of a file of pieces. Its length and checksum follow it."""
 
     digest: bytes
     notes: bytes
@@ -74,7 +74,7 @@ class _Index(msgspec.Struct):
 
 
 class DiskShuffle:
-    """Threads do the work, and each job's pieces go in a file. A later run uses the whole ones."""
+    """A shuffle on threads, with a file for each job's pieces. A later run reuses whole files."""
 
     def __init__(self, folder: Path, workers: Workers) -> None:
         self._folder, self._workers = folder, workers

@@ -1,10 +1,10 @@
-"""How long work stays visible and stoppable."""
+"""Progress reports, which keep long work visible and let it be stopped."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 OnProgress = Callable[[str, float], None]
-"""Told the stage and the share of it that is done, between short steps. May raise to stop."""
+"""Called between short steps with the stage and its share done. It may raise to stop the work."""
 
 _LEAST_FORECAST_SECONDS = 2
 
@@ -19,7 +19,7 @@ class Tracker:
         self.beat()
 
     def beat(self) -> None:
-        """The stage is as it was, but work has advanced."""
+        """Report that work has advanced, with no change of stage."""
         if self._on_progress:
             self._on_progress(self._stage, self._done)
 
@@ -30,7 +30,7 @@ class _Mark(NamedTuple):
 
 
 class Forecast:
-    """How long a stage has to go, at its pace so far. Other stages may interrupt it."""
+    """Estimates the time that a stage has left, from its pace so far. Others may interrupt it."""
 
     def __init__(self) -> None:
         self._stage = ""

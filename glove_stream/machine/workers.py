@@ -25,7 +25,7 @@ class Executor(Protocol):
 
 
 class Workers:
-    """The caller's thread is one of them, and works instead of waiting."""
+    """A thread pool. The caller's thread is a member, and runs tasks instead of waiting."""
 
     def __init__(self, threads: int = 0, beat: Callable[[], None] = lambda: None) -> None:
         """`beat` is called in the caller's thread between two tasks. It may raise to stop."""
@@ -56,7 +56,7 @@ class Workers:
         return [results[place] for place in range(len(todo))]
 
     def start(self, work: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
-        """The task may outlive the caller, so it must not touch the store."""
+        """Start a background task. It may outlive the caller, so it must not touch the store."""
         future = Future[Result]()
         self._not_begun[future] = partial(work, task)
         if self.size > 1:
@@ -74,7 +74,7 @@ class Workers:
         self._pool.shutdown()
 
     def _result(self, future: Future[Result]) -> Result:
-        """Its own call comes first, which leaves the other threads work for while it is busy."""
+        """Wait for a call. If it has not begun, run it here and leave the others to the threads."""
         while not future.done() and (self._run(future) or self._run_next()):
             self.beat()
         return future.result()
@@ -94,7 +94,7 @@ class Workers:
 
 
 def in_order(starts: Iterator[Callable[[], Result]], depth: int) -> Iterator[Result]:
-    """The results of some tasks, of which `depth` are kept started."""
+    """Yield the results of tasks in order, with `depth` of them started ahead."""
     started: deque[Callable[[], Result]] = deque()
     while True:
         try:

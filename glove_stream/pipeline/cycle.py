@@ -28,7 +28,7 @@ from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.change import Change
 from glove_stream.sources.files.intake import Intake
 from glove_stream.sources.removal import expiry
-from glove_stream.sources.removal.cleanup import sweep
+from glove_stream.sources.removal.cleanup import drop_old_records
 from glove_stream.sources.removal.deferred import resolve_deferred
 from glove_stream.sources.update import Update, drop_unfinished
 from glove_stream.storage.generations import stray_folders
@@ -38,7 +38,7 @@ from glove_stream.training.tiles import Effort
 log = logging.getLogger(__name__)
 
 _FEW_PENDING_CELLS = 1 << 18
-# A search for phrases reads all the text. Unless that is petty, it waits until 1/16 of the text is
+# A search for phrases reads all the text. Unless there is little, it waits until 1/16 of it is
 # new, or for idle time, of which it takes at most 1/16.
 _FEW_TOKENS = 1 << 20
 _SEARCH_EVERY = 16
@@ -56,7 +56,7 @@ class Pipeline:
         self.update: Update | None = None
         """Documents from Python that are still to be read."""
         self.warnings: dict[str, str] = {}
-        """By the path that each is about."""
+        """The current warnings, by path."""
         self._summary, self._is_in_cycle = CycleSummary(), False
         self._next_search = 0.0
         with ExitStack() as stack:
@@ -92,7 +92,7 @@ class Pipeline:
 
     @property
     def learner(self) -> Learner:
-        """Its model takes a while to load, which a start need not wait for."""
+        """The learner, made on first use, because its model takes a while to load."""
         if self.loaded_learner is None:
             self.loaded_learner = Learner(self.config, self.counts, self.tracker)
             self.loaded_learner.resume(self._newest_at_start)
@@ -200,7 +200,7 @@ class Pipeline:
             self.intake.follow(change.ledger)
             if self._is_reading:
                 batch.starts_backlog = True
-                # Half is kept for the words that prove most frequent in the end.
+                # Half of the rows are kept for the words that prove most frequent in the end.
                 batch.limit_rows((limits.max_words + 1) // 2)
             elif not (batch.starts_backlog or self._totals.backlog):
                 self.tracker.report("counting")
@@ -235,7 +235,7 @@ class Pipeline:
         self._next_search = start + _SEARCH_EVERY * (time.monotonic() - start)
 
     def _tidy(self, change: Change) -> None:
-        """What follows from a change: text that must go, and records that are no longer needed."""
+        """Follow up a change: subtract text that must go, and drop needless records."""
         state, published = change.state, self.header.publishing
         if not self._is_reading:
             resolve_deferred(change)
@@ -249,10 +249,10 @@ class Pipeline:
                 log.warning("%s", state.expiry_waiting)
         self._summary.expired_tokens += expiry.subtract(change)
         if not (self._is_reading or self._totals.is_subtracting):
-            sweep(change)
+            drop_old_records(change)
 
     def _meet_snapshots(self) -> Snapshot | None:
-        """Returns the newest one, if it is in the store's space."""
+        """Reconcile the store with the snapshots. Returns the newest, if in the same space."""
         newest, publishing = self.publisher.check_files(), self.header.publishing
         self.versions.retire(self.config.snapshots)  # lowering `keep` must free a disk that is full
         for folder in stray_folders(self.config.state_dir):
@@ -292,7 +292,7 @@ class Pipeline:
 
     @contextmanager
     def _timed(self, stage: str, kind: str | None = None) -> Iterator[None]:
-        """Work with a `kind` is part of a cycle, which is published as soon as it ends."""
+        """Time some work. With a `kind` it belongs to a cycle, which is published at its end."""
         summary, start = self._summary, time.perf_counter()
         if kind and summary.kind != FROM_NOTHING:
             summary.kind = kind

@@ -1,4 +1,4 @@
-"""The model's life: resuming it, the training that it is owed, and when it is saved."""
+"""The model's life cycle: loading it, tracking its pending training, and saving it."""
 
 import logging
 import time
@@ -66,7 +66,7 @@ class Learner:
 
     @property
     def _revision(self) -> str:
-        """With no model it follows the counts, so that `save` still trims the change log."""
+        """The model's revision. With no model it follows the counts, so `save` trims the log."""
         if self.model is None:
             return str(self._counts.totals.batch)
         progress = self.model.progress
@@ -142,7 +142,7 @@ class Learner:
             return self._trainer.catch_up(model, counts)
 
     def check_file(self) -> None:
-        """If the checkpoint has been changed or removed, owe a new one at once."""
+        """If the checkpoint file has been changed or removed, make a new one due at once."""
         if self.model and stamp_of(self._config.checkpoint_file) != self._saved_stamp:
             self._saved_revision, self._unsaved_steps = "lost", _MOST_UNSAVED_STEPS
 
@@ -151,7 +151,7 @@ class Learner:
         self._counts.note_checkpoint(self._seen)
 
     def save_at_exit(self) -> None:
-        """At a stop or a failure, which may have caught the store in the middle of a batch."""
+        """Save after a stop or a failure, which may have interrupted a batch."""
         if self.model and self.needs_checkpoint and self.model.has_sane_parameters():
             with suppress(OSError):
                 self._write(lambda: None, map)

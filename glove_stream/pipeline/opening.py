@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def find_store(config: Config) -> Path | None:
-    """None if nothing has been counted. A store that has vanished is not started afresh."""
+    """The store's folder, or None if nothing has been counted. A vanished store is an error."""
     folder = generations.find_store(config.state_dir)
     if folder is None and config.checkpoint_file.exists():
         raise StoreError(
@@ -65,7 +65,7 @@ def open_for_writing(config: Config, workers: Workers, tracker: Tracker) -> Data
 
 @contextmanager
 def open_for_reading(config: Config) -> Iterator[Database]:
-    """Needs no lock. A store of an older format is read through a passing copy."""
+    """Open without a lock. A store of an older format is read through a temporary copy."""
     try:
         database = Database(require_store(config), writable=False)
     except StoreError:  # a compaction may have just replaced it
@@ -85,7 +85,7 @@ def open_for_reading(config: Config) -> Iterator[Database]:
 
 
 def rescue(database: Database, state_dir: Path) -> None:
-    """A store that was removed while we had it open can still be copied."""
+    """Copy back a store whose files were removed while we had it open."""
     if database.path.exists() or generations.leads_to_a_store(state_dir):
         return
     log.warning("%s has been removed; writing it again from the open file", database.path)

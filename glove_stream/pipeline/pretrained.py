@@ -53,7 +53,7 @@ def adopt_pretrained(
 
 
 def _as_start(path: Path, held: PretrainedStart | None, tracker: Tracker) -> PretrainedStart:
-    """A file is known by its content. Once it has gone, its name will do."""
+    """Describe the file by its content or, once it has gone, by its name."""
     stamp = stamp_of(path)
     if held and held.name == path.name and stamp in (None, held.stamp):
         return held
@@ -64,5 +64,5 @@ def _as_start(path: Path, held: PretrainedStart | None, tracker: Tracker) -> Pre
 
 
 def _is_same(found: PretrainedStart, held: PretrainedStart) -> bool:
-    """An earlier release knew a file by its name alone."""
+    """Whether two starts are the same file. Release 0.2 recorded only the name."""
     return found.digest == held.digest if held.digest else found.name == held.name

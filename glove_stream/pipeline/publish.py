@@ -55,7 +55,7 @@ class Publisher:
         """That of the newest version."""
 
     def check_files(self) -> Snapshot | None:
-        """Owe again whatever has been lost from disk. Returns the newest sound snapshot."""
+        """Have what was lost from disk published again. Returns the newest sound snapshot."""
         self._shown = None
         if newest := self._versions.recover():
             spelling = newest.manifest["settings"]["training"].get("spelling", 0.0)
@@ -66,7 +66,7 @@ class Publisher:
         return newest
 
     def is_behind(self, model: Model | None) -> bool:
-        """With no model, a version with no words has to take the place of one that has some."""
+        """Whether a publish is due. With no model, an empty version replaces one with words."""
         state, shown = self._state, self._shown
         if state.purge == "retraining" and 0 < self._versions.last_version <= state.purged_version:
             return True
@@ -205,7 +205,7 @@ class Publisher:
         }
 
     def _objection(self, manifest: Manifest, contents: Contents) -> str | None:
-        """Limits are measured from the released version, so held versions cannot creep past."""
+        """The reason to hold a version back, if any, measured from the released version."""
         limits, released = self._config.evaluation, self._versions.open_released()
         if released is None:
             return None

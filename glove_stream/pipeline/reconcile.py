@@ -10,11 +10,11 @@ from glove_stream.snapshots.reader import Snapshot
 from glove_stream.vocabulary.keys import stand_in, word_keys
 
 ADMIT_NOTHING = 1 << 62
-"""As a `min_count`."""
+"""A `min_count` that no word reaches."""
 
 
 def adopt_published_rows(counts: CountsEditor, newest: Snapshot) -> bool:
-    """See that no published row can go to another word. False if that needs a new space."""
+    """Make sure that no published row goes to another word. False if that needs a new space."""
     published, own = _words_with_absent(newest), counts.rows.words
     differing = list(compress(zip(published, own, strict=False), map(operator.ne, published, own)))
     if any(all(pair) and len(set(word_keys([*pair]))) > 1 for pair in differing):
@@ -33,7 +33,7 @@ def adopt_published_rows(counts: CountsEditor, newest: Snapshot) -> bool:
 
 
 def _words_with_absent(snapshot: Snapshot) -> list[str]:
-    """By row, with a stand-in for an absent word, so that only a purged one is empty."""
+    """The word of each row. Absent words get a stand-in, so that only purged rows are empty."""
     words, arrays = snapshot.words[:], arrays_of(snapshot)
     for row, key in arrays[layout.ABSENT].tolist() if layout.ABSENT in arrays else ():
         words[row] = stand_in(key)

@@ -25,7 +25,7 @@ class EvaluationSets:
     def scores(
         self, contents: Contents, header: Header, beat: Callable[[], None]
     ) -> dict[str, Result]:
-        """By the set's name in the config."""
+        """The scores, by each set's name in the config."""
         scores: dict[str, Result] = {}
         if self._analogies or self._pairs:
             given = contents.words, contents.vectors, contents.counts

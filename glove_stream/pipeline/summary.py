@@ -11,14 +11,14 @@ class CycleSummary(msgspec.Struct):
     version: int | None = None
     files: int = 0
     tokens: int = 0
-    """Added less subtracted."""
+    """Tokens added, less those subtracted."""
     expired_tokens: int = 0
     cells_trained: int = 0
     cost: float | None = None
     seconds: dict[str, float] = {}
 
     def note_training(self, cells: int, cost: float) -> None:
-        """Training from nothing reports its last epoch's cost; all else, the mean."""
+        """Record the cost: the last epoch's for training from nothing, and otherwise the mean."""
         if cells:
             self.cells_trained += cells
             share = 1 if self.kind == FROM_NOTHING else cells / self.cells_trained

@@ -32,11 +32,11 @@ class ContentsMaker:
             self._subwords.fit_of(model)
 
     def whitened(self, model: Model, settings: Training) -> Contents:
-        """Only as far as it takes to compare a model with a snapshot."""
+        """The model's vectors with only whitening applied, to compare the model with a snapshot."""
         return self._whitening.apply(self._bare(model.means), model, settings)
 
     def finished(self, model: Model | None, settings: Training) -> Contents:
-        """With no model, every row is blank."""
+        """The contents with every transform applied. With no model, every row is blank."""
         means = model.means if model else Means.from_sums(self._zeros(settings.dim))
         contents = self._bare(means)
         if model:
@@ -53,7 +53,7 @@ class ContentsMaker:
         return np.zeros((len(self._rows), dim), np.float32)
 
     def _bare(self, means: Means) -> Contents:
-        """A word that has nothing to learn from keeps its row, but has no name there."""
+        """The contents before any transform. A word with no text keeps a row, but has no name."""
         rows, is_present = self._rows, self._rows.is_present
         words = rows.words.copy()
         absent_rows = [row for row in np.flatnonzero(~is_present).tolist() if words[row]]

@@ -10,11 +10,11 @@ from glove_stream.snapshots.mapped import arrays_of
 from glove_stream.snapshots.reader import Snapshot
 
 _WITH_VECTORS = ("spelling_shifts", "spelling_scales")
-"""They lead back from a row of `vectors` as it was published."""
+"""Arrays that must stay in step with a row of `vectors`, since they undo its transforms."""
 
 
 def hold_rows(contents: Contents, last: Snapshot, tolerance: float, workers: Workers) -> Contents:
-    """`last` is in the same space. The vectors and the text vectors are changed in place."""
+    """Give rows that moved little their bytes from `last`, in place. It has the same space."""
     old, parts = arrays_of(last), dict(contents.model_parts)
     if len(last.vectors) > len(contents.vectors) or any(
         (n in old) != (n in parts) for n in _WITH_VECTORS

@@ -1,4 +1,4 @@
-"""What a store does where a setting of `[training]` is unset."""
+"""The values that settings of `[training]` take while they are unset."""
 
 from msgspec.structs import replace
 

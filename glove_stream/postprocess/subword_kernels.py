@@ -23,7 +23,7 @@ class Grams(NamedTuple):
     starts: Longs
     slots: Ids
     shares: Floats
-    """By row: 1 / the root of the number of all its n-grams, of which the rest are its own."""
+    """For each row, 1 / sqrt(the number of its n-grams), counting those that no other word has."""
     vectors: Floats
 
 
@@ -102,7 +102,7 @@ def measure_steps(
 def refit(
     rows: Longs, grams: Grams, targets: Floats, weights: Floats, residuals: Floats, fits: Floats
 ) -> float:
-    """One sweep of coordinate descent over some rows. Returns the summed lengths of its steps."""
+    """One pass of coordinate descent over some rows. Returns the summed lengths of its steps."""
     step, total = np.empty(targets.shape[1], np.float32), 0.0
     for place, row in enumerate(rows):
         following, later = rows[min(len(rows) - 1, place + 1)], rows[min(len(rows) - 1, place + 3)]

@@ -18,7 +18,7 @@ from glove_stream.training.model import Model
 
 _GRAM_SIZES = range(4, 7)
 _HALVING_COUNT, _PHRASE_HALVING_COUNT = 1000, 50
-"""At this count, spelling has half of its strength. A phrase often means more than its words."""
+"""The counts at which spelling has half its strength. A phrase often means more than its words."""
 _MOST_SWEEPS = 12
 _SETTLED_STEP = 0.01
 _LEAST_MOVE = 0.06
@@ -28,7 +28,7 @@ _ROWS_AT_ONCE = 16384
 
 
 class PhraseRows(NamedTuple):
-    """A phrase stays out of the regression, and leans on its words instead."""
+    """The phrases' rows. They stay out of the regression, and lean on their words instead."""
 
     rows: Ids = np.empty(0, np.int32)
     parts: Ids = np.empty((0, 3), np.int32)
@@ -68,7 +68,7 @@ class SubwordTransform:
 
 
 class Subwords:
-    """The model holds the residuals. All else follows from them, and is kept here for speed."""
+    """The fitted regression. It follows from the model's residuals, and is cached for speed."""
 
     def __init__(
         self,
@@ -158,7 +158,7 @@ def _weights(vectors: Floats, counts: Longs, phrases: PhraseRows) -> Floats:
 
 
 def _distinct_grams(words: list[str], phrases: PhraseRows, first: int = 0) -> tuple[Longs, Longs]:
-    """For the rows from `first` on, the place among them and the n-gram's hash, in that order."""
+    """The distinct n-grams of the rows from `first` on: each one's row offset and hash, sorted."""
     # Its n-grams would make a possessive a double of its stem, and crowd out other neighbours.
     some = ["" if word.endswith("'s") else word for word in words[first:]]
     for row in phrases.rows[phrases.rows >= first].tolist():
@@ -173,7 +173,7 @@ def _without_repeats(rising: Longs) -> Longs:
 
 
 def _places_in(rising: Longs, hashes: Longs) -> Longs:
-    """-1 where it is not there. Searching in order is several times faster."""
+    """The index of each value in a sorted array, or -1. Sorted queries are much faster."""
     order = np.sort(hashes << 31 | np.arange(len(hashes)))
     wanted, places = order >> 31, np.empty_like(order)
     found = np.searchsorted(rising, wanted)
@@ -182,7 +182,7 @@ def _places_in(rising: Longs, hashes: Longs) -> Longs:
 
 
 def _lengthened(array: Floats, rows: int) -> Floats:
-    """With rows of zeros added. It keeps room behind them, so that most calls copy nothing."""
+    """Append rows of zeros. Spare room is kept behind them, so that most calls copy nothing."""
     room = array if array.base is None else array.base
     if len(room) < rows:
         room = np.zeros((rows + rows // 4, array.shape[1]), np.float32)

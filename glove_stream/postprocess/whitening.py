@@ -60,7 +60,7 @@ def fit_whitening(vectors: Floats, counts: Longs, strength: float) -> Whitening:
 
 
 class WhiteningTransform:
-    """It is fitted anew each time, so it has no state."""
+    """Whitening is fitted anew each time, so it has no saved state."""
 
     def __init__(self, counts: CountsEditor) -> None:
         self._rows, self._store = counts.rows, counts.store

@@ -1,4 +1,4 @@
-"""The files that wait to be read, and when they have settled."""
+"""The files that wait to be read, and whether they have stopped changing."""
 
 import time
 from typing import NamedTuple
@@ -12,9 +12,9 @@ from glove_stream.text.cursor import Signature
 _BURST_GAP_SECONDS = 0.03
 _MAX_BURST_SECONDS = 2.0
 _PATIENCE = 10
-"""A file that never lies still, such as a busy log, is read after this many settle times."""
+"""A file that keeps changing, such as a busy log, is read after this many settle times."""
 _IDLE_PER_SCAN = 300
-"""Scans of a huge folder are spaced out to this many times the processor time that they take."""
+"""The pause between scans of a huge folder, as a multiple of the processor time of one scan."""
 
 
 class _Waiting(NamedTuple):

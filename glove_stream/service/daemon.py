@@ -48,7 +48,7 @@ class Daemon:
         self._open_cycle: tuple[float, int] | None = None
         """When the cycle under way began, and at which batch."""
         self._diverged_at: int | None = None
-        """The batch on which training diverged. It would only do so again, until there is more."""
+        """The batch on which training diverged. It is not tried again until there is more text."""
         self._has_worked = True
 
     def run(self) -> None:

@@ -23,7 +23,7 @@ class StateBusyError(GloveStreamError):
 
 
 class Locks:
-    """The kernel drops these when the process dies, however it dies."""
+    """File locks. The kernel drops them when the process dies, however it dies."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -51,7 +51,7 @@ class Locks:
             self.show_running()
 
     def show_running(self) -> None:
-        """A lock apart from the writer's, so that anyone can test it without getting in the way."""
+        """Take a second lock, which anyone can test without getting in the writer's way."""
         self._shows_running = True
         for _ in range(100):  # someone may be testing it this instant
             if self._hold(

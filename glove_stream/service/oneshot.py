@@ -1,4 +1,4 @@
-"""Work that takes the state lock, does one thing and lets go."""
+"""Work that takes the state lock, does one thing and releases it."""
 
 import itertools
 import logging
@@ -37,7 +37,7 @@ class Updated(NamedTuple):
 
 @contextmanager
 def running(config: Config, on_progress: OnProgress) -> Iterator[Locks]:
-    """Hold the state as `run` does: wait for a command to end, but never for another `run`."""
+    """Take the state lock as `run` does: wait for a command to end, but never for another `run`."""
     with ExitStack() as stack:
         for attempt in itertools.count():
             try:
@@ -151,7 +151,7 @@ def restore(config: Config, folder: Path, on_progress: OnProgress) -> str:
 
 
 def _count_on(address: str, writer: "Writer") -> None:
-    """The cluster is let go before training, which has no use for it."""
+    """Count on a cluster, and disconnect before training, which has no use for it."""
     from glove_stream.service.cluster.executor import DaskCluster
     from glove_stream.service.cluster.link import connect
 

@@ -36,7 +36,7 @@ class Reporter:
         self._rejections: dict[str, str] | None = None
 
     def beat(self, activity: str, done: float = 0.0) -> None:
-        """Cheap enough to call between any two pieces of work."""
+        """Report that work advances. It is cheap enough to call between any two pieces of work."""
         self.notifier.ping()
         status, now, is_idle = self.status, time.monotonic(), activity == "idle"
         has_turned = is_idle != (status.activity == "idle")
@@ -71,7 +71,7 @@ class Reporter:
         self.write()
 
     def note_rejections(self, rejections: dict[str, str]) -> bool:
-        """Say whether they have changed."""
+        """Record the files that were set aside, and return whether they have changed."""
         if rejections == self._rejections:
             return False
         self._rejections, self.status.rejected = rejections, _notices(rejections)

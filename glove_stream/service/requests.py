@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _UNCLAIMED_SECONDS = 3600
 _READABLE = 0o644
-"""The two sides may be root and the service's account. The folder keeps all others out."""
+"""The mode of a request. Its two sides may be root and the service; the folder keeps others out."""
 
 
 class Answer(msgspec.Struct):
@@ -36,7 +36,7 @@ _SHORT_ANSWERS = {
     ".done": Answer(True, "the command succeeded, but there is no disk space for its answer"),
     ".failed": Answer(False, "the command failed, and there is no disk space for its answer"),
 }
-"""Given by renaming the request, which needs no room. With no answer it would be posted again."""
+"""Answers that are given by renaming the request, which works on a full disk."""
 _ANSWER_SUFFIXES = ".answer", *_SHORT_ANSWERS
 
 
@@ -49,7 +49,7 @@ class Request:
         self._lock: int | None = None
 
     def post(self) -> None:
-        """Does nothing if it is waiting or answered, or until the writer has made the mailbox."""
+        """Post the request, unless it is waiting or answered, or there is no mailbox yet."""
         if any(self._path.with_suffix(each).exists() for each in (".request", *_ANSWER_SUFFIXES)):
             return
         self.close()
@@ -83,7 +83,7 @@ class Mailbox:
         self._folder = _folder(config)
 
     def waiting(self) -> Iterator[tuple[Path, Command]]:
-        """A request stays here until it is answered, so that it outlives a restart."""
+        """The unanswered requests. They stay on disk, so that they outlive a restart."""
         paths = []
         with suppress(OSError):  # on a full disk, commands wait and counting goes on
             self._folder.mkdir(mode=0o700, exist_ok=True)
@@ -107,7 +107,7 @@ class Mailbox:
         self._write(request, answer)
 
     def _write(self, request: Path, answer: Answer) -> None:
-        """It may spell a purged word, so it is not left for a caller that has gone."""
+        """Write an answer, unless its caller has gone: it may spell a purged word."""
         if is_locked(request):
             try:
                 with replacing(request.with_suffix(".answer"), sync=False, mode=_READABLE) as file:

@@ -55,7 +55,7 @@ class Disk(msgspec.Struct):
     snapshots_kept: int = 0
     free_bytes: int | None = None
     written_bytes_per_day: int = 0
-    """By the runs and commands of the last 24 hours, to the state and the snapshots."""
+    """Bytes written to the state and the snapshots in the last 24 hours."""
     written_by_hour: dict[int, int] = {}
 
 
@@ -67,17 +67,17 @@ class Status(msgspec.Struct):
     progress: float | None = None
     """The share of the activity that is done, where that is known."""
     seconds_left: int | None = None
-    """Of the activity, at its pace so far."""
+    """The time that the activity has left, at its pace so far."""
     updated: float | None = None
     tokens: int = 0
     backlog_tokens: int = 0
-    """Those among them whose pairs are still to be counted."""
+    """The counted tokens whose pairs are still to be counted."""
     files: int = 0
     words_seen: int = 0
     vocabulary: int = 0
     rows: int = 0
     retired_rows: int = 0
-    """Those whose word has no text left."""
+    """The number of rows whose word has no text left."""
     turns_words_away: bool = False
     """Whether `counts.max_words` has left a word without a row."""
     dates: dict[str, str] | None = None
@@ -89,7 +89,7 @@ class Status(msgspec.Struct):
     pretrained: str | None = None
     """The name of the file that the space was started from."""
     fixed_settings: dict[str, object] = {}
-    """What the config has to agree with."""
+    """The settings that the store was made with, which the config has to match."""
     version: int | None = None
     newest_version: int | None = None
     space: str | None = None
@@ -122,7 +122,7 @@ def load_report(config: Config) -> Status:
 
 
 def save_report(config: Config, status: Status) -> None:
-    """Why a record was skipped or a file set aside may quote it, so others are not told why."""
+    """Save the report. Reasons for skips may quote users' text, so the public copy has none."""
     public = replace(
         status,
         rejected=[replace(each, reason=_WITHHELD) for each in status.rejected],

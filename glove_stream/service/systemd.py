@@ -28,7 +28,7 @@ class Notifier:
         self._is_ready = self._has_told_ready = False
 
     def send(self, notice: str) -> bool:
-        """False if it was dropped, as when systemd's queue is full."""
+        """Send a notice. Returns False if it was dropped, as when systemd's queue is full."""
         try:
             if self._address:
                 with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
@@ -42,7 +42,7 @@ class Notifier:
         self.ping()
 
     def ping(self) -> None:
-        """Called only as work advances, never from a timer: a stuck cycle must fall silent."""
+        """Feed the watchdog. Call it only as work advances, so that a stuck cycle falls silent."""
         if self._is_ready and not self._has_told_ready:
             self._has_told_ready = self.send("READY=1")
         if time.monotonic() - self._pinged >= self._ping_seconds:
@@ -63,13 +63,13 @@ class _LineHandler(logging.Handler):
 
 
 def print_failure(line: str) -> None:
-    """The journal takes a line with no level for information."""
+    """Print an error with its level, since the journal files a line without one as information."""
     prefix = f"<{_SYSLOG_LEVELS[logging.ERROR]}>" if _is_stderr_the_journal() else ""
     print(prefix + printable(line), file=sys.stderr)
 
 
 def _is_stderr_the_journal() -> bool:
-    """The variable is inherited, also by processes whose output goes elsewhere."""
+    """Whether stderr is the journal. JOURNAL_STREAM alone does not tell, as children inherit it."""
     with suppress(OSError, ValueError):
         status = os.fstat(sys.stderr.fileno())
         return os.environ.get("JOURNAL_STREAM") == f"{status.st_dev}:{status.st_ino}"

@@ -27,7 +27,7 @@ _ALWAYS_REPORTED = (Step.PUBLISH, Step.CATCH_UP, Step.CHECKPOINT)
 
 
 class Writer:
-    """Its owner holds the state lock, and closes it. It opens the pipeline when that is needed."""
+    """Its owner holds the state lock and must close it. The pipeline is opened on first use."""
 
     def __init__(self, config: Config, on_progress: OnProgress, *, is_service: bool) -> None:
         self.config, self.versions = config, Versions(config.snapshots_dir)
@@ -134,7 +134,7 @@ class Writer:
                     raise
 
     def open(self, config: Config, *, retrain: bool = False) -> Pipeline:
-        """The files that were waiting or set aside stay in line."""
+        """Open the pipeline. Files that were waiting or set aside stay so."""
         self.close_pipeline()
         self.opened = Pipeline(config, self.versions, Tracker(self._beat), retrain=retrain)
         self.opened.intake.enqueue(self._unread)

@@ -92,7 +92,7 @@ def check_arrays(snapshot: MappedSnapshot, mapper: Mapper) -> None:
 
 
 def _may_replace(folder: Path) -> bool:
-    """A published version is never rewritten, and no file of the user's is removed."""
+    """Whether a folder may be replaced: never a published version, or one with a user's files."""
     if not folder.is_dir() or folder == Path.cwd() or re.fullmatch(layout.FOLDER_NAME, folder.name):
         return False
     ours = {layout.MANIFEST}
@@ -124,7 +124,7 @@ def _crc32(array: Array) -> int:
 
 
 def _word_arrays(words: list[str], last: dict[str, Array]) -> dict[str, Array]:
-    """Mostly the last version's words are the first of these, and need no hashing again."""
+    """The words' arrays. The last version's words mostly come first, and are not hashed again."""
     text = "\n".join([*words, ""]).encode()
     offsets = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
     is_longer = "sketches" in last and text.startswith(last[layout.TEXT].data)

@@ -55,7 +55,7 @@ class Speller:
         return Matches(rows, likeness, edits, np.log1p(self._counts[rows]))
 
     def whole_edits(self, text: str, matches: Matches) -> Array:
-        """Where `matches` has compared only the starts, these are of the whole strings."""
+        """The edit distances of the whole strings, where `matches` compared only their starts."""
         spellings = [self._words[row] for row in matches.rows.tolist()]
         longest = max(map(len, spellings), default=0)
         if max(len(text), longest) <= _COMPARED_CHARS:
@@ -64,7 +64,7 @@ class Speller:
 
 
 def edit_distances(text: str, others: list[str]) -> Array:
-    """To each of the others. Inserting, deleting, changing and swapping two letters each cost 1."""
+    """The edit distance to each of the others. Insertion, deletion, change and swap each cost 1."""
     width = max(map(len, others), default=0)
     letters = code_points("".join(each.ljust(width) for each in others))
     is_same = code_points(text)[:, None, None] == letters.reshape(len(others), width).T

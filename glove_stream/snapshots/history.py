@@ -26,7 +26,7 @@ def record(root: Path, manifest: Manifest) -> None:
 
 
 def read(root: Path) -> list[Manifest]:
-    """Oldest first. Versions that are still kept speak for themselves."""
+    """The records, oldest first. Those of kept versions come from their manifests."""
     entries = {entry["version"]: entry for entry in _recorded(root / _FILE)}
     for version in layout.list_versions(root):
         with suppress(OSError, KeyError, SnapshotError):

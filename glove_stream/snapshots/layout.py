@@ -20,7 +20,7 @@ MANIFEST = "manifest.json"
 WORDS = "words.txt"
 ABSENT = "absent"
 TEXT = "text"
-"""Among the arrays, the bytes of the words' file."""
+"""The name under which the bytes of the words' file are listed among the arrays."""
 FOLDER_NAME = r"v[0-9]{8,}"
 ARRAYS = (TEXT, "vectors", "norms", "counts", "word_offsets", "word_index", "unwhitening")
 MODEL_PARTS = ("context_vectors", "biases", "spelling_shifts", "spelling_scales")

@@ -51,7 +51,7 @@ def check_everything(folder: Path, manifest: Manifest) -> None:
 
 
 def spot_checksum(path: Path) -> int:
-    """Of a file's size and some evenly spaced blocks, with its first and its last."""
+    """A quick checksum of a file's size and of evenly spaced blocks, from first to last."""
     with open(path, "rb", buffering=0) as file:
         checksum = size = os.fstat(file.fileno()).st_size
         span = max(0, size - _SPOT_BYTES)
@@ -62,7 +62,7 @@ def spot_checksum(path: Path) -> int:
 
 
 def _read_checked(path: Path, manifest: Manifest) -> Array:
-    """A `latest` that is a real folder is overwritten by each copy, so it cannot be mapped."""
+    """Read a file into memory and check it. A `latest` that is a real folder gets overwritten."""
     content = path.read_bytes()
     if hashlib.sha256(content).hexdigest() != manifest["checksums"][path.name]:
         raise ValueError(f"{path.name} fails its checksum; is it still being copied?")
@@ -74,7 +74,7 @@ def _read_checked(path: Path, manifest: Manifest) -> Array:
 
 
 def _check_some_rows(arrays: dict[str, Array]) -> None:
-    """For a snapshot of release 0.2 or earlier: a word has a vector, of the noted length."""
+    """Spot-check a snapshot of 0.2 or earlier: some vectors must have their noted length."""
     offsets, index = arrays["word_offsets"], arrays["word_index"]
     rows = np.linspace(0, len(offsets) - 2, _SPOTS).astype(np.int64)
     lengths = np.linalg.norm(arrays["vectors"][rows], axis=1)

@@ -42,7 +42,7 @@ def is_several(words: object) -> bool:
 
 
 def words_and_vectors(queries: Any, dim: int) -> tuple[list[Word], Floats]:
-    """Of one word or vector, or of several of either."""
+    """Sort a query into words and vectors. It may be one of either, or several."""
     several = list(queries) if is_several(queries) else [queries]
     if _is_vector(several, dim):
         several = [several]
@@ -54,7 +54,7 @@ def words_and_vectors(queries: Any, dim: int) -> tuple[list[Word], Floats]:
 
 
 def _is_vector(values: list[Any], dim: int) -> bool:
-    """Whole numbers are ids, also in a column that gaps have made one of floats."""
+    """Whether a value is a vector. Whole numbers are ids, even as floats in a column with gaps."""
     if not values or not all(isinstance(each, float | np.floating) for each in values):
         return False
     return len(values) == dim or any(each % 1 for each in values)

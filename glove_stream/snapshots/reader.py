@@ -215,7 +215,7 @@ class Snapshot(MappedSnapshot):
         min_cosine: float | None = None,
         weight: float | None = None,
     ) -> int:
-        """As the command does. Returns how many words were written."""
+        """Write the vectors as `glove-stream export` does. Returns how many words were written."""
         from glove_stream.snapshots.exports.formats import export
         from glove_stream.snapshots.exports.synonyms import Rules
 

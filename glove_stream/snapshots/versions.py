@@ -40,7 +40,7 @@ class Hold(msgspec.Struct):
     reason: str
     is_rollback: bool
     version: int | None = None
-    """The one that `latest` stays at."""
+    """The version that `latest` is held at."""
 
 
 class Control(msgspec.Struct):
@@ -105,7 +105,7 @@ class Versions:
         return faults
 
     def open_sound(self, version: int | None) -> Snapshot | None:
-        """None if it is missing or damaged. Its files are hashed again only if they change."""
+        """Open a version, or None if it is missing or damaged. Only changed files are hashed."""
         if version is None:
             return None
         stamps, (checked, fault) = self._stamps(version), self._checks.get(version, (None, None))
@@ -126,7 +126,7 @@ class Versions:
         return next(filter(None, map(self.open_sound, reversed(self.kept))), None)
 
     def open_to_copy_from(self, mapper: Mapper) -> Snapshot | None:
-        """The newest sound version, checked again: a disk can rot with no change of size or time."""
+        """The newest sound version, checked again: a disk can rot without changing a time."""
         while snapshot := self.open_newest():
             try:
                 check_arrays(snapshot, mapper)
@@ -209,7 +209,7 @@ class Versions:
         self._save(pinned=sorted(others | {version} if pinned else others))
 
     def allows_another(self, gb_per_day: float) -> bool:
-        """Whether another version like the last would keep to that rate."""
+        """Whether publishing another version like the last would keep within the write limit."""
         with suppress(OSError, ValueError):  # there is none
             files = [path.stat() for path in self.folder(self.control.last_version).iterdir()]
             # Either way round, or a clock that has been set back would stop all cycles.
@@ -261,7 +261,7 @@ class Versions:
         return {path.name: stamp_of(path) for path in self.folder(version).glob("*")}
 
     def _read_control(self) -> Control:
-        """Without the file, any version may have been pinned, and `latest` may have been held."""
+        """Read the pins and the hold. If their file is lost, assume that any version was pinned."""
         path, versions, latest = self.root / _CONTROL_FILE, self.kept, self.latest
         try:
             control = msgspec.json.decode(path.read_bytes(), type=Control)

@@ -51,9 +51,9 @@ class Change:
             self.take_out_unplaced(source, first_entry_of(entry))
 
     def take_out_unplaced(self, source_id: int, first_entry: int = 0) -> None:
-        """An older format did not note which tokens are whose, so they can only go together.
+        """Take out all text of a source whose older format did not record where its documents lie.
 
-        The other documents among them are counted again from their files.
+        The documents that should stay are counted again from their files.
         """
         self._erase_old_entries(source_id, first_entry)
         others = self._unplaced_ids(source_id, somewhere_from(first_entry))
@@ -61,7 +61,7 @@ class Change:
         self.ledger.defer(DeferredWork(changed=to_spans(others)))
 
     def can_take_out(self, rows: Array) -> Bools:
-        """Whether that would lose no other document."""
+        """Whether each document can be taken out without losing any other."""
         is_safe = np.ones(len(rows), np.bool_)
         for source, entry in _unplaced(rows):
             if not self._can_count_again(source, entry):
@@ -74,7 +74,7 @@ class Change:
         return self.current.leading_to(old).keys if len(old) else old
 
     def read_again(self, record: PathRecord) -> None:
-        """Now, or when its file returns."""
+        """Have a path read again: now, or when its file returns."""
         record.signature = UNREAD
         self.ledger.update_path(record)
 

@@ -146,7 +146,7 @@ def _facts(blocks: list[NumberedBlock]) -> Array:
 
 
 def _begins_document(groups: Longs) -> Bools:
-    """The records of one group, which lie together here, are one document, a basket."""
+    """A mask of the records that begin a document. Adjacent ones of a group form a basket."""
     return (groups == 0) | (np.diff(groups, prepend=0) != 0)
 
 
@@ -171,7 +171,7 @@ def _give_tags(change: Change, chunk: Chunk, rows: Array, is_chosen: Bools) -> N
 
 
 def _give_days(change: Change, facts: Array, rows: Array) -> None:
-    """A document that was counted before keeps its day, and a stretch has its document's."""
+    """Date the documents. A known one keeps its day, and a stretch has its document's."""
     is_unset = (rows["day"] == 0) | facts["has_own_day"]
     unset = facts.compress(is_unset)
     change.documents.set(unset["id"], day=unset["day"], is_dated=unset["is_dated"])
@@ -268,7 +268,7 @@ def _chosen_tokens(chunk: Chunk, is_chosen: Bools, is_last: Bools) -> Array:
 
 
 def _end_of(change: Change, stretch: int, source: int) -> tuple[int, int] | None:
-    """Another source's tokens are no context, since they may be forgotten by themselves."""
+    """The context that a document goes on from. Not another source's: that may be forgotten."""
     (row,) = change.documents.get(np.array([stretch]))
     if row["state"] == State.COUNTED and row["source"] == source and row["size"]:
         return int(row["entry"]), int(row["start"] + row["size"])

@@ -73,7 +73,7 @@ class Update:
 
 
 def drop_unfinished(change: Change) -> None:
-    """Its documents went with the process that had them, so it cannot be carried on."""
+    """Take out an update that was interrupted. Its documents were lost with their process."""
     if source := change.ledger.source(change.state.unfinished_update):
         change.take_out(to_ids(source.all_ids), State.WAITING)
         cleanup.remove(change, [source])

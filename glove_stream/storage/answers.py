@@ -1,4 +1,4 @@
-"""What a teacher has said of words and documents. An answer goes when its subject does."""
+"""The teacher's stored vectors for words and documents. Each goes when its text does."""
 
 import struct
 from collections.abc import Iterable, Iterator
@@ -16,17 +16,17 @@ _PLACE = struct.Struct(">QQ")
 _DOCUMENT_HEAD = struct.Struct("<QI")
 
 Place = tuple[int, int]
-"""An entry of the change log, and where in its tokens a stretch of a document starts."""
+"""An entry of the change log, and the position in it where an excerpt starts."""
 
 
 class TeacherRecord(msgspec.Struct):
-    """Whose answers these are, and how far the asking has come."""
+    """Which teacher gave the stored answers, and how far the queries have come."""
 
     id: str
     probe: list[float]
-    """Its vector for a fixed sentence, by which it is known under any name."""
+    """Its vector for a fixed sentence, which identifies the model under any name."""
     calls: int = 0
-    """How many lots of answers have been stored."""
+    """How many batches of answers have been stored."""
     next_entry: int = 0
     token_churn: int = 0
     most: int = 0
@@ -92,7 +92,7 @@ class Answers:
             self._txn.delete(_TABLE, _DOCUMENT + _PLACE.pack(*place))
 
     def drop_within(self, entry: int, spans: Array | None = None) -> None:
-        """Those of an entry, or of the documents that have tokens in some spans of it."""
+        """Drop the answers for an entry, or for the documents with tokens in some spans of it."""
         places = self.places(number_key(entry))
         if spans is not None:
             starts, stops = spans[:, 0], spans[:, 0] + spans[:, 1]
@@ -104,7 +104,7 @@ class Answers:
         self.drop_documents(places)
 
     def drop_documents_with(self, word_id: int) -> None:
-        """A document's vector would give a purged word away too."""
+        """Drop the answers for documents with a purged word, which their vectors could reveal."""
         places = self.places()
         answers = zip(places, self.of_documents(places), strict=True)
         self.drop_documents([place for place, answer in answers if word_id in answer.ids])

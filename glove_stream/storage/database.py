@@ -47,7 +47,7 @@ class Database:
     def __init__(
         self, folder: Path, *, writable: bool, is_new: bool = False, is_backup: bool = False
     ) -> None:
-        """Nothing writes to a backup, so it needs no lock file."""
+        """Open the file. A backup is never written to, so it is opened without a lock file."""
         self.folder, self.path = folder, folder / DATA_FILE
         self._is_writable = writable
         if not is_new:
@@ -110,7 +110,7 @@ class Database:
             return self._transaction(self._env.begin(write=True, buffers=True), self._note_left)
 
     def check_through(self) -> Iterator[float]:
-        """Every page and record, pausing now and then with the share that is done."""
+        """Check every page and record. Yields the share that is done now and then."""
         with self._explaining():
             self._check_pages()
         with self.reading() as txn:
@@ -144,7 +144,7 @@ class Database:
         return Transaction(raw, self._tables, self.path, self.format > 1, on_commit)
 
     def _read_stamp(self, is_new: bool) -> int:
-        """Every release looks for the format here, as plain JSON, so that it can name it."""
+        """Read the format. It is plain JSON in every release, so that any of them can name it."""
         with self._env.begin(self._env.open_db(b"header", create=is_new), write=is_new) as raw:
             if is_new:
                 raw.put(b"header", msgspec.json.encode(_Stamp(STORE_FORMAT)))
@@ -166,7 +166,7 @@ class Database:
             return {name: self._env.open_db(name.encode(), raw, create=is_new) for name in names}
 
     def _identify(self) -> tuple[int, ...]:
-        """No file is opened for this: closing lock.mdb would drop LMDB's locks on it."""
+        """Identify the files without opening them: closing lock.mdb would drop LMDB's locks."""
         with suppress(FileNotFoundError):  # a read-only mount has no lock file
             lock = (self.folder / _LOCK_FILE).stat()
             return self.path.stat().st_ino, lock.st_ino, lock.st_size
@@ -185,7 +185,7 @@ class Database:
         if self._are_pages_checked:
             return
         with self._env.begin():  # keeps a running writer from reusing the pages
-            # One look may meet a commit that is half made.
+            # A single check may see a commit that is half made.
             if _bad_page(self.path) and (fault := _bad_page(self.path)):
                 raise damaged(self.path, fault)
         self._are_pages_checked = True
@@ -205,7 +205,7 @@ class Database:
                 file.write(self._size_and_time())
 
     def _note_size(self) -> None:
-        """LMDB's page count will not do: the last pages may be free and never written."""
+        """Record the file's size. LMDB's page count will not do: free pages may be unwritten."""
         pages = self._env.info()["last_pgno"] + 1
         size = min(self.file_bytes(), pages * self._env.stat()["psize"])
         if size > _noted_size(self.folder):
@@ -229,14 +229,14 @@ def _bad_page(path: Path) -> str | None:
 
 
 def _map_size(used: int) -> int:
-    """Room to spare, in whole steps, and within any limit on address space."""
+    """A map size with room to spare, in whole steps, and within any limit on address space."""
     limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     step = _MAP_HEADROOM if limit == resource.RLIM_INFINITY else min(_MAP_HEADROOM, limit // 16)
     return (used // step + 2) * step
 
 
 def _noted_size(folder: Path) -> int:
-    """A size that the file has had. It never shrinks."""
+    """The last recorded size. The file never shrinks below it."""
     with suppress(FileNotFoundError, ValueError):
         return max(1, int((folder / _SIZE_FILE).read_bytes()))
     return 1

@@ -14,7 +14,7 @@ _PLACE = ("state", b"header")
 
 
 class _HeaderPart(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """A field that is in use makes releases that do not know it refuse the store."""
+    """Fields at their defaults are left out. A release refuses a store with a field it lacks."""
 
 
 class StoreSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -43,7 +43,7 @@ class StoreSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omi
 
     @property
     def by_key(self) -> dict[str, object]:
-        """What a config has to agree with."""
+        """The settings that a config has to match, by their keys."""
         return {
             "counts.window": self.window,
             "tokens.mode": self.mode,
@@ -61,7 +61,7 @@ class PretrainedStart(_HeaderPart):
     dim: int
     digest: str = ""
     stamp: tuple[int, ...] = ()
-    """While the file has this one, it need not be hashed again."""
+    """The file's size and times. While they stay the same, it need not be hashed again."""
 
 
 class Backlog(_HeaderPart):
@@ -70,13 +70,13 @@ class Backlog(_HeaderPart):
     first_entry: int
     tokens: int = 0
     phrases: int = 0
-    """If not 0, only the pairs of so many phrases are lacking: those that were added last."""
+    """If not 0, the backlog is only the pairs of this many phrases, the last that were added."""
     next_major: int = 0
     """The pairs of all lower majors have been stored."""
 
     @property
     def is_closed(self) -> bool:
-        """Whether it has to be finished before anything else in the counts may change."""
+        """Whether the backlog must be finished before anything else in the counts may change."""
         return bool(self.next_major or self.phrases)
 
 
@@ -88,7 +88,7 @@ class Totals(_HeaderPart):
     batch: int = 0
     tokens: int = 0
     ready_tokens: int = 0
-    """Of all that were ever added, about how many came in lists and were not split by us."""
+    """About how many of all tokens ever added came in lists, and were not split by us."""
     word_ids: int = 0
     free_ids: int = 0
     words_seen: int = 0
@@ -97,7 +97,7 @@ class Totals(_HeaderPart):
     """The `token_churn` when phrases were last looked for."""
     rows: int = 0
     retired_rows: int = 0
-    """Those whose word has no text left and no pretrained vector."""
+    """The number of rows whose word has no text left and no pretrained vector."""
     has_turned_away: bool = False
     """Whether `counts.max_words` has left a word without the row that it was due."""
     nonzeros: int = 0
@@ -123,7 +123,7 @@ class Totals(_HeaderPart):
 
 
 class Window(NamedTuple):
-    """No earlier text stays counted."""
+    """The first days whose text stays counted."""
 
     first_arrival: int = 0
     """For text whose day is that of its arrival."""
@@ -144,17 +144,17 @@ class SourceState(_HeaderPart):
     """A source whose documents came from Python, until the last of them is counted."""
     first_listed_source: int = 0
     first_listed_entry: int = 0
-    """Earlier sources and entries are from a format that had no list of documents."""
+    """Earlier sources and entries are from formats 1 and 2, which did not list documents."""
     has_raw_hashes: bool = False
     """Whether some records are known by their raw text, as format 3 knew them."""
     swept_day: int = 0
 
     window: Window = Window()
-    """It never moves back."""
+    """The window in force. It never moves back."""
     keep_days: int = 0
     """The setting in force, which a lower one replaces only once that is confirmed."""
     unconfirmed_window: Window | None = msgspec.field(default=None, name="leap")
-    """A window that would have expired most of the published text, until it is confirmed."""
+    """A window that would expire most of the published text, and so waits for confirmation."""
     expiry_waiting: str | None = None
     """What would expire if it were confirmed."""
 
@@ -168,19 +168,19 @@ class PublishState(_HeaderPart):
     tokens: int = 0
     """With `next_entry`, how far the counts had come at the last publish."""
     spelling: float | None = None
-    """The strength at the first publish, which holds while `training.spelling` is unset."""
+    """The strength at the first publish, which is used while `training.spelling` is unset."""
     whitening: float = 0.2
     """The strength while `training.whitening` is unset."""
     has_published: bool = False
     was_prose: bool = False
-    """At any publish. Text vectors then stay on while `training.text_vectors` is unset."""
+    """Whether the text was prose at any publish. If so, text vectors stay on by default."""
     purge: Literal["", "erasing", "retraining"] = ""
     """How far a `forget --purge` has come. The next start finishes it."""
     purged_version: int = 0
     """The last version before the last purge. It and all earlier ones may hold traces."""
 
     def begin_anew(self) -> None:
-        """A new space, in which unset settings are decided afresh."""
+        """Start a new space, in which unset settings are decided afresh."""
         self.space, self.spelling, self.has_published = new_space(), None, False
 
 

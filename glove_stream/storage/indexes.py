@@ -1,13 +1,13 @@
-"""What the indexes of the change log say. They need no kernel, so that `status` starts fast."""
+"""Reading the change log's indexes. This needs no kernel, so that `status` starts fast."""
 
 import struct
 
 from glove_stream.storage.transaction import Transaction, key_number, number_key
 
 BY_DAY = ("by_arrival", "by_date")
-"""Indexed by whether text has a date of its own."""
+"""The two indexes by day: of undated text, and of dated text."""
 TOKENS = struct.Struct("<I")
-"""The value in each index."""
+"""The layout of each index's values: a number of tokens."""
 
 
 def counted_days(txn: Transaction, tables: tuple[str, ...] = BY_DAY) -> tuple[int, int] | None:

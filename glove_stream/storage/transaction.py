@@ -24,7 +24,7 @@ _NOT_DAMAGE = {
 
 
 class Transaction:
-    """Commits when its block ends without an error. A value dies with the next write."""
+    """Commits when its block ends without an error. A value is valid only until the next write."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class Transaction:
         self._raw, self._tables, self.path = raw, tables, path
         self._has_checksums, self._on_commit = has_checksums, on_commit
         self._checked_large: set[tuple[str, bytes]] = set()
-        """A run is read several times in one transaction, and checked the first."""
+        """The large values that were checked. A transaction checks each run only once."""
 
     def __enter__(self) -> Self:
         return self
@@ -82,7 +82,7 @@ class Transaction:
             self.delete(table, key)
 
     def keys(self, table: str, prefix: bytes = b"", start: bytes = b"") -> Iterator[bytes]:
-        """The keys that begin with `prefix`, from `prefix + start` on. Only `get` checks one."""
+        """Yield the keys that begin with `prefix`, from `prefix + start` on, unchecked."""
         try:
             cursor = self._raw.cursor(self._tables[table])
             if cursor.set_range(prefix + start):
@@ -112,7 +112,7 @@ class Transaction:
         return self._stat(table)["entries"]
 
     def check_all(self) -> Iterator[float]:
-        """Read every record, pausing now and then with the share of the tables that is done."""
+        """Read and check every record. Yields the share of the tables that is done now and then."""
         for done, table in enumerate(self._tables):
             found = 0
             for found, _ in enumerate(self.items(table), 1):

@@ -1,1 +1,1 @@
-"""How a file becomes pieces: decoding, formats and tokens. Nothing here knows of a store."""
+"""How a file becomes documents: decoding, formats and tokens. Nothing here knows of a store."""

@@ -21,7 +21,7 @@ _BYTES_A_TOKEN = 128
 
 
 class Baskets:
-    """Only the records between the first and the last of a basket have to be held at once."""
+    """Regroups records. Only those between a basket's first and last are in memory at once."""
 
     def __init__(self, groups: Array, sizes: Longs, options: ReadOptions) -> None:
         """For each record: a hash of its value for `input.group_by` or else 0, and its tokens."""

@@ -12,7 +12,7 @@ class Cursor(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """Where reading resumes. Nothing that is appended can change the documents before it."""
 
     offset: int = 0
-    """In characters, after decompression and decoding."""
+    """The position in characters, after decompression and decoding."""
     line: int = 1
     chain: int = 0
     """Inside a long document, the hash of the stretch that ends here."""
@@ -22,7 +22,7 @@ START = Cursor()
 
 
 class Signature(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """Differs whenever the content may. It never decides what is counted, only what is read."""
+    """A file's size, times and inode. It decides only what is read again, never what is counted."""
 
     size: int
     modified_ns: int

@@ -65,7 +65,7 @@ def iso_span(days: tuple[int, int] | None) -> dict[str, str] | None:
 
 
 def date_in_path(name: str) -> int | None:
-    """Of the clearest kind, the last one that exists and has come."""
+    """The date in a path: of the clearest form, the last that is real and not in the future."""
     for pattern in _IN_PATH if _FOUR_DIGITS.search(name) and len(name) > 7 else ():
         for found in reversed([each.groupdict() for each in pattern.finditer(name)]):
             with suppress(ValueError):
@@ -74,7 +74,7 @@ def date_in_path(name: str) -> int | None:
 
 
 def read_day(value: Any, format: str = "") -> int:
-    """A time with a zone falls on its day in UTC. Raises ValueError, and never guesses."""
+    """Parse a date, in UTC if it has a zone. Raises ValueError, and never guesses."""
     if not (text := value.strip() if isinstance(value, str) else as_text(value)):
         raise ValueError("the date is missing")
     try:
@@ -124,7 +124,7 @@ def _with_offset(text: str) -> str:
 
 
 def _spelled_time(text: str) -> datetime:
-    """Only if the order of day and month is beyond doubt, and no part is missing."""
+    """Parse a spelled-out time, if no part is missing and the order of day and month is certain."""
     from dateutil import parser
 
     def refuse_name(name: str | None, offset: int | None) -> int | None:

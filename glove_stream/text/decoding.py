@@ -41,7 +41,7 @@ codecs.register_error(__name__, lambda error: (BAD_BYTE, error.end))
 
 
 class TextFile:
-    """It is open only while it is being read, so it can pass between threads and hosts."""
+    """The file is open only while it is being read, so this can pass between threads and hosts."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class TextFile:
         self._path, self._encoding, self.on_beat = path, encoding, beat
         self._most_bytes = most_bytes
         self.signature: Signature | None = None
-        """As it was when it was first opened."""
+        """The file's signature when it was first opened."""
         self.ends_inside_character = False
 
     def beat(self) -> None:
@@ -83,7 +83,7 @@ class TextFile:
             raise UnreadableInputError(CHANGED)
 
     def chunks(self) -> Iterator[str]:
-        """The text from its start. Parquet has a character for each byte, to be known by."""
+        """Yield the text from its start. Parquet gives one character a byte, only to be hashed."""
         decoder = codecs.getincrementaldecoder(self._encoding)(__name__)
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
         for number, data in enumerate(self._byte_chunks()):
@@ -144,7 +144,7 @@ class TextFile:
 
 
 def decompressed(raw: BinaryIO) -> BinaryIO:
-    """It goes by content, not by name."""
+    """Open the file, decompressing by its content and not by its name."""
     head = os.pread(raw.fileno(), _SIGNATURE_BYTES, 0)
     if _BZIP2.match(head):
         return io.BufferedReader(_Streams(raw, bz2.BZ2Decompressor))

@@ -42,7 +42,7 @@ class FileText:
         self._listing: Listing | None = None
         self.length = 0
         self.head_digest = b""
-        """Of the first SHORT characters, if it has that many."""
+        """The digest of the first SHORT characters, if the text has that many."""
         self._start_digests: dict[int, bytes] = {}
         self._earlier_chunks: list[tuple[int, int]] = []
         """The length and hash of each chunk that is not kept."""
@@ -183,7 +183,7 @@ class FileText:
         yield from self._last_chunks
 
     def _refuse_many(self, bad_lines: int) -> None:
-        """Many bad lines mean another encoding, in which the others may be wrong too."""
+        """Refuse a file with many bad lines. Its encoding is wrong, so all lines may be."""
         lines = sum(1 for text in self.chunks() for line in text.split("\n") if line)
         if bad_lines > max(_FEW_BAD_LINES, _MOST_BAD_LINES * lines) or 2 * bad_lines > lines:
             raise UnreadableInputError(

@@ -46,7 +46,7 @@ class Listing:
         self.closed = 0
         """How many lie before `end`. An append to the file may change the others."""
         self.problems: list[Problem] = []
-        """The first few before `end`."""
+        """The first few problems before `end`."""
         self.problem_count = 0
         self.open_problems: list[Problem] = []
         self.last: Document = ""

@@ -31,7 +31,7 @@ class ReadOptions(NamedTuple):
         )
 
     def key_of(self, values: Iterable[Any]) -> str:
-        """From a record's values for `input.unique_by`. It is empty if all of them are."""
+        """A record's key, from its values for `input.unique_by`. It is empty if all of them are."""
         parts = list(map(self.key_part, values))
         return "\x1f".join(parts) if any(parts) else ""
 

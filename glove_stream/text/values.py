@@ -25,12 +25,12 @@ class Several(tuple[Any, ...]):
 
 
 def flattened(values: Iterable[Any]) -> Iterator[Any]:
-    """With the items of each `Several` in its place."""
+    """The values, with each `Several` replaced by its items."""
     return (v for each in values for v in (each if isinstance(each, Several) else [each]))
 
 
 def is_gap(value: Any) -> bool:
-    """None, NaN, and pandas' own marks for a missing value."""
+    """Whether a value is missing: None, NaN, or one of pandas' marks for that."""
     is_nan = isinstance(value, Real | Decimal) and value != value
     return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
 
@@ -48,7 +48,7 @@ def as_token(value: Any) -> str:
 
 
 def as_text(value: Any, unifies_numbers: bool = True) -> str:
-    """The same for a value from any format: 101, 101.0, "101.0" and "1.01E2" are all "101".
+    """One spelling for a value from any format: 101, 101.0, "101.0" and "1.01E2" are all "101".
 
     Up to token rule 2, a string stays as it is written.
     """
@@ -117,10 +117,10 @@ def column_of(values: Any, what: str) -> Iterable[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """Arrow's columns give wrapped values."""
+    """Unwrap the scalars that Arrow's columns give."""
     return value.as_py() if hasattr(value, "as_py") else value
 
 
 def size_of(document: Document) -> int:
-    """Roughly, in characters."""
+    """A document's rough size in characters."""
     return len(document) * (1 if isinstance(document, str) else CHARS_A_READY_TOKEN)

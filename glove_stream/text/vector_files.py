@@ -29,7 +29,7 @@ Entries = Iterator[tuple[bytes, Floats]]
 def read_vectors(
     path: Path, dim: int, tokenizer: Tokenizer, beat: Callable[[], None]
 ) -> tuple[list[str], Floats]:
-    """Words are normalised as the text's are. Of two that then agree, the first stands."""
+    """Read vectors, normalising the words as in the text. If two then agree, the first is kept."""
     words: dict[str, None] = {}
     numbers = bytearray()
     try:
@@ -111,7 +111,7 @@ def _text_entries(lines: Iterator[bytes], dim: int) -> Entries:
 
 
 def _check_last_number(numbers: list[bytes], place: int) -> None:
-    """With no line break after it, only its length can tell whether it is whole."""
+    """Refuse a last number that looks cut. With no line break after it, only its length tells."""
     *others, last = [len(number.partition(b".")[2]) for number in numbers] or [0]
     if others and last < max(others) == min(others):
         raise ValueError(f"it is damaged: it breaks off in a number of word {place:,}")

@@ -1,4 +1,4 @@
-"""Samples of the stored documents, in stretches of bounded length."""
+"""Samples of the stored documents, cut into excerpts of bounded length."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class Excerpts(NamedTuple):
         return Excerpts(self.tokens, self.starts[chosen], self.stops[chosen])
 
     def first(self, order: Longs, tokens: int) -> "Excerpts":
-        """In some order, as many as it takes to reach a number of tokens."""
+        """The first excerpts in a given order, as many as it takes to reach a number of tokens."""
         sizes = self.sizes[order]
         return self.only(order[np.cumsum(sizes) - sizes < tokens])
 
@@ -40,7 +40,7 @@ class Excerpts(NamedTuple):
         return Excerpts(np.append(self.tokens, other.tokens), starts, stops)
 
     def to_rows(self, row_of: Ids) -> "Excerpts":
-        """It overwrites the ids."""
+        """Turn the word ids into rows, in place."""
         for start in range(0, len(self.tokens), _TOKENS_AT_ONCE):
             ids = self.tokens[start : start + _TOKENS_AT_ONCE]
             ids[:] = np.where(ids < 0, -1, row_of[ids.clip(0)])
@@ -50,7 +50,7 @@ class Excerpts(NamedTuple):
 class Sample(NamedTuple):
     excerpts: Excerpts
     places: Longs
-    """For each stretch, its entry in the change log and its start there."""
+    """For each excerpt, its entry in the change log and its start there."""
     document_sizes: Longs
 
 
@@ -60,7 +60,7 @@ def joined(documents: Sequence[Ids]) -> Excerpts:
 
 
 def sample(counts: CountsView, entries: range, tokens: int, random: np.random.Generator) -> Sample:
-    """Whole entries from random places among some, until they hold so many tokens."""
+    """Sample whole entries from random places, until they hold so many tokens."""
     stored = counts.documents
     entries = entries[max(0, stored.first_entry - entries.start) :]
     width = min(_MOST_ENTRIES_A_RANGE, len(entries) // _RANGES + 1)

@@ -63,7 +63,7 @@ def sum_by_row(
 def descend(
     table: Floats, squares: Floats, rows: Longs, gradients: Floats, rate: float, least_square: float
 ) -> None:
-    """`squares` has each row's AdaGrad sum."""
+    """Take one AdaGrad step. `squares` has each row's sum of squared gradients."""
     dim, flat_table, flat_gradients = table.shape[1], table.reshape(-1), gradients.reshape(-1)
     for slot in range(len(rows)):
         _fetch(flat_table, rows[min(slot + _AHEAD, len(rows) - 1)], dim)

@@ -13,7 +13,7 @@ _LEAST_VECTORS_AN_AXIS = 4
 
 
 def fit(documents: list[Array], words: Floats, dim: int) -> Floats:
-    """Onto the documents' principal axes. Words fill in for documents while those are few."""
+    """Fit a projection onto the documents' principal axes. Words fill in while those are few."""
     filling = words[: max(0, _LEAST_VECTORS_AN_AXIS * dim - len(documents))]
     sample = np.vstack((*documents, filling), dtype=np.float32)
     centred = sample - sample.mean(axis=0)

@@ -1,4 +1,4 @@
-"""The table's life: when it is learned from nothing, and which results stay comparable."""
+"""The table's life cycle: when it is learned from nothing, and which results stay comparable."""
 
 from collections.abc import Callable, Iterable
 

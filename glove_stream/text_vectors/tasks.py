@@ -11,7 +11,7 @@ from glove_stream.text_vectors import kernels
 from glove_stream.text_vectors.excerpts import Excerpts
 
 LEAST_TOKENS = 16
-"""A shorter stretch has too little left once a span is cut out of it."""
+"""A shorter excerpt has too little left once a span is cut out of it."""
 
 _SPAN_TOKENS = 8, 48
 _SPAN_BATCH, _TEACHER_BATCH = 512, 128
@@ -29,7 +29,7 @@ class Gradients(NamedTuple):
 
 
 def strength_for(document_sizes: Longs) -> float:
-    """From 0 to 1. Training as hard as suits abstracts would harm titles and questions."""
+    """How hard to train, from 0 to 1. What suits abstracts would harm titles and questions."""
     strengths = np.interp(np.log(document_sizes), np.log(_SHORT_AND_LONG), (0, 1))
     return float(strengths @ document_sizes / max(1, document_sizes.sum()))
 
@@ -54,7 +54,7 @@ class TableTrainer:
         self._workers, self._on_progress = workers, on_progress
 
     def on_spans(self, excerpts: Excerpts, passes: float, strength: float) -> None:
-        """A span is cut out of each stretch, and has to pick the rest of it out of a batch."""
+        """Cut a span out of each excerpt, and train it to pick its own rest out of a batch."""
         excerpts = excerpts.only(excerpts.sizes >= LEAST_TOKENS)
         temperature, rate = (a * (b / a) ** strength for a, b in (_TEMPERATURES, _RATES))
 
@@ -69,7 +69,7 @@ class TableTrainer:
                 self._descend(found, rate)
 
     def on_targets(self, excerpts: Excerpts, targets: Floats) -> None:
-        """Each stretch's sum is turned towards its target, which has length 1."""
+        """Turn each excerpt's sum towards its target, which has length 1."""
         for batch in self._batches(len(targets), _TEACHER_PASSES, _TEACHER_BATCH):
             found = target_gradients(self._table, excerpts.only(batch), targets[batch])
             self._descend(found, _TEACHER_RATE)
@@ -99,7 +99,7 @@ class TableTrainer:
 
 
 def span_gradients(table: Floats, spans: Excerpts, temperature: float) -> Gradients:
-    """Of a softmax over cosines, times the temperature. `spans` is as `_with_cuts` gives it."""
+    """The gradients of a softmax over cosines, times the temperature. See `_with_cuts`."""
     cut_out, before, after = np.split(kernels.sum_spans(table, *spans), 3)
     queries, rests = _Units(cut_out), _Units(before + after)
     chances = queries.rows @ (rests.rows.T / np.float32(temperature))
@@ -112,7 +112,7 @@ def span_gradients(table: Floats, spans: Excerpts, temperature: float) -> Gradie
 
 
 def target_gradients(table: Floats, excerpts: Excerpts, targets: Floats) -> Gradients:
-    """Of the negative cosine."""
+    """The gradients of the negative cosine to each target."""
     return _by_row(table, excerpts, _Units(kernels.sum_spans(table, *excerpts)).back(-targets))
 
 
@@ -123,7 +123,7 @@ class _Units:
         self.rows = sums * self._scales
 
     def back(self, by_unit: Floats) -> Floats:
-        """From a gradient by the unit rows to one by the sums."""
+        """Turn a gradient by the unit vectors into one by the sums."""
         along = np.einsum("ij,ij->i", by_unit, self.rows)[:, None]
         return (by_unit - along * self.rows) * self._scales
 

@@ -30,7 +30,7 @@ class Teacher:
         self.probe = self._encode([_PROBE])[0]
 
     def encode(self, texts: list[str], workers: Workers) -> Floats:
-        """Rows of length 1."""
+        """The teacher's vectors for some texts, at length 1."""
         order = np.argsort([len(text) for text in texts], kind="stable")  # spares padding
         costs = [max(len(texts[place]), _CHARS_A_TASK // _TEXTS_A_TASK) for place in order]
         batches = np.split(order, np.flatnonzero(np.diff(np.cumsum(costs) // _CHARS_A_TASK)) + 1)
@@ -72,5 +72,5 @@ def load_teacher(config: Config) -> Teacher:
 
 @lru_cache(maxsize=1)
 def _loaded(name: str, _stamps: object) -> Teacher:
-    """Loading takes seconds, and each `Stream.update` opens the pipeline anew."""
+    """A cache, since loading takes seconds and each `Stream.update` opens the pipeline anew."""
     return Teacher(name)

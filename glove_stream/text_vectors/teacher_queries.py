@@ -1,4 +1,4 @@
-"""Asking the teacher about each word and a bounded sample of documents, and keeping its answers."""
+"""Querying the teacher for each word and a bounded sample of documents, and storing the answers."""
 
 import logging
 import math
@@ -28,7 +28,7 @@ _SAME_COSINE = 0.9999
 @dataclass
 class _Questions:
     batch: int
-    """They hold until the counts change."""
+    """The batch of the counts that this plan is valid for."""
     documents: list[tuple[Place, Ids]]
     words: Ids
     done: int = 0
@@ -68,7 +68,7 @@ class TeacherQueries:
             self._meet(load_teacher(self._config))
 
     def step(self) -> None:
-        """Ask a bounded lot. If the teacher fails, all else goes on without its answers."""
+        """Query one bounded batch. If the teacher fails, all else goes on without its answers."""
         batch = self._counts.totals.batch
         if self._questions is None or self._questions.batch != batch:
             self._questions = self._plan()
@@ -103,7 +103,7 @@ class TeacherQueries:
         return None
 
     def _meet(self, teacher: Teacher) -> TeacherRecord:
-        """Another teacher's answers are dropped."""
+        """Check that the stored answers are this teacher's, and drop them if not."""
         known, probe = self._record, teacher.probe
         if not (known and len(known.probe) == len(probe) and probe @ known.probe > _SAME_COSINE):
             known = TeacherRecord(
@@ -129,7 +129,7 @@ class TeacherQueries:
         self._questions, self._rested, self.failure = None, (totals.batch, math.inf), None
 
     def _plan(self) -> _Questions:
-        """New text gets its share of the documents, and older answers make way for it."""
+        """Choose documents to query. New text gets its share, and older answers make way."""
         rows, totals = self._counts.rows, self._counts.totals
         most, record = self._config.training.teacher_documents, self._record
         is_afresh = record is None or record.most < most

@@ -1,4 +1,4 @@
-"""Bringing the table up to date with the counts. A lesson that is cut short changes nothing."""
+"""One training pass, which brings the table up to date. A pass cut short changes nothing."""
 
 from functools import partial
 from typing import NamedTuple
@@ -25,18 +25,18 @@ _ROWS_AT_ONCE = 16384
 
 
 class TextState(NamedTuple):
-    """A row of the table is its start plus its offset.
+    """A row of the table is a start vector plus a learned offset.
 
-    Without a teacher the start is the word's vector as it is now, so that a word which no lesson
-    reaches still gains from later text. A teacher's start never changes, and is part of the offset.
+    Without a teacher the start is the word's current vector, so a word that no pass reaches still
+    gains from later text. A teacher's start never changes, and is stored as part of the offset.
     """
 
     progress: TextProgress
     offsets: Floats
     facts: Floats
-    """By row: its AdaGrad sum, and one more than its word's count. Zeros if it has not started."""
+    """For each row: its AdaGrad sum, and its word's count plus 1. Zeros if it has not started."""
     projection: Floats
-    """From the teacher's vectors. It is empty until it has been fitted."""
+    """The projection of the teacher's vectors. It is empty until it has been fitted."""
 
 
 class TrainingPass:

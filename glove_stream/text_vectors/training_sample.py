@@ -1,4 +1,4 @@
-"""What a lesson learns from: the text that is new since the last one, and about as much old."""
+"""What a training pass learns from: the text that is new since the last, and about as much old."""
 
 import numpy as np
 
@@ -9,16 +9,16 @@ from glove_stream.text_vectors.excerpts import Excerpts
 from glove_stream.training.model import TextProgress
 
 MOST_VISITS = 30_000_000
-"""Of tokens, in one lesson, however large the store is."""
+"""The most tokens that one pass visits, however large the store is."""
 _BYTES_A_TOKEN = 32
 _LEAST_REPLAY, _LEAST_RELEARNING = 1 << 12, 1 << 18
 _READ_A_TOKEN_REPLAYED = 4
 _LEAST_LOSS = 0.25
-"""After a `forget`, a stretch is learned again if its words have lost this much in all."""
+"""After a `forget`, an excerpt is learned again if its words have lost this much in all."""
 
 
 class TrainingSample:
-    """Its tokens are rows. `kept` always says how much of its learning each row has kept."""
+    """Its tokens are rows. `kept` is the share of its learning that each row has kept."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class TrainingSample:
         now, before = counts.position, then.position
         churn, gained = now.token_churn - before.token_churn, now.tokens - before.tokens
         self.removed = (churn - gained) // 2 if before.next_entry else 0
-        """Tokens, since the last lesson."""
+        """The tokens removed since the last pass."""
         self.has_forgotten = bool(self.removed) and before.next_entry <= counts.forgotten_entry
         self._new_entries = range(before.next_entry, now.next_entry)
         new = excerpts.sample(counts, self._new_entries, self._most_tokens, random)
@@ -72,7 +72,7 @@ class TrainingSample:
         return documents.only(is_chosen), np.array([each.vector for each in answers])[is_chosen]
 
     def _chosen(self, old: Excerpts, tokens: int, kept: Floats) -> Excerpts:
-        """At random or, after a `forget`, those whose words have lost the most."""
+        """Choose excerpts at random or, after a `forget`, those whose words have lost the most."""
         if not self.has_forgotten:
             return old.first(self._random.permutation(len(old.starts)), tokens)
         losses = kernels.sum_spans(1 - kept[:, None], *old)[:, 0]

@@ -21,13 +21,13 @@ def place(model: Model, anchors: Anchors, chosen: Bools) -> None:
 
 
 def return_unused(model: Model, anchors: Anchors) -> None:
-    """A word whose text has gone is as it was at the start."""
+    """Put the words whose text has gone back on their anchors."""
     was_trained = model.means.biases[anchors.rows].any(axis=1)
     place(model, anchors, was_trained & (anchors.counts == 0))
 
 
 def pull(model: Model, anchors: Anchors, epochs: float) -> None:
-    """Before that much training, move rows back. The rarer the word, the further."""
+    """Move rows towards their anchors before some training. The rarer the word, the further."""
     if len(used := np.flatnonzero(anchors.counts)):
         counts = anchors.counts[used]
         shares = (1 - (counts / (counts + _PULL)) ** min(1, epochs)).astype(np.float32)

@@ -32,14 +32,14 @@ class Head(msgspec.Struct):
     rows: int
     progress: Progress
     extras: dict[str, tuple[int, int]]
-    """The rows and the width of each."""
+    """The number of rows and the width of each extra table."""
 
 
 class _RowBlock(NamedTuple):
     rows: slice
     width: int
     extra: str
-    """Empty for the model's own rows."""
+    """The extra table's name. Empty for the model's own rows."""
 
 
 def save(model: Model, path: Path, beat: Callable[[], None], mapper: Mapper = map) -> None:
@@ -80,7 +80,7 @@ def load(path: Path, mapper: Mapper = map) -> Model:
 
 
 def peek(path: Path) -> Head:
-    """What `load` would find first."""
+    """Read only the checkpoint's header."""
     with open(path, "rb") as file:
         return _read(file, path)[0]
 

@@ -79,7 +79,7 @@ def _seen_place(first: int, second: int, region_words: int) -> tuple[int, int]:
 
 @kernel
 def mark_seen(seen: Longs, pairs: Array) -> int:
-    """Threads may do so at once. Returns how many more bits are set."""
+    """Mark pairs as seen, safely across threads. Returns how many more bits are set."""
     region_words, added = len(seen) // SEEN_REGIONS, 0
     for index in range(len(pairs)):
         ahead = pairs[min(index + 24, len(pairs) - 1)]

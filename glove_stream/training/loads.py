@@ -1,4 +1,7 @@
-"""From the store to tiles, within the memory budget: all cells, a thinned draw, or a sample."""
+"""Loading cells into tiles within the memory budget: all of them, or a weighted sample.
+
+A load is one set of cells that is held in memory and trained on for some epochs.
+"""
 
 import math
 import sys
@@ -18,7 +21,7 @@ from glove_stream.training.model import Model
 from glove_stream.training.tiles import Portion, Tiles
 
 LEAST_EPOCHS = 2
-"""That a load serves for, so that each of its pairs is visited both ways round."""
+"""A load is trained on for at least this many epochs, to visit each pair both ways round."""
 _MOST_DRAWN_CELLS = 1 << 28
 _MOST_HELD_CELLS = 1 << 25
 _CELLS_FOR_AN_ESTIMATE = 1 << 20
@@ -28,23 +31,23 @@ _MOST_PARTS_OF_A_SHARD = 32
 
 
 class _Draw(NamedTuple):
-    """Cells lighter than `weight` are kept by chance, and then have that weight."""
+    """A weighted sample. Cells lighter than `weight` are kept by chance, at that weight."""
 
     weight: float
     choice: tuple[int, Longs]
-    """The seed and the bars for `to_pairs`."""
+    """The seed and the thresholds for `to_pairs`."""
     cells: int
-    """About how many are kept."""
+    """About how many cells are kept."""
 
 
 def most_held_cells(settings: Training) -> int:
-    """As pairs and as tiles at once, which spares reading them twice."""
+    """How many cells fit in memory as pairs and as tiles at once, to spare a second read."""
     cell_bytes = tile_kernels.PAIR.itemsize + tile_kernels.CELL.itemsize
     return min(_MOST_HELD_CELLS, (settings.memory_mb << 20) // cell_bytes)
 
 
 class Loader:
-    """Valid for as long as its view of the counts."""
+    """Reads cells for training. It is valid for as long as its view of the counts."""
 
     def __init__(
         self,
@@ -65,7 +68,7 @@ class Loader:
         return tiles.to_pairs(cells, counts.row_of, counts.unit, tiles.draw_seed(self._random))
 
     def one_load(self, turn: int) -> tuple[Tiles, int] | None:
-        """All the cells that some epochs visit, and how many epochs. None if too few would fit."""
+        """Load the cells for as many epochs as fit, and say how many. None if too few fit."""
         counts = self._counts
         if counts.trainable <= self._most_cells:
             return self.arrange(self._portions(counts.sample(0, 1), counts.trainable)), sys.maxsize
@@ -77,7 +80,7 @@ class Loader:
         return None
 
     def loads_in_turn(self, turn: int) -> Iterator[tuple[Tiles, float]]:
-        """The cells that `LEAST_EPOCHS` visit, each load with its share of the store."""
+        """Yield loads that cover `LEAST_EPOCHS` epochs, each with its share of the store."""
         draw = self._draw(LEAST_EPOCHS, turn)
         parts = max(1, math.ceil(draw.cells / self._most_cells))
         for part in self._random.permutation(parts).tolist():
@@ -101,14 +104,14 @@ class Loader:
         return Tiles(portions, *arrangement, weights, self._random, self._workers)
 
     def _draw(self, epochs: int, turn: int) -> _Draw:
-        """Each light cell that is drawn gets about two visits. From turn to turn, they rotate."""
+        """Choose a sample that gives each light cell about two visits. It rotates by turn."""
         counts, settings = self._counts, self._settings
         floor = tiles.sample_floor(settings, counts.trainable) if settings.alpha else 0.0
         weight = floor * LEAST_EPOCHS / epochs
         chances = np.roll(np.arange(_BARS) + 0.5, turn * _BARS_A_TURN) / _BARS
         least_counts = self._x_max * (weight * chances) ** (1 / (settings.alpha or 1))
-        bars = np.ceil(counts.unit * least_counts).clip(1).astype(np.int64)
-        choice = tiles.draw_seed(np.random.default_rng(settings.seed)), bars
+        thresholds = np.ceil(counts.unit * least_counts).clip(1).astype(np.int64)
+        choice = tiles.draw_seed(np.random.default_rng(settings.seed)), thresholds
         samples = math.ceil(counts.nonzeros / _CELLS_FOR_AN_ESTIMATE)
         portions = self._portions(counts.sample(0, samples), math.inf, choice)
         return _Draw(weight, choice, samples * sum(self._workers.map(lambda p: len(p()), portions)))

@@ -26,7 +26,7 @@ from glove_stream.training.kernels import (
 RESIDUALS = "residuals"
 _ROWS_PER_TASK = 16384
 _GROUPINGS = ((32, 1 << 12), (128, 1 << 15), (1 << 15, 1 << 16))
-"""Up to so many groups, so many rows a group. A tile's cell names its rows in 16 bits."""
+"""Pairs of (most groups, rows a group). A tile's cell names its rows in 16 bits."""
 
 
 LEAST_X_MAX = 10.0
@@ -46,7 +46,7 @@ class TextProgress(msgspec.Struct, frozen=True):
 
 
 class Progress(msgspec.Struct):
-    """How much of the counts a model has seen, and what training it is still owed."""
+    """How much of the counts a model has seen, and what training is still pending."""
 
     space: str
     position: Position = Position()
@@ -89,7 +89,7 @@ class Means(NamedTuple):
 
     @classmethod
     def from_sums(cls, vectors: Floats) -> "Means":
-        """Where nothing else is known: equal word and context vectors, and no biases."""
+        """Start from summed vectors alone: equal word and context vectors, and no biases."""
         return cls(vectors, vectors / np.float32(2), np.zeros((len(vectors), 2), np.float32))
 
 
@@ -104,7 +104,7 @@ class Model:
 
     @property
     def residuals(self) -> Floats:
-        """Of the spelling's regression, for the rows that it has seen."""
+        """The residuals of the spelling's regression, for the rows that it has seen."""
         return self.extras.setdefault(RESIDUALS, np.zeros((0, self.dim), np.float32))
 
     @residuals.setter
@@ -158,7 +158,7 @@ class Model:
         return 4 * dim + 2 * SCALARS + 2
 
     def get_rows(self, rows: slice) -> Floats:
-        """All there is to some rows, free of this machine's padding and grouping."""
+        """All the values of some rows, free of this machine's padding and grouping."""
         slots, width = self.slots(np.arange(rows.start, rows.stop)), self.layout.width
         parts = [
             side[slots, columns]
@@ -216,12 +216,12 @@ class Model:
         self.words[slots, width + BLENDED_SUM] = 0
 
     def has_sane_parameters(self) -> bool:
-        """For a model in the middle of training, whose means do not show it yet."""
+        """Check the raw parameters, since during training the means lag a divergence."""
         columns = slice(self.layout.width + BIAS + 1)
         return _is_sane(self.words[:, columns]) and _is_sane(self.contexts[:, columns])
 
     def rotate(self, rotation: Floats) -> None:
-        """Turn the whole space. One AdaGrad sum a row makes training blind to this."""
+        """Rotate the whole space. With one AdaGrad sum a row, that does not affect training."""
         means = self.means
         parameters = self.words[:, : self.dim], self.contexts[:, : self.dim]
         for array in (*parameters, means.vectors, means.context_vectors):

@@ -48,7 +48,7 @@ class SeenTable:
         self._successor: _Filter | None = None
         self._next_major = 0
         self._state: _State | None = None
-        """That of the counts whose pairs it holds."""
+        """The state of the counts whose pairs the table holds."""
         self._saved_state: _State | None = None
         self._may_load = True
 
@@ -87,7 +87,7 @@ class SeenTable:
         self._state = self._state and _state_of(position)
 
     def save(self) -> None:
-        """A failure costs only a rebuild."""
+        """Save the table if possible. A failure costs only a rebuild."""
         if self._state is None or self._state == self._saved_state:
             return
         head = _SeenHead(SEEN_FORMAT, self._state, len(self.bits), self._filter.set_bits)

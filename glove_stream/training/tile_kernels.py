@@ -13,7 +13,7 @@ CELL = np.dtype([("row", np.uint16), ("column", np.uint16), ("level", np.uint16)
 _LEVELS_PER_LOG = float32(1024)
 _LEVEL_OF_ONE = float32(8192)
 LOG_COUNTS = (np.arange(1 << 16) - _LEVEL_OF_ONE) / _LEVELS_PER_LOG
-"""By level. A cell keeps its count as a level, which is right to 0.05%."""
+"""The log count of each level. A cell stores its count as a level, which is right to 0.05%."""
 
 
 @helper
@@ -23,11 +23,12 @@ def log_count_of(level: int) -> float:
 
 @kernel
 def to_pairs(
-    keys: Longs, values: Longs, row_of: Ids, unit: int, seed: int, bars: Longs, pairs: Array
+    keys: Longs, values: Longs, row_of: Ids, unit: int, seed: int, thresholds: Longs, pairs: Array
 ) -> int:
     """Keep the cells between words that have rows, each in a random orientation.
 
-    A cell must also reach one of the `bars`, which its key picks. Their number is a power of two.
+    A cell must also reach one of the `thresholds`, which its key picks. Their number is a power of
+    two.
     """
     size, share = 0, float32(1 / unit)
     for index in range(len(keys)):
@@ -39,13 +40,13 @@ def to_pairs(
         pair = pairs[np.uint64(size)]
         pair.first, pair.second = high ^ swap, low ^ swap
         pair["count"] = float32(values[index]) * share
-        size += (high | low >= 0) & (values[index] >= bars[np.uint64(mixed >> 40 & len(bars) - 1)])
+        size += (high | low >= 0) & (values[index] >= thresholds[np.uint64(mixed >> 40 & len(thresholds) - 1)])
     return size
 
 
 @helper
 def _place(pair: Array, is_phrase: Bools, group_bits: int) -> tuple[int, int, int]:
-    """Its tile and its rows. Pairs with a phrase have tiles of their own, with the phrase first."""
+    """A pair's tile and rows. Pairs with a phrase have their own tiles, with the phrase first."""
     first, second, mask = int64(pair["first"]), int64(pair["second"]), (1 << group_bits) - 1
     if is_phrase[np.uint64(second)]:
         first, second = second, first

@@ -15,7 +15,7 @@ from glove_stream.storage.sparse.cells import Cells
 from glove_stream.training import kernels, tile_kernels
 from glove_stream.training.model import Model
 
-_NO_BAR = np.ones(1, np.int64)
+_NO_THRESHOLD = np.ones(1, np.int64)
 _SUM_GAIN = 4
 _LEAST_FLOOR = 0.15
 _CELLS_AT_LEAST_FLOOR = 30_000_000
@@ -23,7 +23,7 @@ _SCATTER_TASKS = 64
 _CELLS_WORTH_THREADS = 1 << 15
 
 Portion = Callable[[], Array]
-"""Gives some pairs, the same at each call."""
+"""A call that returns some pairs, the same each time."""
 
 
 class Effort(NamedTuple):
@@ -47,9 +47,9 @@ class Effort(NamedTuple):
         return self.loss / max(self.cells, 1)
 
 
-def to_pairs(cells: Cells, row_of: Ids, unit: int, seed: int, bars: Longs = _NO_BAR) -> Array:
+def to_pairs(cells: Cells, row_of: Ids, unit: int, seed: int, thresholds: Longs = _NO_THRESHOLD) -> Array:
     pairs = np.empty(cells.size, tile_kernels.PAIR)
-    size = tile_kernels.to_pairs(*cells, row_of, unit, seed, bars, pairs)
+    size = tile_kernels.to_pairs(*cells, row_of, unit, seed, thresholds, pairs)
     return pairs[:size] if 2 * size > cells.size else pairs[:size].copy()
 
 
@@ -58,14 +58,14 @@ def draw_seed(random: np.random.Generator) -> int:
 
 
 def sample_floor(settings: Training, cells: int) -> float:
-    """Unset, it rises with the store, so that an epoch's visits grow far slower than its cells."""
+    """The weight below which cells are sampled. By default it rises with the store's size."""
     if settings.sample_floor is not None:
         return settings.sample_floor
     return min(1.0, _LEAST_FLOOR * max(1.0, cells / _CELLS_AT_LEAST_FLOOR) ** 0.5)
 
 
 def make_step(settings: Training, dim: int, pace: float, cells: int) -> kernels.Hyperparameters:
-    """`pace` scales the vectors' steps but not their sums, which would cancel it in time."""
+    """The step's constants. `pace` scales the steps but not their sums, which would undo it."""
     return kernels.Hyperparameters(
         learning_rate=float32(pace * settings.learning_rate),
         sum_gain=float32(_SUM_GAIN * settings.learning_rate**2 / dim),
@@ -170,5 +170,5 @@ class Tiles:
 
 
 def _largest_first(tiles: Longs, sizes: Longs) -> Longs:
-    """Threads then end together."""
+    """Order the tiles by falling size, so that threads end together."""
     return tiles[np.argsort(-sizes[tiles])]

@@ -33,9 +33,9 @@ BLEND_GAINS = (6.0, 12.0)
 PENDING_FACTORS = (1.0, 2.0)
 SLICE_CELLS = 1 << 22
 _X_MAX_A_TOKEN = 100 / 6e9
-"""As in the paper. Under a fixed one, ever more chance meetings would weigh in full."""
+"""The default `x_max` per token, as in the paper. A fixed one would overweigh chance meetings."""
 _PHRASE_EPOCHS = 2
-"""From nothing, phrases join this late. Among words that have settled, they learn fast."""
+"""In training from nothing, phrases join for this many last epochs. They then learn fast."""
 _NEW_WORDS_AT_ONCE = 4096
 _MOST_HISTORY_VISITS = 16
 _FEW_CELLS = 1 << 16
@@ -52,7 +52,7 @@ class _Kept(NamedTuple):
     batch: int
     tiles: Tiles
     epochs: int
-    """How many more they serve for."""
+    """How many more epochs they are used for."""
 
 
 class Trainer:
@@ -134,7 +134,7 @@ class Trainer:
             self.seen.maintain(counts, since, budget)
 
     def _relearn(self, model: Model, counts: CountsView, since: int, has_forgotten: bool) -> Effort:
-        """Have the words that subtracted text has pulled learn from all their cells again."""
+        """Retrain the words that subtracted text had influenced, on all their cells."""
         shares = counts.shares_left_since(since)
         is_pulled = pulled_rows(counts, since, model.progress.x_max_under(self._settings))
         is_pulled &= has_forgotten or shares <= MOST_SHARE_LEFT
@@ -162,7 +162,7 @@ class Trainer:
     def _prepare(
         self, model: Model, counts: CountsView, since: Position | None = None, budget: int = 0
     ) -> Loader:
-        """The last two are for the table of seen pairs."""
+        """Grow the model, and bring the table of seen pairs up to date."""
         self._random = np.random.default_rng([self._settings.seed, model.progress.passes, 1])
         model.progress.passes += 1
         model.progress.revision = uuid.uuid4().hex
@@ -187,7 +187,7 @@ class Trainer:
     def _train_on_everything(
         self, model: Model, counts: CountsView, most_passes: int
     ) -> tuple[int, Effort]:
-        """One pass if a load holds all that it visits. Else each of the loads serves for two."""
+        """Train on the whole store: one epoch if a load holds it all, and else two on each load."""
         kept = self._kept
         if kept is None or kept.batch != counts.position.batch or not kept.epochs:
             self._kept = kept = None  # frees its memory first
@@ -218,7 +218,7 @@ class Trainer:
         return self._pass(model, counts, loader.arrange(portions), share), share
 
     def _histories(self, counts: CountsView, first_row: int, changed: int) -> Iterator[_Fresh]:
-        """New words start from nothing, so their cells come many times over, within a budget."""
+        """The earlier cells of new words, repeated within a budget, as those start untrained."""
         rows = counts.position.rows
         for first in range(first_row, rows, _NEW_WORDS_AT_ONCE):
             stop = min(rows, first + _NEW_WORDS_AT_ONCE)
@@ -278,11 +278,10 @@ def _in_loads(all_pairs: Iterable[Array], most: int) -> Iterator[list[Portion]]:
 
 
 def _eased(model: Model, counts: CountsView, values: tuple[float, float]) -> float:
-    """The first value while the model's training from nothing saw half of the text or more,
-    moving to the second as that share falls to a quarter.
+    """Blend two values by how much of the text the model's first training saw.
 
-    The first kind of model needs only fine-tuning, which keeps its space still. The second
-    has to unlearn what too little text taught it.
+    At half or more, the first value holds: fine-tuning is enough, and keeps the space still. At a
+    quarter or less, the second: the model must unlearn what too little text taught it.
     """
     growth = counts.position.tokens / max(1, model.progress.initial_tokens)
     return float(np.interp(growth, (2.0, 4.0), values))

@@ -17,7 +17,7 @@ _LEAST_WEIGHT_A_PARTNER = 0.003
 
 
 def pulled_rows(counts: CountsView, since_entry: int, x_max: float) -> Bools:
-    """Those that had heavy cells, for their number of cells, of which half or more has gone."""
+    """The rows that had heavy cells, for their number of cells, and lost half of them or more."""
     weights = np.zeros(counts.position.rows + 1)  # the last is for the words that have no row
     for lost, left in counts.lost_since(since_entry):
         heavy = lost.part((lost.values >= left) & (lost.values >= _LEAST_COUNT * counts.unit))

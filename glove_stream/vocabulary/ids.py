@@ -31,7 +31,7 @@ class Vocabulary:
         """The ids that have lost their spelling for good."""
 
     def ids_of(self, txn: Transaction, words: list[str]) -> Longs:
-        """UNKNOWN for a word that has no id."""
+        """The id of each word, or UNKNOWN."""
         return self.index.look_up(txn, word_keys(words)) - 1
 
     def id_of(self, txn: Transaction, word: str) -> int | None:
@@ -93,14 +93,14 @@ class Vocabulary:
         txn.put("blocked", _digest(word))
 
     def block_digests(self, txn: Transaction, digests: Iterable[bytes]) -> bool:
-        """Says whether any of them is new."""
+        """Block words by their hashes. Returns whether any of them is new."""
         new = set(digests) - self._blocked
         self._blocked |= new
         txn.put_many("blocked", [(digest, b"") for digest in new])
         return bool(new)
 
     def blocked_words(self, txn: Transaction) -> list[str]:
-        """Those that are blocked and yet have a spelling."""
+        """The words that are blocked but still have a spelling."""
         words = (word for block in self._spellings.blocks(txn) for word in block)
         return list(filter(self.is_blocked, words))
 

@@ -64,13 +64,13 @@ def _decoded(text: Bytes) -> str:
 
 
 class Spelled:
-    """Distinct words by their keys. Few of them ever have to be spelled out."""
+    """Distinct words, identified by their keys. Few of them ever have to be decoded."""
 
     def __init__(self, keys: Longs, text: Bytes) -> None:
         """`text` is their UTF-8, with a line break after each."""
         self.keys, self._spellings = keys, _Spellings(text)
         self.order = np.argsort(keys).astype(np.int32)
-        """Their places, by rising key."""
+        """The words' places, sorted by key."""
 
     @classmethod
     def of(cls, words: list[str]) -> "Spelled":
@@ -81,7 +81,7 @@ class Spelled:
 
 
 class KeyedWords(WordList):
-    """With their keys, which any thread or host can work out. They travel as arrays alone."""
+    """Words with their keys, which any thread or host can compute. They are pickled as arrays."""
 
     def __init__(self, words: WordList) -> None:
         starts = _line_starts(codes := _codes(words.lines))

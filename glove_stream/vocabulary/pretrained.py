@@ -12,7 +12,7 @@ _MEAN_LENGTH = 7.0
 
 
 class Pretrained:
-    """It writes through. Each record is a word's id and its vector."""
+    """The stored pretrained vectors. Each record is a word's id and its vector."""
 
     def __init__(self, txn: Transaction, dim: int) -> None:
         stored = bytearray().join(block for _, block in txn.items(_TABLE))
@@ -27,7 +27,7 @@ class Pretrained:
         return self._records["vector"]
 
     def replace(self, txn: Transaction, ids: Array, vectors: Floats) -> None:
-        """They are centred, and scaled as one."""
+        """Store new vectors, centred and all scaled by one factor."""
         txn.clear(_TABLE)
         self._records = np.empty(len(ids), _record_type(vectors.shape[1]))
         self.ids[:], self.vectors[:] = ids, vectors
@@ -38,7 +38,7 @@ class Pretrained:
             self._write(txn, start // _BLOCK_WORDS)
 
     def remove(self, txn: Transaction, word_id: int) -> None:
-        """The last record takes its place."""
+        """Remove a word's vector. The last record takes its place."""
         for place in np.flatnonzero(self.ids == word_id).tolist():
             self._records[place] = self._records[-1]
             self._records = self._records[:-1]

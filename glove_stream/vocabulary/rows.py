@@ -19,7 +19,7 @@ _LINES = Lines("rows")
 
 
 class Rows:
-    """It writes through, and is void once a transaction has been aborted."""
+    """Changes go straight to the store. It must not be used after an aborted transaction."""
 
     def __init__(
         self, txn: Transaction, totals: Totals, frequencies: Table, partners: Table
@@ -31,7 +31,7 @@ class Rows:
         self.ids: Ids = np.array(fields[: 2 * len(self.words) : 2], np.int32)
         self.stand_ins = _stand_ins(self.ids, self.words)
         self.row_of: Ids = np.full(totals.word_ids, NO_ROW, np.int32)
-        """By word id, with room to spare."""
+        """The row of each word id. The array has room to spare."""
         self.row_of[self.ids] = np.arange(len(self))
         self.frequencies = frequencies.look_up(txn, make_keys(self.ids, 0))
         self.partners = partners.values_at(txn, make_keys(np.arange(len(self)), 0))
@@ -51,13 +51,13 @@ class Rows:
         return (self.frequencies == 0) & ~self.are_among(self.pretrained.ids)
 
     def are_among(self, ids: Ids) -> Bools:
-        """By row. All the ids have rows."""
+        """A mask of the rows whose ids are among these. All the ids must have rows."""
         chosen = np.zeros(len(self), np.bool_)
         chosen[self.row_of[ids]] = True
         return chosen
 
     def of_phrase_words(self, words: Ids) -> Ids:
-        """NO_ROW in the place that a phrase of two words leaves empty."""
+        """The rows of each phrase's words. A phrase of two has NO_ROW in the empty place."""
         return np.where(words < 0, NO_ROW, self.row_of[words])
 
     def cover(self, word_ids: int) -> None:

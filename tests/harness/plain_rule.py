@@ -198,7 +198,7 @@ class PlainRule:
             self.forgotten_at[name].add(text)
 
     def _identify(self, name, written, files):
-        """Returns the documents that the path held, with those of a path that it was renamed from."""
+        """Returns the documents that the path held, or a path that it was renamed from."""
         lines = [self.aliases[each].line if each in self.aliases else each for each in written]
         own, held = self.held.get(name, (None, []))
         forms = [(own, held)] if held else []

@@ -20,7 +20,7 @@ CASES = [
 ]
 
 
-def test_a_final_run_stops_only_when_nothing_is_owed():
+def test_a_final_run_stops_only_when_nothing_is_pending():
     for pending in CASES:
         work = pending._replace(are_pending_epochs_cheap=False, is_checkpoint_overdue=False)
         work = work._replace(are_phrases_urgent=False, may_search_when_idle=False)

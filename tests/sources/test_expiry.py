@@ -107,7 +107,7 @@ def test_the_confirmed_setting_holds_while_a_lower_one_waits(site):
 
 
 @pytest.mark.parametrize("is_wrong", [False, True])
-def test_a_leap_waits_until_it_is_confirmed_or_forgotten(site, small_batches, is_wrong):
+def test_a_large_expiry_waits_until_it_is_confirmed_or_forgotten(site, small_batches, is_wrong):
     site.configure(counts={"keep_days": 5})
     feed(feed(site, range(6)), [100], topical_text(0, 60))
     assert f"text dated {day(100)}" in feed(site, [6]).status().expiry_waiting

@@ -1,7 +1,8 @@
-"""Bringing the pairs up to date with the change log, in one pass.
+"""Counting a backlog: bringing the pairs up to date with the change log, in one pass.
 
-The text is counted a batch at a time into sorted pieces. Each shard then takes all of its pieces at
-once, in the order of the majors, and the header notes how far that has come.
+The text is counted a batch at a time into sorted pieces. Each shard then merges all of its pieces
+at once. Shards go in the order of their majors (a pair's higher word id), and the header records
+the progress.
 """
 
 import shutil
@@ -33,16 +34,16 @@ from glove_stream.storage.transaction import Transaction
 from glove_stream.vocabulary.rows import Rows
 
 _SPREADING_SHARE = 0.6
-"""Of the time, for progress."""
+"""The share of the time that counting into pieces takes, for the progress bar."""
 _SLOTS_A_BATCH = 32
 _SLOTS_A_TASK = 8
 _COMMITTED_BYTES_A_TOKEN = 4
 _END = (1 << 31) - 1
-"""Past every major."""
+"""Higher than any major."""
 
 
 class Slot(NamedTuple):
-    """Majors from `low` and below `high`, and the one shard that has any of them."""
+    """A range of majors, `low` <= major < `high`, and the one shard that holds any of them."""
 
     low: int
     high: int
@@ -62,7 +63,7 @@ def remove_scratch(database: Database) -> None:
 
 
 def texts_of(backlog: Backlog, store: CountStore, txn: Transaction) -> Iterator[tuple[Text, int]]:
-    """Each with its tokens."""
+    """The backlog in batches, each with its number of tokens."""
     phrases = _phrases_of(backlog, store)
     packed, weight, tokens = list[bytes](), 0, 0
     for passage, count in ChangeLog(txn, store.totals).packed_from(backlog.first_entry):
@@ -116,7 +117,7 @@ class BacklogCounter:
         return notes
 
     def _slots(self, index: PieceIndex) -> list[Slot]:
-        """They follow the shards. One that gains too much for a slot is first cut up."""
+        """Split the majors into slots, one a shard. A shard that gains too much is split first."""
         pairs, start = self._store.pairs, self._backlog.next_major
         cuts = index.cuts(self._slot_cells)
         with self._database.reading() as txn:
@@ -160,7 +161,7 @@ def _phrases_of(backlog: Backlog, store: CountStore) -> Phrases:
 def _grouped(
     slots: list[Slot], index: PieceIndex, shard_cells: int, cells: int
 ) -> list[list[Slot]]:
-    """Neighbours whose increments and shards come to about so many cells."""
+    """Group neighbouring slots, so that each group has about the given number of cells."""
     sizes = index.cells_below(np.array([slot.low for slot in slots]))
     sizes += shard_cells * np.cumsum([0, *(bool(slot.stack[1]) for slot in slots[:-1])])
     firsts = np.flatnonzero(np.diff(sizes // cells, prepend=-1)).tolist()
@@ -168,7 +169,7 @@ def _grouped(
 
 
 def _slots_between(edges: list[int], stacks: list[Stack]) -> Iterator[Slot]:
-    """No shard crosses an edge. The first after one also takes the majors that lie before it."""
+    """The slots between edges. No shard crosses an edge, and the slots leave no gaps."""
     firsts = np.array([first for first, _ in stacks], np.int64)
     places: Longs = firsts.searchsorted(edges)
     for (low, high), (first, stop) in zip(pairwise(edges), pairwise(places.tolist()), strict=True):

@@ -1,4 +1,4 @@
-"""What text adds to the pairs, as sorted pieces; and the sums of many such pieces.
+"""The pairs of a text as sorted pieces, and the sums of many such pieces.
 
 Nothing here touches the store.
 """
@@ -21,17 +21,17 @@ from glove_stream.storage.sparse.runs import Run
 PIECE_CELLS = 1 << 15
 _MARKS = 8
 NOTE = np.dtype([("cells", "<i4"), ("marks", "<i4", _MARKS), ("last", "<i4")])
-"""Of a piece: the majors at which its equal shares of the cells begin, and its last major."""
+"""A piece's summary: the majors that split its cells into equal parts, and its last major."""
 
 
 class Text(NamedTuple):
-    """About a batch of the change log, as it is stored."""
+    """About one batch of the change log, in its stored form."""
 
     packed: list[bytes]
     pairing: Pairing
     phrases: Phrases
     counts_words: bool
-    """If not, only the pairs of the phrases are wanted."""
+    """If False, only pairs with a phrase are counted."""
 
     def counts(self) -> list[Callable[[], Cells]]:
         passages = [unpack(each).without_gaps() for each in self.packed]
@@ -56,7 +56,7 @@ def _pieces(count: Callable[[], Cells], singles: Longs) -> list[Piece]:
 
 
 class PieceIndex:
-    """Where the cells of a backlog lie, from the notes on each text's pieces."""
+    """An estimate of how a backlog's cells spread over the majors, from its pieces' summaries."""
 
     def __init__(self, notes: list[bytes]) -> None:
         self._texts = [np.frombuffer(each, NOTE) for each in notes]
@@ -66,16 +66,16 @@ class PieceIndex:
         self._cells = np.append(0, np.cumsum(every["cells"][order // _MARKS], dtype=np.int64))
 
     def cells_below(self, majors: Array) -> Longs:
-        """Roughly, with a pair once for each text that has it."""
+        """Estimate the cells below some majors. A pair counts once for each text that has it."""
         return self._cells[self._marks.searchsorted(majors)] // _MARKS
 
     def cuts(self, cells: int) -> Longs:
-        """Rising majors with about so many cells between each two."""
+        """Majors that split the cells into parts of about the given size."""
         places = self._cells.searchsorted(np.arange(0, self._cells[-1], _MARKS * cells)[1:])
         return np.unique(self._marks[places - 1]).astype(np.int64)
 
     def picks(self, low: int, high: int) -> list[Longs]:
-        """For each text, the pieces that may have majors from `low` and below `high`."""
+        """For each text, the pieces that may hold majors with `low` <= major < `high`."""
         return [
             np.flatnonzero((notes["marks"][:, 0] < high) & (notes["last"] >= low))
             for notes in self._texts
@@ -88,7 +88,7 @@ class Increments:
         self._firsts = np.array([run.first_keys[0] for run in self._runs], np.int64)
 
     def between(self, low: int, high: int) -> Cells:
-        """The sums for the majors from `low` and below `high`."""
+        """Sum the cells with `low` <= major < `high`."""
         ranges = make_keys(np.array([low]), 0), make_keys(np.array([high]), 0)
         places = np.flatnonzero(self._firsts < ranges[1]).tolist()
         return runs.add_up(self._runs[place].read(ranges) for place in places)

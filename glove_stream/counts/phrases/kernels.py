@@ -28,7 +28,7 @@ def _find(slots: Ids, words: Ids, first: int, second: int, third: int) -> int:
 
 @kernel
 def index_phrases(words: Ids, slots: Ids) -> None:
-    """`slots` comes as zeros, with a power of two of them and many to spare."""
+    """Fill the hash table `slots`. It must be zeroed, roomy, and a power of two long."""
     for number in range(len(words)):
         slots[_find(slots, words, words[number, 0], words[number, 1], words[number, 2])] = (
             number + 1
@@ -39,7 +39,7 @@ def index_phrases(words: Ids, slots: Ids) -> None:
 def find_phrases(
     tokens: Ids, start: int, stop: int, words: Ids, slots: Ids, sizes: Bools, found: Longs
 ) -> int:
-    """Write number << 32 | position for each phrase that ends in a stretch; return how many.
+    """Write number << 32 | position for each phrase that ends in a range; return how many.
 
     `tokens` starts with a BREAK. `sizes` says whether to look for two words, and for three.
     """

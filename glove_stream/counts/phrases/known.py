@@ -30,7 +30,7 @@ class Phrases:
         return len(self.records)
 
     def find(self, tokens: Ids, mapper: Mapper = map) -> tuple[Longs, Longs]:
-        """For each use, the phrase's place here, and the position of its last word."""
+        """Find phrases. Returns each use's phrase index, and its last word's position."""
         table = self.words, self._slots, np.isin([2, 3], self.sizes)
 
         def find_some(start: int) -> Longs:

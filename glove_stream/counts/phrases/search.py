@@ -25,16 +25,17 @@ _TOKENS_AT_ONCE = 1 << 22
 
 class Found(NamedTuple):
     records: Array
-    """Of the new phrases, with no ids, the most frequent first."""
+    """The new phrases, without ids yet, the most frequent first."""
     uses: Longs
     leads: Array
-    """Further candidates for the next size, with their scores."""
+    """Candidates for phrases that are one word longer, with their scores."""
 
 
 class PhraseSearch:
-    """For phrases of one size. Three words are a word and a phrase of two, either way round.
+    """A search for phrases of one size.
 
-    They may also be two words that made no phrase, with the neighbour that they mostly have.
+    Three words are a word and a phrase of two, either way round. They may also be two words that
+    made no phrase, with their usual neighbour.
     """
 
     def __init__(
@@ -46,7 +47,7 @@ class PhraseSearch:
         min_count: int,
         companies: Array | None,
     ) -> None:
-        """`companies` are those of the search for the size before, if it has worked them out."""
+        """`companies` can be reused from the search for shorter phrases. See `terms.company`."""
         self.companies = companies
         self._store, self._rows, self._txn = store, rows, txn
         self._size, self._least = size, max(LEAST_COUNT, min_count)
@@ -114,12 +115,12 @@ class PhraseSearch:
         return terms.least_score(self._size, words[:, [-self._size, -1]], shares, self.companies)
 
     def _frequencies(self, ids: Ids) -> Longs:
-        """0 for what is no word, or cannot be a part of a phrase."""
+        """The frequency of each id, or 0 if it cannot be a part of a phrase."""
         rows = self._rows.of_phrase_words(ids)
         return np.where((rows >= 0) & (self._sizes[rows] == 1), self._rows.frequencies[rows], 0)
 
     def _candidates(self, cells: Cells) -> Ids:
-        """Pairs of rows. Their cell is at least the number of times that they stood together."""
+        """Pairs of rows that may be phrases. Their cell bounds how often they were adjacent."""
         cells = cells.part(np.flatnonzero(cells.values >= self._least * self._store.unit))
         pairs = self._rows.row_of[np.array([cells.majors, cells.minors])]
         have_rows = (pairs != NO_ROW).all(axis=0)
@@ -149,7 +150,7 @@ class PhraseSearch:
 
 
 def _numbered(words: Ids, candidates: int) -> tuple[Longs, Array]:
-    """Number the last rows, equal ones alike, and say whether each differs from all earlier."""
+    """Number the last rows so that equal rows share a number, and mark those that are new."""
     words = words.astype(np.int64)
     ends = np.unique(words[:, 1] << 32 | words[:, 2], return_inverse=True)[1]
     numbers = np.unique(words[:, 0] << 32 | ends, return_inverse=True)[1]
@@ -158,7 +159,7 @@ def _numbered(words: Ids, candidates: int) -> tuple[Longs, Array]:
 
 
 def find_phrases(counts: CountsEditor, min_count: int, most_rows: int, tracker: Tracker) -> None:
-    """The search only reads. The pairs of what it finds are then counted as a backlog."""
+    """Search without writing. The pairs of the phrases found are counted later, as a backlog."""
     leads, companies = NO_PHRASES.records, None
     for size in range(2, MOST_WORDS + 1):
         if 0 < most_rows <= len(counts.rows):

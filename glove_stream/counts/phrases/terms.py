@@ -14,10 +14,10 @@ LEAST_SCORE = 0.39
 # Between these shares of the text, a word comes to need more to begin or end a phrase.
 _COMMON_SHARES = (0.0001, 0.0006)
 LEAST_TOKENS = 500_000
-"""Shares are taken of at least this much text, since in very little every word is common."""
+"""Shares assume at least this much text, since in a tiny text every word looks common."""
 _COMMON_SCORE = 0.6
 _FUNCTION_SCORES = {2: 0.8, 3: 0.95}
-"""By the phrase's size. Any term with a function word beside it scores high."""
+"""The least score of a phrase with a function word, by size. Such phrases score high anyway."""
 _LEAST_COMPANY = 0.5
 FUNCTION_SHARE = 0.004
 """A commoner neighbour, such as an article, does not make a phrase a fragment."""
@@ -31,7 +31,7 @@ class Neighbours(NamedTuple):
     """For each phrase, on its left and on its right, the word that stands there most often."""
 
     ids: Ids
-    """Negative for none. It is sure to be that word only if that has the majority."""
+    """The neighbour's id, or negative for none. It is exact only if that word has the majority."""
     counts: Longs
 
 
@@ -58,7 +58,7 @@ def company(frequencies: Longs, text: Text) -> Array:
 
 
 def least_score(size: int, edges: Ids, shares: Array, companies: Array) -> Array:
-    """For phrases, from each one's first and last word. Common words stand together by habit."""
+    """The score that each phrase needs, given its first and last word. Common words need more."""
     commonness = np.interp(np.log(shares[edges]), np.log(_COMMON_SHARES), (0, 1))
     outer, inner = companies[edges, [0, 1]], companies[edges, [1, 0]]
     is_function = outer + np.minimum(inner, 0) < _LEAST_COMPANY
@@ -68,7 +68,7 @@ def least_score(size: int, edges: Ids, shares: Array, companies: Array) -> Array
 
 
 def count_and_vote(phrases: Phrases, text: Text, mapper: Mapper) -> tuple[Longs, Ids]:
-    """Each phrase's uses, and for either side the only neighbour that can have the majority."""
+    """Count each phrase's uses, and find the only possible majority neighbour on either side."""
     counts = np.zeros(len(phrases), np.int64)
     leaders, leads = np.zeros((len(phrases), 2), np.int32), np.zeros((len(phrases), 2), np.int64)
     for numbers, beside in _uses(phrases, text, mapper):

@@ -109,7 +109,7 @@ def restore(config: Config, folder: Path, versions: Versions, tracker: Tracker) 
 def _keep_forgotten_out(
     config: Config, restored: Database, record: _BackupRecord, workers: Workers, tracker: Tracker
 ) -> list[str]:
-    """Forget again what the store that is being replaced has forgotten."""
+    """Forget in the backup whatever the store that it replaces has forgotten."""
     counts = CountsEditor(restored, workers, config.training.memory_mb, tracker)
     counts.finish_closed_backlog()  # here, where its failure is not taken for the old store's
     try:
@@ -150,7 +150,7 @@ def _drop_if_damaged(path: Path) -> None:
 def _step_past_later_history(
     state: PublishState, record: _BackupRecord, versions: Versions
 ) -> None:
-    """Rows and versions given out after the backup are known only from the snapshots."""
+    """Make sure that row and version numbers published after the backup are not reused."""
     newest = versions.open_newest()
     state.last_version = max(state.last_version, record.last_version)
     if versions.last_version < max(1, state.last_version):

@@ -15,7 +15,7 @@ class Forget(_Command):
     words: list[str]
     undo: bool
     key: list[str] = []
-    """Of one record: a value for each field of `input.unique_by`."""
+    """The key of one record: a value for each field of `input.unique_by`."""
     where: list[str] = []
     """Each is TAG=VALUE."""
 
@@ -28,7 +28,7 @@ class Purge(_Command):
 
 class Retrain(_Command):
     training: Training
-    """The caller's settings, which a daemon started before an edit of the config lacks."""
+    """The caller's settings. A running daemon may have loaded an older config."""
     new_space: bool = False
 
 

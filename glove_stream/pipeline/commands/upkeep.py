@@ -24,7 +24,7 @@ from glove_stream.text.rules import ReadOptions
 
 
 class StartedCommand(NamedTuple):
-    """A command whose answer is ready once the pipeline has no step left to take for it."""
+    """A command that is under way. Its answer is ready once the pipeline has no steps left."""
 
     answer: Callable[[], str]
     needs_steps: bool = True
@@ -97,7 +97,7 @@ def purge(pipeline: Pipeline, command: messages.Purge) -> StartedCommand:
 def retrain(
     pipeline: Pipeline, command: messages.Retrain, space_before: str | None
 ) -> StartedCommand:
-    """The pipeline has just been opened for this."""
+    """Train from nothing. The pipeline must have been opened with `retrain`."""
     totals, publishing = pipeline.header.totals, pipeline.header.publishing
     versions = pipeline.versions
     space = space_before or publishing.space
@@ -135,7 +135,7 @@ def expire(pipeline: Pipeline, command: messages.Expire) -> StartedCommand:
 
 
 def compact(pipeline: Pipeline) -> StartedCommand:
-    """The pipeline is then of no more use, as its store has been replaced."""
+    """Compact the store. The pipeline must be closed afterwards, as its store has been replaced."""
     if pipeline.learner.needs_checkpoint:
         pipeline.learner.save()  # lets the store drop what it keeps for a crash
     pipeline.versions.retire(pipeline.config.snapshots)

@@ -125,7 +125,7 @@ def _recount(store: CountStore, rows: Rows, txn: Transaction, tracker: Tracker) 
 
 
 def _still_to_count(store: CountStore, txn: Transaction) -> int:
-    """The sum of the backlog's cells that have not been stored."""
+    """Sum the backlog's cells that have not been stored yet."""
     if (backlog := store.totals.backlog) is None:
         return 0
     texts = texts_of(backlog, store, txn)

@@ -1,4 +1,4 @@
-"""From store format 1. Its header and its sources go by way of format 2."""
+"""Upgrading store format 1. Its header and its sources are first converted to format 2."""
 
 import struct
 import zlib

@@ -1,4 +1,4 @@
-"""From store format 2, which differs in its header, its ledger and the indexes of its log."""
+"""Upgrading store format 2, which differs in its header, its ledger and its log's indexes."""
 
 import struct
 from collections.abc import Callable
@@ -127,7 +127,7 @@ def copy_ledger(copier: Copier, header: Header, decode: Callable[[memoryview], S
 
 
 def _index_passages(old: Transaction, txn: Transaction, by_day: Items) -> None:
-    """Whether a day was the text's own was not noted, so each is taken for a day of arrival."""
+    """Index the passages by day. Format 2 did not mark dated text, so all days are arrivals."""
     txn.put_many("by_arrival", by_day)
     for key, tokens in by_day:
         entry = number_key(key_number(key))

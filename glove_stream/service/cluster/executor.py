@@ -25,7 +25,7 @@ class DaskCluster:
         return partial(self._link.result, self._link.submit("read", partial(_run, work, task)))
 
     def spread(self, jobs: Iterable[MapJob]) -> Iterator[bytes]:
-        """The pieces stay on the workers that made them."""
+        """Run the jobs. Their pieces stay on the workers that made them."""
 
         def start(job: MapJob) -> Callable[[], bytes]:
             self._spread.append(made := self._link.submit("count", partial(_make_pieces, job)))
@@ -40,7 +40,7 @@ class DaskCluster:
         picks: Sequence[Picks],
         tasks: Iterable[Task],
     ) -> Iterator[Result]:
-        """Each job's pieces are dealt out at once, so that a task fetches only its own."""
+        """Run the tasks. Pieces are split up first, so that a task fetches only its own."""
         shared = self._link.submit("work", partial(partial, work))
         shares: list[list[Any]] = [[] for _ in picks]
         for number, made in enumerate(self._spread):

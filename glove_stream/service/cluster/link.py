@@ -83,14 +83,14 @@ class Link:
             )
 
     def distribute(self, pair: Any, shares: list[Longs]) -> list[Any]:
-        """Futures of lists: for each hand, the items at those places of the pair's second."""
+        """Split the list in a future's second item: one new future for each group of indexes."""
         self._beat()
         with self._explaining():
             keys = [self._key("pick") for _ in shares]
             return self._client.map(self._pick, [pair] * len(shares), shares, key=keys)
 
     def result(self, future: Any) -> Any:
-        """Of a call that returns it `pickled`."""
+        """The result of a call that wrapped it with `pickled`."""
         parts = self._fetch(future)
         return pickle.loads(parts[0], buffers=parts[1:])
 
@@ -98,7 +98,7 @@ class Link:
         return f"{name}-{self._name}", next(self._numbers)
 
     def _fetch(self, future: Any) -> Any:
-        """It waits for as long as any of our tasks get on, as after the loss of a worker."""
+        """Wait for a result while any of our tasks make progress, as after a lost worker."""
         with self._explaining(), self._asking(self._client.gather, future) as fetch:
             running, since = None, time.monotonic()
             while not self._waits_for(fetch, _LOOK_SECONDS):
@@ -118,7 +118,7 @@ class Link:
 
     @contextmanager
     def _asking(self, method: Callable[..., Any], *arguments: Any) -> Iterator[Future[Any]]:
-        """Not with Dask's own timeouts, which would cancel a slow transfer to let us beat."""
+        """Wait for a request, and report progress. Dask's timeouts would cancel the transfer."""
 
         async def ask() -> Any:  # within its loop, the client's methods do not block
             return await method(*arguments)
@@ -137,7 +137,7 @@ class Link:
         return answer.done()
 
     def _wait_for_workers(self) -> int:
-        """Returns their threads."""
+        """Wait until there are workers, and return their total threads."""
         deadline = time.monotonic() + _WORKERLESS_SECONDS
         while not (threads := sum(self._ask(self._client.nthreads).values())):
             if time.monotonic() > deadline:
@@ -176,7 +176,7 @@ class Link:
 
 
 def _worker_calls(wanted: str) -> tuple[Callable[[], str], Callable[..., Any], Callable[..., Any]]:
-    """Nested functions travel as code, so these also run on a worker that has another release."""
+    """Functions for workers. Being nested, they are sent as code, so any release runs them."""
 
     def release() -> str:
         try:

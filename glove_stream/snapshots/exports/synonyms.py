@@ -21,7 +21,7 @@ _SYNTAX = re.compile(r"[\\,=#]")
 class Rules(NamedTuple):
     neighbours: int | None = None
     min_cosine: float | None = None
-    """It takes the place of the test of which neighbours are safe."""
+    """If set, neighbours are chosen by this cosine instead of the default test for safe ones."""
     weight: float | None = None
 
 
@@ -64,7 +64,7 @@ def export_synonyms(snapshot: MappedSnapshot, out: Path, top: int | None, rules:
 
 
 def _safe_cosine(word: str, other: str) -> float:
-    """Two forms of one word need not be as near as other words."""
+    """The least cosine for a safe synonym. It is lower for two forms of one word."""
     stem = max(_LEAST_STEM, min(len(word), len(other)) - _MOST_ENDING)
     return _SAFE_COSINE_OF_A_FORM if word[:stem] == other[:stem] else _SAFE_COSINE
 

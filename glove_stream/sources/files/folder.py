@@ -29,7 +29,7 @@ def is_temporary(name: str) -> bool:
 
 
 def look_at(root: Path | str, name: str) -> Signature | None:
-    """A link is its target; a broken link is itself, so that it gets reported."""
+    """A file's status. A link gives its target's; a broken link its own, so that it is reported."""
     for follow in (True, False):
         try:
             return signature_of(os.stat(f"{root}/{name}", follow_symlinks=follow))

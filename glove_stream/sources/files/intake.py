@@ -60,9 +60,9 @@ class Intake:
         self._pending: list[PendingFile] = []
         self._chunks: Iterator[Chunk] | None = None
         self._counts_singly = 0
-        """For so many files, since one of them caused an error."""
+        """How many more files to count one at a time, to find the one that caused an error."""
         self._rejected: dict[str, Rejection] = {}
-        """Not stored: each start tries these again, as a setting may have changed."""
+        """The files that were set aside. Each start tries them again, under its settings."""
         self._unreadable_folders: dict[str, str] = {}
         self._missed: list[tuple[set[str], set[str]]] = []
         """Paths that a scan has missed, and the unread files to which they may have moved."""
@@ -86,7 +86,7 @@ class Intake:
 
     @property
     def share_done(self) -> float:
-        """Of this cycle's files."""
+        """The share of this cycle's files that is done."""
         within = self._pending[0].share_done if self._pending else 0
         return 1 - (self.waiting - within) / self._queued if self.waiting else 0.0
 
@@ -148,7 +148,7 @@ class Intake:
             ledger.mark_absent(self._take_absent())
 
     def start_over(self) -> None:
-        """Before a command changes the ledger. A partly counted file is identified anew."""
+        """Drop the work in progress before a command changes the ledger."""
         self._queue.extendleft(file.name for file in reversed(self._pending))
         self._pending, self._chunks, self._next = [], None, None
 
@@ -184,7 +184,7 @@ class Intake:
                 return
 
     def _identify(self, name: str, change: Change) -> bool:
-        """False if it has to wait until the earlier files are counted."""
+        """Identify a file. Returns False if it has to wait until the earlier files are counted."""
         raw = os.fsencode(name)
         record = change.ledger.path(raw)
         text = self._next = self._next or self._reader.read(

@@ -65,7 +65,7 @@ class PendingFile:
 def chunks_of_files(
     files: list[PendingFile], batch: Batch, options: ReadOptions, mapper: Mapper
 ) -> Iterator[Chunk]:
-    """Either one large file, whose blocks threads tokenize, or small ones that go together."""
+    """Tokenize one large file, block by block in threads, or several small files together."""
 
     def with_tokens(each: NumberedBlock) -> NumberedBlock:
         return each._replace(block=tokenized(each.block, options.tokenizer))
@@ -84,7 +84,7 @@ def chunks_of_files(
 
 
 def note_problems(source: Source, problems: list[Problem]) -> None:
-    """Move them to the source."""
+    """Move the problems found so far to the file's source."""
     cursor = source.form.cursor
     first_open = cursor.line if source.form.open else float("inf")
     closed = [each for each in problems if each[0] < first_open]

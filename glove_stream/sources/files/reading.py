@@ -90,7 +90,7 @@ class FileReader:
         self._tiny: dict[str, FileText] = {}
         self.chars_ahead = 0
         self._expansions = {False: 1.0, True: 4.0}
-        """Characters for each byte, in the last plain file and in the last archive."""
+        """Characters per byte, in the last plain file and in the last archive."""
 
     def read(self, name: str, known_length: int) -> FileText:
         """`known_length` is that of the text that the file may start with."""
@@ -194,5 +194,5 @@ def _read_ahead(task: _ReadTask) -> FileText | str | None:
 
 
 def _size_and_second(signature: Signature) -> tuple[int, int]:
-    """What a faithful copy on another host keeps."""
+    """A file's size and its time in whole seconds, which a copy on another host preserves."""
     return signature.size, signature.modified_ns // 10**9

@@ -1,4 +1,4 @@
-"""Comparing texts by their words, where a cut leaves their hashes nothing to say."""
+"""Comparing a line that was cut short with a known one, by their words. Hashes cannot tell."""
 
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -34,5 +34,5 @@ def agree(words: Iterable[str], known: Iterator[str]) -> bool:
 
 
 def _loosely(word: str) -> str:
-    """A cut may fall between a letter and its accent, or make a sigma look final."""
+    """Normalise loosely: a cut may part a letter from its accent, or make a sigma look final."""
     return unicodedata.normalize("NFD", word.casefold())

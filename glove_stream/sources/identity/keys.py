@@ -1,7 +1,8 @@
-"""Which form of a record counts, under `input.unique_by`: the one with the highest rank.
+"""Choosing the current record for each key, under `input.unique_by`.
 
-A document has a rank from when it is first counted until no path holds it. The winner's `bar` is
-the highest rank among the documents that are the same as it, which another form has to pass.
+A record has a rank from when it is first counted until no path holds it. The highest rank for a key
+counts. Equal records share the current one's tokens, so its `rank_to_beat` is the highest of their
+ranks.
 """
 
 import numpy as np
@@ -15,7 +16,7 @@ _ARRIVAL_BITS = 40
 
 
 def new_ranks(state: SourceState, days: Array, replaces: Bools) -> Longs:
-    """Where edits replace, ranks rise with the day and then the arrival. Elsewhere they fall."""
+    """Ranks for new records. Under "replace" a later day or arrival wins; under "add" the first."""
     arrivals = state.next_arrival + np.arange(len(days))
     state.next_arrival += len(days)
     by_day = days.astype(np.int64) << _ARRIVAL_BITS | arrivals
@@ -23,11 +24,11 @@ def new_ranks(state: SourceState, days: Array, replaces: Bools) -> Longs:
 
 
 def choose_current(change: Change, ids: Longs) -> tuple[Longs, Longs]:
-    """Of some documents with keys and ranks: those to count, and new forms of forgotten ones."""
+    """Of some ranked records, return those that become current, and new forms of forgotten ones."""
     documents = change.documents
     rows = documents.get(ids)
     best = _best(ids, rows)[1]
-    # Of those that are the same as the best, the first to come stands for all.
+    # Among records equal to the best, the first one holds the tokens for all.
     is_like_best = rows["hash"] == best["hash"][best["key"].searchsorted(rows["key"])]
     best_ids = ids[is_like_best][np.unique(rows["key"][is_like_best], return_index=True)[1]]
     holder_ids = change.current.of(best["key"].copy())
@@ -49,9 +50,10 @@ def choose_current(change: Change, ids: Longs) -> tuple[Longs, Longs]:
 
 
 def repair(change: Change, keys: Longs) -> Longs:
-    """After documents with these keys have gone, returns those that must contest them again.
+    """After records with these keys have gone, return the records that may now become current.
 
-    A winner that no path holds stays until one of them has beaten it, and else goes now.
+    A current record that no path holds stays until one of those replaces it. If there is none, it
+    goes now.
     """
     documents, keys = change.documents, np.unique(keys[keys != 0])
     holders = documents.get(holder_ids := change.current.of(keys))
@@ -75,7 +77,7 @@ def repair(change: Change, keys: Longs) -> Longs:
 
 
 def reassign(change: Change, keys: Longs) -> None:
-    """Expired winners have been swept away. A record stays out while another file repeats it."""
+    """Keep keys blocked whose expired current record was dropped, while another file repeats it."""
     keys = np.unique(keys)
     keys = keys[change.documents.column(change.current.of(keys), "state") == State.GONE]
     change.current.put(keys, 0)

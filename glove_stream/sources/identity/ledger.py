@@ -41,7 +41,7 @@ class Ledger:
         self._txn, self.state = txn, state
         self._sources: dict[int, Source] = {}
         self._tallies: dict[int, tuple[int, int]] = {}
-        """Of the changed sources, as they were stored."""
+        """The tallies of the changed sources, as they were last stored."""
         self._samples: dict[bytes, bytes] = {}
         self.has_forgotten = bool(txn.size("forgotten_at"))
         """Whether any text was ever forgotten."""
@@ -54,7 +54,7 @@ class Ledger:
         return source
 
     def source(self, source_id: int | None) -> Source | None:
-        """Pass it to `put` once it is changed."""
+        """Load a source. Pass it to `put` after changing it."""
         if source_id is None or source_id in self._sources:
             return self._sources.get(source_id or 0)
         packed = self._txn.get("sources", number_key(source_id))
@@ -94,12 +94,12 @@ class Ledger:
         self._txn.put("expired", number_key(source_id), number_key(total))
 
     def found_by(self, samples: Iterable[bytes]) -> list[int]:
-        """The ids of the sources that have any of these, the newest first."""
+        """The ids of the sources that have any of these samples, the newest first."""
         found = b"".join(map(self._with_sample, samples))
         return sorted({each for (each,) in _ID.iter_unpack(found)}, reverse=True) if found else []
 
     def index(self, source: Source, samples: Iterable[bytes]) -> None:
-        """A sample that many texts share keeps only the newest, so that a search stays short."""
+        """Index a source. A common sample keeps only the newest, so that searches stay short."""
         new, own = dict.fromkeys(samples), _ID.pack(source.id)
         for known in source.each_sample() if source.samples else ():
             new.pop(known, None)
@@ -115,7 +115,7 @@ class Ledger:
             self._samples[sample] = b"".join(_ID.pack(n) for (n,) in listed if n != source.id)
 
     def path(self, name: bytes) -> PathRecord | None:
-        """Whether or not the last scan found it."""
+        """A path's record, whether or not the last scan found the file."""
         if name in self.changed_paths:
             return self.changed_paths[name]
         key = _path_key(name)
@@ -149,7 +149,7 @@ class Ledger:
         yield from filter(None, self.changed_paths.values())
 
     def put_path(self, record: PathRecord) -> None:
-        """The path is taken to be present."""
+        """Store a path's record, and mark the path as present."""
         self.changed_paths[record.name] = record
 
     def update_path(self, record: PathRecord) -> None:
@@ -220,12 +220,12 @@ class Ledger:
 
 
 def _tally(source: Source | None) -> tuple[int, int]:
-    """What it adds to the numbers of files and of skipped records."""
+    """What a source adds to the totals of files and of skipped records."""
     if source is None:
         return 0, 0
     return int(not (source.is_forgotten or source.is_replaced)), source.skipped_records
 
 
 def _path_key(name: bytes) -> bytes:
-    """A path may be longer than an LMDB key."""
+    """The key for a path. It is hashed, as a path may be longer than an LMDB key."""
     return hashlib.sha256(name).digest()[:16]

@@ -40,17 +40,17 @@ class Match(NamedTuple):
     listing: Listing
     """The file's last documents, or all of them."""
     first: int
-    """How many come before those."""
+    """How many documents come before those of the listing."""
     hashes: Array
-    """Of all its documents, short of a last one that is only the start of a known one."""
+    """The hashes of all its documents, except a last one that is only the start of a known one."""
     ids: Longs | None = None
-    """For each hash. None if all are new."""
+    """The known id for each hash, or NO_DOCUMENT. None if all are new."""
     home: Source | None = None
-    """The source that the file is a form of, unless it needs one of its own."""
+    """The source that the file is a form of. None if it needs a new one."""
     is_latest: bool = True
     continued: tuple[Source, ...] = ()
     superseded: Longs = NO_IDS
-    """Counted documents whose place the file's take, as a whole line does that of a cut one."""
+    """Counted documents that this file replaces, as a whole line replaces a cut one."""
     grown: tuple[int, int] | None = None
     """The place of a document that has grown from a cut one, and that one's id."""
     by_text: Longs = NO_IDS
@@ -66,7 +66,7 @@ class _Start(NamedTuple):
     ids: Longs
     common: int
     is_shorter: bool
-    """Whether the file goes on from it."""
+    """Whether the known text is the shorter of the two."""
 
 
 class Identifier:
@@ -139,7 +139,7 @@ class Identifier:
         return bool(own or self._others or self._forgotten)
 
     def match(self) -> Match:
-        """After `parse`. Everything that was identified earlier must have been counted."""
+        """Match the documents with known ones. Call `parse` first, and count all earlier files."""
         listing, hashes, own = self._listing, self._hashes, self._own
         if not (own or self._others or self._forgotten) or not len(hashes):
             return Match(listing, self._first, hashes)
@@ -211,7 +211,7 @@ class Identifier:
         return NO_IDS if is_same else ids
 
     def _knowns(self, with_own: bool) -> list[KnownText]:
-        """What the path last held comes first."""
+        """The known texts to compare with. What the path last held comes first."""
         sources, knowns = {source.id: source for source in self._others}, []
         if own := self._own:
             sources.pop(own.source.id, None)
@@ -254,7 +254,7 @@ class Identifier:
         return is_start_of(listing.last, words, text.options.tokenizer)
 
     def _words_of(self, start: _Start) -> list[str] | None:
-        """Of the known text's next document, unless only its hash is left."""
+        """The words of the known text's next document, or None if only its hash is left."""
         (row,) = self._documents.get(start.ids[start.common : start.common + 1])
         if row["state"] != State.COUNTED or row["entry"] < 0:
             return None
@@ -308,7 +308,7 @@ class Identifier:
             ids[new[found]] = free[theirs]
 
     def _by_text(self, ids: Longs, is_edit: bool, may_be_edit: bool) -> bool:
-        """Fill in the ids of records whose text the path has held. Returns whether it is an edit."""
+        """Match records whose text the path has held. Returns whether the file is an edit."""
         own, listing, first = self._own, self._listing, self._first
         matcher = TextMatcher(self._documents, listing, ids[first:], ids[:first])
         if own and not first and listing.has_records:
@@ -336,7 +336,7 @@ def _lists_of(known: KnownText) -> Iterator[Spans]:
 
 
 def _since_start(start: _Start) -> Longs:
-    """What a log gains is new, even if lines that were trimmed off its front were the same."""
+    """A source's ids from a start on. Lines trimmed off a log's front earlier never match again."""
     if start.known.source.all_ids == start.known.form.ids:
         return NO_IDS
     all_ids = to_ids(start.known.source.all_ids)

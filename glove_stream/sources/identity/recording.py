@@ -161,7 +161,7 @@ class Recorder:
     def _take_moved(self, continued: Sequence[Source]) -> list[PathRecord]:
         """Remove the paths whose file has gone with the same text, since it has moved here.
 
-        Returns those that were renamed: they went in this scan, and this is no edit of its own path.
+        Returns those that were renamed to this path: they went in this scan, and it is no edit.
         """
         ledger, renamed, own = self._ledger, [], self._before and self._before.source
         for source in continued:

@@ -11,7 +11,7 @@ RUN = 8
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _LEAST_RATE = 1 / 64
-# Near its start, all of a text's runs are indexed, and more are looked for, as it may have shifted.
+# All runs near a text's start are indexed. A search tries more, as the start may have shifted.
 _FIRST_INDEXED, _FIRST_SOUGHT = 16, 256
 _SMALLEST_INDEXED, _SMALLEST_SOUGHT = 4, 32
 _MOSTLY = 0.9
@@ -38,7 +38,7 @@ def indexed_samples(
 
 
 def sought_samples(hashes: Array, closed: int, head: bytes, has_records: bool) -> list[bytes]:
-    """They find texts that this one starts with, is the start of, or shares runs with."""
+    """The samples that find texts which start with this one, start it, or share runs with it."""
     sizes = range(min(len(hashes), RUN) + 1)
     samples = [_start(b"is", b"", hashes, size) for size in sizes[1:]]
     for each in (head, _ANY_HEAD)[: 1 + has_records] if head else ():
@@ -63,7 +63,7 @@ def share_in_runs(first: Array, second: Array, run: int) -> float:
 
 
 def matches(wanted: Array, known: Array) -> tuple[Longs, Longs]:
-    """Places in both lists that have equal hashes. A third copy never matches a second."""
+    """Pair up equal hashes, and return their places in both lists. Each is used at most once."""
     order, known_order = np.argsort(wanted, kind="stable"), np.argsort(known, kind="stable")
     wanted, known = wanted[order], known[known_order]
     copy_numbers = np.arange(len(wanted)) - wanted.searchsorted(wanted)
@@ -108,7 +108,7 @@ def _runs(hashes: Array, run: int) -> Array:
 
 
 def _sampled_runs(hashes: Array, first: int, all_up_to: int) -> list[bytes]:
-    """A run is chosen by its own hash, so each text that has it chooses it alike."""
+    """Sample the runs. A run is chosen by its own hash, so every text that has it chooses it."""
     if len(hashes) - first < RUN:
         return []
     runs = _runs(hashes[first:], RUN)

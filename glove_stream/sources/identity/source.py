@@ -8,7 +8,7 @@ from glove_stream.documents.spans import Spans, union
 from glove_stream.text.cursor import START, Cursor, Problem, Signature
 
 PYTHON = "python"
-"""The format of documents that no file held."""
+"""The format name for documents that came from Python, and not from a file."""
 
 UNREAD = Signature(0, 0, 0, 0)
 """No file has this signature, so a path that is given it will be read again."""
@@ -25,7 +25,7 @@ class Form(msgspec.Struct, frozen=True, array_like=True, gc=False):
     ids: Spans = []
     """Its documents, in their order."""
     length: int = 0
-    """In characters, after decompression and decoding."""
+    """Its length in characters, after decompression and decoding."""
     digest: bytes = b""
     head_digest: bytes = b""
     cursor: Cursor = START
@@ -48,13 +48,13 @@ class Source(msgspec.Struct, omit_defaults=True, gc=False):
     id: int
     format: str
     form: Form = Form()
-    """The latest."""
+    """Its latest form."""
     all_ids: Spans = msgspec.field(default=[], name="pool")
     """Every document that any of its forms has held, in the order in which they came."""
     shares_with: list[int] = msgspec.field(default=[], name="lenders")
-    """The other sources that brought some of those."""
+    """The other sources that first brought some of those documents."""
     samples: bytes = b""
-    """What the index finds it by; see `samples.py`."""
+    """The samples by which the index finds it; see `samples.py`."""
     names: list[bytes] = []
     """The paths that have held it, the latest last."""
     held_at: dict[bytes, Spans] = {}
@@ -70,7 +70,7 @@ class Source(msgspec.Struct, omit_defaults=True, gc=False):
     is_replaced: bool = False
     """Whether edits have taken out all that it brought."""
     unheld_since: int = 0
-    """The day on which a sweep first found it with no text and in no file."""
+    """The day on which the daily cleanup first found it with no text and in no file."""
 
     problems: list[Problem] = []
     problem_count: int = 0

@@ -31,7 +31,7 @@ from glove_stream.vocabulary.keys import hash_texts
 
 
 def adopt(change: Change, text: FileText, record: PathRecord | None) -> KnownText | None:
-    """Adopt the unlisted texts that a file starts with. If it is the start of one, returns that."""
+    """List the documents of old texts that a file starts with. Returns any that the file starts."""
     ledger = change.ledger
     levels = levels_of(text.chunks())
     found = ledger.found_by(map(samples.whole_sample, [text.digest, *levels]))
@@ -125,7 +125,7 @@ def _note_days_and_keys(
 
 
 def _take_keys(change: Change, ids: Longs, own_keys: Longs, replaces: Array) -> None:
-    """The first record with a key that the source held is the one that was counted."""
+    """Give keys to the listed records. The first record with a key is the one that was counted."""
     rows = change.documents.get(ids)
     ranks = keys.new_ranks(change.state, rows["day"], replaces)
     change.documents.set(ids, key=own_keys, rank=ranks, rank_to_beat=ranks)
@@ -160,7 +160,7 @@ def _is_older_copy(
 
 
 def _words_in(text: FileText, source: Source) -> Iterator[str]:
-    """With one line break after each document that has words and has ended."""
+    """The words of a text, with a line break after each finished document that has any."""
     last = DOCUMENT_END
     for block in text.blocks(source.format, START):
         words = spelled(split(block.documents, text.options.tokenizer))

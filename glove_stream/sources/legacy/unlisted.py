@@ -29,9 +29,9 @@ class OldText(msgspec.Struct):
     """The characters before this one are forgotten text."""
     is_finished: bool
     open_entry: int | None
-    """Its first entry that an append could change, if that begins a document."""
+    """The first entry that an append could change, if that entry begins a document."""
     checks: bytes | None
-    """Of a forgotten text, two bytes for every few words."""
+    """For a forgotten text: a checksum of two bytes for every few words."""
 
 
 class Unlisted:
@@ -63,7 +63,7 @@ def first_entry_of(entry: int) -> int:
 
 
 def levels_of(chunks: Iterable[str]) -> list[bytes]:
-    """As `OldText.levels`."""
+    """Compute `OldText.levels` for a text."""
     state, levels, length, milestone = hashlib.sha256(), list[bytes](), 0, SHORT
     for text in chunks:
         done = 0
@@ -90,13 +90,13 @@ def may_be_start_of(levels: list[bytes], old: OldText) -> bool:
 
 
 def passes_checks(words: Iterable[str], checks: bytes) -> bool:
-    """The last few words of an unfinished line go unchecked."""
+    """Whether a text matches the checksums. An unfinished line's last words are unchecked."""
     known = iter(array("H", checks))
     return all(next(known, None) in (check, _ANY) for check in _checks(words))
 
 
 def _checks(words: Iterable[str]) -> Iterator[int]:
-    """One for each group of words that is complete, whatever may follow it."""
+    """A checksum for each group of words that is complete, whatever may follow it."""
     group: list[str] = []
     for word in words:
         if len(group) == _GROUP_WORDS or word == DOCUMENT_END:

@@ -11,8 +11,8 @@ from glove_stream.sources.identity.source import PYTHON, Source
 from glove_stream.text.dates import day_of
 
 
-def sweep(change: Change) -> None:
-    """Once a day. A file may only be out of sight, so its text is known for `keep_days` more."""
+def drop_old_records(change: Change) -> None:
+    """Run once a day. A missing file may return, so its text stays known for `keep_days` more."""
     ledger, state, today = change.ledger, change.state, day_of(time.time())
     if state.swept_day == today:
         return

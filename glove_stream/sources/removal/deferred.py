@@ -31,7 +31,7 @@ class Holders:
 
 
 def resolve_deferred(change: Change) -> None:
-    """Take out what no path holds any more, and have the files read that hold what is due."""
+    """Take out documents that no path holds any more, and queue the files that hold due ones."""
     ledger, documents = change.ledger, change.documents
     while change.state.has_deferred_work:
         work, holders = ledger.take_deferred(), Holders(ledger.paths(with_absent=True))
@@ -52,7 +52,7 @@ def resolve_deferred(change: Change) -> None:
 
 
 def _drop(change: Change, ids: Longs) -> None:
-    """They keep their hashes and their days, so a file that brings one back does not redate it."""
+    """Take out documents. They keep their hashes and days, so one that returns is not redated."""
     rows = change.documents.get(ids)
     may_go = is_in(rows, State.WAITING, State.COUNTED, State.BAD, State.DUPLICATE)
     is_current = (rows["state"] == State.COUNTED) & (rows["key"] != 0)

@@ -9,7 +9,7 @@ _CONFIRM = '"glove-stream expire --yes" lets them go'
 
 
 def begin(state: SourceState, keep_days: int) -> None:
-    """In a store with no text, a setting needs no confirming."""
+    """Put `keep_days` in force. In a store with no text, that needs no confirming."""
     state.keep_days = keep_days
 
 
@@ -20,7 +20,7 @@ def slide(change: Change, keep_days: int, published: PublishState) -> None:
     if not (is_lowered and batch.tokens_before(_unasked_window(change, keep_days))):
         state.keep_days = keep_days
     window = _unasked_window(change, state.keep_days)
-    # A leap goes on waiting, although the text that caused it is soon published too.
+    # A large expiry stays unconfirmed, even once the text that caused it has been published.
     if not state.unconfirmed_window or _latest(window, state.unconfirmed_window) != window:
         lost = batch.tokens_before(window, published.next_entry) if window != state.window else 0
         state.unconfirmed_window = window if 2 * lost > published.tokens else None
@@ -49,7 +49,7 @@ def subtract(change: Change) -> int:
 
 
 def _unasked_window(change: Change, keep_days: int) -> Window:
-    """A day of arrival says nothing of how old dated text is, so only a date moves its window."""
+    """The window that the newest text implies. Only a date moves the window of dated text."""
     newest = change.batch.newest_days()
     days = (max(newest) - keep_days, newest.first_date - keep_days) if keep_days else (0, 0)
     return _latest(change.state.window, Window(*days))

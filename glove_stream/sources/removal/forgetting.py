@@ -34,7 +34,7 @@ class Target(NamedTuple):
 
 
 def find_targets(ledger: Ledger, paths: list[bytes], ids: list[int], undo: bool) -> list[Target]:
-    """All that was ever read at some paths or under them, and the sources with some ids."""
+    """Find all that was ever read at or under some paths, and the sources with some ids."""
     known = [source for source in ledger.sources() if source.format != PYTHON] if paths else []
     found: dict[int, Source] = {}
     for path in paths:
@@ -66,7 +66,7 @@ def _target(source: Source, paths: list[bytes]) -> Target:
 
 
 def forget(change: Change, targets: list[Target]) -> list[str]:
-    """The hashes stay, so that neither a scan nor a copy brings the documents back."""
+    """Take documents out. Their hashes stay, so that neither a scan nor a copy brings them back."""
     ledger, documents, lines = change.ledger, change.documents, []
     records = list(ledger.paths(with_absent=True)) if targets else []
     going = {target.source.id for target in targets}
@@ -138,7 +138,7 @@ def mark_forgotten(change: Change, source_id: int, is_whole: bool = True) -> Non
 
 
 def readmit(change: Change, targets: list[Target]) -> list[str]:
-    """Forgotten documents wait again, and count once a file that holds them is read."""
+    """Undo a forget. The documents count again once a file that holds them is read."""
     ledger, documents = change.ledger, change.documents
     sources = [target.source for target in targets]
     ids = _with_equal_records(change, np.concatenate([NO_IDS, *(each.ids for each in targets)]))
@@ -244,7 +244,7 @@ def _withhold_reasons(source: Source) -> None:
 
 
 def _with_equal_records(change: Change, ids: Longs) -> Longs:
-    """A record that two files hold alike has its tokens under the first one's document."""
+    """Add the equal records of other files, since the first of them holds the tokens for all."""
     rows = change.documents.get(ids)
     keyed = rows[rows["key"] != 0]
     keys, places = np.unique(keyed["key"], return_inverse=True)

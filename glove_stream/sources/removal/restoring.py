@@ -50,7 +50,10 @@ class ForgottenCopier:
         for source in self._ledger.sources():
             if source.is_forgotten or np.diff(forgotten.searchsorted(source.all_ids or [0])).any():
                 self._copy(source)
-        self._copy_aliases()
+        if self._copied:
+            old_ids, ids = np.hstack([*self._copied.values()])
+            self._block_keys(old_ids, ids)
+            self._copy_aliases(old_ids, ids)
         return sorted(self._inseparable)
 
     def _copy(self, old: Source) -> None:
@@ -79,9 +82,7 @@ class ForgottenCopier:
         has_text_hash = is_out & (rows["text_hash"] != 0)
         change.documents.set(ids[has_text_hash], text_hash=rows["text_hash"][has_text_hash])
         for state in (State.FORGOTTEN, State.ERASED):
-            chosen = rows["state"] == state
-            keep_out(change, ids[chosen], state)
-            self._block_keys(ids[chosen], rows[chosen], old_ids[chosen])
+            keep_out(change, ids[rows["state"] == state], state)
         if twin and old.is_forgotten:
             mark_forgotten(change, twin.id)
 
@@ -135,13 +136,16 @@ class ForgottenCopier:
         for name in filter(lambda name: ledger.path(name) is None, old.names):
             ledger.put_absent(PathRecord(name, UNREAD, source.id, source.form))
 
-    def _block_keys(self, ids: Longs, rows: Array, old_ids: Longs) -> None:
-        """Just those keys stay blocked that the old store blocks."""
+    def _block_keys(self, old_ids: Longs, ids: Longs) -> None:
+        """Block exactly the keys that the old store blocks."""
+        is_out = is_forgotten(rows := self._documents.get(old_ids))
+        old_ids, ids, rows = old_ids[is_out], ids[is_out], rows[is_out]
         change, order = self._change, np.argsort(rows["key"])
         keys = np.unique(change.documents.column(ids, "key"))
         change.current.put(keys[(keys != 0) & np.isin(change.current.of(keys), ids)], 0)
         order = order[self._current.of(rows["key"][order]) == old_ids[order]]
-        ids, rows, keys = ids[order], rows[order], rows["key"][order]
+        keys, firsts = np.unique(rows["key"][order], return_index=True)
+        ids, rows = ids[order[firsts]], rows[order[firsts]]
         holders = change.documents.get(holder_ids := change.current.of(keys))
         is_counted = holders["state"] == State.COUNTED
         is_safe = change.can_take_out(holders)
@@ -151,9 +155,8 @@ class ForgottenCopier:
         change.documents.set(ids, key=keys, rank=rows["rank"], rank_to_beat=rows["rank_to_beat"])
         change.current.put(keys, ids)
 
-    def _copy_aliases(self) -> None:
-        if self._aliases and self._copied:
-            old_ids, ids = np.hstack([*self._copied.values()])
+    def _copy_aliases(self, old_ids: Longs, ids: Longs) -> None:
+        if self._aliases:
             order, aliases = np.argsort(old_ids), self._aliases.leading_to(old_ids)
             places = order[old_ids[order].searchsorted(aliases.values)]
             self._change.aliases.put(aliases.keys, ids[places])

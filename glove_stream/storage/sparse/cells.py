@@ -51,7 +51,7 @@ def concatenate(parts: list[Cells]) -> Cells:
 
 
 def summed(cells: Cells) -> Cells:
-    """In key order, with each key once."""
+    """Sum equal keys. The result is in key order."""
     if (cells.keys[1:] > cells.keys[:-1]).all():
         return cells
     keys, values = cells.part(np.argsort(cells.keys, kind="stable"))

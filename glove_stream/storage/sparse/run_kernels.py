@@ -11,7 +11,7 @@ MISSING = -1
 
 @helper
 def _put_number(data: Bytes, position: int, number: int) -> int:
-    """It may write one byte more than the number takes."""
+    """Write a variable-length number. It may overwrite one byte past the number's end."""
     while number >= 1 << 14:
         data[np.uint64(position)] = number & 127 | 128
         number >>= 7

@@ -39,7 +39,7 @@ def overlay(old: Cells, new: Cells) -> Cells:
 
 
 def add_up(parts: Iterable[Cells]) -> Cells:
-    """Each part is sorted. Those of like size are merged first, so a cell is copied few times."""
+    """Sum sorted parts. Those of like size are merged first, so each cell is copied few times."""
     stack: list[Cells] = []
     for cells in _in_chains(parts):
         while stack and stack[-1].size <= _LIKE_SIZE * cells.size:
@@ -49,7 +49,7 @@ def add_up(parts: Iterable[Cells]) -> Cells:
 
 
 def _in_chains(parts: Iterable[Cells]) -> Iterator[Cells]:
-    """Parts that go on from one another need no merging."""
+    """Concatenate the parts that follow one another in key order, which need no merging."""
     chain: list[Cells] = []
     for cells in (each for each in parts if each.size):
         if chain and cells.keys[0] <= chain[-1].keys[-1]:
@@ -75,7 +75,7 @@ class _Body(NamedTuple):
 
 
 class Run:
-    """A view of a packed run. It dies with the transaction's next write."""
+    """A view of a packed run. It is valid only until the transaction's next write."""
 
     def __init__(self, packed: bytes | memoryview, singles: Longs) -> None:
         self._singles, self._body = singles, _open(packed)

@@ -30,7 +30,7 @@ class Shard(NamedTuple):
 
     @property
     def size(self) -> int:
-        """At least the number of its cells."""
+        """An upper bound on the number of its cells."""
         return sum(run.size for run in self.runs)
 
     def read(self, ranges: Ranges = EVERY_KEY) -> Cells:
@@ -53,7 +53,7 @@ class Shard(NamedTuple):
         return np.maximum(cells.values, 0, out=cells.values)
 
     def cut_at(self, majors: Array) -> list["Shard"]:
-        """Parts that can each be added to alone. Every one of them must be."""
+        """Split the shard into parts to update separately. All of them must be rewritten."""
         if not len(majors):
             return [self]
         edges = np.concatenate(([0], make_keys(majors, 0), [END_OF_KEYS])).reshape(-1, 1)
@@ -79,7 +79,7 @@ class Folding(NamedTuple):
     store_path: Path
 
     def add(self, shard: Shard, change: Cells) -> tuple[Longs, Rewrite]:
-        """Also returns the new totals."""
+        """Add cells to a shard. Returns its rewrite, and the new totals of those cells."""
         totals = shard.values_at(change.keys)
         totals += change.values
         if totals.min(initial=0) < 0:

@@ -55,11 +55,11 @@ class Table:
         return (self.shard(txn, *stack) for stack in self.stacks(txn))
 
     def shards_from(self, txn: Transaction, major: int) -> Iterator[Shard]:
-        """The one that holds a major, and those after it."""
+        """Yield the shard that holds a major, and those after it."""
         return (self.shard(txn, *stack) for stack in self._stacks_from(txn, major))
 
     def route(self, txn: Transaction, keys: Longs) -> Iterator[tuple[Shard, slice]]:
-        """Pair each shard with its share of the rising keys. The first takes all below it too."""
+        """Pair each shard with its share of the sorted keys. The first takes all lower ones."""
         start = 0
         while start < len(keys):  # each turn seeks past shards that have no key
             stacks, sought = self._stacks_from(txn, int(keys[start]) >> 32), start
@@ -113,7 +113,7 @@ class Table:
         self.write(txn, self._workers.map(self.folding(txn, 0).fold_fully, shards))
 
     def cut_at(self, txn: Transaction, majors: Longs) -> None:
-        """Cut up the one shard in which some rising majors lie."""
+        """Split the one shard that holds some sorted majors at those majors."""
         ((shard, _),) = self.route(txn, make_keys(majors, 0))
         self.write(txn, self._workers.map(self.folding(txn, 0).fold_fully, shard.cut_at(majors)))
 
@@ -122,7 +122,7 @@ class Table:
         return Folding(self.singles, size, batch, self.is_obsolete, txn.path)
 
     def write(self, txn: Transaction, rewrites: Iterable[Rewrite]) -> None:
-        """They come in key order."""
+        """Store rewritten shards, given in key order."""
         for rewrite in rewrites:
             for place in range(rewrite.kept, rewrite.height):
                 txn.delete(self._name, RUN_NAME.pack(rewrite.first_major, place))

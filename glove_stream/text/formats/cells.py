@@ -32,7 +32,7 @@ class Dialect(NamedTuple):
     quoting: str | None
     """None is "double", but refuses a file that shows signs of another."""
     width: int = 0
-    """Of the header, once that is known."""
+    """The header's number of cells, once that is known."""
     quotes_strings: bool = False
     """Whether every string is quoted, as R does it. A bare NA is then read as BARE_NA."""
 
@@ -40,11 +40,11 @@ class Dialect(NamedTuple):
 class TableRows(NamedTuple):
     cells: list[list[str]]
     lines: list[int]
-    """On which each begins."""
+    """The line on which each row begins."""
     problems: list[Problem]
     next_line: int
     open_lines: int
-    """How many more follow in a row whose quote is open."""
+    """How many further lines belong to a row whose quote is still open."""
 
 
 def whole_rows(text: str, dialect: Dialect, first_line: int) -> TableRows:
@@ -79,7 +79,7 @@ def whole_rows(text: str, dialect: Dialect, first_line: int) -> TableRows:
 def _until_fault(
     lines: list[str], first: int, dialect: Dialect
 ) -> tuple[list[list[str]], bool, int]:
-    """Also says whether a row is open at the end, and how many lines were looked at."""
+    """Parse rows up to the first fault. Also returns whether one is open, and the lines read."""
     source = chain((lines[n] + "\n" for n in range(first, len(lines))), [""])
     reader, rows = _reader(source, dialect, strict=True), list[list[str]]()
     try:
@@ -102,7 +102,7 @@ def _reader(lines: Iterator[str], dialect: Dialect, strict: bool) -> Any:
 
 
 def _as_one_line(culprit: list[str], line: int, dialect: Dialect) -> list[str] | None:
-    """A quote that is a part of the text is harmless, if its line has just the header's cells."""
+    """Parse a line with a stray quote, if it has exactly as many cells as the header."""
     if dialect.quoting is None and dialect.width and '\\"' in culprit[-1]:
         raise _unclear(line, "a backslash stands before a quote")
     if dialect.separator == "\t":
@@ -122,7 +122,7 @@ def _refuse_if_swallowing(
 
 
 def _unescaped(text: str, dialect: Dialect) -> str:
-    """In a form that `csv` reads, with the same lines."""
+    """Rewrite backslash escapes in the form that `csv` reads, keeping the line numbers."""
     if dialect.quoting != "backslash":
         return text
     if dialect.separator == "\t":

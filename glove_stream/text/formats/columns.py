@@ -15,10 +15,10 @@ MISSING = object()
 
 @dataclass
 class Records:
-    """Held by column: most need no look of their own, which would cost as much as parsing them."""
+    """Records, held by column: a loop over each record would cost as much as parsing it."""
 
     lines: list[int]
-    """Rising. In a format without lines, these are the records' numbers."""
+    """Each record's line, in rising order. A format without lines numbers its records."""
     hashes: list[int]
     columns: list[list[Any]]
     """The values for each of `RecordReader.columns`."""
@@ -39,7 +39,7 @@ class Records:
 class Parsed(NamedTuple):
     records: Records
     end: Cursor | None
-    """None if more text could change its records."""
+    """Where reading can resume. None if appended text could change these records."""
 
 
 def find_columns(names: Sequence[str], wanted: str) -> list[int]:

@@ -157,7 +157,7 @@ def is_named_as_archive(name: str) -> bool:
 
 
 def _suffix_of(name: str) -> str:
-    """The last one, short of any that names a compression."""
+    """A name's last suffix, ignoring any that names a compression."""
     stem, dot, suffix = name.lower().rpartition(".")
     if dot + suffix in _COMPRESSED:
         _, dot, suffix = stem.rpartition(".")

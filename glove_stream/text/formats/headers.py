@@ -19,7 +19,7 @@ _LETTER = re.compile(r"[^\W\d_]")
 
 class TableHeader(NamedTuple):
     line: int
-    """No record begins on it, or before it."""
+    """The header's last line. Records begin after it."""
     dialect: Dialect
     cells: list[str]
     fit: float = 1.0
@@ -73,7 +73,7 @@ def _readings(head: str, quoting: str | None) -> list[tuple[Dialect, TableRows]]
 
 
 def _completed(header: TableHeader, head: str) -> TableHeader:
-    """With one column there is no telling the separator, and no need to."""
+    """Fill in the separator. With one column it cannot be told, and does not matter."""
     separator = header.dialect.separator if len(header.cells) > 1 else _NO_SEPARATOR
     quoting, lines = header.dialect.quoting, head.split("\n")[:-1]
     table = "\n".join(lines[max(0, header.line - 1) : _LINES_TO_SEARCH])

@@ -27,7 +27,7 @@ class JsonStream:
         return self._start + self._position
 
     def outer_items(self) -> Iterator[tuple[Any, str]]:
-        """Those of one or several outer arrays, or else values that follow one another."""
+        """Yield the items of the outer arrays, or else the outer values themselves."""
         may_open = not self.offset
         while mark := self._peek():
             if mark == "]" or (mark == "[" and may_open):
@@ -37,7 +37,7 @@ class JsonStream:
                 yield self._value()
 
     def items_at(self, keys: Sequence[str]) -> Iterator[tuple[Any, str]]:
-        """Those of the arrays to which a path leads, in each outer value."""
+        """Yield the items of the arrays that a path leads to, in each outer value."""
         while self._peek():
             yield from self._within(keys)
 
@@ -67,7 +67,7 @@ class JsonStream:
                 return self._text[self._position : self._position + 1]
 
     def _value(self) -> tuple[Any, str]:
-        """With the text that it was written as."""
+        """The next value, and the text that it was written as."""
         self._peek()
         while True:
             try:

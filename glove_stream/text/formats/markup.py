@@ -36,7 +36,7 @@ class _TextOnly(HTMLParser):
 
 
 def strip_markup(text: str) -> str:
-    """Tags go, and all but the inline ones part words. Line breaks outside tags stay."""
+    """Remove tags. All but inline tags separate words. Line breaks outside tags stay."""
     if "<" not in text and "&" not in text and "]]>" not in text:
         return text
     parser = _TextOnly()
@@ -48,7 +48,7 @@ def strip_markup(text: str) -> str:
 
 
 def closed_length(text: str) -> int:
-    """Up to the first tag, comment or script that does not end within `text`."""
+    """The length of `text` up to the first tag, comment or script that it leaves open."""
     position = 0
     while found := _OPENING.search(text, position):
         ending = f"</{found[1]}[^>]*>" if found[1] else "-->" if found[2] else ">"

@@ -46,7 +46,7 @@ class ProseReader:
         return (_unwrapped(text) if self._is_wrapped else text).split("\n")
 
     def _fill(self, block: Block, lines: list[str], first_line: int, chain: int) -> int:
-        """Returns the last line's hash, with which a later stretch of it would go on."""
+        """Fill a block. Returns the last line's hash, which its next stretch builds on."""
         block.continuing = continuing = []
         for number, line in enumerate(lines, first_line):
             if number > first_line:
@@ -70,7 +70,7 @@ class ProseReader:
         return cut
 
     def _cut(self, text: str) -> int:
-        """After the last document or, if the next is long, after its last whole stretch."""
+        """Where to cut: after the last document, or the last whole stretch of a long one."""
         if self._is_wrapped:
             cut = found.end() if (found := _LAST_EMPTY_LINE.match(text)) else 0
         else:

@@ -27,7 +27,7 @@ class Block(msgspec.Struct, gc=False):
     documents: list[Document]
     problems: list[Problem]
     end: Cursor | None
-    """None if more text could change these documents."""
+    """Where reading can resume. None if appended text could change these documents."""
     text_hashes: Sequence[int] = ()
     """Of each record's text alone."""
     raw_hashes: Sequence[int] = ()
@@ -39,7 +39,7 @@ class Block(msgspec.Struct, gc=False):
     bad: Sequence[int] = ()
     """The places of those that cannot be counted under the present settings."""
     left_out: Sequence[int] = ()
-    """Those among the bad that are not wanted or have no text, and so are no problem."""
+    """The bad documents that a filter left out or that have no text. They are not reported."""
     continuing: Sequence[int] = ()
     """The places of those that are a later stretch of a long document."""
     warnings: Sequence[str] = ()
@@ -71,10 +71,10 @@ def complete_spans(
         open_end += text
         offset += len(text)
         cut = complete_length(open_end)
-        settled, open_end = open_end[:cut], open_end[cut:]
-        if settled:
-            end = Cursor(offset - len(open_end), start.line + settled.count("\n"))
-            yield settled, start, end
+        complete, open_end = open_end[:cut], open_end[cut:]
+        if complete:
+            end = Cursor(offset - len(open_end), start.line + complete.count("\n"))
+            yield complete, start, end
             start = end
         open_end = bounded(open_end)
     if open_end:

@@ -56,7 +56,7 @@ class RecordReader(ABC):
             _partitions(name, self.columns, input_config.date_field) if "=" in name else {}
         )
         self.unseen = set(self.columns) - self.partitions.keys()
-        """A subclass takes out those that it finds."""
+        """The columns that no record has had yet. A subclass removes those that it finds."""
         self.warnings: list[str] = []
         self._epoch_units: set[str] = set()
 

@@ -100,7 +100,7 @@ class TableReader(RecordReader):
     def _mend(
         self, rows: TableRows, has_bad_bytes: bool, problems: list[Problem]
     ) -> Iterator[bool]:
-        """Fill up short rows. Says of each row whether it is a record, and notes why if bad."""
+        """Pad short rows. Returns whether each row is a record, and notes why any is bad."""
         header, width = self._header, len(self._header.cells)
         for line, cells in zip(rows.lines, rows.cells, strict=True):
             is_header = (

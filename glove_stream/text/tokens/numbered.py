@@ -16,7 +16,7 @@ HOLE = -2
 """A token that keeps its place in the text but forms no pairs."""
 
 MAX_FLAT_TOKENS = 2000
-"""In a document, under flat weighting. Its pairs grow with the square of this."""
+"""The most tokens in a document under flat weighting. Its pairs grow with the square of this."""
 
 _NOT_WORDS = np.array([HOLE, BREAK], np.int32)
 

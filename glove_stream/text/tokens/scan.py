@@ -24,11 +24,11 @@ _TABLE_SIZES = (0x3000, 0x20000, 0x110000)  # the whole of Unicode takes a while
 class Scanned(NamedTuple):
     words: WordList
     tokens: Ids
-    """Places in `words`, with a BREAK for each newline and a HOLE for each overlong token."""
+    """Indexes into `words`, with a BREAK for each newline and a HOLE for each overlong token."""
 
 
 def scan_raw(text: str, tokenizer: Tokenizer) -> Scanned:
-    """As `scan` of the prepared text. From rule 2 on, a table prepares most lines far faster."""
+    """Prepare and scan raw text. From rule 2 on, a lookup table prepares most lines far faster."""
     if tokenizer.rule == 1 or tokenizer.mode == "icu":
         return scan(tokenizer.prepare(text), tokenizer.shape)
     codes, spans = _codes(text), np.empty((_MOST_SPANS, 2), np.int32)
@@ -51,12 +51,12 @@ def scan(text: str, shape: Shape) -> Scanned:
 
 
 def _codes(text: str) -> Array:
-    """With a zero after the last, at which the kernels stop."""
+    """The text's code points, with a zero after the last, at which the kernels stop."""
     return np.array([text], f"U{len(text) + 1}").view(np.uint32)
 
 
 def _scratch(size: int) -> tuple[Array, Ids]:
-    """Kept for each thread, since fresh pages cost a fifth of the scan."""
+    """A buffer that each thread reuses, since fresh pages cost a fifth of the scan."""
     if len(getattr(_KEPT, "tokens", ())) < size:
         _KEPT.spellings, _KEPT.tokens = np.empty(2 * size, np.uint32), np.empty(2 * size, np.int32)
     return _KEPT.spellings, _KEPT.tokens

@@ -45,7 +45,7 @@ def fold(codes: Array, folded: Ids, spans: Ids) -> int:
 
 @helper
 def _bridge(codes: Array, classes: Bytes, position: int) -> int:
-    """How many characters, which no token ends with, lead on to more of the same token."""
+    """The length of a joiner here, such as an apostrophe, if the token goes on after it."""
     kind = classes[codes[position]]
     if kind & CONNECTS:
         stop = position + 1

@@ -14,7 +14,7 @@ class Shape(NamedTuple):
     classes: tuple[tuple[int, str], ...]
     """The same, as the characters that have each of the bits above."""
     unfinished: regex.Pattern[str]
-    """On raw text turned backwards, the end that may belong to one token with what follows."""
+    """Matched on reversed raw text: the end that may form one token with what follows."""
 
 
 def _run_of(members: str) -> Shape:

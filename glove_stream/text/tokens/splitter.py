@@ -42,7 +42,7 @@ def split(documents: Sequence[Document], tokenizer: Tokenizer) -> Tokenized:
 
 
 def _scans(documents: Sequence[Document], tokenizer: Tokenizer) -> Iterator[tuple[Scanned, int]]:
-    """Each comes with the number of its ready tokens."""
+    """Yield scans, each with its number of ready tokens."""
     if max(map(len, documents), default=0) <= _LONG_CHARS // CHARS_A_READY_TOKEN:
         yield _scan_short(documents, tokenizer)  # most need no closer look
         return
@@ -91,7 +91,7 @@ def _with_tabs(tokens: list[str]) -> str:
 
 
 def _shifted(scanned: Scanned, first: int) -> Ids:
-    """Its tokens, for a list in which its words start at `first`."""
+    """A scan's tokens, renumbered for a word list in which its words start at `first`."""
     return renumbering(np.arange(len(scanned.words), dtype=np.int32) + first)[scanned.tokens]
 
 

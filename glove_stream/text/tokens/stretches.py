@@ -10,7 +10,7 @@ _LAST_OF_SPACES = re.compile(r"[ \n](?=\S)")
 
 
 def stretches(text: str, shape: Shape) -> Iterator[str]:
-    """Each but the last has at least STRETCH_CHARS, and stays as it is however the text goes on."""
+    """Split a long text. Each stretch but the last is final, and has at least STRETCH_CHARS."""
     start = 0
     while (end := _end_of_stretch(text, start, shape)) is not None:
         yield text[start:end]

@@ -67,12 +67,12 @@ class Tokenizer:
         return list(filter(None, self.with_holes(text)))
 
     def with_holes(self, text: str) -> list[str]:
-        """A token that is dropped or too long keeps its place, as the empty string."""
+        """Tokenize. A token that is dropped or too long keeps its place, as the empty string."""
         tokens = self.shape.token.findall(self.prepare(text))
         return [t if len(t) <= MAX_TOKEN_CHARS and not self.drops(t) else "" for t in tokens]
 
     def tokens_of(self, document: str | list[str]) -> list[str]:
-        """Of a text, with holes, or of ready tokens."""
+        """The tokens of a text, with holes, or of a list of ready tokens."""
         if isinstance(document, str):
             return self.with_holes(document)
         return [self.normalize_ready(clean_ready_token(each)) for each in document]
