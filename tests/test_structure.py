@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -59,11 +60,14 @@ def imports_of(source, package=()):
             yield from (f"{start}.{alias.name}" for alias in node.names)
 
 
+@cache
 def modules():
     """Each module's name within the package, with all that it imports."""
+    found = []
     for path in PACKAGE.rglob("*.py"):
         parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
-        yield ".".join(parts[1:]), set(imports_of(path.read_text("utf-8"), parts[:-1]))
+        found.append((".".join(parts[1:]), set(imports_of(path.read_text("utf-8"), parts[:-1]))))
+    return found
 
 
 def importers_of(name):

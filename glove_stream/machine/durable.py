@@ -128,7 +128,10 @@ def sha256_of(path: Path) -> str | None:
     """A file's SHA-256, or None if it cannot be read."""
     with suppress(OSError), open(path, "rb") as file:
         # Large reads, since a thread waits for the GIL after each. `file_digest` makes small ones.
-        digest, block = hashlib.sha256(), memoryview(bytearray(_BYTES_HASHED_AT_ONCE))
+        digest = hashlib.sha256()
+        block = memoryview(
+            bytearray(min(os.fstat(file.fileno()).st_size + 1, _BYTES_HASHED_AT_ONCE))
+        )
         while size := file.readinto(block):
             digest.update(block[:size])
         return digest.hexdigest()

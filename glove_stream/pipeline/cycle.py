@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from glove_stream.config import Config
 from glove_stream.counts.editor import CountsEditor
@@ -38,6 +38,8 @@ from glove_stream.training.tiles import Effort
 log = logging.getLogger(__name__)
 
 _FEW_PENDING_CELLS = 1 << 18
+_THREAD_POOLS = ThreadpoolController()
+"""Made once, since it searches all loaded libraries. numpy is the one that matters."""
 # A search for phrases reads all the text. Unless there is little, it waits until 1/16 of it is
 # new, or for idle time, of which it takes at most 1/16.
 _FEW_TOKENS = 1 << 20
@@ -61,7 +63,7 @@ class Pipeline:
         self._next_search = 0.0
         with ExitStack() as stack:
             # Our own threads share the work out, repeatably.
-            stack.enter_context(threadpool_limits(1, "blas"))
+            stack.enter_context(_THREAD_POOLS.limit(limits=1, user_api="blas"))
             workers = stack.enter_context(closing(Workers(config.training.threads, tracker.beat)))
             self.workers = workers
             remove_drafts(config.state_dir)

@@ -186,8 +186,9 @@ class FileText:
         """Refuse a file with many bad lines. Its encoding is wrong, so all lines may be."""
         lines = sum(1 for text in self.chunks() for line in text.split("\n") if line)
         if bad_lines > max(_FEW_BAD_LINES, _MOST_BAD_LINES * lines) or 2 * bad_lines > lines:
+            encoding = self.options.input_config.encoding
             raise UnreadableInputError(
-                f"it is not {self.options.input_config.encoding} text ({bad_lines:,} of {lines:,} lines "
+                f"it is not {encoding} text ({bad_lines:,} of {lines:,} lines "
                 f"do not decode); {ENCODING_ADVICE}"
             )
 

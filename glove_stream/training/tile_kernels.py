@@ -40,7 +40,9 @@ def to_pairs(
         pair = pairs[np.uint64(size)]
         pair.first, pair.second = high ^ swap, low ^ swap
         pair["count"] = float32(values[index]) * share
-        size += (high | low >= 0) & (values[index] >= thresholds[np.uint64(mixed >> 40 & len(thresholds) - 1)])
+        size += (high | low >= 0) & (
+            values[index] >= thresholds[np.uint64(mixed >> 40 & len(thresholds) - 1)]
+        )
     return size
 
 

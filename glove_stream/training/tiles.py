@@ -47,7 +47,9 @@ class Effort(NamedTuple):
         return self.loss / max(self.cells, 1)
 
 
-def to_pairs(cells: Cells, row_of: Ids, unit: int, seed: int, thresholds: Longs = _NO_THRESHOLD) -> Array:
+def to_pairs(
+    cells: Cells, row_of: Ids, unit: int, seed: int, thresholds: Longs = _NO_THRESHOLD
+) -> Array:
     pairs = np.empty(cells.size, tile_kernels.PAIR)
     size = tile_kernels.to_pairs(*cells, row_of, unit, seed, thresholds, pairs)
     return pairs[:size] if 2 * size > cells.size else pairs[:size].copy()

@@ -129,7 +129,7 @@ def test_a_reader_gets_only_whole_versions_while_pulls_are_killed(site, tmp_path
     def read():
         while max(seen) < 6:
             seen.add(open_snapshot(tmp_path / "copy", verify=True).version)
-            time.sleep(0.002)
+            time.sleep(0.01)
 
     with ThreadPoolExecutor() as pool:
         reader = pool.submit(read)

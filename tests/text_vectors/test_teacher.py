@@ -1,6 +1,7 @@
 """The teacher is a real sentence-transformers model: a small one of our own, exported."""
 
 import shutil
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -14,7 +15,8 @@ from glove_stream.text_vectors import teacher_queries
 from glove_stream.text_vectors.teacher import Teacher, load_teacher
 from tests.support import TOPICS, topical_text
 
-pytest.importorskip("sentence_transformers")
+# Not imported here, where every test process would pay for it.
+pytestmark = pytest.mark.skipif(not find_spec("sentence_transformers"), reason="needs the extra")
 
 WORDS = [word for topic in TOPICS.values() for word in topic]
 LINES = [f"{word} the {other}" for word in WORDS for other in ("one", "two", "three")]
