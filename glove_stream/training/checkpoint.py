@@ -1,25 +1,22 @@
 """A model on disk: a JSON line, its rows in order, its extra tables, and a CRC-32 of them all."""
 
 import math
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
-from zlib_ng.zlib_ng import crc32
 
 from glove_stream.counts.view import Position
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Floats
-from glove_stream.machine.durable import PRIVATE, replacing
 from glove_stream.machine.workers import Mapper
+from glove_stream.training import checked_file
 from glove_stream.training.model import RESIDUALS, Model, Progress
 
 CHECKPOINT_FORMAT = 3
 _ROWS_AT_ONCE = 8192
-_MAX_HEAD_BYTES = 4096
 
 
 class DamagedCheckpointError(GloveStreamError):
@@ -47,19 +44,14 @@ def save(model: Model, path: Path, beat: Callable[[], None], mapper: Mapper = ma
         rows, extra = block.rows, block.extra
         return model.extras[extra][rows] if extra else model.get_rows(rows)
 
-    def parts(head: Head) -> Iterator[bytes | memoryview]:
-        yield (line := msgspec.json.encode(head) + b"\n")
-        checksum = crc32(line)
+    def arrays() -> Iterator[Floats]:
         for block in mapper(gather, _blocks(head)):
             beat()
-            yield block.data
-            checksum = crc32(block.data, checksum)
-        yield checksum.to_bytes(4, "little")
+            yield block
 
     shapes = {name: (len(extra), extra.shape[1]) for name, extra in model.extras.items()}
     head = Head(CHECKPOINT_FORMAT, model.dim, model.rows, model.progress, shapes)
-    with replacing(path, mode=PRIVATE) as file:
-        file.writelines(parts(head))
+    checked_file.write(path, head, arrays())
 
 
 def load(path: Path, mapper: Mapper = map) -> Model:
@@ -102,19 +94,16 @@ def check_fits(head: Head, space: str, counted: Position) -> None:
 
 
 def _read(file: BinaryIO, path: Path) -> tuple[Head, Iterator[Floats]]:
-    line = file.readline(_MAX_HEAD_BYTES)
-    head = _read_head(line, path)
+    checked = checked_file.CheckedFile(file)
+    head = _read_head(checked.head, path)
     floats = head.rows * Model.row_floats(head.dim) + sum(map(math.prod, head.extras.values()))
-    if os.fstat(file.fileno()).st_size != len(line) + 4 * floats + 4:
+    if checked.array_bytes != 4 * floats:
         raise DamagedCheckpointError(f"{path} is damaged: it has the wrong size")
 
     def blocks() -> Iterator[Floats]:
-        checksum = crc32(line)
         for rows, width, _ in _blocks(head):
-            block = file.read((rows.stop - rows.start) * 4 * width)
-            checksum = crc32(block, checksum)
-            yield np.frombuffer(block, "<f4").reshape(-1, width)
-        if file.read() != checksum.to_bytes(4, "little"):
+            yield checked.read_into(np.empty((rows.stop - rows.start, width), "<f4"))
+        if not checked.is_sound():
             raise DamagedCheckpointError(f"{path} is damaged: its checksum does not match")
 
     return head, blocks()

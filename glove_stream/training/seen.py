@@ -8,20 +8,18 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from zlib_ng.zlib_ng import crc32
 
 from glove_stream.counts.view import CountsView, Position
 from glove_stream.machine.arrays import Array, Longs
-from glove_stream.machine.durable import PRIVATE, replacing
 from glove_stream.machine.workers import Workers
 from glove_stream.storage.sparse.cells import Cells
-from glove_stream.training import kernels, tiles
+from glove_stream.training import checked_file, kernels, tiles
 
 SEEN_FORMAT = 1
 _BITS_PER_PAIR = 12
 _GROW_BELOW_BITS = 8
 _USELESS_BELOW_BITS = 5
-_MAX_HEAD_BYTES = 256
+
 
 _State = tuple[int, int, int]
 """Tells one state of the counts from any other."""
@@ -91,20 +89,19 @@ class SeenTable:
         if self._state is None or self._state == self._saved_state:
             return
         head = _SeenHead(SEEN_FORMAT, self._state, len(self.bits), self._filter.set_bits)
-        line = msgspec.json.encode(head) + b"\n"
-        with suppress(OSError), replacing(self._file, sync=False, mode=PRIVATE) as file:
-            file.writelines((line, self.bits.data, _checksum(line, self.bits)))
+        with suppress(OSError):
+            checked_file.write(self._file, head, [self.bits], sync=False)
         self._saved_state = self._state
 
     def _load(self, usable: tuple[_State, ...]) -> None:
         self._may_load = False
         with suppress(OSError, ValueError), open(self._file, "rb") as file:
-            head = msgspec.json.decode(line := file.readline(_MAX_HEAD_BYTES), type=_SeenHead)
-            is_whole = os.fstat(file.fileno()).st_size == len(line) + 8 * head.words + 4
+            checked = checked_file.CheckedFile(file)
+            head = msgspec.json.decode(checked.head, type=_SeenHead)
+            is_whole = checked.array_bytes == 8 * head.words
             if head.format == SEEN_FORMAT and head.state in usable and is_whole:
-                bits = self._allocate(head.words)
-                file.readinto(bits.data)
-                if file.read() == _checksum(line, bits):
+                bits = checked.read_into(self._allocate(head.words))
+                if checked.is_sound():
                     self._filter = _Filter(bits, head.set_bits)
                     self._state = self._saved_state = head.state
 
@@ -147,7 +144,3 @@ def _mark(bits: Longs, counts: CountsView, cells: Cells) -> int:
 
 def _state_of(position: Position) -> _State:
     return position.batch, position.rows, position.cell_churn
-
-
-def _checksum(line: bytes, bits: Longs) -> bytes:
-    return crc32(bits.data, crc32(line)).to_bytes(4, "little")

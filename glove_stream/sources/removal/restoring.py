@@ -48,7 +48,8 @@ class ForgottenCopier:
         """Returns the files from which a record that was forgotten by its key cannot be taken."""
         forgotten = self._documents.where(is_forgotten)
         for source in self._ledger.sources():
-            if source.is_forgotten or np.diff(forgotten.searchsorted(source.all_ids or [0])).any():
+            spans = np.array(source.all_ids, np.int64).reshape(-1, 2)
+            if source.is_forgotten or np.diff(forgotten.searchsorted(spans)).any():
                 self._copy(source)
         if self._copied:
             old_ids, ids = np.hstack([*self._copied.values()])

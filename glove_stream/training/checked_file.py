@@ -1,0 +1,40 @@
+"""The file form of the checkpoint and the seen table: a JSON line, arrays, and a CRC-32."""
+
+import os
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+from zlib_ng.zlib_ng import crc32
+
+from glove_stream.machine.arrays import Array
+from glove_stream.machine.durable import PRIVATE, replacing
+
+_MAX_HEAD_BYTES, _CRC_BYTES = 4096, 4
+
+
+def write(path: Path, head: msgspec.Struct, arrays: Iterable[Array], sync: bool = True) -> None:
+    with replacing(path, sync=sync, mode=PRIVATE) as file:
+        checksum = 0
+        for part in chain([msgspec.json.encode(head) + b"\n"], (each.data for each in arrays)):
+            file.write(part)
+            checksum = crc32(part, checksum)
+        file.write(checksum.to_bytes(_CRC_BYTES, "little"))
+
+
+class CheckedFile:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.head = file, file.readline(_MAX_HEAD_BYTES)
+        self._checksum = crc32(self.head)
+        self.array_bytes = os.fstat(file.fileno()).st_size - len(self.head) - _CRC_BYTES
+
+    def read_into(self, array: Array) -> Array:
+        self._file.readinto(array.data)  # type: ignore[attr-defined]
+        self._checksum = crc32(array.data, self._checksum)
+        return array
+
+    def is_sound(self) -> bool:
+        """Whether the checksum matches. Call it once all the arrays have been read."""
+        return self._file.read() == self._checksum.to_bytes(_CRC_BYTES, "little")
