@@ -178,7 +178,7 @@ class PlainRule:
             or share_in_runs(lines, lines_of(each.documents), RUN) > 0.5
         )
         known = sorted({d for each in alike for d in each.documents}, key=lambda d: d.serial)
-        found = [None] * len(lines)
+        found = [next((d for d in known if d.serial == e.serial), None) for e in text.documents]
         fill(found, range(len(lines)), lines, known, by_values)
         left = [n for n, each in enumerate(text.documents) if each.is_forgotten and not found[n]]
         fill(found, left, lines, known, by_text)
@@ -235,6 +235,7 @@ class PlainRule:
                 self._fill_by_text(found, written, held, own.documents)
         fill(found, places, written, forgotten, by_text)
         self.aliases |= {written[place]: found[place] for place in unknown if found[place]}
+        lines = [self.aliases[each].line if each in self.aliases else each for each in written]
 
         if not lines:
             text = own or Text()

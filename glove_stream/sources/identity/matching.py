@@ -132,6 +132,8 @@ class Identifier:
             self._hashes = np.append(earlier, self._hashes)
         else:
             text.refuse_if_useless(listing)
+            if own and self._is_appended and listing.has_records:
+                self._keep_stored_hashes(to_ids(own.form.ids))
         self._first = len(self._hashes) - len(listing.hashes)
         closed = self._first + listing.closed
         sought = samples.sought_samples(self._hashes, closed, text.head_digest, listing.has_records)
@@ -181,7 +183,7 @@ class Identifier:
             home,
             is_latest,
             continued=tuple(known.source for known in continued),
-            superseded=np.union1d(superseded, misread),
+            superseded=np.union1d(superseded, np.setdiff1d(misread, ids)),
             grown=(base.common, int(base.ids[base.common])) if base and has_grown else None,
             by_text=np.flatnonzero(was_new & (ids[self._first :] != NO_DOCUMENT)),
             is_end_unproven=bool(
@@ -196,6 +198,14 @@ class Identifier:
     def _found_by(self, sought: list[bytes]) -> list[Source]:
         ledger = self._change.ledger
         return list(filter(None, map(ledger.source, ledger.found_by(sought))))
+
+    def _keep_stored_hashes(self, held: Longs) -> None:
+        """An unchanged record stays its document, even if its hash has since become an alias."""
+        texts = np.asarray(self._listing.text_hashes)[: len(held)]
+        rows = self._documents.get(held[: len(texts)])
+        same = np.flatnonzero(rows["text_hash"] == texts)
+        self._hashes = self._hashes.copy()
+        self._hashes[same] = rows["hash"][same]
 
     def _misread(self) -> Longs:
         """What the path held, if the same characters now give other documents.

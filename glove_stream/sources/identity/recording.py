@@ -90,9 +90,7 @@ class Recorder:
         documents.update(listed, "line", np.asarray(listing.lines)[: len(listed)])
         if listing.text_hashes:
             documents.update(listed, "text_hash", np.asarray(listing.text_hashes)[: len(listed)])
-            self._change.aliases.add(
-                np.asarray(listing.hashes)[match.by_text], listed[match.by_text]
-            )
+            self._add_aliases(match, listed, ids[is_new])
         if match.grown and is_new[place := match.grown[0]]:
             (cut,) = documents.get(np.array(match.grown[1:]))
             is_out = cut["state"] in (State.FORGOTTEN, State.ERASED)
@@ -102,6 +100,13 @@ class Recorder:
         if self._ledger.has_forgotten:
             source.has_forgotten |= bool(is_forgotten(documents.get(ids)).any())
         return ids
+
+    def _add_aliases(self, match: Match, listed: Longs, new: Longs) -> None:
+        """A new record may repeat one that was matched by its text, and then shares its hash."""
+        documents, aliases = self._documents, self._change.aliases
+        if len(match.by_text):
+            aliases.add(np.asarray(match.listing.hashes)[match.by_text], listed[match.by_text])
+            documents.set(new, hash=aliases.resolve(documents.column(new, "hash"), documents))
 
     def _make_latest(self, source: Source, form: Form, match: Match) -> None:
         listing, first, hashes = match.listing, match.first, match.hashes

@@ -73,7 +73,7 @@ class ForgottenCopier:
             mark_forgotten(change, twin.id)
         if twin and is_unlisted:
             return
-        ids, is_out = self._same_documents(old, rows), is_forgotten(rows)
+        ids, is_out = self._same_documents(old, old_ids, rows), is_forgotten(rows)
         for theirs, known in filter(None, map(self._copied.get, old.shares_with)):
             places, others = samples.matches(old_ids, theirs)
             ids[places] = known[others]
@@ -87,7 +87,7 @@ class ForgottenCopier:
         if twin and old.is_forgotten:
             mark_forgotten(change, twin.id)
 
-    def _same_documents(self, old: Source, rows: Array) -> Longs:
+    def _same_documents(self, old: Source, old_ids: Longs, rows: Array) -> Longs:
         """The ids that the backup has for an old source's documents."""
         ledger, documents, lists = self._change.ledger, self._change.documents, [NO_IDS]
         found = {*ledger.found_by(old.each_sample()), old.id, self._twins.get(_origin_of(old), 0)}
@@ -98,8 +98,13 @@ class ForgottenCopier:
             if is_alike or source.form.digest == old.form.digest or {*source.names} & {*old.names}:
                 lists.append(all_ids[theirs != 0])
         known, ids = np.unique(np.concatenate(lists)), np.full(len(rows), NO_DOCUMENT, np.int64)
-        ours, theirs = samples.matches(rows["hash"], documents.column(known, "hash"))
-        ids[ours] = known[theirs]
+        # Several documents may be equal. One that has the same id in both stores is the very one.
+        same = np.flatnonzero(np.isin(old_ids, known))
+        same = same[documents.column(old_ids[same], "hash") == rows["hash"][same]]
+        ids[same], known = old_ids[same], np.setdiff1d(known, old_ids[same])
+        left = np.flatnonzero(ids == NO_DOCUMENT)
+        ours, theirs = samples.matches(rows["hash"][left], documents.column(known, "hash"))
+        ids[left[ours]] = known[theirs]
         # The two stores may have first met a record in different forms.
         left, known = (
             np.flatnonzero((ids == NO_DOCUMENT) & is_forgotten(rows)),
