@@ -3,8 +3,11 @@
 import gzip
 import os
 import shutil
-from functools import cached_property
+from concurrent.futures import ProcessPoolExecutor
+from functools import cached_property, partial
+from itertools import pairwise, product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import bm25s
 import numpy as np
@@ -24,10 +27,15 @@ from glove_stream.snapshots.similarity import unit_rows
 from tests.harness.site import Site
 
 SEEDS = 3
-SEARCH_SETS = ("scifact", "nfcorpus", "cranfield", "cisi")
+LANGUAGES = {
+    **dict.fromkeys(("scifact", "nfcorpus", "cranfield", "cisi", "abt-buy", "cosqa"), "english"),
+    **{"piaf-fr": "french", "tquad-tr": "turkish", "xquad-ru": "russian", "cmrc-zh": None},
+}
 TUNING_SPLITS = {"scifact": "train", "nfcorpus": "dev"}
+TUNING_SPLITS |= dict.fromkeys(("abt-buy", "cosqa", "tquad-tr", "cmrc-zh"), "train")
+STREAMED_SETS, CYCLES = ("scifact", "tquad-tr"), 300
 LABELLED_SETS = ("banking77", "stackoverflow", "agnews")
-FOR_SEARCH = {"dim": 256, "min_count": 2}
+
 TRANSFORMER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -39,9 +47,13 @@ def cosines(encode, task):
     return unit_rows(encode(task.queries)) @ unit_rows(encode(task.documents)).T
 
 
-def bm25_scores(task):
+def bm25_scores(task, language):
+    """With the language's stemmer or, for Chinese, on pairs of characters."""
+
     def tokens(texts):
-        stemmer = Stemmer.Stemmer("english")
+        if language is None:
+            return [list(map("".join, pairwise(text))) for text in texts]
+        stemmer = Stemmer.Stemmer(language)
         return bm25s.tokenize(texts, stemmer=stemmer, return_ids=False, show_progress=False)
 
     index = bm25s.BM25()
@@ -72,6 +84,26 @@ def classified(encode, train, test):
     )
 
 
+def streamed(task, scratch, first_share, seed):
+    """The index encodes each document as it comes, and all again when `text_space` changes."""
+    order = np.random.default_rng(seed).permutation(len(task.documents))
+    first, done, space, changes = int(first_share * len(order)), 0, None, -1
+    index = np.zeros((len(order), 100), np.float32)
+    with TemporaryDirectory(dir=scratch) as folder:
+        stream = glove_stream.Stream(folder, seed=seed, threads=1, keep=1)
+        for some in (order[:first], *np.array_split(order[first:], CYCLES)):
+            snapshot, done = stream.update([task.documents[n] for n in some]), done + len(some)
+            if snapshot.text_space != space:
+                some, space, changes = order[:done], snapshot.text_space, changes + 1
+            index[some] = snapshot.encode([task.documents[n] for n in some])
+    at_once = glove_stream.train(task.documents, seed=seed, threads=1)
+    found = cosines(at_once.encode, task), cosines(snapshot.encode, task)
+    return [
+        *(ndcg(each, task) for each in (*found, snapshot.encode(task.queries) @ index.T)),
+        changes,
+    ]
+
+
 class Benchmark:
     def __init__(self, data, scratch, options):
         self.data, self.scratch, self.table = data, scratch, Table()
@@ -80,7 +112,7 @@ class Benchmark:
 
     @cached_property
     def tasks(self):
-        splits = TUNING_SPLITS if self.is_tuning else dict.fromkeys(SEARCH_SETS, "test")
+        splits = TUNING_SPLITS if self.is_tuning else dict.fromkeys(LANGUAGES, "test")
         return {n: read_search_set(self.data / "eval/search" / n, s) for n, s in splits.items()}
 
     def labelled(self, name):
@@ -92,23 +124,20 @@ class Benchmark:
 
     def search(self):
         found = {}
-        for task in self.tasks.values():
-            lexical = standardised(bm25_scores(task))
+        for name, task in self.tasks.items():
+            lexical = standardised(bm25_scores(task, LANGUAGES[name]))
             for seed in range(SEEDS):
-                usual = glove_stream.train(task.documents, seed=seed)
-                wide = cosines(
-                    glove_stream.train(task.documents, seed=seed, **FOR_SEARCH).encode, task
-                )
-                for name, scores in {
-                    "embed": cosines(usual.embed, task),
-                    "encode": cosines(usual.encode, task),
-                    f"encode, {FOR_SEARCH}": wide,
-                    "That with BM25": standardised(wide) + lexical / 2,
+                snapshot = glove_stream.train(task.documents, seed=seed)
+                for way, scores in {
+                    "embed": cosines(snapshot.embed, task),
+                    "encode, guess=False": cosines(partial(snapshot.encode, guess=False), task),
+                    "encode": (ours := cosines(snapshot.encode, task)),
+                    "That with BM25": standardised(ours) + lexical / 2,
                     "BM25": lexical,
                 }.items():
-                    found.setdefault(name, []).append(ndcg(scores, task))
-        for name, scores in found.items():
-            self.note_scores(name, np.reshape(scores, (-1, SEEDS)).mean(axis=1))
+                    found.setdefault(way, []).append(ndcg(scores, task))
+        for way, scores in found.items():
+            self.note_scores(way, np.reshape(scores, (-1, SEEDS)).mean(axis=1))
 
     def classify(self):
         for name in LABELLED_SETS:
@@ -150,29 +179,13 @@ class Benchmark:
             np.save(path, SentenceTransformer(TRANSFORMER, device="cpu").encode(texts))
         return np.load(path)
 
-    def updates(self):
-        task, scores = self.tasks["scifact"], []
-        size = len(task.documents)
-        for seed in range(SEEDS):
-            order = np.random.default_rng(seed).permutation(size)
-            stream = glove_stream.Stream(self.scratch / f"stream-{seed}", seed=seed)
-            index = np.zeros((size, 100), np.float32)
-            for some in (order[: size // 2], *np.array_split(order[size // 2 :], 5)):
-                texts = [task.documents[place] for place in some]
-                snapshot = stream.update(texts)
-                index[some] = snapshot.encode(texts)
-            afresh = glove_stream.train(task.documents, seed=seed)
-            Site(self.scratch / f"stream-{seed}", training={"seed": seed}).run("retrain")
-            retrained = glove_stream.open_snapshot(self.scratch / f"stream-{seed}/data/snapshots")
-            found = (
-                snapshot.encode(task.queries) @ index.T,
-                cosines(snapshot.encode, task),
-                cosines(afresh.encode, task),
-                retrained.encode(task.queries) @ snapshot.encode(task.documents).T,
-            )
-            scores.append([ndcg(each, task) for each in found])
-        measure = "SciFact: never encoded again / rebuilt / from nothing / rebuilt, after a retrain"
-        self.table.note(measure, four(np.mean(scores, axis=0)))
+    def stream(self):
+        for name, first_share in product(STREAMED_SETS, (0.1, 0.9)):
+            run = partial(streamed, self.tasks[name], self.scratch, first_share)
+            with ProcessPoolExecutor() as pool:
+                scores = np.mean(list(pool.map(run, range(SEEDS))), axis=0)
+            measure = "at once / streamed / its index / changes of text_space"
+            self.table.note(f"{name}, {first_share:.0%} first: {measure}", four(scores))
 
     def cost(self):
         def run(files, updates, is_on):
@@ -202,7 +215,7 @@ class Benchmark:
         site.run("export", folder, "--format", "model2vec")
         text = "".join(gzip.decompress(file.read_bytes()).decode() for file in self.files[18:24])
         lines, static = list(filter(None, text.split("\n"))), StaticModel.from_pretrained(folder)
-        ours = site.snapshot().encode(lines)
+        ours = site.snapshot().encode(lines, guess=False)
         for name, model in (
             ("model2vec", static),
             ("sentence-transformers", SentenceTransformer(folder)),
@@ -219,7 +232,7 @@ class Benchmark:
         )
 
 
-PARTS = ("search", "classify", "teacher", "peers", "updates", "cost", "export")
+PARTS = ("search", "classify", "teacher", "peers", "stream", "cost", "export")
 
 if __name__ == "__main__":
     parser = parser_for(__doc__, PARTS, "corpus/ and eval/")

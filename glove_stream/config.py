@@ -96,7 +96,7 @@ class Input(Section, frozen=True):
 class Tokens(Section, frozen=True):
     mode: Literal["words", "whitespace", "icu"] = "words"
     lowercase: bool = True
-    rule: Literal[1, 2, 3] | None = None
+    rule: Literal[1, 2, 3, 4] | None = None
     drop: str = ""
 
 

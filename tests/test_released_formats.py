@@ -274,7 +274,19 @@ def test_format_3_keeps_its_documents_tags_and_text_vectors(site, from_backup):
     site.once().run("forget", "--where", "half=1")
     held = with_phrase(0)[2::2] + with_phrase(1)[::2]
     assert site.counts() == slow_counts_with({"new york"}, held) and not site.faults()
-    assert site.snapshot().text_space == before.text_space
+
+
+def test_text_vectors_of_format_3_stay_until_they_are_learned_anew(site):
+    unpack("format-3.tar.xz", site)
+    site.configure(**FORMAT_3)
+    before = site.snapshot()
+    assert site.once().snapshot().version == before.version
+    site.write("one.csv", "id,half,text\nx,0,w1 w2\n")
+    after = site.once().snapshot()
+    assert after.text_space == before.text_space and not after.encode("yorkshire").any()
+    assert after.encode("w1 w2") @ W1_W2 > 0.99
+    site.write("more.csv", records(1))
+    assert site.once().snapshot().encode("yorkshire").any()
 
 
 def test_a_pickled_embedder_of_release_0_2_transforms_and_carries_on():

@@ -72,6 +72,13 @@ class CountsView:
     def spellings(self, ids: Ids) -> list[str]:
         return self._store.vocabulary.spellings(self._txn, ids)
 
+    def word_frequencies(self) -> Iterator[tuple[list[str], Longs]]:
+        """Every word that has text, with or without a row, and its uses; some at a time."""
+        for shard in self._store.frequencies.shards(self._txn):
+            cells = shard.read()
+            cells = cells.part(~np.isin(cells.majors, self._store.phrases.ids))
+            yield self.spellings(cells.majors), cells.values
+
     def sample(self, part: int, parts: int) -> list[Callable[[], Cells]]:
         """One of `parts` disjoint samples that cover the store, as one call for each shard."""
         return [

@@ -128,6 +128,7 @@ class Pipeline:
             snapshot=is_behind,
             postprocessing=is_behind and lacks_word_vectors,
             text_vectors=is_behind and self._draft.lacks_text_vectors,
+            text_catch_up=is_whole and self._draft.needs_text_catch_up(learner.model),
             checkpoint=learner.needs_checkpoint,
             is_checkpoint_overdue=learner.is_checkpoint_overdue,
             purge=self.header.publishing.purge,
@@ -170,6 +171,9 @@ class Pipeline:
             case Step.POSTPROCESS:
                 with self._timed("postprocess"):
                     self._draft.postprocess(self.learner.model)
+            case Step.CATCH_UP_TEXT:
+                with self._timed("text_vectors"):
+                    self._draft.catch_up_text(self.learner.model)
             case Step.LEARN_TEXT_VECTORS:
                 with self._timed("text_vectors"):
                     self._draft.learn_text_vectors(self.learner.model)

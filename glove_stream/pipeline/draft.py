@@ -70,6 +70,24 @@ class Draft:
         self._contents = self._text_table.apply(self._contents, model, self.settings(model))
         self._has_text_vectors = True
 
+    def needs_text_catch_up(self, model: Model | None) -> bool:
+        return self._text_table.needs_catching_up(model, self.settings())
+
+    @property
+    def has_new_text_table(self) -> bool:
+        return self._text_table.is_successor_ready
+
+    def catch_up_text(self, model: Model | None) -> None:
+        """Take one short step of learning the text vectors anew."""
+        if self._text_table.has_successor:
+            self._text_table.catch_up()
+            self._has_text_vectors = False
+        elif self.lacks_word_vectors(model):
+            self.postprocess(model)
+        else:
+            assert self._contents
+            self._text_table.begin_successor(self._contents, self.settings(model))
+
     def take(self) -> Contents:
         contents, self._contents = self._contents, None
         assert contents and self._has_text_vectors

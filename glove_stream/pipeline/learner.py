@@ -87,6 +87,8 @@ class Learner:
         return (
             self._unsaved_seconds >= seconds
             or self._unsaved_steps >= _MOST_UNSAVED_STEPS
+            # Else a restart would go back to an earlier `text_space`.
+            or self._text_lineage != self._saved_text_lineage
             or subtracted > max(_FEW_TOKENS, now.tokens // 2)
         )
 
@@ -157,6 +159,11 @@ class Learner:
                 self._write(lambda: None, map)
 
     @property
+    def _text_lineage(self) -> str | None:
+        text = self.model.progress.text if self.model else None
+        return text.lineage if text else None
+
+    @property
     def _seen(self) -> Position:
         return self.model.progress.position if self.model else self._counts.position
 
@@ -176,6 +183,7 @@ class Learner:
     def _note_saved(self) -> None:
         self._saved_revision, self._saved_seen = self._revision, self._seen
         self._saved_stamp = stamp_of(self._config.checkpoint_file)
+        self._saved_text_lineage = self._text_lineage
         self._unsaved_seconds, self._unsaved_steps = 0.0, 0
 
     def _load(self) -> Model | None:

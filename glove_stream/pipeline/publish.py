@@ -72,7 +72,7 @@ class Publisher:
             return True
         if model is None:
             return shown is not None and shown.model != NO_MODEL and state.has_published
-        return shown != self._draft.revision(model)
+        return shown != self._draft.revision(model) or self._draft.has_new_text_table
 
     def publish(self, model: Model | None, training: dict[str, Any]) -> int:
         versions, state = self._versions, self._state
@@ -154,7 +154,8 @@ class Publisher:
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "writer": self._writer,
             "revision": shown.model,
-            "text_space": contents.text_space,
+            "text_space": contents.text.space if contents.text else None,
+            "text_drift": round(contents.text.drift, 6) if contents.text else None,
             "text_revision": shown.text,
             "settings": {
                 "tokens": {

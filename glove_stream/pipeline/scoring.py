@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from glove_stream.config import Config
 from glove_stream.evaluation import word_sets
 from glove_stream.evaluation.text_scores import score_search
 from glove_stream.evaluation.text_sets import read_search_set
 from glove_stream.evaluation.word_scores import Evaluator, Result
-from glove_stream.machine.arrays import Floats, Longs
-from glove_stream.snapshots.encoding import Encoder
+from glove_stream.snapshots.encoding import encoder_of
 from glove_stream.snapshots.files import Contents
 from glove_stream.storage.header import Header
 
@@ -38,17 +35,7 @@ class EvaluationSets:
                 scores[name] = evaluator.analogy(questions)
                 del scores[name]["sections"]
             scores |= {name: evaluator.similarity(pairs) for name, pairs in self._pairs.items()}
-        if self._searches and contents.text_vectors is not None:
-            encoder = _encoder(contents.words, contents.text_vectors, header, beat)
+        if self._searches and contents.text:
+            encoder = encoder_of(contents.words, contents.text, header.settings.tokenizer, beat)
             scores |= {name: score_search(encoder, task) for name, task in self._searches.items()}
         return scores
-
-
-def _encoder(words: list[str], table: Floats, header: Header, beat: Callable[[], None]) -> Encoder:
-    row_of = {word: row for row, word in enumerate(words) if word}
-
-    def find_rows(tokens: list[str]) -> Longs:
-        beat()
-        return np.array([row_of.get(token, -1) for token in tokens], np.int64)
-
-    return Encoder(table, find_rows, header.settings.tokenizer)

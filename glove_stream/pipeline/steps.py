@@ -14,6 +14,7 @@ class Step(Enum):
     CATCH_UP = auto()
     ASK_TEACHER = auto()
     POSTPROCESS = auto()
+    CATCH_UP_TEXT = auto()
     LEARN_TEXT_VECTORS = auto()
     PUBLISH = auto()
     CHECKPOINT = auto()
@@ -48,6 +49,8 @@ class PendingWork(NamedTuple):
     postprocessing: bool = False
     text_vectors: bool = False
     """With `postprocessing`, what that snapshot still needs before it can be written."""
+    text_catch_up: bool = False
+    """The text vectors are due to be learned anew, which new text need not wait for."""
     checkpoint: bool = False
     is_checkpoint_overdue: bool = False
     purge: str = ""
@@ -94,11 +97,13 @@ def next_step(pending: PendingWork, options: StepOptions) -> Step | None:
         (Step.TRAIN, may_train and pending.training),
         (Step.CATCH_UP, catches_up),
         (Step.ASK_TEACHER, may_train and pending.questions),
+        (Step.CATCH_UP_TEXT, may_train and pending.text_catch_up and is_final),
         (Step.POSTPROCESS, publishes and pending.postprocessing),
         (Step.LEARN_TEXT_VECTORS, publishes and pending.text_vectors),
         (Step.PUBLISH, publishes),
         (Step.CHECKPOINT, overdue or (pending.checkpoint and (is_final or is_awaited))),
         (Step.END_PURGE, pending.purge == "retraining" and is_published),
         (Step.CATCH_UP, may_train and pending.pending_epochs and options.is_idle),
+        (Step.CATCH_UP_TEXT, may_train and pending.text_catch_up and not is_awaited),
     )
     return next((step for step, applies in in_order if applies), None)

@@ -24,8 +24,11 @@ def hold_rows(contents: Contents, last: Snapshot, tolerance: float, workers: Wor
     for name in parts.keys() & old.keys() - {*_WITH_VECTORS}:
         parts[name] = parts[name].copy()  # it may be the model's own
         groups.append({name: parts[name]})
-    if contents.text_vectors is not None and contents.text_space == last.text_space:
-        groups.append({"text_vectors": contents.text_vectors})
+    if (text := contents.text) and text.space == last.text_space:
+        groups.append({"text_vectors": text.words})
+        buckets = old.get("subword_buckets", ())
+        if len(buckets) and np.array_equal(buckets, text.subwords.buckets[: len(buckets)]):
+            groups.append({"subword_vectors": text.subwords.vectors})
 
     def hold(tables: dict[str, Array]) -> None:
         name, leading = next(iter(tables.items()))

@@ -39,5 +39,6 @@ def resolved(given: Training, header: Header, model: Model | None = None) -> Tra
 
 def is_prose(header: Header) -> bool:
     """Whether the tokens are words, and not items or ids."""
-    is_split_by_us = 2 * header.totals.ready_tokens <= header.totals.token_churn
+    ever_added = (header.totals.token_churn + header.totals.tokens) // 2
+    is_split_by_us = 2 * header.totals.ready_tokens <= ever_added
     return is_split_by_us and header.settings.mode != "whitespace" and not header.settings.is_flat

@@ -32,7 +32,7 @@ class Updated(NamedTuple):
     source_id: int
     why_no_vectors: str | None
     notes: list[str]
-    """Why the latest snapshot does not show the documents."""
+    """Warnings, such as why the latest snapshot does not show the documents."""
 
 
 @contextmanager
@@ -106,7 +106,7 @@ def update(
             pipeline.step(FINAL)
         writer.finish()
         assert given.source_id is not None
-        header, why_not, notes = writer.pipeline.header, None, []
+        header, why_not, notes = writer.pipeline.header, None, given.warnings
         if not header.totals.has_vectors:
             why_not = why_nothing_is_published(status) or "no text"
         if day and day < (first := header.sources.window.first_date):

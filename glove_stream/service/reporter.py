@@ -64,7 +64,8 @@ class Reporter:
             if learner := pipeline.loaded_learner:
                 status.fixed_settings = {"training.dim": learner.model.dim} if learner.model else {}
                 pending = pipeline.pending
-                status.catching_up = pending.pending_epochs or pending.snapshot or pending.epochs
+                is_training = pending.pending_epochs or pending.epochs or pending.text_catch_up
+                status.catching_up = is_training or pending.snapshot
             with suppress(OSError, StoreError):
                 reports.observe_store(status, pipeline.database)
             status.last_cycle = pipeline.last_cycle or status.last_cycle

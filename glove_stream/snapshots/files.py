@@ -25,6 +25,16 @@ from glove_stream.snapshots.grams import sketch
 from glove_stream.snapshots.layout import Manifest
 from glove_stream.snapshots.loading import check_everything, spot_checksum
 from glove_stream.snapshots.mapped import MappedSnapshot, arrays_of
+from glove_stream.snapshots.subwords import SubwordTable
+
+
+class TextVectors(NamedTuple):
+    words: Floats
+    """A row for each word, with its subwords' share added in."""
+    subwords: SubwordTable
+    space: str
+    drift: float = 0.0
+    """How far texts' vectors have moved since `space` began, as a mean of 1 - cosine."""
 
 
 class Contents(NamedTuple):
@@ -36,8 +46,7 @@ class Contents(NamedTuple):
     """The row and the key of each word that keeps its row but has no vector for now."""
     model_parts: Mapping[str, Array] = MappingProxyType({})
     """The arrays that lead back from `vectors` to the model, by name."""
-    text_vectors: Floats | None = None
-    text_space: str | None = None
+    text: TextVectors | None = None
 
 
 def write_snapshot(
@@ -51,9 +60,12 @@ def write_snapshot(
     norms = np.sqrt(np.einsum("ij,ij->i", contents.vectors, contents.vectors))
     if not np.isfinite(norms).all():
         raise DivergedError("a vector is not finite")
+    text_arrays: dict[str, Array] = {}
+    if text := contents.text:
+        text_arrays = dict(zip(layout.TEXT_ARRAYS, (text.words, *text.subwords), strict=True))
     arrays = {
         "vectors": contents.vectors,
-        **({} if contents.text_vectors is None else {"text_vectors": contents.text_vectors}),
+        **text_arrays,
         **contents.model_parts,
         "norms": norms,
         "counts": contents.counts,

@@ -14,7 +14,7 @@ import numpy as np
 from glove_stream.errors import SnapshotError
 from glove_stream.machine.arrays import Array
 
-SNAPSHOT_FORMAT = 2
+SNAPSHOT_FORMAT = 3
 LATEST = "latest"
 MANIFEST = "manifest.json"
 WORDS = "words.txt"
@@ -24,7 +24,8 @@ TEXT = "text"
 FOLDER_NAME = r"v[0-9]{8,}"
 ARRAYS = (TEXT, "vectors", "norms", "counts", "word_offsets", "word_index", "unwhitening")
 MODEL_PARTS = ("context_vectors", "biases", "spelling_shifts", "spelling_scales")
-OPTIONAL_ARRAYS = ("sketches", "text_vectors", ABSENT, *MODEL_PARTS)
+TEXT_ARRAYS = ("text_vectors", "subword_vectors", "subword_buckets")
+OPTIONAL_ARRAYS = ("sketches", *TEXT_ARRAYS, ABSENT, *MODEL_PARTS)
 """A snapshot has those that its manifest gives a checksum for."""
 
 Manifest = dict[str, Any]

@@ -42,6 +42,7 @@ class MappedSnapshot:
         self.space: str = self.manifest["space"]
         self.text_space: str | None = self.manifest.get("text_space")
         self.vectors: Floats = arrays["vectors"]
+        self.dim: int = self.vectors.shape[1]
         self.norms: Floats = arrays["norms"]
         self.counts: Longs = arrays["counts"]
         offsets, index = np.asarray(arrays["word_offsets"]), np.asarray(arrays["word_index"])

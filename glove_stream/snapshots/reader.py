@@ -32,6 +32,7 @@ from glove_stream.snapshots.queries import (
     words_and_vectors,
 )
 from glove_stream.snapshots.similarity import nearest_rows, row_cosines, unit_rows
+from glove_stream.snapshots.subwords import SubwordTable
 from glove_stream.snapshots.words import find_rows, join_phrases, named_rows
 from glove_stream.text.values import as_document, as_token, column_of
 
@@ -116,12 +117,14 @@ class Snapshot(MappedSnapshot):
             means.append(vectors.sum(axis=0) / max(1, len(vectors)))
         return np.array(means, np.float32).reshape(-1, self.vectors.shape[1])
 
-    def encode(self, texts: Iterable[Any]) -> Floats:
-        """For each string or list of tokens, a vector of length 1 to search or classify by.
+    def encode(self, texts: str | Iterable[Any], *, guess: bool = True) -> Floats:
+        """A vector of length 1 to search or classify by, for one string or for each of several.
 
-        It is zero if no word is known, and for a gap such as None or NaN.
+        A text may be a list of tokens. A word with no row counts by its subwords, unless `guess`
+        is False. The vector is zero if no part is known, and for a gap such as None or NaN.
         """
-        return self._encoder(texts)
+        encoder = self._guessing_encoder if guess else self._plain_encoder
+        return encoder([texts])[0] if isinstance(texts, str) else encoder(texts)
 
     def similarity(self, first: Word, second: Word) -> float:
         """The cosine between two words."""
@@ -230,10 +233,21 @@ class Snapshot(MappedSnapshot):
         return keyed
 
     @cached_property
-    def _encoder(self) -> "Encoder":
+    def _guessing_encoder(self) -> "Encoder":
+        if "subword_vectors" not in self._arrays:
+            return self._plain_encoder
+        arrays = self._arrays
+        return self._encoder(SubwordTable(arrays["subword_vectors"], arrays["subword_buckets"]))
+
+    @cached_property
+    def _plain_encoder(self) -> "Encoder":
+        return self._encoder(None)
+
+    def _encoder(self, subwords: SubwordTable | None) -> "Encoder":
         from glove_stream.snapshots.encoding import Encoder  # it loads `regex`
 
-        return Encoder(self.text_vectors, partial(find_rows, self.words), tokenizer_of(self))
+        rows_of = partial(find_rows, self.words)
+        return Encoder(self.text_vectors, rows_of, tokenizer_of(self), subwords)
 
     @cached_property
     def _speller(self) -> Speller:

@@ -3,10 +3,12 @@
 import time
 from array import array
 from collections.abc import Iterable, Iterator
+from functools import partial
 from operator import length_hint
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from glove_stream.documents.spans import to_ids
 from glove_stream.documents.table import State
@@ -22,7 +24,9 @@ from glove_stream.text.cursor import START
 from glove_stream.text.dates import day_of
 from glove_stream.text.formats.listed import ListReader
 from glove_stream.text.formats.reader import Block, Tags
+from glove_stream.text.listing import advice_on
 from glove_stream.text.rules import ReadOptions
+from glove_stream.text.tokens.tokenizer import Tokenizer
 
 _NAME = b"<python>"
 
@@ -37,11 +41,13 @@ class Update:
         mapper: Mapper,
     ) -> None:
         self._is_flat, blocks = options.is_flat, ListReader(options, documents).blocks([], START)
-        self._blocks = iter(mapper(lambda block: tokenized(block, options.tokenizer), blocks))
+        self._blocks = iter(mapper(partial(_prepared, tokenizer=options.tokenizer), blocks))
         self._chunks: Iterator[Chunk] = iter(())
         self._defaults = Defaults(day or day_of(time.time()), bool(day), replaces=False, tags=tags)
         self._done, self._expected = 0, length_hint(documents)
+
         self.source_id: int | None = None
+        self.warnings: list[str] = []
 
     def go_on(self, change: Change, tracker: Tracker) -> bool:
         """Count until the documents end or the batch is full, and say whether they have ended."""
@@ -68,8 +74,13 @@ class Update:
         source.all_ids = [*source.all_ids, span]
         self._defaults.problems += block.problems
         self._done += len(block.lines)
+        self.warnings = [*dict.fromkeys(self.warnings + block.warnings)]
         numbered = NumberedBlock(self._defaults, block, np.arange(*span))
         return chunks_of([numbered], block.tokens, self._is_flat, change.batch)
+
+
+def _prepared(block: Block, tokenizer: Tokenizer) -> Block:
+    return tokenized(replace(block, warnings=advice_on(block.documents, tokenizer)), tokenizer)
 
 
 def drop_unfinished(change: Change) -> None:

@@ -10,7 +10,8 @@ from glove_stream.text.baskets import Baskets
 from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.formats.reader import Block, hash_of
 from glove_stream.text.rules import ReadOptions
-from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE, Tokenizer, looks_unsegmented
+from glove_stream.text.tokens.segmenting import looks_unsegmented
+from glove_stream.text.tokens.tokenizer import UNSEGMENTED_ADVICE, Tokenizer
 from glove_stream.text.values import Document, size_of
 
 PROBLEMS_KEPT = 10
@@ -94,15 +95,15 @@ class Listing:
             if not self.has_text:
                 bad = set(block.bad).difference(block.left_out)
                 self.has_text = any(each for n, each in enumerate(documents) if n not in bad)
-            texts = [each for each in documents[:_DOCUMENTS_TO_JUDGE] if isinstance(each, str)]
-            warnings += advice_on("\n".join(texts), self._tokenizer)
+            warnings += advice_on(documents, self._tokenizer)
         if warnings:
             self.warnings = [*dict.fromkeys(self.warnings + warnings)]
 
 
-def advice_on(text: str, tokenizer: Tokenizer) -> list[str]:
+def advice_on(documents: list[Document], tokenizer: Tokenizer) -> list[str]:
     """Warnings that a text will be split otherwise than its owner would expect."""
-    if tokenizer.mode != "icu" and looks_unsegmented(text):
+    text = "\n".join(each for each in documents[:_DOCUMENTS_TO_JUDGE] if isinstance(each, str))
+    if not tokenizer.splits_unspaced and looks_unsegmented(text):
         return [UNSEGMENTED_ADVICE]
     sample = text[:_CHARS_TO_JUDGE]
     joins = tokenizer.mode == "whitespace" or tokenizer.rule > 1

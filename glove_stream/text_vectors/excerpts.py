@@ -43,7 +43,7 @@ class Excerpts(NamedTuple):
         """Turn the word ids into rows, in place."""
         for start in range(0, len(self.tokens), _TOKENS_AT_ONCE):
             ids = self.tokens[start : start + _TOKENS_AT_ONCE]
-            ids[:] = np.where(ids < 0, -1, row_of[ids.clip(0)])
+            ids[:] = np.append(row_of, -1)[ids.clip(-1)]
         return self
 
 

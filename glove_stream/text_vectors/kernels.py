@@ -1,4 +1,4 @@
-"""Summing rows over spans of tokens, and the AdaGrad step back. A token is a row, or negative."""
+"""Weighted sums of rows over spans, and the AdaGrad step back. A negative row adds nothing."""
 
 import numpy as np
 
@@ -26,37 +26,57 @@ def _fetch(table: Floats, row: int, dim: int) -> None:
 
 
 @kernel
-def sum_spans(table: Floats, tokens: Ids, starts: Longs, stops: Longs) -> Floats:
+def sum_spans(table: Floats, tokens: Ids, starts: Longs, stops: Longs, weights: Floats) -> Floats:
     dim, rows = table.shape[1], table.reshape(-1)
     sums = np.zeros(len(starts) * dim, np.float32)
     for span in range(len(starts)):
         for place in range(starts[span], stops[span]):
             _fetch(rows, int64(tokens[min(place + _AHEAD, len(tokens) - 1)]), dim)
             if tokens[place] >= 0:
-                _add(sums, span * dim, rows, int64(tokens[place]) * dim, dim, float32(1))
+                _add(sums, span * dim, rows, int64(tokens[place]) * dim, dim, weights[place])
     return sums.reshape(len(starts), dim)
 
 
 @kernel
+def pack_spans(tokens: Ids, starts: Longs, stops: Longs) -> Ids:
+    """The spans' tokens, one span after another."""
+    packed, size = np.empty((stops - starts).sum(), np.int32), 0
+    for span in range(len(starts)):
+        for place in range(starts[span], stops[span]):
+            packed[size] = tokens[place]
+            size += 1
+    return packed
+
+
+@kernel
+def renumber(size: int, tokens: Ids) -> Longs:
+    """Number the distinct tokens from 0, in place and in order. Returns what they were."""
+    numbers = np.full(size, -1, np.int32)
+    for token in tokens:
+        if token >= 0:
+            numbers[token] = 0
+    distinct = np.flatnonzero(numbers == 0)
+    for number in range(len(distinct)):
+        numbers[distinct[number]] = number
+    for place in range(len(tokens)):
+        if tokens[place] >= 0:
+            tokens[place] = numbers[tokens[place]]
+    return distinct
+
+
+@kernel
 def sum_by_row(
-    size: int, tokens: Ids, starts: Longs, stops: Longs, by_span: Floats
-) -> tuple[Longs, Floats]:
-    """The rows, of `size`, that the spans hold, and for each the sum of its uses' `by_span`."""
+    size: int, tokens: Ids, starts: Longs, stops: Longs, weights: Floats, by_span: Floats
+) -> Floats:
+    """The transpose of `sum_spans`: for each of `size` rows, its uses' weighted `by_span`."""
     dim, gradients = by_span.shape[1], by_span.reshape(-1)
-    slots = np.full(size, -1, np.int32)
+    sums = np.zeros(size * dim, np.float32)
     for span in range(len(starts)):
-        for row in tokens[starts[span] : stops[span]]:
-            if row >= 0:
-                slots[row] = 0
-    rows = np.flatnonzero(slots == 0)
-    for slot in range(len(rows)):
-        slots[rows[slot]] = slot
-    sums = np.zeros(len(rows) * dim, np.float32)
-    for span in range(len(starts)):
-        for row in tokens[starts[span] : stops[span]]:
-            if row >= 0:
-                _add(sums, int64(slots[row]) * dim, gradients, span * dim, dim, float32(1))
-    return rows, sums.reshape(len(rows), dim)
+        for place in range(starts[span], stops[span]):
+            _fetch(sums, int64(tokens[min(place + _AHEAD, len(tokens) - 1)]), dim)
+            if tokens[place] >= 0:
+                _add(sums, int64(tokens[place]) * dim, gradients, span * dim, dim, weights[place])
+    return sums.reshape(size, dim)
 
 
 @kernel

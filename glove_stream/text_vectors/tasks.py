@@ -1,13 +1,13 @@
 """The two tasks that the table is trained on."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
 from glove_stream.machine.arrays import Floats, Longs
 from glove_stream.machine.workers import Workers
 from glove_stream.text_vectors import kernels
+from glove_stream.text_vectors.composition import SpanSums, WeightedSums
 from glove_stream.text_vectors.excerpts import Excerpts
 
 LEAST_TOKENS = 16
@@ -22,10 +22,8 @@ _TEMPERATURES = 0.3, 0.12
 _RATES = 0.1, 0.3
 _SHORT_AND_LONG = 16, 128
 
-
-class Gradients(NamedTuple):
-    rows: Longs
-    by_row: Floats
+Gradients = tuple[Longs, Floats]
+"""Some rows of the table, and the gradient by each."""
 
 
 def strength_for(document_sizes: Longs) -> float:
@@ -40,47 +38,51 @@ def typical_size(strength: float) -> float:
 
 
 class TableTrainer:
-    """It changes `table` and `squares`, its rows' AdaGrad sums, in place."""
+    """It changes `table` and `squares`, its rows' AdaGrad sums, in place.
+
+    Each task is a generator that takes one step at a time, and yields its share that is done.
+    """
 
     def __init__(
         self,
         table: Floats,
         squares: Floats,
+        words: WeightedSums,
         random: np.random.Generator,
         workers: Workers,
-        on_progress: Callable[[float], None],
     ) -> None:
-        self._table, self._squares, self._random = table, squares, random
-        self._workers, self._on_progress = workers, on_progress
+        self._table, self._squares, self._words = table, squares, words
+        self._random, self._workers = random, workers
 
-    def on_spans(self, excerpts: Excerpts, passes: float, strength: float) -> None:
+    def on_spans(self, excerpts: Excerpts, passes: float, strength: float) -> Iterator[float]:
         """Cut a span out of each excerpt, and train it to pick its own rest out of a batch."""
         excerpts = excerpts.only(excerpts.sizes >= LEAST_TOKENS)
         temperature, rate = (a * (b / a) ** strength for a, b in (_TEMPERATURES, _RATES))
 
         def gradients(spans: Excerpts) -> Gradients:
-            return span_gradients(self._table, spans, temperature)
+            return span_gradients(SpanSums(self._table, self._words, spans), temperature)
 
-        for batch in self._batches(len(excerpts.starts), passes, 2 * _SPAN_BATCH):
+        for batch, done in self._batches(len(excerpts.starts), passes, 2 * _SPAN_BATCH):
             # Two at a time whatever the number of threads, which so cannot change the result.
             halves = np.array_split(batch, 2 if len(batch) > _SPAN_BATCH else 1)
             spans = [self._with_cuts(excerpts.only(half)) for half in halves]
             for found in self._workers.map(gradients, spans):
                 self._descend(found, rate)
+            yield done
 
-    def on_targets(self, excerpts: Excerpts, targets: Floats) -> None:
+    def on_targets(self, excerpts: Excerpts, targets: Floats) -> Iterator[float]:
         """Turn each excerpt's sum towards its target, which has length 1."""
-        for batch in self._batches(len(targets), _TEACHER_PASSES, _TEACHER_BATCH):
-            found = target_gradients(self._table, excerpts.only(batch), targets[batch])
-            self._descend(found, _TEACHER_RATE)
+        for batch, done in self._batches(len(targets), _TEACHER_PASSES, _TEACHER_BATCH):
+            sums = SpanSums(self._table, self._words, excerpts.only(batch))
+            self._descend(target_gradients(sums, targets[batch]), _TEACHER_RATE)
+            yield done
 
-    def _batches(self, size: int, passes: float, most: int) -> Iterator[Longs]:
+    def _batches(self, size: int, passes: float, most: int) -> Iterator[tuple[Longs, float]]:
         done = 0.0
         while size and done < passes:
             order = self._random.permutation(size)[: int(np.ceil(size * (passes - done)))]
             for number, batch in enumerate(np.array_split(order, -(-len(order) // most))):
-                self._on_progress(min(1.0, float((done + number * most / size) / passes)))
-                yield batch
+                yield batch, min(1.0, float((done + number * most / size) / passes))
             done += 1
 
     def _with_cuts(self, whole: Excerpts) -> Excerpts:
@@ -98,9 +100,9 @@ class TableTrainer:
         kernels.descend(self._table, self._squares, *found, rate, _LEAST_SQUARE)
 
 
-def span_gradients(table: Floats, spans: Excerpts, temperature: float) -> Gradients:
+def span_gradients(spans: SpanSums, temperature: float) -> Gradients:
     """The gradients of a softmax over cosines, times the temperature. See `_with_cuts`."""
-    cut_out, before, after = np.split(kernels.sum_spans(table, *spans), 3)
+    cut_out, before, after = np.split(spans.sums, 3)
     queries, rests = _Units(cut_out), _Units(before + after)
     chances = queries.rows @ (rests.rows.T / np.float32(temperature))
     np.exp(chances, out=chances)
@@ -108,12 +110,12 @@ def span_gradients(table: Floats, spans: Excerpts, temperature: float) -> Gradie
     chances[np.diag_indices_from(chances)] -= 1
     by_rest = rests.back(chances.T @ queries.rows)
     by_query = queries.back(chances @ rests.rows)
-    return _by_row(table, spans, np.vstack((by_query, by_rest, by_rest)))
+    return spans.back(np.vstack((by_query, by_rest, by_rest)))
 
 
-def target_gradients(table: Floats, excerpts: Excerpts, targets: Floats) -> Gradients:
+def target_gradients(excerpts: SpanSums, targets: Floats) -> Gradients:
     """The gradients of the negative cosine to each target."""
-    return _by_row(table, excerpts, _Units(kernels.sum_spans(table, *excerpts)).back(-targets))
+    return excerpts.back(_Units(excerpts.sums).back(-targets))
 
 
 class _Units:
@@ -126,7 +128,3 @@ class _Units:
         """Turn a gradient by the unit vectors into one by the sums."""
         along = np.einsum("ij,ij->i", by_unit, self.rows)[:, None]
         return (by_unit - along * self.rows) * self._scales
-
-
-def _by_row(table: Floats, spans: Excerpts, by_sum: Floats) -> Gradients:
-    return Gradients(*kernels.sum_by_row(len(table), *spans, by_sum))

@@ -1,121 +1,175 @@
-"""One training pass, which brings the table up to date. A pass cut short changes nothing."""
+"""One training pass, which brings a table up to date. A pass cut short changes nothing."""
 
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
 
 from glove_stream.config import Training
 from glove_stream.counts.view import CountsView
-from glove_stream.machine.arrays import Floats
-from glove_stream.machine.tracking import Tracker
+from glove_stream.machine.arrays import Floats, Longs
 from glove_stream.machine.workers import Workers
+from glove_stream.snapshots import subwords
 from glove_stream.snapshots.files import Contents
 from glove_stream.snapshots.similarity import most_frequent
 from glove_stream.text_vectors import projection, tasks
+from glove_stream.text_vectors.composition import SpanSums, WeightedSums, compose
+from glove_stream.text_vectors.drift import mean_drift
+from glove_stream.text_vectors.starts import first_squares, starts_of
+from glove_stream.text_vectors.state import SQUARE, TextState
 from glove_stream.text_vectors.training_sample import MOST_VISITS, TrainingSample
-from glove_stream.training.model import TextProgress
+from glove_stream.text_vectors.uses import count_uses
 
-SQUARE, COUNT = 0, 1
-_MOST_PASSES, _LEAST_PASSES = 15, 2
-_FORGETTING = 8
-"""A word starts anew if one in so many of its uses are forgotten."""
+_MOST_PASSES, _LEAST_PASSES = 12, 2
+_MOST_UPDATE_PASSES = 3
+"""More would gain little, and move the vectors of old texts further."""
 _ROWS_AT_ONCE = 16384
 
 
-class TextState(NamedTuple):
-    """A row of the table is a start vector plus a learned offset.
-
-    Without a teacher the start is the word's current vector, so a word that no pass reaches still
-    gains from later text. A teacher's start never changes, and is stored as part of the offset.
-    """
-
-    progress: TextProgress
-    offsets: Floats
-    facts: Floats
-    """For each row: its AdaGrad sum, and its word's count plus 1. Zeros if it has not started."""
-    projection: Floats
-    """The projection of the teacher's vectors. It is empty until it has been fitted."""
-
-
 class TrainingPass:
+    """It reads the store only while it is being made, so its steps may be spread over cycles."""
+
     def __init__(
-        self, state: TextState, contents: Contents, counts: CountsView, settings: Training
+        self,
+        state: TextState,
+        contents: Contents,
+        counts: CountsView,
+        settings: Training,
+        workers: Workers,
     ) -> None:
-        self._state, self._contents, self._counts = state, contents, counts
-        then = state.progress
+        self._then, self.position, self._workers = state.progress, counts.position, workers
+        then, self._word_rows = state.progress, len(contents.words)
+        self.teacher = then.teacher
         self._random = np.random.default_rng([settings.seed, then.position.next_entry, 2])
+        self._sample = sample = TrainingSample(counts, then, settings.memory_mb, self._random)
         self._is_used = counts.is_present & ~counts.is_phrase
-        if then.teacher:
-            self._is_used &= np.isin(counts.ids, counts.answers.word_ids())
-        self._sample = TrainingSample(counts, then, self._is_used, settings.memory_mb, self._random)
-        self._facts = np.pad(state.facts, ((0, len(contents.words) - len(state.facts)), (0, 0)))
+        self._has_meaning = self._is_used.copy()
         self._projection = state.projection
-        if then.teacher and not len(state.projection):
-            self._projection = self._fit_projection()
-
-    def run(self, workers: Workers, tracker: Tracker) -> tuple[Floats, TextState]:
-        """Returns the table, and the state to keep."""
-        then, counts, sample = self._state.progress, self._counts, self._sample
-        kept, weights = self._kept_shares(), self._weights()
-        offsets = np.zeros_like(self._contents.vectors)
-        old = len(self._state.offsets)
-        np.multiply(self._state.offsets, kept[:old, None], out=offsets[:old])
         if then.teacher:
-            self._add_teachers_starts(offsets, weights * (1 - kept))
-            weights[:] = 0
-        table = self._contents.vectors * weights[:, None]
-        table += offsets
+            self._has_meaning &= np.isin(counts.ids, counts.answers.word_ids())
+            if not len(state.projection):
+                self._projection = self._fit_projection(contents, counts)
+        self._rows = count_uses(counts, state, contents.counts, self._is_used, sample.has_forgotten)
+        self._words = self._compose(contents, counts)
 
-        squares = (squares_before := self._facts[:, SQUARE] * kept).copy()
-        report = partial(tracker.report, "learning text vectors")
-        training = tasks.TableTrainer(table, squares, self._random, workers, report)
-        if then.teacher:
-            documents, vectors = sample.answers(kept)
-            training.on_targets(documents, projection.of_documents(vectors, self._projection))
-        text = sample.text(kept)
-        passes = np.clip(MOST_VISITS / max(1, counts.position.tokens), _LEAST_PASSES, _MOST_PASSES)
-        training.on_spans(
-            text, min(passes, MOST_VISITS / max(1, text.sizes.sum())), sample.strength
+        size = len(self._rows.uses)
+        self._table = self._extended(state.table, state.word_rows, size)
+        self._squares = self._extended(state.facts[:, SQUARE], state.word_rows, size)
+        self._squares *= self._rows.kept
+        # A teacher knows a word better than its subwords do.
+        uses_subwords = bool(len(state.buckets)) and not then.teacher
+        new_rows = np.flatnonzero(self._is_used & ~state.is_used(self._word_rows) & uses_subwords)
+        self._probes = sample.probes()
+        self._start_from_subwords(new_rows)
+        self._probes_before = SpanSums(self._table, self._words, self._probes).sums
+        self._restart_rows(contents, counts, settings.seed)
+        self._start_from_subwords(new_rows)
+        self.steps = self._steps()
+        """Each takes one step of training, and gives the share that is done."""
+
+    def result(self) -> tuple[Floats, TextState]:
+        """Once all steps are taken: each word's whole vector, and the state to keep."""
+        then, sample = self._then, self._sample
+        probes = SpanSums(self._table, self._words, self._probes).sums
+        progress = replace(
+            then,
+            position=self.position,
+            learned=then.learned or self.position,
+            trained=self.position if sample.is_due else then.trained,
+            strength=sample.strength,
+            drift=then.drift + mean_drift(self._probes_before, probes),
         )
+        facts = np.column_stack((self._squares, self._rows.uses + 1)).astype(np.float32)
+        rows = slice(self._word_rows)
+        words = self._words._replace(starts=self._words.starts[rows], stops=self._words.stops[rows])
+        state = TextState(progress, self._table, facts, self._rows.buckets, self._projection)
+        return words.of(self._table), state
 
-        moved = np.flatnonzero(squares != squares_before)
-        offsets[moved] = table[moved] - self._contents.vectors[moved] * weights[moved, None]
-        facts = np.column_stack((squares, (self._contents.counts + 1) * self._is_used))
-        progress = replace(then, position=counts.position, strength=sample.strength)
-        return table, TextState(progress, offsets, facts.astype(np.float32), self._projection)
+    def _steps(self) -> Iterator[float]:
+        sample, tokens = self._sample, max(1, self.position.tokens)
+        trainer = tasks.TableTrainer(
+            self._table, self._squares, self._words, self._random, self._workers
+        )
+        by_row = np.where(self._rows.uses < 0, 0, 1 - self._rows.kept).astype(np.float32)
+        lost = self._words.of(by_row[:, None]) if sample.has_forgotten else None
+        if self._then.teacher:
+            documents, vectors = sample.answers(lost)
+            targets = projection.of_documents(vectors, self._projection)
+            yield from trainer.on_targets(documents, targets)
+        text = sample.text(lost)
+        most = _MOST_UPDATE_PASSES if self._then.learned else _MOST_PASSES
+        passes = np.clip(MOST_VISITS / tokens, _LEAST_PASSES, most)
+        passes = min(passes, MOST_VISITS / max(1, text.sizes.sum()))
+        yield from trainer.on_spans(text, passes, sample.strength)
 
-    def _kept_shares(self) -> Floats:
-        """How much of what it has learned each row keeps: less, the more of its text has gone."""
-        sample, counts_then = self._sample, self._facts[:, COUNT] - 1
-        kept = (self._is_used & (counts_then >= 0)).astype(np.float32)
-        if sample.removed:
-            ever = counts_then + sample.added_by_row()
-            gone = (ever - self._contents.counts) / np.maximum(1, ever)
-            kept *= np.clip(1 - gone * (_FORGETTING if sample.has_forgotten else 1), 0, 1)
-        return kept
+    def _compose(self, contents: Contents, counts: CountsView) -> WeightedSums:
+        """The words that have rows, and then the sample's other words, which it is numbered by."""
+        ids, rows = self._sample.ids, np.arange(self._word_rows, dtype=np.int32)
+        numbers = counts.row_of[ids]
+        others = np.flatnonzero(~np.append(self._is_used, False)[numbers])
+        numbers[others] = self._word_rows + np.arange(len(others))
+        self._sample.renumber(numbers)
+        words = contents.words + counts.spellings(ids[others])
+        for row in np.flatnonzero(~self._is_used).tolist():
+            words[row] = ""
+        own_rows = np.append(np.where(self._is_used, rows, -1), np.full(len(others), -1, np.int32))
+        subword_rows = subwords.rows_by_bucket(self._rows.buckets)
+        subword_rows[subword_rows >= 0] += self._word_rows
+        return compose(words, own_rows, subword_rows)
 
-    def _weights(self) -> Floats:
-        """Rare words start longer, as far as the documents are long. The mean length is 1."""
-        strength, vectors = self._sample.strength, self._contents.vectors
-        documents = max(1, self._counts.position.tokens) / tasks.typical_size(strength)
-        rarity = np.log1p(documents / np.maximum(1, self._contents.counts))
-        if self._state.progress.teacher:
-            weights = lengths = np.sqrt(rarity) * self._is_used
-        else:
-            weights = rarity**strength * self._is_used
-            lengths = weights * np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-        return (weights * self._is_used.sum() / max(lengths.sum(), 1e-30)).astype(np.float32)
+    def _extended(self, old: Floats, old_word_rows: int, size: int) -> Floats:
+        """With zeros for the new words and the new subwords."""
+        new, old_subwords = np.zeros((size, *old.shape[1:]), np.float32), old[old_word_rows:]
+        new[:old_word_rows] = old[:old_word_rows]
+        new[self._word_rows :][: len(old_subwords)] = old_subwords
+        return new
 
-    def _add_teachers_starts(self, offsets: Floats, weights: Floats) -> None:
-        rows = np.flatnonzero(weights)
-        for some in (rows[n : n + _ROWS_AT_ONCE] for n in range(0, len(rows), _ROWS_AT_ONCE)):
-            vectors = self._counts.answers.of_words(self._counts.ids[some])
-            offsets[some] += projection.of_words(vectors, self._projection) * weights[some, None]
+    def _start_from_subwords(self, rows: Longs) -> None:
+        """A word that has just got a row keeps the vector that its subwords gave it."""
+        self._table[rows] = 0
+        self._table[rows] = self._words.only(rows).of(self._table) * (subwords.WITHOUT_ROW - 1)
 
-    def _fit_projection(self) -> Floats:
-        counts, dim = self._counts, self._contents.vectors.shape[1]
-        rows = most_frequent(self._contents.counts, self._is_used, projection.WORDS_FOR_AXES)
+    def _restart_rows(self, contents: Contents, counts: CountsView, seed: int) -> None:
+        """Move each row to its start, by the share of its learning that it does not keep."""
+        buckets, uses, kept = self._rows
+        self._table[uses < 0] = 0
+        rows = np.flatnonzero((uses >= 0) & (kept < 1))
+        keys = np.append(subwords.BUCKETS + np.arange(self._word_rows), buckets) + (seed << 32)
+        meanings = self._meanings(rows, contents, counts)
+        text = self.position.tokens, self._sample.strength, bool(self._then.teacher)
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            some = rows[part := slice(first, first + _ROWS_AT_ONCE)]
+            starts = starts_of(keys[some], uses[some], meanings[part], *text)
+            self._table[some] += (starts - self._table[some]) * (1 - kept[some, None])
+            self._squares[some] += first_squares(uses[some], *text[:2]) * (1 - kept[some])
+
+    def _meanings(self, rows: Longs, contents: Contents, counts: CountsView) -> Floats:
+        """For some rows, the mean vector of the words that hold them: ours, or the teacher's."""
+        numbers = np.full(len(self._table) + 1, -1, np.int32)
+        numbers[rows] = np.arange(len(rows))
+        words = self._words._replace(rows=numbers[self._words.rows])
+        holds_any = np.maximum.reduceat(words.rows, words.starts)[: self._word_rows] >= 0
+        words = words.only(holders := np.flatnonzero(holds_any & self._has_meaning))
+        uses = np.bincount(words.rows[words.rows >= 0], minlength=len(rows))
+        shares = np.append(1 / np.maximum(1, uses), 0).astype(np.float32)[words.rows]
+
+        vectors = self._vectors_of(holders, contents, counts)
+        return words._replace(weights=shares).back(len(rows), vectors)
+
+    def _vectors_of(self, rows: Longs, contents: Contents, counts: CountsView) -> Floats:
+        if not self._then.teacher:
+            vectors = contents.vectors
+            lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[self._is_used]
+            return vectors[rows] / np.float32(max(1e-30, lengths.sum()) / max(1, len(lengths)))
+        vectors = np.empty((len(rows), contents.vectors.shape[1]), np.float32)
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            some = slice(first, first + _ROWS_AT_ONCE)
+            answers = counts.answers.of_words(counts.ids[rows[some]])
+            vectors[some] = projection.of_words(answers, self._projection)
+        return vectors
+
+    def _fit_projection(self, contents: Contents, counts: CountsView) -> Floats:
+        rows = most_frequent(contents.counts, self._has_meaning, projection.WORDS_FOR_AXES)
         documents = [each.vector for each in counts.answers.of_documents(counts.answers.places())]
-        return projection.fit(documents, counts.answers.of_words(counts.ids[rows]), dim)
+        words = counts.answers.of_words(counts.ids[rows])
+        return projection.fit(documents, words, contents.vectors.shape[1])

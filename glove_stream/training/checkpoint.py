@@ -15,7 +15,7 @@ from glove_stream.machine.workers import Mapper
 from glove_stream.training import checked_file
 from glove_stream.training.model import RESIDUALS, Model, Progress
 
-CHECKPOINT_FORMAT = 3
+CHECKPOINT_FORMAT = 4
 _ROWS_AT_ONCE = 8192
 
 

@@ -43,6 +43,13 @@ class TextProgress(msgspec.Struct, frozen=True):
     calls: int = 0
     position: Position = Position()
     strength: float = 0.0
+    learned: Position | None = None
+    """Where the counts stood when it was learned anew. Release 0.3 did not note that."""
+    trained: Position | None = None
+    """Where they stood at the last training. Later text has only got its rows."""
+    has_subwords: bool = False
+    drift: float = 0.0
+    """How far texts' vectors have moved under this `lineage`, as a mean of 1 - cosine."""
 
 
 class Progress(msgspec.Struct):

@@ -1,25 +1,28 @@
 import random
+import subprocess
+import sys
 import unicodedata
 
 import pytest
 
+import glove_stream
 from glove_stream.errors import GloveStreamError
 from glove_stream.text.tokens.numbered import BREAK
 from glove_stream.text.tokens.scan import scan, scan_raw
-from glove_stream.text.tokens.tokenizer import Tokenizer, looks_unsegmented
+from glove_stream.text.tokens.segmenting import looks_unsegmented
+from glove_stream.text.tokens.tokenizer import Tokenizer
 from tests.support import slow_counts
 
 WORDS = Tokenizer("words", lowercase=True)
 
 
 @pytest.mark.parametrize("mode", ["words", "whitespace", "icu"])
-@pytest.mark.parametrize("rule", [1, 2])
+@pytest.mark.parametrize("rule", [1, 2, 4])
 @pytest.mark.parametrize("seed", range(5))
 def test_the_kernel_finds_the_tokens_that_the_pattern_finds(mode, rule, seed):
     rng, tokenizer = random.Random(seed), Tokenizer(mode, seed % 2, rule)
-    alphabet = (
-        "ab1_.,'·’ﬁ\U000e0041abAΣİß_1 \n\t.,'é\u0301\u00a0\u200d\ufeff\x00\x1b\x85\ud800北京हिं😀"
-    )
+    alphabet = "c#++ld'’ผม\u06ccab1_.,'·’ﬁ\U000e0041abAΣİß_1 \n\t.,'é\u0301\u00a0\u200d\ufeff"
+    alphabet += "\x00\x1b\x85\ud800北京हिं😀"
     others = "".join(map(chr, range(0x3100)))
     text = "".join(rng.choices(alphabet, k=5000))
     for _ in range(4000):  # short lines, so that many have only what the table can fold
@@ -55,17 +58,18 @@ def test_whitespace_mode_keeps_punctuation_but_no_control_character():
         ("ผมชอบฟังดนตรีที่บ้านของผมทุกวัน", "ดนตรี"),
     ],
 )
-def test_icu_splits_text_that_the_default_mode_warns_about(text, word):
+def test_icu_splits_text_that_older_rules_warn_about(text, word):
     tokens = Tokenizer("icu", lowercase=True).tokenize(text)
     assert word in tokens and word not in WORDS.tokenize(text)
     assert looks_unsegmented(text) and not looks_unsegmented(" ".join(tokens))
 
 
 def test_status_names_the_setting_for_unsegmented_text(site, caplog):
+    site.configure(tokens={"rule": 3})
     site.write("zh.txt", "我喜欢在北京听音乐。\n" * 20)
     site.write("en.txt", "Beijing (北京) is a large city in the north of China.\n")
     (warning,) = site.once().status().warnings
-    assert warning.path == "zh.txt" and 'tokens.mode = "icu"' in warning.reason
+    assert warning.path == "zh.txt" and "new state folder" in warning.reason
     assert "tokens.mode" in caplog.text
 
 
@@ -111,6 +115,40 @@ def test_rule_2_makes_one_word_of_what_a_reader_takes_for_one(text, tokens):
 def test_rule_2_splits_at_every_space_and_lowers_only_if_asked():
     tokenizer = Tokenizer("whitespace", lowercase=False, rule=2)
     assert tokenizer.tokenize("İd:7\u00a0a\u2009b\u3000c\u1680d \u200d") == ["İd:7", *"abcd"]
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        # A change in these splits would split a store's new text otherwise than its old text.
+        ("我喜欢在北京听音乐。iPhone手机", "我 喜欢 在 北京 听 音乐 iphone 手机"),
+        ("私は東京でコーヒーを飲みます。", "私 は 東京 で コーヒー を 飲み ます"),
+        ("ผมชอบฟังดนตรีที่บ้าน", "ผม ชอบ ฟัง ดนตรี ที่ บ้าน"),
+        ("L'eau d’été, jusqu'à l'hôtel aujourd'hui", "l eau d été jusqu à l hôtel aujourd'hui"),
+        ("dell'arte un'idea", "dell arte un idea"),
+        ("don't I'm he'll o'clock it's ma'am Ali'ye", "don't i'm he'll o'clock it's ma'am ali'ye"),
+        ("C, C# and C++11; F#. abc# x++ c+d", "c c# and c++ 11 f# abc x c d"),
+        ("\u06cc\u06a9 \u064a\u0643 \u06f1\u0661", "\u064a\u0643 \u064a\u0643 \u0661\u0661"),
+    ],
+)
+def test_rule_4_splits_any_language_with_no_setting(text, tokens):
+    tokenizer = Tokenizer("words", lowercase=True, rule=4)
+    words, places = scan_raw(text, tokenizer)
+    assert tokenizer.tokenize(text) == [words[place] for place in places] == tokens.split()
+
+
+def test_icu_is_loaded_only_for_text_that_needs_it():
+    program = (
+        "import sys; from glove_stream.text.tokens.tokenizer import Tokenizer\n"
+        "for text in ('café 한글', '北京'):\n"
+        "    Tokenizer('words', True, 4).tokenize(text); print('icu4py' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"False", b"True"]
+
+
+def test_python_warns_as_the_commands_do():
+    with pytest.warns(UserWarning, match="looks like Chinese"):
+        glove_stream.train(["我喜欢在北京听音乐。我喜欢在上海听音乐"] * 9, dim=4, rule=3)
 
 
 @pytest.mark.parametrize(("rule", "first"), [(1, "don"), (2, "don't")])

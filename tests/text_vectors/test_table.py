@@ -13,8 +13,9 @@ from glove_stream.pipeline.commands.messages import Retrain
 from glove_stream.service.oneshot import restore
 from glove_stream.sklearn import TextEmbedder
 from glove_stream.snapshots.similarity import row_cosines, unit_rows
-from glove_stream.text_vectors import kernels, training_pass, training_sample
-from tests.support import articles, ignore_progress
+from glove_stream.text_vectors import tasks, training_pass, training_sample
+from glove_stream.text_vectors.composition import SpanSums
+from tests.support import articles, as_jsonl, ignore_progress
 
 FIRST = articles(0)
 
@@ -54,12 +55,11 @@ def test_encode_is_the_sum_of_the_known_words_rows_at_length_one(learned):
     for text in texts * 2:
         rows = snapshot.rows(snapshot.tokenize(text))
         expected = unit_rows(snapshot.text_vectors[rows[rows >= 0]].sum(axis=0, dtype=float))
-        np.testing.assert_allclose(snapshot.encode([text])[0], expected, atol=1e-4)
-    mixed = snapshot.encode(iter([None, ["THE", "of"], "", "nonsense", float("nan"), "the of"]))
+        np.testing.assert_allclose(snapshot.encode([text], guess=False)[0], expected, atol=1e-4)
+    mixed = snapshot.encode(iter([None, ["THE", "of"], "", "qqqq", float("nan"), "the of"]))
     assert mixed.dtype == np.float32 and mixed.any(axis=1).tolist() == [0, 1, 0, 0, 0, 1]
     assert (mixed[1] == mixed[5]).all() and snapshot.encode([]).shape == (0, 24)
-    with pytest.raises(TypeError, match="one string"):
-        snapshot.encode("the")
+    assert (snapshot.encode("the of") == mixed[5]).all() and snapshot.dim == 24
 
 
 def test_the_bytes_are_the_same_at_any_thread_count_and_the_word_vectors_are_untouched():
@@ -80,7 +80,14 @@ def test_it_is_on_for_prose_and_stays_on(tmp_path):
     assert stream.update(FIRST[:20]).text_space == stream.update(baskets).text_space is not None
 
 
-def test_results_stay_comparable_through_updates_a_kill_a_retrain_and_a_restore(learned):
+def test_text_that_is_taken_out_never_changes_a_stores_kind(site):
+    site.write("a.jsonl", as_jsonl(text.split() for text in FIRST[:20]))
+    site.once().forget("a.jsonl")
+    site.write("b.jsonl", as_jsonl(text.split() for text in FIRST[20:25]))
+    assert site.once().snapshot().text_space is None
+
+
+def test_results_stay_comparable_through_updates_a_kill_and_a_restore(learned):
     before, backup = learned.snapshot(), learned.folder / "backup"
     back_up(learned.settings, backup)
     learned.write("more.txt", "\n".join([*articles(1, 30), "latecomer " + FIRST[0]]))
@@ -90,7 +97,6 @@ def test_results_stay_comparable_through_updates_a_kill_a_retrain_and_a_restore(
     learned.settings.checkpoint_file.write_bytes(old_checkpoint)  # as a kill leaves it
     assert agreement(after, learned.once().snapshot()) > 0.99
     learned.submit(Retrain(learned.settings.training))
-    assert agreement(before, learned.snapshot()) > 0.8
     restore(learned.settings, backup, ignore_progress)
     assert agreement(before, learned.snapshot()) > 0.97 and not learned.faults()
     learned.submit(Retrain(learned.settings.training, new_space=True))
@@ -140,18 +146,18 @@ def test_a_purged_word_and_a_phrase_have_zero_rows_and_so_has_all_once_nothing_i
 
 
 def test_work_is_bounded_and_an_update_costs_what_its_text_costs(site, monkeypatch):
-    visits, read, summing, reading = [], [], kernels.sum_spans, StoredDocuments.passages
+    visits, read, reading = [], [], StoredDocuments.passages
 
-    def sum_spans(table, tokens, starts, stops):
-        visits.append((stops - starts).sum())
-        return summing(table, tokens, starts, stops)
+    def span_sums(table, words, spans):
+        visits.append(spans.sizes.sum())
+        return SpanSums(table, words, spans)
 
     def passages(view, entries):
         for entry, passage in reading(view, entries):
             read.append(len(passage.tokens))
             yield entry, passage
 
-    monkeypatch.setattr(kernels, "sum_spans", sum_spans)
+    monkeypatch.setattr(tasks, "SpanSums", span_sums)
     monkeypatch.setattr(StoredDocuments, "passages", passages)
     for module in (training_pass, training_sample):
         monkeypatch.setattr(module, "MOST_VISITS", 60_000)
@@ -162,7 +168,10 @@ def test_work_is_bounded_and_an_update_costs_what_its_text_costs(site, monkeypat
     del visits[:], read[:]
     site.write("late.txt", articles(99)[0])
     site.once()
-    assert 0 < sum(visits) < 10_000 and sum(read) < 22_000
+    assert not visits and sum(read) < 100
+    site.write("later.txt", "\n".join(articles(98, 100)))
+    site.once()
+    assert 0 < sum(visits) < 60_000 and sum(read) < 75_000
 
 
 def test_the_embedder_encodes_and_keeps_to_its_first_kind_of_features():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from glove_stream.text_vectors import kernels, tasks
+from glove_stream.text_vectors.composition import SpanSums, WeightedSums
 from glove_stream.text_vectors.excerpts import Excerpts
 
 
@@ -15,9 +16,22 @@ def problem(dim, spans=12):
     return table, Excerpts(tokens, starts, starts + rng.integers(3, 10, spans))
 
 
+WORDS = WeightedSums(
+    np.array([[n, (3 * n) % 10, -1, 9] for n in range(9)], np.int32).ravel(),
+    np.arange(9) * 4,
+    np.arange(9) * 4 + 2 + np.arange(9) % 3,
+    np.linspace(0.2, 1, 36, dtype=np.float32),
+)
+
+
+def slow_word(table, word):
+    places = range(WORDS.starts[word], WORDS.stops[word])
+    return sum(table[WORDS.rows[n]] * WORDS.weights[n] for n in places if WORDS.rows[n] >= 0)
+
+
 def slow_sums(table, spans):
     lists = (spans.tokens[start:stop] for start, stop in zip(*spans[1:], strict=True))
-    return np.array([sum(table[row] for row in rows if row >= 0) for rows in lists])
+    return np.array([sum(slow_word(table, w) for w in words if w >= 0) for words in lists])
 
 
 def units(sums):
@@ -30,12 +44,13 @@ def assert_is_gradient(found, loss, table):
         nudge = np.zeros(table.shape)
         nudge[place] = 1e-6
         expected[place] = (loss(table + nudge) - loss(table - nudge)) / 2e-6
-    np.testing.assert_allclose(found.by_row, expected[found.rows], atol=1e-4)
-    assert not np.delete(expected, found.rows, axis=0).any()
+    rows, by_row = found
+    np.testing.assert_allclose(by_row, expected[rows], atol=1e-4)
+    assert not np.delete(expected, rows, axis=0).any()
 
 
 @pytest.mark.parametrize("dim", [3, 8, 21])
-def test_spans_follow_the_gradient_of_picking_their_own_stretch(dim):
+def test_spans_follow_the_gradient_of_picking_their_own_excerpt(dim):
     table, spans = problem(dim)
 
     def loss(table):
@@ -43,14 +58,15 @@ def test_spans_follow_the_gradient_of_picking_their_own_stretch(dim):
         logits = units(cut_out) @ units(before + after).T / 0.2
         return 0.2 * np.sum(np.log(np.exp(logits).sum(axis=1)) - np.diag(logits))
 
-    np.testing.assert_allclose(kernels.sum_spans(table, *spans), slow_sums(table, spans), atol=1e-5)
-    assert_is_gradient(tasks.span_gradients(table, spans, 0.2), loss, table)
+    sums = SpanSums(table, WORDS, spans)
+    np.testing.assert_allclose(sums.sums, slow_sums(table, spans), atol=1e-5)
+    assert_is_gradient(tasks.span_gradients(sums, 0.2), loss, table)
 
 
 def test_documents_follow_the_gradient_of_their_cosines_with_the_teacher():
     table, spans = problem(11)
     targets = units(np.random.default_rng(0).normal(size=(12, 11))).astype(np.float32)
-    found = tasks.target_gradients(table, spans, targets)
+    found = tasks.target_gradients(SpanSums(table, WORDS, spans), targets)
     assert_is_gradient(
         found, lambda table: -np.sum(units(slow_sums(table, spans)) * targets), table
     )

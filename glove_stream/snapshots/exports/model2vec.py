@@ -1,16 +1,22 @@
 """The text vectors as a folder that model2vec and sentence-transformers load."""
 
 import json
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
-from glove_stream.machine.arrays import Floats
+from glove_stream.errors import GloveStreamError
+from glove_stream.machine.arrays import Floats, Longs
 from glove_stream.machine.durable import output_files
 from glove_stream.snapshots.exports import tokenizer_json
 from glove_stream.snapshots.mapped import MappedSnapshot, frequent_rows, tokenizer_of
+from glove_stream.text.tokens.segmenting import UNSPACED_LETTER
 
+log = logging.getLogger(__name__)
+
+_MOST_UNSPACED_SHARE = 0.01
 _LAYERS = ((".", "StaticEmbedding"), ("1_Normalize", "Normalize"))
 
 
@@ -18,6 +24,8 @@ def export_model2vec(snapshot: MappedSnapshot, folder: Path, top: int | None) ->
     """Returns the number of words."""
     table, words = snapshot.text_vectors, list(snapshot.words)
     rows = [row for row in frequent_rows(snapshot).tolist() if " " not in words[row]][:top]
+    if tokenizer_of(snapshot).splits_unspaced:
+        _check_unspaced(words, np.asarray(snapshot.counts))
     # One library leaves an unknown token out and the other averages it in, so it has a zero row.
     vocabulary = [tokenizer_json.UNKNOWN, *(words[row] for row in rows)]
     embeddings = np.vstack((np.zeros((1, table.shape[1]), np.float32), table[rows]))
@@ -43,6 +51,16 @@ def export_model2vec(snapshot: MappedSnapshot, folder: Path, top: int | None) ->
     files["model.safetensors"] = _safetensors_header(embeddings), embeddings.data
     output_files(folder, "model2vec", files)
     return len(rows)
+
+
+def _check_unspaced(words: list[str], counts: Longs) -> None:
+    problem = "the model2vec format cannot split Chinese, Japanese, Thai and their like into words"
+    is_word = np.array([" " not in word for word in words], np.bool_)
+    is_unspaced = np.array([bool(UNSPACED_LETTER.search(word)) for word in words], np.bool_)
+    share = counts[is_word & is_unspaced].sum() / max(1, counts[is_word].sum())
+    if share > _MOST_UNSPACED_SHARE:
+        raise GloveStreamError(f"{problem}, and they make up {share:.1%} of the tokens")
+    log.warning("%s, so for such text it differs from encode", problem)
 
 
 def _safetensors_header(embeddings: Floats) -> bytes:

@@ -6,8 +6,8 @@ from typing import Any
 
 import regex
 
-from glove_stream.errors import GloveStreamError
 from glove_stream.text.tokens import normalizing, shapes
+from glove_stream.text.tokens.segmenting import ELISIONS
 from glove_stream.text.tokens.tokenizer import Tokenizer
 
 UNKNOWN = "[no word]"
@@ -20,10 +20,7 @@ Json = dict[str, Any]
 
 def describe(tokenizer: Tokenizer, words: list[str]) -> Json:
     """A word's id is its place among `words`, which must include UNKNOWN."""
-    if tokenizer.mode == "icu":
-        raise GloveStreamError(
-            'the model2vec format cannot express tokens.mode = "icu", which needs dictionaries'
-        )
+
     pattern = {"Regex": _token_pattern(tokenizer.shape)}
     vocabulary = {word: place for place, word in enumerate(words)}
     return {
@@ -51,7 +48,8 @@ def _normalizers(tokenizer: Tokenizer) -> list[Json]:
     lowering = [_replace(final_sigma, "\u03c2"), {"type": "Lowercase"}]
     if tokenizer.rule == 1:
         return [*(lowering if tokenizer.lowercase else []), {"type": "NFC"}]
-    steps = [_replace(normalizing.TERMINAL_CODE.pattern, "")]
+    steps = [_replace(each.pattern, " ") for each in ELISIONS if tokenizer.splits_elisions]
+    steps.append(_replace(normalizing.TERMINAL_CODE.pattern, ""))
     steps.append(_replace(_listed(f"[{normalizing.INVISIBLE}]"), ""))
     for new in sorted(set(normalizing.REPLACEMENTS.values())):
         old = "".join(each for each, by in normalizing.REPLACEMENTS.items() if by == new)
@@ -59,6 +57,8 @@ def _normalizers(tokenizer: Tokenizer) -> list[Json]:
     steps += [{"type": "NFKC"}, _replace(normalizing.QUOTE_FOR_GERSHAYIM.pattern, "\u05f4")]
     if tokenizer.rule >= 3:
         steps.append(_replace(normalizing.ORNAMENT.pattern, ""))
+    if tokenizer.rule >= 4:
+        steps += [_replace(old, new) for old, new in normalizing.PERSIAN_FORMS.items()]
     return [*steps, _replace("\u0130", "i"), *lowering] if tokenizer.lowercase else steps
 
 
@@ -73,7 +73,8 @@ def _token_pattern(shape: shapes.Shape) -> str:
         (shapes.DIGIT, shapes.JOINS_DIGITS),
     ):
         joins.append(f"(?<={classes[kind]}){classes[joiner]}(?={classes[kind]})")
-    return f"{starts}{goes_on}*(?:(?:{'|'.join(joins)}){starts}{goes_on}*)*"
+    signed = f"{shapes.SIGNED_LETTERS}{shapes.SIGN}|" if shapes.TAKES_SIGN in classes else ""
+    return f"{signed}{starts}{goes_on}*(?:(?:{'|'.join(joins)}){starts}{goes_on}*)*"
 
 
 def _replace(pattern: str, content: str) -> Json:

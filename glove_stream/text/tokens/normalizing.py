@@ -30,6 +30,9 @@ ORNAMENT = re.compile(
     "[\u0640\u07fa\u180a\u064b-\u0652\u0670\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7]"
     "|\u0301(?<=[\u0400-\u04ff]\u0301)"
 )
+PERSIAN_FORMS = dict(zip("\u06cc\u06a9۰۱۲۳۴۵۶۷۸۹", "\u064a\u0643٠١٢٣٤٥٦٧٨٩", strict=True))
+"""Yeh, kaf and the digits are typed either way, depending on the keyboard."""
+_PERSIAN_FORM = re.compile(f"[{''.join(PERSIAN_FORMS)}]")
 # Terminal codes, marks, Hangul letters that compose, a sigma that may be final, and Hebrew letters.
 _NEEDS_CONTEXT = regex.compile(r"[\x1b\p{M}\p{Cn}\u1100-\u11ff\u03a3\u03f9\u05d0-\u05ea]")
 
@@ -54,6 +57,11 @@ def _rule_3(text: str, lowercase: bool) -> str:
     return text if text.isascii() else ORNAMENT.sub("", text)
 
 
+def _rule_4(text: str, lowercase: bool) -> str:
+    text = _rule_3(text, lowercase)
+    return text if text.isascii() else _PERSIAN_FORM.sub(lambda each: PERSIAN_FORMS[each[0]], text)
+
+
 def _as_read(line: str, lowercase: bool) -> str:
     line = _SPECIAL.sub(lambda found: REPLACEMENTS.get(found[0], ""), line)
     line = _in_form("NFKC", line)
@@ -63,7 +71,7 @@ def _as_read(line: str, lowercase: bool) -> str:
 
 
 def fold_table(size: int, lowercase: bool, rule: int) -> list[int]:
-    """By code, the one character that rule 2 or 3 makes of it wherever it stands; else -1."""
+    """By code, the one character that a rule from 2 on makes of it wherever it stands; else -1."""
     characters = "".join(map(chr, range(size)))
     table = [-1] * size
     for code, character in enumerate(_NEEDS_CONTEXT.sub("\x1b", characters)):
@@ -79,4 +87,4 @@ def _in_form(form: Literal["NFC", "NFKC"], line: str) -> str:
     return unicodedata.normalize(form, _EXCESS_MARKS.sub(r"\1", line))
 
 
-BY_RULE: dict[int, Callable[[str, bool], str]] = {1: _rule_1, 2: _rule_2, 3: _rule_3}
+BY_RULE: dict[int, Callable[[str, bool], str]] = {1: _rule_1, 2: _rule_2, 3: _rule_3, 4: _rule_4}

@@ -12,6 +12,7 @@ from glove_stream.machine.arrays import Array, Bytes, Ids
 from glove_stream.text.tokens import scan_kernel
 from glove_stream.text.tokens.normalizing import fold_table
 from glove_stream.text.tokens.numbered import WordList
+from glove_stream.text.tokens.segmenting import UNSPACED_LETTER, split_elisions, split_unspaced
 from glove_stream.text.tokens.shapes import Shape
 from glove_stream.text.tokens.tokenizer import MAX_TOKEN_CHARS, Tokenizer
 
@@ -29,13 +30,15 @@ class Scanned(NamedTuple):
 
 def scan_raw(text: str, tokenizer: Tokenizer) -> Scanned:
     """Prepare and scan raw text. From rule 2 on, a lookup table prepares most lines far faster."""
-    if tokenizer.rule == 1 or tokenizer.mode == "icu":
+    if tokenizer.rule == 1:
         return scan(tokenizer.prepare(text), tokenizer.shape)
+    text = split_elisions(text) if tokenizer.splits_elisions else text
     codes, spans = _codes(text), np.empty((_MOST_SPANS, 2), np.int32)
     used = scan_kernel.fold(codes, _folded(tokenizer.lowercase, tokenizer.rule), spans)
     parts, done = [], 0
     for start, stop in spans[:used].tolist():
-        normal = _codes(tokenizer.normalize(text[start:stop]))
+        lines = tokenizer.normalize(text[start:stop])
+        normal = _codes(split_unspaced(lines) if tokenizer.splits_unspaced else lines)
         normal = normal if stop == len(codes) else normal[:-1]
         if len(normal) <= stop - start:  # spaces before it change nothing, and spare a copy
             codes[start:stop] = ord(" ")
@@ -64,7 +67,9 @@ def _scratch(size: int) -> tuple[Array, Ids]:
 
 @cache
 def _folded(lowercase: bool, rule: int) -> Ids:
-    return np.array([*fold_table(_TABLE_SIZES[0], lowercase, rule), -1], np.int32)
+    table = fold_table(_TABLE_SIZES[0], lowercase, rule)
+    table = [-1 if code >= 0 and UNSPACED_LETTER.match(chr(code)) else code for code in table]
+    return np.array([*table, -1], np.int32)
 
 
 def _scan_codes(codes: Array, shape: Shape) -> Scanned:

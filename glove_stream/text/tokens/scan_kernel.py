@@ -14,9 +14,10 @@ from glove_stream.text.tokens.shapes import (
     JOINS_LETTERS,
     LETTER,
     STARTS,
+    TAKES_SIGN,
 )
 
-_NEWLINE = 10
+_NEWLINE, _SHARP, _PLUS = map(ord, "\n#+")
 
 
 @kernel
@@ -60,6 +61,13 @@ def _bridge(codes: Array, classes: Bytes, position: int) -> int:
     return 0
 
 
+@helper
+def _sign_length(codes: Array, position: int) -> int:
+    if codes[position] == _PLUS:
+        return 2 if codes[position + 1] == _PLUS else 0
+    return 1 if codes[position] == _SHARP else 0
+
+
 @kernel
 def scan(
     codes: Array,
@@ -89,6 +97,8 @@ def scan(
                 position += 1
             ahead = _bridge(codes, classes, position)
         length = position - start
+        if length == 1 and classes[codes[start]] & TAKES_SIGN:
+            length += _sign_length(codes, position)  # it is then passed over as any other sign is
         if length > max_length:
             tokens[size] = HOLE
             size += 1

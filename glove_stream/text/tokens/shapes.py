@@ -7,6 +7,9 @@ import regex
 from glove_stream.text.tokens.normalizing import INVISIBLE
 
 STARTS, GOES_ON, LETTER, DIGIT, JOINS_LETTERS, JOINS_DIGITS, CONNECTS = (1 << n for n in range(7))
+TAKES_SIGN = 1 << 7
+"""As a whole token, such a letter keeps a "#" or "++" after it."""
+SIGNED_LETTERS, SIGN = "[A-GJa-gj]", r"(?:#|\+\+)"
 
 
 class Shape(NamedTuple):
@@ -37,9 +40,20 @@ def _unicode_words() -> Shape:
     return Shape(regex.compile(token), classes, regex.compile(unfinished))
 
 
+def _with_signs(plain: Shape) -> Shape:
+    """C, C# and C++ are three words, and so are the notes F and F#."""
+    token, unfinished = (p.pattern.removeprefix("(?V1)") for p in (plain.token, plain.unfinished))
+    return Shape(
+        regex.compile(f"(?V1){SIGNED_LETTERS}{SIGN}|{token}"),
+        (*plain.classes, (TAKES_SIGN, SIGNED_LETTERS)),
+        regex.compile(f"(?V1)[#+]{{0,2}}{unfinished}"),
+    )
+
+
 # Control characters, line and paragraph separators, stray surrogates and byte order marks.
 _NEVER_IN_A_WORD = r"\p{Cc}\p{Zl}\p{Zp}\p{Cs}\ufeff"
 
 READY = _run_of(f"[^{_NEVER_IN_A_WORD}]")
-WORDS = {1: _run_of(r"\w"), 2: _unicode_words()}
+_UNICODE_WORDS = _unicode_words()
+WORDS = {1: _run_of(r"\w"), 2: _UNICODE_WORDS, 3: _UNICODE_WORDS, 4: _with_signs(_UNICODE_WORDS)}
 SPACED = {1: _run_of(f"[^ {_NEVER_IN_A_WORD}]"), 2: _run_of(rf"[^\p{{Zs}}{_NEVER_IN_A_WORD}]")}

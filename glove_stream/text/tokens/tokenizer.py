@@ -4,26 +4,16 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import regex
-
-from glove_stream.errors import UnknownWordError, import_extra
-from glove_stream.text.tokens import normalizing, shapes
+from glove_stream.errors import UnknownWordError
+from glove_stream.text.tokens import normalizing, segmenting, shapes
 from glove_stream.text.tokens.shapes import Shape
 
-RULES = (1, 2, 3)
+RULES = (1, 2, 3, 4)
 MAX_TOKEN_CHARS = 1000
 UNSEGMENTED_ADVICE = (
     "it looks like Chinese, Japanese or Thai with no spaces, so whole phrases count as words; "
-    'set tokens.mode = "icu" and count into a new state folder'
+    "count into a new state folder, with tokens.mode and tokens.rule at their defaults"
 )
-
-_IDEOGRAPHS = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}"
-_UNSPACED_ALPHABETS = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_UNSPACED_RUN = regex.compile(rf"(?V1)[[{_IDEOGRAPHS}{_UNSPACED_ALPHABETS}]&&[\p{{L}}\p{{M}}]]+")
-_SENTENCE_LIKE = regex.compile(
-    rf"(?V1)[[{_IDEOGRAPHS}]&&\w]{{6,}}|[[{_UNSPACED_ALPHABETS}]&&\w]{{16,}}"
-)
-_UNSPACED_LETTER = regex.compile(rf"(?V1)[[{_IDEOGRAPHS}{_UNSPACED_ALPHABETS}]&&\p{{Lo}}]")
 
 
 @dataclass(frozen=True)
@@ -36,7 +26,17 @@ class Tokenizer:
     @property
     def shape(self) -> Shape:
         """What a token looks like in prepared text."""
-        return (shapes.SPACED if self.mode == "whitespace" else shapes.WORDS)[min(2, self.rule)]
+        if self.mode == "whitespace":
+            return shapes.SPACED[min(2, self.rule)]
+        return shapes.WORDS[self.rule]
+
+    @property
+    def splits_elisions(self) -> bool:
+        return self.rule >= 4 and self.mode != "whitespace"
+
+    @property
+    def splits_unspaced(self) -> bool:
+        return self.mode == "icu" or self.splits_elisions
 
     @property
     def unifies_numbers(self) -> bool:
@@ -50,18 +50,9 @@ class Tokenizer:
         return normalizing.BY_RULE[1](text, self.lowercase)
 
     def prepare(self, text: str) -> str:
-        text = self.normalize(text)
-        if self.mode != "icu":
-            return text
-        breaker = import_extra("icu4py.breakers", "icu").WordBreaker
-
-        def spaced(run: regex.Match[str]) -> str:
-            # Some combining marks are shared with these scripts and with Latin.
-            if not _UNSPACED_LETTER.search(run[0]):
-                return run[0]
-            return f" {' '.join(breaker(run[0], 'und'))} "
-
-        return _UNSPACED_RUN.sub(spaced, text)
+        """Normalise, and put spaces between the words that lack them."""
+        text = self.normalize(segmenting.split_elisions(text) if self.splits_elisions else text)
+        return segmenting.split_unspaced(text) if self.splits_unspaced else text
 
     def tokenize(self, text: str) -> list[str]:
         return list(filter(None, self.with_holes(text)))
@@ -96,8 +87,3 @@ class Tokenizer:
 def clean_ready_token(token: str) -> str:
     """A ready token stays whole, but control characters become spaces."""
     return (token if token.isprintable() else " ".join(shapes.READY.token.findall(token))).strip()
-
-
-def looks_unsegmented(text: str) -> bool:
-    sample = text[:8192]
-    return not sample.isascii() and 4 * sum(map(len, _SENTENCE_LIKE.findall(sample))) > len(sample)

@@ -33,7 +33,11 @@ PARTS = [
         "½",
         "1½",
         "naïve",
-        "北京",
+        "l'eau",
+        "D’Été",
+        "C++",
+        "c#",
+        "\u06cc\u06a9",
         "हिन्दी",
         'צה"ל',
         "2020",
@@ -75,7 +79,7 @@ def test_model2vec_gives_the_vectors_of_encode(tmp_path, settings):
     export_model2vec(snapshot, tmp_path, None)
     texts = [*TEXTS, *PARTS, "", "unheard", " ".join(TEXTS)]
     found = StaticModel.from_pretrained(tmp_path).encode(texts)
-    np.testing.assert_allclose(found, snapshot.encode(texts), atol=1e-4)
+    np.testing.assert_allclose(found, snapshot.encode(texts, guess=False), atol=1e-4)
 
 
 def test_sentence_transformers_gives_them_too(site):
@@ -83,12 +87,19 @@ def test_sentence_transformers_gives_them_too(site):
     site.write("a.txt", "\n".join(TEXTS))
     site.once().run("export", site.folder / "model", "--format", "model2vec")
     found = library.SentenceTransformer(str(site.folder / "model")).encode([*TEXTS, "a unheard"])
-    np.testing.assert_allclose(found, site.snapshot().encode([*TEXTS, "a unheard"]), atol=1e-4)
+    expected = site.snapshot().encode([*TEXTS, "a unheard"], guess=False)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_what_the_format_cannot_express_is_refused_by_name(tmp_path):
-    for settings, name in (({"mode": "icu"}, "tokens.mode"), ({"text_vectors": False}, "text_vec")):
-        snapshot = glove_stream.train(TEXTS[:20], dim=4, **settings)
+    for more, settings, name in ((9, {}, "Chinese"), (0, {"text_vectors": False}, "text_vec")):
+        snapshot = glove_stream.train([*TEXTS[:20], *["我喜欢北京"] * more], dim=4, **settings)
         with pytest.raises(glove_stream.GloveStreamError, match=name):
             export_model2vec(snapshot, tmp_path / "model", None)
     assert not (tmp_path / "model").exists()
+
+
+def test_a_little_unspaced_text_is_exported_with_a_warning(tmp_path, caplog):
+    snapshot = glove_stream.train([*TEXTS, *["我喜欢北京"] * 5], dim=4, epochs=1)
+    assert "北京" in snapshot and export_model2vec(snapshot, tmp_path, None)
+    assert "differs from encode" in caplog.text
