@@ -29,7 +29,10 @@ from tests.harness.site import Site
 SEEDS = 3
 LANGUAGES = {
     **dict.fromkeys(("scifact", "nfcorpus", "cranfield", "cisi", "abt-buy", "cosqa"), "english"),
-    **{"piaf-fr": "french", "tquad-tr": "turkish", "xquad-ru": "russian", "cmrc-zh": None},
+    "piaf-fr": "french",
+    "tquad-tr": "turkish",
+    "xquad-ru": "russian",
+    "cmrc-zh": None,
 }
 TUNING_SPLITS = {"scifact": "train", "nfcorpus": "dev"}
 TUNING_SPLITS |= dict.fromkeys(("abt-buy", "cosqa", "tquad-tr", "cmrc-zh"), "train")

@@ -41,7 +41,7 @@ class Draft:
         )
         self._contents: Contents | None = None
         self._made_from: tuple[Revision, int] | None = None
-        self._has_text_vectors = False
+        self._has_text_vectors = self._has_new_text_table = False
 
     def settings(self, model: Model | None = None) -> Training:
         return resolved(self._config.training, self._header, model)
@@ -67,6 +67,7 @@ class Draft:
 
     def learn_text_vectors(self, model: Model | None) -> None:
         assert self._contents
+        self._has_new_text_table |= self._text_table.is_successor_ready
         self._contents = self._text_table.apply(self._contents, model, self.settings(model))
         self._has_text_vectors = True
 
@@ -75,7 +76,8 @@ class Draft:
 
     @property
     def has_new_text_table(self) -> bool:
-        return self._text_table.is_successor_ready
+        """Whether text vectors that were learned anew wait to be published."""
+        return self._has_new_text_table or self._text_table.is_successor_ready
 
     def catch_up_text(self, model: Model | None) -> None:
         """Take one short step of learning the text vectors anew."""
@@ -89,7 +91,7 @@ class Draft:
             self._text_table.begin_successor(self._contents, self.settings(model))
 
     def take(self) -> Contents:
-        contents, self._contents = self._contents, None
+        contents, self._contents, self._has_new_text_table = self._contents, None, False
         assert contents and self._has_text_vectors
         return contents
 

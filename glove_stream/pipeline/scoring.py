@@ -7,7 +7,7 @@ from glove_stream.evaluation import word_sets
 from glove_stream.evaluation.text_scores import score_search
 from glove_stream.evaluation.text_sets import read_search_set
 from glove_stream.evaluation.word_scores import Evaluator, Result
-from glove_stream.snapshots.encoding import encoder_of
+from glove_stream.snapshots.encoding.encoder import encoder_of
 from glove_stream.snapshots.files import Contents
 from glove_stream.storage.header import Header
 

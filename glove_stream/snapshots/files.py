@@ -21,11 +21,11 @@ from glove_stream.machine.cloning import write_sharing
 from glove_stream.machine.durable import replacing_folder, shared_mode
 from glove_stream.machine.workers import Mapper, Workers
 from glove_stream.snapshots import layout
+from glove_stream.snapshots.encoding.subwords import SubwordTable
 from glove_stream.snapshots.grams import sketch
 from glove_stream.snapshots.layout import Manifest
 from glove_stream.snapshots.loading import check_everything, spot_checksum
 from glove_stream.snapshots.mapped import MappedSnapshot, arrays_of
-from glove_stream.snapshots.subwords import SubwordTable
 
 
 class TextVectors(NamedTuple):

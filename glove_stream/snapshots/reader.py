@@ -11,6 +11,7 @@ import numpy as np
 
 from glove_stream.errors import SnapshotError, import_extra
 from glove_stream.machine.arrays import Array, Bools, Floats, Longs
+from glove_stream.snapshots.encoding.subwords import SubwordTable
 from glove_stream.snapshots.grams import sketch
 from glove_stream.snapshots.guessing import Speller
 from glove_stream.snapshots.layout import find_folder, find_root, why_missing
@@ -32,12 +33,11 @@ from glove_stream.snapshots.queries import (
     words_and_vectors,
 )
 from glove_stream.snapshots.similarity import nearest_rows, row_cosines, unit_rows
-from glove_stream.snapshots.subwords import SubwordTable
 from glove_stream.snapshots.words import find_rows, join_phrases, named_rows
 from glove_stream.text.values import as_document, as_token, column_of
 
 if TYPE_CHECKING:
-    from glove_stream.snapshots.encoding import Encoder
+    from glove_stream.snapshots.encoding.encoder import Encoder
 
 Neighbours = list[tuple[str, float]]
 
@@ -244,7 +244,7 @@ class Snapshot(MappedSnapshot):
         return self._encoder(None)
 
     def _encoder(self, subwords: SubwordTable | None) -> "Encoder":
-        from glove_stream.snapshots.encoding import Encoder  # it loads `regex`
+        from glove_stream.snapshots.encoding.encoder import Encoder  # it loads `regex`
 
         rows_of = partial(find_rows, self.words)
         return Encoder(self.text_vectors, rows_of, tokenizer_of(self), subwords)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glove_stream.machine.arrays import Array, Floats, Ids, Longs
-from glove_stream.snapshots import subwords
+from glove_stream.snapshots.encoding import subwords
 from glove_stream.text_vectors import kernels
 from glove_stream.text_vectors.excerpts import Excerpts
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from glove_stream.counts.view import CountsView
 from glove_stream.machine.arrays import Floats, Longs
-from glove_stream.snapshots.encoding import encoder_of
+from glove_stream.snapshots.encoding.encoder import encoder_of
 from glove_stream.snapshots.files import TextVectors
 from glove_stream.snapshots.mapped import tokenizer_of
 from glove_stream.snapshots.reader import Snapshot

@@ -14,9 +14,9 @@ from glove_stream.counts.editor import CountsEditor
 from glove_stream.counts.view import Position
 from glove_stream.machine.arrays import Floats
 from glove_stream.machine.tracking import Tracker
+from glove_stream.snapshots.encoding.subwords import SubwordTable
 from glove_stream.snapshots.files import Contents, TextVectors
 from glove_stream.snapshots.reader import Snapshot
-from glove_stream.snapshots.subwords import SubwordTable
 from glove_stream.storage.answers import TeacherRecord
 from glove_stream.storage.header import new_space
 from glove_stream.text_vectors import drift, projection

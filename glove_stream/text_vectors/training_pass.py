@@ -9,7 +9,7 @@ from glove_stream.config import Training
 from glove_stream.counts.view import CountsView
 from glove_stream.machine.arrays import Floats, Longs
 from glove_stream.machine.workers import Workers
-from glove_stream.snapshots import subwords
+from glove_stream.snapshots.encoding import subwords
 from glove_stream.snapshots.files import Contents
 from glove_stream.snapshots.similarity import most_frequent
 from glove_stream.text_vectors import projection, tasks
@@ -43,10 +43,10 @@ class TrainingPass:
         self._random = np.random.default_rng([settings.seed, then.position.next_entry, 2])
         self._sample = sample = TrainingSample(counts, then, settings.memory_mb, self._random)
         self._is_used = counts.is_present & ~counts.is_phrase
-        self._has_meaning = self._is_used.copy()
+
         self._projection = state.projection
         if then.teacher:
-            self._has_meaning &= np.isin(counts.ids, counts.answers.word_ids())
+            self._is_used &= np.isin(counts.ids, counts.answers.word_ids())
             if not len(state.projection):
                 self._projection = self._fit_projection(contents, counts)
         self._rows = count_uses(counts, state, contents.counts, self._is_used, sample.has_forgotten)
@@ -149,7 +149,7 @@ class TrainingPass:
         numbers[rows] = np.arange(len(rows))
         words = self._words._replace(rows=numbers[self._words.rows])
         holds_any = np.maximum.reduceat(words.rows, words.starts)[: self._word_rows] >= 0
-        words = words.only(holders := np.flatnonzero(holds_any & self._has_meaning))
+        words = words.only(holders := np.flatnonzero(holds_any & self._is_used))
         uses = np.bincount(words.rows[words.rows >= 0], minlength=len(rows))
         shares = np.append(1 / np.maximum(1, uses), 0).astype(np.float32)[words.rows]
 
@@ -169,7 +169,7 @@ class TrainingPass:
         return vectors
 
     def _fit_projection(self, contents: Contents, counts: CountsView) -> Floats:
-        rows = most_frequent(contents.counts, self._has_meaning, projection.WORDS_FOR_AXES)
+        rows = most_frequent(contents.counts, self._is_used, projection.WORDS_FOR_AXES)
         documents = [each.vector for each in counts.answers.of_documents(counts.answers.places())]
         words = counts.answers.of_words(counts.ids[rows])
         return projection.fit(documents, words, contents.vectors.shape[1])

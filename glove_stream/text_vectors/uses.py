@@ -6,7 +6,7 @@ import numpy as np
 
 from glove_stream.counts.view import CountsView
 from glove_stream.machine.arrays import Array, Bools, Floats, Ids
-from glove_stream.snapshots import subwords
+from glove_stream.snapshots.encoding import subwords
 from glove_stream.text_vectors.state import COUNT, TextState
 from glove_stream.text_vectors.training_sample import removed_between
 

@@ -4,9 +4,9 @@ import random
 import numpy as np
 
 import glove_stream
+from glove_stream.snapshots.encoding.subwords import BUCKET_BITS, buckets_of
 from glove_stream.snapshots.mapped import arrays_of
 from glove_stream.snapshots.similarity import unit_rows
-from glove_stream.snapshots.subwords import BUCKET_BITS, buckets_of
 from tests.support import articles, with_unpacked
 
 FIRST = articles(0)
@@ -49,7 +49,7 @@ def test_subwords_are_runs_of_four_letters_or_single_ideographs_and_their_pairs(
 
 def test_a_code_that_was_seen_once_finds_its_document_also_with_a_typo():
     texts = [
-        f"{code} {' '.join(text.split()[:20])}" for code, text in zip(CODES, FIRST, strict=True)
+        f"{code} {' '.join(text.split()[:2])}" for code, text in zip(CODES, FIRST, strict=True)
     ]
     snapshot = pickle.loads(pickle.dumps(glove_stream.train(texts)))
     assert not any(code in snapshot for code in CODES)

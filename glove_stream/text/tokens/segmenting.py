@@ -20,6 +20,7 @@ _ELIDED = (
     "c d j l m n s t qu un all anch coll cos dall dell dov nell senz sull "
     "jusqu quell quest lorsqu nessun puisqu quoiqu"
 )
+_IN_A_WORD = "[0-9A-Za-z_'\u2019\u00c0-\u1fff]"  # `\w` differs from one regex engine to another
 _VOWELS = "aeiouyhàáâäèéêëìíîïòóôöùúûüæœ"
 
 
@@ -27,7 +28,7 @@ def _elision(apostrophe: str) -> re.Pattern[str]:
     """It starts with the apostrophe, so that a search skips quickly over all else."""
     by_length = groupby(sorted(_ELIDED.split(), key=len), len)
     after_word = "|".join(
-        f"(?<=(?i:{'|'.join(words)}).)(?<![\\w\u0300-\u036f'\u2019].{{{length + 1}}})"
+        f"(?<=(?i:{'|'.join(words)}).)(?<!{_IN_A_WORD}.{{{length + 1}}})"
         for length, words in by_length
     )
     return re.compile(f"{apostrophe}(?=[{_VOWELS}{_VOWELS.upper()}])(?:{after_word})")

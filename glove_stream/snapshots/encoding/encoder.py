@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from glove_stream.machine.arrays import Array, Floats, Longs
-from glove_stream.snapshots import subwords
+from glove_stream.snapshots.encoding import subwords
 from glove_stream.snapshots.files import TextVectors
 from glove_stream.snapshots.similarity import unit_rows
 from glove_stream.text.tokens.stretches import stretches
