@@ -11,7 +11,8 @@ forgot `lines(1)` and "kitten kitten", and purged "secret". `format-2-dated.tar.
 forgot the first. `format-1-cut.tar.xz` counted `lines(0, 100)` and a last line that was cut twice.
 `format-3-records.tar.xz` counted `rows(0)` to `rows(5)` in the files of `RECORD_FILES`, a keyed
 file and two text files that overlap; it forgot two files, and two were then deleted.
-Never regenerate any of them.
+`format-4.tar.xz` counted `records(0)` with `FORMAT_3`, met it again with a further column, and
+forgot the first record. Never regenerate any of them.
 """
 
 import errno
@@ -49,6 +50,7 @@ CLOSED = "the cat sat on the secret mat " * 12
 CAT = [-0.0164094, -0.0141159, -0.0084314, -0.0709045]
 ZEBRA = [-2.020726, -2.020726, 6.062178, -2.020726]
 W1_W2 = [0.509656, 0.294545, -0.28846, -0.755172]
+W1_YORKSHIRE = [0.190049, -0.879988, -0.196288, -0.388554]
 COUNTED = [CLOSED, ["new york", "cat"], "the dog bar"]
 FORMAT_3 = {
     "input": {"unique_by": ["id"], "tags": ["half"]},
@@ -287,6 +289,18 @@ def test_text_vectors_of_format_3_stay_until_they_are_learned_anew(site):
     assert after.encode("w1 w2") @ W1_W2 > 0.99
     site.write("more.csv", records(1))
     assert site.once().snapshot().encode("yorkshire").any()
+
+
+def test_format_4_opens_whole_and_carries_on(site):
+    unpack("format-4.tar.xz", site)
+    site.configure(**FORMAT_3)
+    before = site.snapshot()
+    np.testing.assert_allclose(before.encode("w1 yorkshire"), W1_YORKSHIRE, atol=1e-5)
+    site.write("again.csv", records(0))
+    site.write("one.csv", "id,half,text\nx,0,w1 w2\n")
+    held = [*with_phrase(0)[1:], "w1 w2"]
+    assert site.once().counts() == slow_counts_with({"new york"}, held) and not site.faults()
+    assert site.snapshot().encode("w1 yorkshire") @ W1_YORKSHIRE > 0.99
 
 
 def test_a_pickled_embedder_of_release_0_2_transforms_and_carries_on():

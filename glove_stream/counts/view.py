@@ -69,7 +69,7 @@ class CountsView:
         evidence = rows.frequencies[held] * (rows.partners[held] > 0)
         self.anchors = Anchors(held, rows.pretrained.vectors, evidence)
 
-    def spellings(self, ids: Ids) -> list[str]:
+    def spellings(self, ids: Ids | Longs) -> list[str]:
         return self._store.vocabulary.spellings(self._txn, ids)
 
     def word_frequencies(self) -> Iterator[tuple[list[str], Longs]]:

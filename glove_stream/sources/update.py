@@ -74,7 +74,7 @@ class Update:
         source.all_ids = [*source.all_ids, span]
         self._defaults.problems += block.problems
         self._done += len(block.lines)
-        self.warnings = [*dict.fromkeys(self.warnings + block.warnings)]
+        self.warnings = [*dict.fromkeys([*self.warnings, *block.warnings])]
         numbered = NumberedBlock(self._defaults, block, np.arange(*span))
         return chunks_of([numbered], block.tokens, self._is_flat, change.batch)
 

@@ -6,7 +6,7 @@ words that hold it bring like words together. Rarer rows start longer, as in TF-
 
 import numpy as np
 
-from glove_stream.machine.arrays import Array, Floats, Longs
+from glove_stream.machine.arrays import Array, Floats
 from glove_stream.text_vectors import tasks
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -19,7 +19,7 @@ _DAMPING = 100
 
 
 def starts_of(
-    keys: Longs, uses: Array, meanings: Floats, tokens: int, strength: float, has_teacher: bool
+    keys: Array, uses: Array, meanings: Floats, tokens: int, strength: float, has_teacher: bool
 ) -> Floats:
     """`keys` choose the random directions, and `meanings` are the rows' mean word vectors."""
     documents = max(1, tokens) / tasks.typical_size(strength)
@@ -39,7 +39,7 @@ def first_squares(uses: Array, tokens: int, strength: float) -> Array:
     return _DAMPING * (uses * tasks.typical_size(strength) / max(1, tokens)) ** 2
 
 
-def _directions(keys: Longs, dim: int) -> Floats:
+def _directions(keys: Array, dim: int) -> Floats:
     """Vectors of length 1 with random signs, each of which depends only on its key."""
     words = -(-dim // 64)
     state = keys.astype(np.uint64)[:, None] * np.uint64(words) + np.arange(words, dtype=np.uint64)

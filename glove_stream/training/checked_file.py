@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,10 +16,11 @@ _MAX_HEAD_BYTES, _CRC_BYTES = 4096, 4
 
 def write(path: Path, head: msgspec.Struct, arrays: Iterable[Array], sync: bool = True) -> None:
     with replacing(path, sync=sync, mode=PRIVATE) as file:
-        checksum = 0
-        for part in chain([msgspec.json.encode(head) + b"\n"], (each.data for each in arrays)):
-            file.write(part)
-            checksum = crc32(part, checksum)
+        file.write(line := msgspec.json.encode(head) + b"\n")
+        checksum = crc32(line)
+        for array in arrays:
+            file.write(array.data)
+            checksum = crc32(array.data, checksum)
         file.write(checksum.to_bytes(_CRC_BYTES, "little"))
 
 

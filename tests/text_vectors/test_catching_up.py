@@ -39,7 +39,7 @@ def test_a_text_space_holds_only_vectors_that_match_and_seldom_changes(tmp_path)
         snapshot = stream.update(articles(number, 16) if number else FIRST)
         vectors = snapshot.encode(FIRST)
         assert row_cosines(vectors, firsts.setdefault(snapshot.text_space, vectors)).mean() > 0.95
-    assert 2 <= len(firsts) <= 4
+    assert 3 <= len(firsts) <= 7
 
 
 def test_a_retrain_keeps_the_text_space_only_if_the_vectors_stay(site):

@@ -73,7 +73,7 @@ def buckets_of(words: Sequence[str]) -> WordBuckets:
 
 def _hashed(*columns: Array) -> Ids:
     state = np.zeros(len(columns[0]), np.uint64)
-    for codes in (*columns, np.uint64(0)):
+    for codes in (*columns, np.zeros(1, np.uint64)):
         state ^= state >> np.uint64(29)
         state ^= codes
         state *= _MULTIPLIER
