@@ -14,7 +14,7 @@ _TYPICAL_USES = 5
 # Each pair is for short documents, then for long ones. Short ones train little, and often tell
 # their subject by a common word, so they lean on the word vectors.
 _RANDOM_LENGTHS, _MEANING_LENGTHS = (0.45, 0.6), (1.0, 0.3)
-_RANDOM_UNDER_A_TEACHER = 0.3
+_RANDOM_UNDER_A_TEACHER, _TEACHERS_LENGTH = 0.45, 1.5
 _DAMPING = 100
 
 
@@ -27,7 +27,7 @@ def starts_of(
     own = np.interp(strength, (0, 1), _RANDOM_LENGTHS) * rarity
     shared = np.interp(strength, (0, 1), _MEANING_LENGTHS) * rarity**strength
     if has_teacher:
-        own, shared = own * _RANDOM_UNDER_A_TEACHER, np.sqrt(rarity)
+        own, shared = own * _RANDOM_UNDER_A_TEACHER, _TEACHERS_LENGTH * np.sqrt(rarity)
     starts = _directions(keys, meanings.shape[1])
     starts *= own[:, None]
     starts += meanings * shared[:, None].astype(np.float32)

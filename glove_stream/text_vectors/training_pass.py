@@ -43,7 +43,6 @@ class TrainingPass:
         self._random = np.random.default_rng([settings.seed, then.position.next_entry, 2])
         self._sample = sample = TrainingSample(counts, then, settings.memory_mb, self._random)
         self._is_used = counts.is_present & ~counts.is_phrase
-
         self._projection = state.projection
         if then.teacher:
             self._is_used &= np.isin(counts.ids, counts.answers.word_ids())
