@@ -22,8 +22,11 @@ def pytest_sessionstart(session):
 
 
 @pytest.fixture
-def site(tmp_path):
-    return QuickSite(tmp_path / "site")
+def site(tmp_path, request):
+    site = QuickSite(tmp_path / "site")
+    if request.path.parent.name in ("counts", "sources", "text"):  # these end at the counts
+        site.configure(training={"text_vectors": False})
+    return site
 
 
 @pytest.fixture

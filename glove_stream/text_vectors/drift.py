@@ -11,8 +11,10 @@ from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.similarity import best_rotation, most_frequent, row_cosines
 from glove_stream.text_vectors import excerpts
 
-MOST_DRIFT = 0.03
+MOST_DRIFT = 0.05
 """Past this mean of 1 - cosine, old vectors of texts no longer match new ones."""
+MOST_DRIFT_AT_ONCE = 0.03
+"""For a new table. Under updates an index's vectors are of all ages, so most have moved less."""
 _ALIGNED_WORDS = 10_000
 _PROBES, _PROBED_TOKENS = 256, 1 << 18
 

@@ -163,6 +163,8 @@ class TextTable:
         with self._counts.view() as counts:
             moved = drift.drift_from(anchor, contents.words, _to_publish(words, state, ""), counts)
         moved += anchor.manifest.get("text_drift") or 0.0
+        if moved > drift.MOST_DRIFT_AT_ONCE:
+            return words, state._replace(progress=replace(state.progress, drift=0.0))
         lineage = str(anchor.text_space).removeprefix(family)
         return words, state._replace(progress=replace(state.progress, lineage=lineage, drift=moved))
 

@@ -21,7 +21,7 @@ from glove_stream.text_vectors.training_sample import MOST_VISITS, TrainingSampl
 from glove_stream.text_vectors.uses import count_uses
 
 _MOST_PASSES, _LEAST_PASSES = 12, 2
-_MOST_UPDATE_PASSES = 3
+_MOST_UPDATE_PASSES = 4
 """More would gain little, and move the vectors of old texts further."""
 _ROWS_AT_ONCE = 16384
 
@@ -73,6 +73,7 @@ class TrainingPass:
         progress = replace(
             then,
             position=self.position,
+            calls=sample.last_call,
             learned=then.learned or self.position,
             trained=self.position if sample.is_due else then.trained,
             strength=sample.strength,

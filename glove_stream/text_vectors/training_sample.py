@@ -45,7 +45,7 @@ class TrainingSample:
         self._removed = removed_between(before, now)
         enough = min(_ENOUGH_TOKENS, _ENOUGH_SHARE * now.tokens)
         self.is_due = self.has_forgotten or changed >= enough
-        self._replayed = min(most, changed + min(changed, _ENOUGH_TOKENS))
+        self._replayed = min(most, max(changed, min(3 * changed, 2 * _ENOUGH_TOKENS)))
         read = most if self.has_forgotten else min(most, _READ_A_TOKEN_REPLAYED * self._replayed)
         entries = range(before.next_entry, now.next_entry)
         new = excerpts.sample(counts, entries, most * self.is_due, random)
@@ -57,6 +57,7 @@ class TrainingSample:
 
         stored = counts.answers
         answers = list(stored.of_documents(stored.places())) if then.teacher else []
+        self.last_call = max([then.calls, *(each.call for each in answers)])
         self._targets = np.array([each.vector for each in answers])
         self._is_new_answer = np.array([each.call > then.calls for each in answers], np.bool_)
         parts = new.excerpts, old.excerpts, excerpts.joined([each.ids for each in answers])

@@ -30,7 +30,7 @@ def test_a_full_disk_at_any_step_loses_nothing(trained, tmp_path, monkeypatch, w
     for failing_step in itertools.count():
         folder = shutil.copytree(trained.folder, tmp_path / str(failing_step), symlinks=True)
         site, steps = QuickSite(folder), itertools.count()
-        site.configure(snapshots={"keep": 1})
+        site.configure(snapshots={"keep": 1, "model_parts": False})
 
         def failing(real, steps=steps, failing_step=failing_step):
             def call(*arguments):

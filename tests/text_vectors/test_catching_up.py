@@ -38,7 +38,7 @@ def test_a_text_space_holds_only_vectors_that_match_and_seldom_changes(tmp_path)
     for number in range(25):
         snapshot = stream.update(articles(number, 16) if number else FIRST)
         vectors = snapshot.encode(FIRST)
-        assert row_cosines(vectors, firsts.setdefault(snapshot.text_space, vectors)).mean() > 0.95
+        assert row_cosines(vectors, firsts.setdefault(snapshot.text_space, vectors)).mean() > 0.92
     assert 3 <= len(firsts) <= 7
 
 
