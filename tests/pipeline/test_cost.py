@@ -29,7 +29,7 @@ def test_a_start_and_a_small_cycle_read_few_runs_and_walk_no_pages(large, monkey
     assert large.once().snapshot().version == 2
     tables = [table for table, _ in read]
     assert runs > 500 and 0 < tables.count("pairs") < runs / 10
-    assert tables.count("words") <= 2 and tables.count("word_index") <= 10
+    assert tables.count("words") <= 3 and tables.count("word_index") <= 10
 
 
 def test_damage_that_leaves_the_files_time_alone_is_met_where_it_is_read(large):

@@ -116,9 +116,9 @@ def test_losing_the_record_of_pins_loses_no_pinned_version_and_no_rollback(train
 
 def test_a_checkpoint_of_a_later_format_is_refused_and_kept(trained):
     path = trained.state / "checkpoint"
-    path.write_bytes(later := path.read_bytes().replace(b'"format":3', b'"format":4', 1))
+    path.write_bytes(later := path.read_bytes().replace(b'"format":4', b'"format":9', 1))
     for work in (trained.once, lambda: trained.submit(Retrain(trained.settings.training))):
-        with pytest.raises(GloveStreamError, match=r"checkpoint format 4.*upgrade"):
+        with pytest.raises(GloveStreamError, match=r"checkpoint format 9.*upgrade"):
             work()
     assert path.read_bytes() == later
 

@@ -118,7 +118,7 @@ def test_temporaries_are_passed_over_until_renamed(site, name):
 @pytest.mark.parametrize("seed", range(6))
 def test_a_log_may_pause_at_any_byte(site, small_parts, seed):
     rng = random.Random(seed)
-    lines = [line.replace("w1", "é北") for line in random_lines(rng, 60)]
+    lines = [line.replace("w1", "éḁ") for line in random_lines(rng, 60)]
     written = (
         [json.dumps({"text": line}, ensure_ascii=False) for line in lines] if seed % 2 else lines
     )

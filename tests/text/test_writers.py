@@ -160,8 +160,8 @@ def test_a_bad_value_in_parquet_costs_one_record_and_nanoseconds_need_no_pandas(
 @pytest.mark.parametrize(
     "column", [pd.Series, pl.Series, pa.array, lambda v: pa.chunked_array([v])]
 )
-def test_columns_of_other_libraries_are_documents(trained, column):
-    snapshot = trained.snapshot()
+def test_columns_of_other_libraries_are_documents(column):
+    snapshot = glove_stream.train(["cat dog red"] * 9, dim=4)
     for documents in (["cat dog", None, "red"], [["cat", "dog"], None, ["red", None]]):
         assert (snapshot.encode(column(documents)) == snapshot.encode(["cat dog", "", "red"])).all()
 

@@ -13,6 +13,7 @@ from glove_stream.snapshots.exports.model2vec import export_model2vec
 from glove_stream.snapshots.similarity import row_cosines
 from glove_stream.text_vectors import teacher_queries
 from glove_stream.text_vectors.teacher import Teacher, load_teacher
+from tests.harness.odd_texts import TEXTS
 from tests.support import TOPICS, topical_text
 
 # Not imported here, where every test process would pay for it.
@@ -164,3 +165,13 @@ def test_a_named_teacher_is_looked_for_here_before_the_hub(site, teachers, monke
     site.configure(training={"teacher": teachers[0].name})
     with pytest.raises(RefusedError, match="there is no folder"):
         load_teacher(site.settings)
+
+
+def test_sentence_transformers_loads_an_export_and_gives_the_vectors_of_encode(site):
+    """It is here so that only one test process has to import that library."""
+    library = pytest.importorskip("sentence_transformers")
+    site.write("a.txt", "\n".join(TEXTS))
+    site.once().run("export", site.folder / "model", "--format", "model2vec")
+    found = library.SentenceTransformer(str(site.folder / "model")).encode([*TEXTS, "a unheard"])
+    expected = site.snapshot().encode([*TEXTS, "a unheard"], guess=False)
+    np.testing.assert_allclose(found, expected, atol=1e-4)

@@ -1,65 +1,10 @@
-import random
-
 import numpy as np
 import pytest
 from model2vec import StaticModel
 
 import glove_stream
 from glove_stream.snapshots.exports.model2vec import export_model2vec
-
-PARTS = [
-    *[
-        "Don't",
-        "don’t",
-        "U.S.",
-        "3.14",
-        "1,000",
-        "snake_case",
-        "_river_",
-        "a-b",
-        "x:y",
-        "ﬁne",
-        "CAFÉ",
-        "café",
-        "İstanbul",
-    ],
-    *[
-        "ΟΔΟΣ",
-        "ΣΟΣ.",
-        "Straße",
-        "so\xadft",
-        "zero\u200bwidth",
-        "ＡＢＣ",
-        "½",
-        "1½",
-        "naïve",
-        "l'eau",
-        "D’Été",
-        "C++",
-        "c#",
-        "\u06cc\u06a9",
-        "हिन्दी",
-        'צה"ל',
-        "2020",
-        "[UNK]",
-    ],
-    *(
-        "\x1b[31mred\x1b[0m",
-        "new york",
-        "a\u00a0b",
-        "tab\there",
-        "line\nbreak",
-        "كِتـاب",
-        "о\u0301н",
-        "😀",
-        "..",
-        "'",
-    ),
-]
-TEXTS = [
-    "".join(rng.choice(PARTS) + rng.choice([" ", " ", ", ", ""]) for _ in range(20))
-    for rng in map(random.Random, range(300))
-]
+from tests.harness.odd_texts import PARTS, TEXTS
 
 
 @pytest.mark.parametrize(
@@ -80,15 +25,6 @@ def test_model2vec_gives_the_vectors_of_encode(tmp_path, settings):
     texts = [*TEXTS, *PARTS, "", "unheard", " ".join(TEXTS)]
     found = StaticModel.from_pretrained(tmp_path).encode(texts)
     np.testing.assert_allclose(found, snapshot.encode(texts, guess=False), atol=1e-4)
-
-
-def test_sentence_transformers_gives_them_too(site):
-    library = pytest.importorskip("sentence_transformers")
-    site.write("a.txt", "\n".join(TEXTS))
-    site.once().run("export", site.folder / "model", "--format", "model2vec")
-    found = library.SentenceTransformer(str(site.folder / "model")).encode([*TEXTS, "a unheard"])
-    expected = site.snapshot().encode([*TEXTS, "a unheard"], guess=False)
-    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_what_the_format_cannot_express_is_refused_by_name(tmp_path):
