@@ -30,6 +30,11 @@ class Position(NamedTuple):
     cell_churn: int = 0
     rows: int = 0
 
+    def removed_since(self, earlier: "Position") -> int:
+        """How many tokens have been subtracted between the two."""
+        churn, gained = self.token_churn - earlier.token_churn, self.tokens - earlier.tokens
+        return (churn - gained) // 2
+
 
 class Anchors(NamedTuple):
     """The rows that have pretrained vectors."""

@@ -81,15 +81,15 @@ class Learner:
         floats = self.model.rows * Model.row_floats(self.model.dim) if self.model else 0
         saving = max(self._saving_seconds, floats / _FLOATS_SAVED_A_SECOND)
         seconds = max(_LEAST_UNSAVED_SECONDS, _TRAINING_PER_SAVING * saving)
-        now, then = self._seen, self._saved_seen
+
         # The store keeps subtracted text until a checkpoint has been trained on it.
-        subtracted = (now.token_churn - then.token_churn - now.tokens + then.tokens) // 2
+        subtracted = self._seen.removed_since(self._saved_seen)
         return (
             self._unsaved_seconds >= seconds
             or self._unsaved_steps >= _MOST_UNSAVED_STEPS
             # Else a restart would go back to an earlier `text_space`.
             or self._text_lineage != self._saved_text_lineage
-            or subtracted > max(_FEW_TOKENS, now.tokens // 2)
+            or subtracted > max(_FEW_TOKENS, self._seen.tokens // 2)
         )
 
     def resume(self, newest: Snapshot | None) -> None:

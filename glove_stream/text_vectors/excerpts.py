@@ -39,12 +39,12 @@ class Excerpts(NamedTuple):
         stops = np.append(self.stops, other.stops + len(self.tokens))
         return Excerpts(np.append(self.tokens, other.tokens), starts, stops)
 
-    def to_rows(self, row_of: Ids) -> "Excerpts":
-        """Turn the word ids into rows, in place."""
+    def renumber(self, numbers: Ids) -> None:
+        """Replace each token by `numbers[token]`, in place. A negative one becomes -1."""
+        numbers = np.append(numbers, -1)
         for start in range(0, len(self.tokens), _TOKENS_AT_ONCE):
-            ids = self.tokens[start : start + _TOKENS_AT_ONCE]
-            ids[:] = np.append(row_of, -1)[ids.clip(-1)]
-        return self
+            tokens = self.tokens[start : start + _TOKENS_AT_ONCE]
+            tokens[:] = numbers[tokens.clip(-1)]
 
 
 class Sample(NamedTuple):

@@ -22,7 +22,6 @@ from glove_stream.storage.header import new_space
 from glove_stream.text_vectors import drift, projection
 from glove_stream.text_vectors.state import TextState, blank_state, keep_state, load_state
 from glove_stream.text_vectors.training_pass import TrainingPass
-from glove_stream.text_vectors.training_sample import removed_between
 from glove_stream.training.model import Model, TextProgress
 
 _CHANGED_SHARE = 0.5
@@ -125,7 +124,7 @@ class TextTable:
 
     def _has_changed_much(self, since: Position) -> bool:
         now = self._counts.position
-        removed = removed_between(since, now)
+        removed = now.removed_since(since)
         added = now.tokens - since.tokens + removed
         return max(added, removed) > _CHANGED_SHARE * since.tokens
 

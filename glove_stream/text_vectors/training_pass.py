@@ -37,9 +37,9 @@ class TrainingPass:
         settings: Training,
         workers: Workers,
     ) -> None:
-        self._then, self.position, self._workers = state.progress, counts.position, workers
-        then, self._word_rows = state.progress, len(contents.words)
-        self.teacher = then.teacher
+        self._then = then = state.progress
+        self.position, self.teacher = counts.position, then.teacher
+        self._workers, self._word_rows = workers, len(contents.words)
         self._random = np.random.default_rng([settings.seed, then.position.next_entry, 2])
         self._sample = sample = TrainingSample(counts, then, settings.memory_mb, self._random)
         self._is_used = counts.is_present & ~counts.is_phrase
@@ -90,8 +90,10 @@ class TrainingPass:
         trainer = tasks.TableTrainer(
             self._table, self._squares, self._words, self._random, self._workers
         )
-        by_row = np.where(self._rows.uses < 0, 0, 1 - self._rows.kept).astype(np.float32)
-        lost = self._words.of(by_row[:, None]) if sample.has_forgotten else None
+        lost = None
+        if sample.has_forgotten:
+            by_row = np.where(self._rows.uses < 0, 0, 1 - self._rows.kept).astype(np.float32)
+            lost = self._words.of(by_row[:, None])
         if self._then.teacher:
             documents, vectors = sample.answers(lost)
             targets = projection.of_documents(vectors, self._projection)
@@ -136,12 +138,16 @@ class TrainingPass:
         rows = np.flatnonzero((uses >= 0) & (kept < 1))
         keys = np.append(subwords.BUCKETS + np.arange(self._word_rows), buckets) + (seed << 32)
         meanings = self._meanings(rows, contents, counts)
-        text = self.position.tokens, self._sample.strength, bool(self._then.teacher)
+        tokens, strength, is_taught = (
+            self.position.tokens,
+            self._sample.strength,
+            bool(self.teacher),
+        )
         for first in range(0, len(rows), _ROWS_AT_ONCE):
             some = rows[part := slice(first, first + _ROWS_AT_ONCE)]
-            starts = starts_of(keys[some], uses[some], meanings[part], *text)
+            starts = starts_of(keys[some], uses[some], meanings[part], tokens, strength, is_taught)
             self._table[some] += (starts - self._table[some]) * (1 - kept[some, None])
-            self._squares[some] += first_squares(uses[some], *text[:2]) * (1 - kept[some])
+            self._squares[some] += first_squares(uses[some], tokens, strength) * (1 - kept[some])
 
     def _meanings(self, rows: Longs, contents: Contents, counts: CountsView) -> Floats:
         """For some rows, the mean vector of the words that hold them: ours, or the teacher's."""

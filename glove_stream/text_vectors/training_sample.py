@@ -23,11 +23,6 @@ _LEAST_LOSS = 0.25
 _PROBES = 256
 
 
-def removed_between(before: Position, now: Position) -> int:
-    churn, gained = now.token_churn - before.token_churn, now.tokens - before.tokens
-    return (churn - gained) // 2 if before.next_entry else 0
-
-
 class TrainingSample:
     """Its tokens are indexes into `ids`.
 
@@ -42,7 +37,7 @@ class TrainingSample:
         most = min(MOST_VISITS, (memory_mb << 20) // _BYTES_A_TOKEN)
         self.has_forgotten = 0 < then.position.next_entry <= counts.forgotten_entry
         changed = now.token_churn - before.token_churn if before.next_entry else now.tokens
-        self._removed = removed_between(before, now)
+        self._removed = now.removed_since(before) if before.next_entry else 0
         enough = min(_ENOUGH_TOKENS, _ENOUGH_SHARE * now.tokens)
         self.is_due = self.has_forgotten or changed >= enough
         self._replayed = min(most, max(changed, min(3 * changed, 2 * _ENOUGH_TOKENS)))
@@ -69,7 +64,7 @@ class TrainingSample:
 
     def renumber(self, numbers: Ids) -> None:
         """Replace each token by `numbers[token]`, where `numbers` has an item for each of `ids`."""
-        self._new.to_rows(numbers)  # the three parts share their tokens
+        self._new.renumber(numbers)  # the three parts share their tokens
 
     def text(self, lost: Floats | None) -> Excerpts:
         old = self._chosen(self._old, self._replayed, lost)

@@ -8,7 +8,6 @@ from glove_stream.counts.view import CountsView
 from glove_stream.machine.arrays import Array, Bools, Floats, Ids
 from glove_stream.snapshots.encoding import subwords
 from glove_stream.text_vectors.state import COUNT, TextState
-from glove_stream.text_vectors.training_sample import removed_between
 
 _FORGETTING = 8
 """A row starts anew if one in so many of its uses are forgotten."""
@@ -29,19 +28,20 @@ def count_uses(
     counts: CountsView, state: TextState, word_uses: Array, is_used: Bools, has_forgotten: bool
 ) -> RowUses:
     then, old_uses = state.progress, state.facts[:, COUNT].astype(float) - 1
-    has_lost = has_forgotten or bool(removed_between(then.position, counts.position))
+    is_update = bool(then.position.next_entry)
+    has_lost = is_update and (has_forgotten or bool(counts.position.removed_since(then.position)))
     words_then = np.full(len(word_uses), -1.0)
     words_then[: state.word_rows] = old_uses[: state.word_rows]
     words_ever, subwords_ever = words_then.copy(), np.zeros(subwords.BUCKETS)
     is_live = state.buckets >= 0
     subwords_ever[state.buckets[is_live]] = old_uses[state.word_rows :][is_live]
-    if then.position.next_entry:
+    if is_update:
         ids, added = _added_since(counts, then.position.next_entry)
         rows = counts.row_of[ids]
         words_ever[rows[rows >= 0]] += added[rows >= 0]
         subwords_ever += _by_bucket(counts.spellings(ids), added)
     subwords_now = subwords_ever * then.has_subwords
-    if then.has_subwords and (has_lost or not then.position.next_entry):
+    if then.has_subwords and (has_lost or not is_update):
         # The words that have gone can no longer be spelled, so those that are left are counted.
         tallies = (_by_bucket(*some) for some in counts.word_frequencies())
         subwords_now = sum(tallies, np.zeros(subwords.BUCKETS))
