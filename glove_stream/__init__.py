@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from glove_stream.errors import GloveStreamError, SnapshotError
 from glove_stream.snapshots.live import LiveSnapshot
 from glove_stream.snapshots.reader import Changes, Snapshot, open_snapshot
+from glove_stream.snapshots.search.hit import Hit
 
 if TYPE_CHECKING:
     from glove_stream.api import Stream, train
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Changes",
     "GloveStreamError",
+    "Hit",
     "LiveSnapshot",
     "Snapshot",
     "SnapshotError",

@@ -17,10 +17,15 @@ from glove_stream.service import oneshot
 from glove_stream.service.lock import refuse_if_running
 from glove_stream.service.progress import progress_bars
 from glove_stream.snapshots.layout import LATEST, MANIFEST
+from glove_stream.snapshots.queries import is_several
 from glove_stream.snapshots.reader import Snapshot, in_memory, open_snapshot
 from glove_stream.text.dates import read_day
+from glove_stream.text.formats.listed import GivenDocuments, as_id
 from glove_stream.text.formats.records import tags_of
 from glove_stream.text.values import column_of
+
+Dates = str | datetime.date | Iterable[Any] | None
+"""One for all documents, or one for each."""
 
 
 class Stream:
@@ -58,31 +63,57 @@ class Stream:
     def update(
         self,
         documents: Iterable[Any],
-        date: str | datetime.date | None = None,
+        date: Dates = None,
         *,
+        ids: Iterable[str | int] | None = None,
+        fields: Mapping[str, Iterable[Any]] | None = None,
         tags: Mapping[str, Any] | None = None,
     ) -> Snapshot:
         """Count strings or lists of tokens, train, publish, and return the latest snapshot.
 
-        If iterating over them fails, none of them counts. `date` and `tags` hold for all of them.
+        `ids` and each column of `fields` have an item for each document, and `date` may. `tags`
+        hold for all. A document replaces any that has its id. If anything fails, none counts.
         """
-        documents, labels = column_of(documents, "documents"), tags_of((tags or {}).items())
-        day = None if date is None else read_day(date)
+        dates = column_of(date, "dates") if is_several(date) else None
+        day = None if date is None or dates is not None else read_day(date)
+        if not hasattr(fields := {} if fields is None else fields, "items"):
+            raise TypeError('fields must give each name its column, as in {"team": teams}')
+        given = GivenDocuments(
+            column_of(documents, "documents"),
+            None if ids is None else column_of(ids, "ids"),
+            dates,
+            {str(name): column_of(each, f"values for {name!r}") for name, each in fields.items()},
+            tags_of((tags or {}).items()),
+        )
         with progress_bars() as on_progress:
-            self.last_id, why_not, notes = oneshot.update(
-                self._config, documents, day, labels, on_progress
-            )
+            self.last_id, why_not, notes = oneshot.update(self._config, given, day, on_progress)
         for note in notes:
             warnings.warn(note, stacklevel=2)
         if why_not:
             raise NoVectorsError(f"the documents are counted, but there are no vectors: {why_not}")
         return open_snapshot(self._config.snapshots_dir)
 
+    def remove(self, ids: str | int | Iterable[str | int]) -> Snapshot:
+        """Take out documents, publish, and return the latest snapshot. They may be added again."""
+        wanted = [as_id(id) for id in (column_of(ids, "ids") if is_several(ids) else [ids])]
+        with progress_bars() as on_progress:
+            notes = oneshot.remove(self._config, list(filter(None, wanted)), on_progress)
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
+        return open_snapshot(self._config.snapshots_dir)
 
-def train(documents: Iterable[Any], **settings: Any) -> Snapshot:
-    """Train on strings or lists of tokens, and keep only the snapshot. Settings as for `Stream`."""
+
+def train(
+    documents: Iterable[Any],
+    *,
+    date: Dates = None,
+    ids: Iterable[str | int] | None = None,
+    fields: Mapping[str, Iterable[Any]] | None = None,
+    **settings: Any,
+) -> Snapshot:
+    """Train on strings or lists of tokens, and keep only the snapshot. The rest as for `Stream`."""
     with tempfile.TemporaryDirectory(prefix="glove-stream-") as folder:
-        return in_memory(Stream(folder, **settings).update(documents))
+        return in_memory(Stream(folder, **settings).update(documents, date, ids=ids, fields=fields))
 
 
 def _by_section(settings: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -36,13 +36,17 @@ class Paths(Section, frozen=True):
 
 
 Name = Annotated[str, Meta(min_length=1)]
-Format = Literal["auto", "text", "paragraphs", "jsonl", "json", "csv", "parquet"]
+Format = Literal[
+    "auto", "text", "paragraphs", "markdown", "file", "jsonl", "json", "csv", "parquet"
+]
+WHOLE_FILE_FORMATS = ("markdown", "file")
+ALL_FIELDS = "*"
 Quoting = Literal["double", "backslash", "none"]
 
 TICKS_A_SECOND = {"%s": 1, "epoch_s": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
 """For each `date_format` that names a Unix time, its ticks in a second."""
 _CONDITION = re.compile(r"\s*([^=!<>]*[^=!<>\s])\s*(==?|!=|[<>]=?)(?![=<>])\s*(.*?)\s*", re.DOTALL)
-_COLUMN_KEYS = ("json_field", "fields", "group_by", "unique_by", "date_field", "tags")
+_COLUMN_KEYS = ("json_field", "fields", "group_by", "unique_by", "date_field", "tags", "show")
 
 
 class Rule(Section, frozen=True):
@@ -57,6 +61,7 @@ class Rule(Section, frozen=True):
     unique_by: tuple[Name, ...] | None = None
     html: bool | None = None
     on_edit: Literal["add", "replace"] | None = None
+    on_delete: Literal["keep", "remove"] | None = None
     date_field: str | None = None
     date_format: str | None = None
     quoting: Quoting | None = None
@@ -77,6 +82,7 @@ class Input(Section, frozen=True):
     unique_by: tuple[Name, ...] = ()
     html: bool = False
     on_edit: Literal["add", "replace"] = "add"
+    on_delete: Literal["keep", "remove"] = "keep"
     date_field: str = ""
     date_format: str = ""
     quoting: Quoting | None = None
@@ -90,7 +96,7 @@ class Input(Section, frozen=True):
     @property
     def is_read_whole(self) -> bool:
         """Whether what is appended to a file can be understood only with what came before."""
-        return bool(self.group_by or self.records)
+        return bool(self.group_by or self.records) or self.format in WHOLE_FILE_FORMATS
 
 
 class Tokens(Section, frozen=True):
@@ -145,6 +151,11 @@ class Snapshots(Section, frozen=True):
     tolerance: Annotated[float, Meta(ge=0, le=0.1)] = 0.0001
 
 
+class Search(Section, frozen=True):
+    searchable: bool = False
+    show: tuple[Name, ...] = ()
+
+
 class Evaluation(Section, frozen=True):
     analogy: tuple[PathText, ...] = ()
     similarity: tuple[PathText, ...] = ()
@@ -168,6 +179,7 @@ class Settings(Section, frozen=True):
     counts: Counts = field(default_factory=Counts)
     training: Training = field(default_factory=Training)
     snapshots: Snapshots = field(default_factory=Snapshots)
+    search: Search = field(default_factory=Search)
     evaluation: Evaluation = field(default_factory=Evaluation)
     health: Health = field(default_factory=Health)
 
@@ -210,9 +222,9 @@ class Config(Settings, frozen=True, kw_only=True):
         return self.locate(chosen) if chosen else self.state_dir / "metrics.prom"
 
 
-def template() -> str:
-    """The commented config file that `init` writes."""
-    return resources.files("glove_stream").joinpath("config.toml").read_text("utf-8")
+def template(name: str = "config.toml") -> str:
+    """A commented config file that `init` writes."""
+    return resources.files("glove_stream").joinpath(name).read_text("utf-8")
 
 
 def find_config(given: Path | None) -> Path:

@@ -1,7 +1,9 @@
 """Users' words and file names, made harmless for a terminal or a log."""
 
 import unicodedata
+from collections.abc import Iterable
 
+_NAMES_SHOWN = 5
 # The controls of direction, and the two characters that no XML file may hold.
 _ALSO_HARMFUL = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff")
 
@@ -15,6 +17,12 @@ def printable(text: str) -> str:
 
 def _is_harmful(char: str) -> bool:
     return char in _ALSO_HARMFUL or unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp")
+
+
+def some_of(names: Iterable[str]) -> str:
+    """The first few, in quotes."""
+    ordered = sorted(names)
+    return ", ".join(map(repr, ordered[:_NAMES_SHOWN])) + ", ..." * (len(ordered) > _NAMES_SHOWN)
 
 
 def byte_size(count: float) -> str:

@@ -23,6 +23,7 @@ from glove_stream.pipeline.steps import Step, StepOptions
 from glove_stream.service import oneshot
 from glove_stream.service.lock import state_lock
 from glove_stream.service.status import current_status
+from glove_stream.snapshots.search.collection import collection_of
 from glove_stream.snapshots.versions import Versions
 from glove_stream.training import checkpoint
 from tests.harness.site import Site
@@ -48,6 +49,21 @@ def random_lines(rng, lines, words=300):
         " ".join(f"w{int(words * rng.random() ** 3)}" for _ in range(rng.randrange(30)))
         for _ in range(lines)
     ]
+
+
+def made_up_words(rng, count):
+    """They share many subwords."""
+    syllables = [consonant + vowel for consonant in "bdkmst" for vowel in "aiu"]
+    return ["".join(rng.choices(syllables, k=rng.randint(1, 5))) for _ in range(count)]
+
+
+def all_hits(snapshot):
+    return list(collection_of(snapshot))
+
+
+def bytes_under(folder):
+    """With all that is compressed unpacked."""
+    return b"".join(with_unpacked(p.read_bytes()) for p in folder.rglob("*") if p.is_file())
 
 
 def filler(seed, lines=3000):

@@ -17,33 +17,44 @@ from glove_stream.storage import header
 PACKAGE = Path(glove_stream.__file__).parent
 BASE = {"errors", "display", "machine", "config"}
 STAGES = {"text", "storage", "vocabulary", "counts", "sources", "training", "postprocess"}
-STAGES |= {"snapshots", "analysis", "evaluation", "text_vectors", "documents"}
+STAGES |= {"snapshots", "analysis", "evaluation", "text_vectors", "documents", "indexing"}
 MAY_IMPORT = {
     "errors": set(),
     "display": set(),
     "machine": {"errors", "display"},
     "config": {"errors", "machine"},
     "text": BASE,
-    "snapshots": BASE | {"text.tokens", "text.values"},
+    "snapshots": BASE | {"text.tokens", "text.values", "text.dates", "text.periods", "text.rules"},
     "documents": BASE | {"storage", "text.values", "text.formats.reader"},
     "storage": BASE | {"text.tokens.tokenizer"},
     "vocabulary": BASE | {"storage", "text.tokens.numbered"},
-    "counts": BASE | {"storage", "documents", "vocabulary", "text.tokens.numbered"},
+    "counts": BASE
+    | {"storage", "documents", "vocabulary", "text.tokens.numbered", "text.tokens.redaction"},
     "sources": BASE | {"storage", "text", "documents", "counts.batch", "vocabulary.keys"},
     "training": BASE | {"counts.view", "storage.sparse.cells"},
     "postprocess": BASE
     | {"snapshots", "training", "storage.header", "counts.editor", "vocabulary.keys"},
     "analysis": BASE
     | {"snapshots", "storage.transaction", "text.dates", "text.tokens.numbered", "documents.tags"}
-    | {"counts.store", "counts.stored", "counts.passages", "text.formats.reader"},
-    "evaluation": BASE | {"snapshots.similarity", "text"},
+    | {
+        "counts.store",
+        "counts.stored",
+        "counts.passages",
+        "text.formats.reader",
+        "text.periods",
+        "text.values",
+    },
+    "evaluation": BASE | {"snapshots", "text"},
+    "indexing": BASE
+    | {"snapshots", "documents", "storage", "text", "text_vectors.composition", "vocabulary.keys"}
+    | {"counts.editor", "counts.store", "sources"},
     "text_vectors": BASE
     | {"counts.view", "counts.editor", "counts.passages", "storage.answers", "storage.header"}
     | {"snapshots", "training.model", "text.tokens.numbered"},
     "pipeline": BASE | STAGES,
     "service": BASE
-    | {"text", "storage", "sources", "snapshots", "pipeline", "text_vectors.teacher"},
-    "api": BASE | {"service", "snapshots", "text.dates", "text.values", "text.formats.records"},
+    | {"text", "storage", "documents", "sources", "snapshots", "pipeline", "text_vectors.teacher"},
+    "api": BASE | {"service", "snapshots", "text.dates", "text.values", "text.formats"},
     "sklearn": BASE | {"api", "snapshots.reader"},
     "cli": BASE | STAGES | {"pipeline", "service"},
 }
@@ -148,7 +159,12 @@ def attributes(context):
         (
             header.PublishState,
             ("state", "publishing"),
-            ("pipeline/publish.py", "pipeline/purge.py", "pipeline/commands/backup.py"),
+            (
+                "pipeline/publish.py",
+                "pipeline/purge.py",
+                "pipeline/documents.py",
+                "pipeline/commands/backup.py",
+            ),
         ),
     ],
 )

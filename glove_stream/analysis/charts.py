@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glove_stream.analysis.periods import read_period
 from glove_stream.display import printable
 from glove_stream.errors import import_extra
+from glove_stream.text.periods import read_period
 
 if TYPE_CHECKING:
     from glove_stream.analysis.timeline import Point

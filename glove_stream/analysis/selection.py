@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.analysis.periods import ALL_TIME, Period, read_period
 from glove_stream.counts.passages import Passage
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.stored import StoredDocuments
 from glove_stream.display import span_text
-from glove_stream.documents.tags import read_tag
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.arrays import Array, Longs
 from glove_stream.storage.transaction import Transaction
 from glove_stream.text.dates import iso_span
 from glove_stream.text.formats.reader import Tags
+from glove_stream.text.periods import ALL_TIME, Period, read_period
+from glove_stream.text.values import read_tag
 
 
 class Selection(NamedTuple):

@@ -7,9 +7,9 @@ import numpy as np
 
 from glove_stream.analysis.contexts import Contexts, DatedText
 from glove_stream.analysis.evidence import DOCUMENTS, USES, Tally
-from glove_stream.analysis.periods import Unit, period_of
 from glove_stream.analysis.selection import Selection
 from glove_stream.snapshots.similarity import most_frequent
+from glove_stream.text.periods import Unit, period_of
 
 _ANCHORS = 10_000
 """The words on which the map from contexts to vectors is fitted."""

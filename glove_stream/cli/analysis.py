@@ -26,7 +26,7 @@ from glove_stream.evaluation.word_scores import ANALOGY_VOCABULARY, Evaluator, R
 from glove_stream.machine.durable import output_file
 from glove_stream.snapshots import history, layout
 from glove_stream.snapshots.mapped import has_phrases, tokenizer_of
-from glove_stream.snapshots.reader import open_snapshot
+from glove_stream.snapshots.reader import Snapshot, open_vectors
 
 _REPORT_ROWS = 20
 
@@ -81,10 +81,7 @@ def evaluate(
             for file in similarity or []
         ],
         "ner": evaluate_ner(evaluator, *map(word_sets.read_conll, ner)) if ner else None,
-        "search": [
-            {"file": str(folder), **score_search(snapshot.encode, read_search_set(folder))}
-            for folder in search or []
-        ],
+        "search": [_search_scores(snapshot, folder) for folder in search or []],
         "classify": classify
         and score_classification(snapshot.encode, *read_labelled_pair(*classify)),
     }
@@ -92,6 +89,13 @@ def evaluate(
         common.print_json(results)
     else:
         common.print_table([("", "score", "coverage"), *_score_rows(results)], right=(1, 2))
+
+
+def _search_scores(snapshot: Snapshot, folder: Path) -> dict[str, Any]:
+    from glove_stream.evaluation.ranking_scores import score_ranking
+
+    by_vectors = score_search(snapshot.encode, task := read_search_set(folder))
+    return {"file": str(folder), **by_vectors, "ranking": score_ranking(snapshot, task)}
 
 
 def _score_rows(results: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
@@ -107,6 +111,8 @@ def _score_rows(results: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
     for result in results["search"]:
         yield _score_row(f"search nDCG@10, {Path(result['file']).absolute().name}", result)
         yield "  recall@100", f"{result['recall']:.1f}", ""
+        yield "  nDCG@10 as search ranks, with subwords", f"{result['ranking']['score']:.1f}", ""
+        yield "  its recall@100", f"{result['ranking']['recall']:.1f}", ""
     if classified := results["classify"]:
         yield _score_row("accuracy with all labels", classified)
         yield "accuracy with 5 labels a class", f"{classified['score_with_5_labels']:.1f}", ""
@@ -181,7 +187,7 @@ def report(
     comparable = [e["version"] for e in entries if e["space"] == snapshot.space]
     since = since or min(kept.intersection(comparable), default=None)
     moved = (
-        measure_drift(open_snapshot(root, since, verify=True), snapshot, _REPORT_ROWS)
+        measure_drift(open_vectors(root, since, verify=True), snapshot, _REPORT_ROWS)
         if since
         else None
     )

@@ -17,7 +17,7 @@ from glove_stream.machine.workers import Workers
 from glove_stream.pipeline.opening import open_for_reading
 from glove_stream.snapshots.layout import find_root
 from glove_stream.snapshots.mapped import tokenizer_of
-from glove_stream.snapshots.reader import Snapshot, open_snapshot
+from glove_stream.snapshots.reader import Snapshot, open_vectors
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.files.folder import name_within
 from glove_stream.storage.transaction import Transaction
@@ -67,7 +67,7 @@ def snapshots_root(config: Path | None, source: Path | None) -> Path:
 
 
 def snapshot_of(config: Path | None, version: int | None, source: Path | None = None) -> Snapshot:
-    return open_snapshot(snapshots_root(config, source), version, verify=True)
+    return open_vectors(snapshots_root(config, source), version, verify=True)
 
 
 @contextmanager

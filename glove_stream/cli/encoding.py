@@ -17,7 +17,7 @@ from glove_stream.errors import GloveStreamError
 from glove_stream.machine.durable import output_file
 from glove_stream.snapshots.exports.vectors import as_text
 from glove_stream.snapshots.mapped import tokenizer_of
-from glove_stream.text.formats.markup import strip_markup
+from glove_stream.text.formats.pages.markup import strip_markup
 from glove_stream.text.named_files import each_document
 from glove_stream.text.rules import InputRules
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from glove_stream.analysis import charts
-from glove_stream.analysis.periods import Unit
 from glove_stream.cli import common
 from glove_stream.cli.common import ConfigOption, JsonOption, TopOption
 from glove_stream.machine.durable import output_file
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.sources.identity.ledger import Ledger
 from glove_stream.storage.transaction import Transaction
+from glove_stream.text.periods import Unit
 
 if TYPE_CHECKING:
     from glove_stream.analysis.comparison import Comparison, Difference

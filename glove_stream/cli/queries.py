@@ -20,7 +20,7 @@ from glove_stream.config import Config
 from glove_stream.snapshots.exports import formats
 from glove_stream.snapshots.exports.synonyms import Rules
 from glove_stream.snapshots.exports.vectors import Format, Part
-from glove_stream.snapshots.reader import Neighbours, open_snapshot
+from glove_stream.snapshots.reader import Neighbours, open_snapshot, open_vectors
 from glove_stream.snapshots.similarity import most_frequent
 from glove_stream.snapshots.versions import Versions
 from glove_stream.storage.transaction import Transaction
@@ -49,11 +49,13 @@ def export(
     source: SnapshotOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Write the vectors for another tool, the most frequent word first."""
-    snapshot = common.snapshot_of(config, version, source)
+    """Write the vectors, or the documents with theirs, for another tool."""
+    unit = "documents" if format is Format.DOCUMENTS else "words"
+    opener = open_snapshot if format is Format.DOCUMENTS else open_vectors
+    snapshot = opener(common.snapshots_root(config, source), version, verify=True)
     rules = Rules(neighbours, min_cosine, weight)
-    written = formats.export(snapshot, out, format, part, top, rules)
-    log.info("exported %d words of version %d", written, snapshot.version)
+    written = formats.export(snapshot, snapshot.encode, out, format, part, top, rules)
+    log.info("exported %d %s of version %d", written, unit, snapshot.version)
 
 
 def similar(
@@ -167,7 +169,7 @@ def ratio(
     loaded = common.settings(config)
     root = loaded.snapshots_dir
     snapshot = (
-        open_snapshot(root, version, verify=True) if version else Versions(root).open_released()
+        open_vectors(root, version, verify=True) if version else Versions(root).open_released()
     )
     with _reading_pairs(loaded) as (store, txn):
         i, j, *probes = _spelled(store, txn, [i, j, *(k or [])])

@@ -2,16 +2,19 @@
 
 import gc
 import logging
+import os
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
 
 from glove_stream.cli.common import ConfigOption, print_lines, settings
-from glove_stream.config import Config, load_config, template
-from glove_stream.errors import StopRequested
+from glove_stream.config import Config, load_config, make_config, template
+from glove_stream.errors import GloveStreamError, StopRequested
 from glove_stream.machine.memory import share_one_heap
 from glove_stream.service import oneshot
 from glove_stream.service.progress import progress_bars
@@ -35,19 +38,38 @@ def demo(
 
 def init(
     folder: Annotated[Path | None, typer.Argument(help="Default: the current folder.")] = None,
+    search: Annotated[
+        bool, typer.Option("--search", help="Mirror a folder of notes and tables, for search.")
+    ] = False,
+    input_dir: Annotated[
+        Path | None, typer.Option("--input", help="The folder to watch. Default: data/input.")
+    ] = None,
     config: ConfigOption = None,
 ) -> None:
     """Write a commented config.toml, unless there is one, and make its folders."""
     file = folder / "config.toml" if folder else config or Path("config.toml")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    was_there = file.exists()
+    if (was_there := file.exists()) and (search or input_dir):
+        raise GloveStreamError(f"{file} already exists; edit it, or name a new folder")
     if not was_there:
-        file.write_text(template(), "utf-8")
+        text = _new_config(search, input_dir)
+        make_config(file, tomllib.loads(text))  # a config that would be refused is not written
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, "utf-8")
     loaded = load_config(file)
     for path in (loaded.state_dir, loaded.snapshots_dir, loaded.input_dir):
         path.mkdir(parents=True, exist_ok=True)
     print_lines(f"{file} already exists and is unchanged" if was_there else f"wrote {file}")
     print_lines(f'put text in {loaded.input_dir} and start "glove-stream run --config {file}"')
+
+
+def _new_config(search: bool, input_dir: Path | None) -> str:
+    text = template("search-config.toml" if search else "config.toml")
+    if input_dir is None:
+        return text
+    if not (path := Path(os.path.abspath(input_dir.expanduser()))).is_dir() and path.exists():
+        raise GloveStreamError(f"{input_dir} is not a folder")
+    line = msgspec.toml.encode({"input": str(path)}).decode().strip()
+    return text.replace('input = "data/input"', line, 1)
 
 
 def run(

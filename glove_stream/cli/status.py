@@ -69,6 +69,20 @@ def _status_rows(found: Status) -> list[tuple[str, str]]:
         ("", f"{found.words_seen:,} distinct words, {found.nonzeros:,} nonzeros"),
         ("backlog", f"{found.pending_files:,} files pending{waited}"),
     ]
+    if found.documents is not None:
+        lacking = (
+            f"; {found.unsearchable_documents:,} more are counted, but their text was not kept"
+        )
+        rows.append(
+            (
+                "search",
+                f"{found.documents:,} documents{lacking * bool(found.unsearchable_documents)}",
+            )
+        )
+    if found.passed_over:
+        rows.append(
+            ("ignored", f"{found.passed_over:,} files or folders are passed over (input.ignore)")
+        )
     if found.backlog_tokens:
         rows.append(("", f"{found.backlog_tokens:,} tokens are read, with their pairs to count"))
     if cycle := found.last_cycle:

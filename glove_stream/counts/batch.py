@@ -54,7 +54,7 @@ class Batch:
         """Whether the added text's pairs are left to the backlog, to be counted with later text."""
         self._totals, self._log = store.totals, ChangeLog(txn, store.totals)
         self._words = WordChanges(store, books, txn)
-        self.capacity = store.batch_tokens
+        self.capacity, self.redactor = store.batch_tokens, store.redactor
         self._empty()
 
     def _empty(self) -> None:

@@ -17,6 +17,7 @@ from glove_stream.storage.sparse.runs import overlay
 from glove_stream.storage.sparse.table import Table
 from glove_stream.storage.transaction import Transaction
 from glove_stream.text.tokens.numbered import BREAK, MAX_FLAT_TOKENS
+from glove_stream.text.tokens.redaction import Redactor
 from glove_stream.vocabulary.ids import Vocabulary
 from glove_stream.vocabulary.rows import Rows
 
@@ -58,6 +59,11 @@ class CountStore:
     def tables(self) -> list[Table]:
         small = self.vocabulary.index, self.frequencies, self.partners
         return [*small, self.vocabulary.free_ids, self.mirrors, self.pairs]
+
+    def redactor(self) -> Redactor | None:
+        """For text that is kept. None while no word is blocked."""
+        words = self.vocabulary
+        return Redactor(self.settings.tokenizer, words.is_blocked) if words.has_blocked else None
 
     def load_rows(self, txn: Transaction) -> Rows:
         return Rows(txn, self.totals, self.frequencies, self.partners)

@@ -44,14 +44,15 @@ class WordChanges:
             self._store.set_phrases(self._txn, phrases.records[~is_gone])
         self._vocabulary.block(self._txn, word)
 
-    def purge_by_digest(self, digests: Iterable[bytes]) -> None:
-        """Purge the words that another store has blocked."""
-        if self._vocabulary.block_digests(self._txn, digests):
+    def purge_by_digest(self, digests: Iterable[bytes]) -> bool:
+        """Purge the words that another store has blocked. Returns whether any is new here."""
+        if has_new := self._vocabulary.block_digests(self._txn, digests):
             phrases = self._vocabulary.spellings(self._txn, self._store.phrases.ids)
             parts = [part for phrase in phrases for part in _pairs_within(phrase)]
             for word in {*self._vocabulary.blocked_words(self._txn), *parts}:
                 if self._vocabulary.is_blocked(word):
                     self.purge(word)
+        return has_new
 
     def erase_retired(self, among: Array | None = None) -> None:
         """Erase the spellings of words that have a row but no text left. They are not blocked."""

@@ -9,6 +9,7 @@ from typing import Any, Union
 
 import numpy as np
 
+from glove_stream.documents.spans import NO_IDS
 from glove_stream.machine.arrays import Array, Bools, Longs
 from glove_stream.machine.compression import compress, decompress
 from glove_stream.storage.header import SourceState
@@ -51,10 +52,10 @@ ROW = np.dtype(
         ("rank", "<i8"),
         ("rank_to_beat", "<i8"),
         # From store format 4 on.
-        ("line", "<i8"),  # in the file that was last read with it
         ("text_hash", "<u8"),  # of a record's text alone; 0 for plain text, or if it is not known
         ("tagged_hash", "<u8"),  # of the form of the record that gave its tags, if not `hash`
         ("is_format_3", "?"),  # its `hash` and its tags were made by the rules of that format
+        ("details_generation", "<u4"),  # 0 if it has no details
     ]
 )
 Numbers = Union[Array, "array[int]"]
@@ -96,21 +97,17 @@ class Documents:
         self._txn, self._state = txn, state
         self._pages: dict[int, Array] = {}
         self._changed: set[int] = set()
+        self.restated = [NO_IDS]
+        """The ids of the documents with details whose state has been set."""
         self._clear_new()
 
-    def add(
-        self,
-        source: int,
-        hashes: Numbers,
-        lines: Numbers | None = None,
-        texts: Numbers | None = None,
-    ) -> tuple[int, int]:
+    def add(self, source: int, hashes: Numbers, texts: Numbers | None = None) -> tuple[int, int]:
         """Add documents that wait to be counted, and return the span of their ids.
 
         `texts` are their text hashes. Rows are made later for many calls at once, which is quicker.
         """
         size = len(hashes)
-        for name, values in (("hash", hashes), ("line", lines), ("text_hash", texts)):
+        for name, values in (("hash", hashes), ("text_hash", texts)):
             self._new[name] += (
                 bytes(8 * size) if values is None or not len(values) else values.tobytes()
             )
@@ -132,6 +129,8 @@ class Documents:
 
     def set(self, ids: Longs, **columns: Any) -> None:
         """Each column gets one value for all, or an array of them."""
+        if self._state.details.kept_for and "state" in columns:
+            self.restated.append(ids[self.column(ids, "details_generation") != 0])
         for number, places, within in self._by_page(ids):
             page = self._page(number)
             for name, values in columns.items():

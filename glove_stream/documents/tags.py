@@ -12,11 +12,10 @@ from xxhash import xxh3_128_digest
 from glove_stream.display import printable
 from glove_stream.documents.spans import NO_IDS, to_ids, to_spans
 from glove_stream.documents.table import Documents, State
-from glove_stream.errors import RefusedError
 from glove_stream.machine.arrays import Longs
 from glove_stream.storage.transaction import Transaction, number_key
 from glove_stream.text.formats.reader import Tags
-from glove_stream.text.values import as_labels, as_text, normal_forms
+from glove_stream.text.values import as_text, normal_forms
 
 _TABLE = "tags"
 
@@ -90,14 +89,6 @@ class TagIndex:
         keys = (key for prefix in prefixes for key in self._txn.keys(_TABLE, prefix))
         lists = [_unpacked(self._txn.require(_TABLE, key)) for key in keys]
         return np.unique(np.concatenate([NO_IDS, *lists]))
-
-
-def read_tag(text: str) -> tuple[str, str]:
-    """Parse TAG=VALUE, as a user types it."""
-    field, equals, value = text.partition("=")
-    if not (equals and field.strip() and (labels := as_labels(value))) or field[-1] in "!<>":
-        raise RefusedError(f"{text!r} is not a tag with its value, such as country=FRA")
-    return field.strip(), labels[0]
 
 
 def _prefix(field: str, value: str) -> bytes:

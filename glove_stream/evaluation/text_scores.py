@@ -16,7 +16,7 @@ FEW_LABELS = 5
 _DRAWS = 10
 _NEIGHBOURS = 10
 _DISCOUNTS = 1 / np.log2(np.arange(2, 12))
-_RECALL_DEPTH = 100
+RECALL_DEPTH = 100
 _SCORES_AT_ONCE = 1 << 23
 
 
@@ -24,7 +24,7 @@ def score_search(encode: Encode, task: SearchSet) -> Result:
     """nDCG@10 and recall@100. A query with no known word is not covered, and scores 0."""
     queries = encode(task.queries)
     is_covered = np.count_nonzero(queries, axis=1) > 0
-    rankings = _nearest(queries, encode(task.documents), _RECALL_DEPTH + 1)
+    rankings = _nearest(queries, encode(task.documents), RECALL_DEPTH + 1)
     kept = (
         each if covered else each[:0] for each, covered in zip(rankings, is_covered, strict=True)
     )
@@ -37,7 +37,7 @@ def judge(rankings: Iterable[Longs], task: SearchSet) -> tuple[float, float]:
     ndcgs, recalls = [], []
     for ranking, gains, own in zip(rankings, task.judgements, task.own_ids, strict=True):
         ids = (task.document_ids[place] for place in ranking)
-        found = [gains.get(each, 0) for each in ids if each != own][:_RECALL_DEPTH]
+        found = [gains.get(each, 0) for each in ids if each != own][:RECALL_DEPTH]
         ndcgs.append(_discounted(found) / _discounted(sorted(gains.values(), reverse=True)))
         recalls.append(np.count_nonzero(found) / len(gains))
     return float(np.mean(ndcgs)), float(np.mean(recalls))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from glove_stream.config import Input, Quoting
+from glove_stream.display import some_of
 from glove_stream.errors import GloveStreamError
 from glove_stream.text.file_text import FileText
 from glove_stream.text.formats.headers import find_header
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 _MAX_BYTES = 1 << 30
 _HEADING_ROWS = 30
-_NAMES_SHOWN = 5
+
 _LABEL_NAMES = ("label", "category", "class")
 _JUDGEMENT_NAMES = (
     {"queryid", "query", "qid", "topic"},
@@ -60,7 +61,7 @@ def read_search_set(folder: Path, split: str = "test") -> SearchSet:
         )
     if unknown := {each for gains in judgements.values() for each in gains} - documents.keys():
         problem = f"{len(unknown):,} judged documents are not in corpus.jsonl, and count as missed"
-        log.warning("%s: %s: %s", path, problem, _some_of(unknown))
+        log.warning("%s: %s: %s", path, problem, some_of(unknown))
     own_ids = [
         query if queries[query][-1] in documents.get(query, ()) and query not in gains else None
         for query, gains in judgements.items()
@@ -88,12 +89,12 @@ def read_labelled_pair(train_path: Path, test_path: Path) -> tuple[Labelled, Lab
         spellings[label.casefold()].add(label)
     if mixed := {label for each in spellings.values() if len(each) > 1 for label in each}:
         problem = "labels that differ only in letter case are taken for different classes"
-        log.warning("%s: %s: %s", train_path, problem, _some_of(mixed))
+        log.warning("%s: %s: %s", train_path, problem, some_of(mixed))
     known = {folded: min(each) for folded, each in spellings.items() if len(each) == 1}
     test = Labelled(test.texts, [known.get(label.casefold(), label) for label in test.labels])
     if unseen := set(test.labels).difference(train.labels):
         problem = f"no row of {train_path.name} has these labels, so their texts count as wrong"
-        log.warning("%s: %s: %s", test_path, problem, _some_of(unseen))
+        log.warning("%s: %s: %s", test_path, problem, some_of(unseen))
     return train, test
 
 
@@ -187,8 +188,3 @@ def _open(path: Path, settings: Input) -> FileText:
     if path.is_file() and path.stat().st_size > _MAX_BYTES:
         raise GloveStreamError(f"{path}: an evaluation file may be {_MAX_BYTES >> 20} MiB at most")
     return open_named(path, settings)
-
-
-def _some_of(names: set[str]) -> str:
-    more = ", ..." if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(map(repr, sorted(names)[:_NAMES_SHOWN])) + more

@@ -48,8 +48,11 @@ def replacing(path: Path, *, sync: bool = True, mode: int | None = None) -> Iter
         draft.unlink(missing_ok=True)
 
 
-def output_file(out: Path) -> AbstractContextManager[BinaryIO]:
-    """Where a user asked for output to go: standard output for "-", else atomically."""
+def output_file(out: Path, *, is_private: bool = False) -> AbstractContextManager[BinaryIO]:
+    """Where a user asked for output to go: standard output for "-", else atomically.
+
+    A private file gives no rights to other accounts.
+    """
     if str(out) == "-":
         return nullcontext(sys.stdout.buffer)
     if out.is_dir():
@@ -58,7 +61,7 @@ def output_file(out: Path) -> AbstractContextManager[BinaryIO]:
         return open(out, "wb")
     if not out.parent.is_dir():
         raise GloveStreamError(f"the folder {out.parent} does not exist")
-    return replacing(out.resolve())
+    return replacing(out.resolve(), mode=shared_mode(out.parent) & 0o640 if is_private else None)
 
 
 @contextmanager
@@ -122,6 +125,13 @@ def remove_drafts(folder: Path) -> None:
 def shared_mode(folder: Path) -> int:
     """The mode for a file that may be read by whoever may list its folder."""
     return folder.stat().st_mode & 0o044 | PRIVATE
+
+
+def make_folder(folder: Path, mode: int) -> None:
+    """Whatever the umask. The systemd unit forbids setting a setgid bit, but it is inherited."""
+    folder.mkdir(mode & 0o777)
+    if folder.stat().st_mode & 0o7777 != mode:
+        folder.chmod(mode)
 
 
 def sha256_of(path: Path) -> str | None:

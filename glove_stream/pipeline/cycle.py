@@ -26,6 +26,7 @@ from glove_stream.pipeline.summary import FROM_NOTHING, CycleSummary
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.change import Change
+from glove_stream.sources.details import kept_for
 from glove_stream.sources.files.intake import Intake
 from glove_stream.sources.removal import expiry
 from glove_stream.sources.removal.cleanup import drop_old_records
@@ -84,6 +85,9 @@ class Pipeline:
             if self.header.sources.unfinished_update:
                 with self.change() as change:
                     drop_unfinished(change)
+            if self.header.sources.details.kept_for != kept_for(config):
+                with self.change() as change:
+                    change.follow_settings(config)
             self._newest_at_start = None if retrain else newest
             self.loaded_learner: Learner | None = None
             if not retrain:
@@ -107,6 +111,7 @@ class Pipeline:
         training, epochs = learner.is_behind or self._needs_rows, learner.needs_epochs
         is_whole = not training and not epochs
         is_tidying = self._needs_expiry or self.header.sources.has_deferred_work
+        is_tidying = is_tidying or self.intake.has_deletions
         unsearched = totals.token_churn - totals.searched_churn
         pending_cells = learner.pending_epochs * totals.nonzeros
         is_behind = is_whole and self.publisher.is_behind(learner.model)
@@ -126,6 +131,8 @@ class Pipeline:
             questions=self.teacher_queries.is_pending,
             cycle_end=self._is_in_cycle,
             snapshot=is_behind,
+            documents=self.publisher.documents.is_behind,
+            detaching=self.publisher.documents.must_detach,
             postprocessing=is_behind and lacks_word_vectors,
             text_vectors=is_behind and self._draft.lacks_text_vectors,
             text_catch_up=is_whole and self._draft.needs_text_catch_up(learner.model),
@@ -179,6 +186,8 @@ class Pipeline:
                     self._draft.learn_text_vectors(self.learner.model)
             case Step.PUBLISH:
                 self._publish()
+            case Step.DETACH:
+                self.publisher.documents.detach_forgotten()
             case Step.CHECKPOINT:
                 self.learner.save()
             case Step.BEGIN_PURGE:
@@ -201,6 +210,7 @@ class Pipeline:
         ):
             change = Change(txn, batch, self.header.sources, self.workers, self.config.input_dir)
             yield change
+            self.intake.note_deletions(change)
             self._tidy(change)
             change.finish()
             self.intake.follow(change.ledger)
@@ -256,6 +266,7 @@ class Pipeline:
         self._summary.expired_tokens += expiry.subtract(change)
         if not (self._is_reading or self._totals.is_subtracting):
             drop_old_records(change)
+        change.details.journal.drop_up_to(self.publisher.documents.published_changes)
 
     def _meet_snapshots(self) -> Snapshot | None:
         """Reconcile the store with the snapshots. Returns the newest, if in the same space."""

@@ -13,6 +13,7 @@ from glove_stream.config import Config, Training
 from glove_stream.counts.editor import CountsEditor
 from glove_stream.machine.arrays import Longs
 from glove_stream.machine.tracking import Tracker
+from glove_stream.pipeline.documents import DocumentsPublisher
 from glove_stream.pipeline.draft import NO_MODEL, Draft, Revision
 from glove_stream.pipeline.scoring import EvaluationSets
 from glove_stream.pipeline.summary import FROM_NOTHING
@@ -50,6 +51,7 @@ class Publisher:
         self._versions, self._tracker = versions, tracker
         self._header, self._state = counts.header, counts.header.publishing
         self._sets = EvaluationSets(config)
+        self.documents = DocumentsPublisher(config, counts, versions, tracker)
         self._writer = f"glove-stream {metadata.version('glove-stream')}"
         self._shown: Revision | None = None
         """That of the newest version."""
@@ -63,12 +65,15 @@ class Publisher:
             self._shown = Revision(
                 newest.space, newest.manifest["revision"], spelling, text_revision
             )
+        self.documents.meet(newest)
         return newest
 
     def is_behind(self, model: Model | None) -> bool:
         """Whether a publish is due. With no model, an empty version replaces one with words."""
         state, shown = self._state, self._shown
         if state.purge == "retraining" and 0 < self._versions.last_version <= state.purged_version:
+            return True
+        if self.documents.is_behind:
             return True
         if model is None:
             return shown is not None and shown.model != NO_MODEL and state.has_published
@@ -98,9 +103,11 @@ class Publisher:
         shows_forgetting = has_forgotten and not versions.control.hold
         objection = None if shows_forgetting else self._objection(manifest, contents)
         with versions.draft() as folder:
+            manifest["documents"] = self.documents.write(folder, contents, last)
             write_snapshot(folder, contents, manifest, workers, last)
             versions.publish(folder, version, objection, has_forgotten)
         self._shown = shown
+        self.documents.note_published()
         state.last_version = version
         state.next_entry, state.tokens = totals.next_entry, totals.tokens
         if self._header.sources.keep_days or has_forgotten:  # else it can wait for the next write

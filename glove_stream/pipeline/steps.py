@@ -17,6 +17,7 @@ class Step(Enum):
     CATCH_UP_TEXT = auto()
     LEARN_TEXT_VECTORS = auto()
     PUBLISH = auto()
+    DETACH = auto()
     CHECKPOINT = auto()
     BEGIN_PURGE = auto()
     END_PURGE = auto()
@@ -46,11 +47,15 @@ class PendingWork(NamedTuple):
     """A cycle has done work that it has yet to publish and log."""
     snapshot: bool = False
     """The newest version does not show the model."""
+    documents: bool = False
+    """It does not show the documents either, which cannot wait for idle time."""
     postprocessing: bool = False
     text_vectors: bool = False
     """With `postprocessing`, what that snapshot still needs before it can be written."""
     text_catch_up: bool = False
     """The text vectors are due to be learned anew, which new text need not wait for."""
+    detaching: bool = False
+    """Older versions may hold documents that have been forgotten."""
     checkpoint: bool = False
     is_checkpoint_overdue: bool = False
     purge: str = ""
@@ -81,7 +86,7 @@ def next_step(pending: PendingWork, options: StepOptions) -> Step | None:
         may_train and pending.pending_epochs and (is_final or pending.are_pending_epochs_cheap)
     )
     republishes = is_final or is_awaited or (options.may_republish and not pending.pending_epochs)
-    publishes = pending.cycle_end or (pending.snapshot and republishes)
+    publishes = pending.cycle_end or (pending.snapshot and (republishes or pending.documents))
     is_idle_search = options.is_idle and options.may_republish and pending.may_search_when_idle
     searches = is_final or pending.are_phrases_urgent or is_idle_search
     is_published = not (pending.training or pending.epochs or pending.snapshot)
@@ -101,6 +106,7 @@ def next_step(pending: PendingWork, options: StepOptions) -> Step | None:
         (Step.POSTPROCESS, publishes and pending.postprocessing),
         (Step.LEARN_TEXT_VECTORS, publishes and pending.text_vectors),
         (Step.PUBLISH, publishes),
+        (Step.DETACH, pending.detaching and not pending.documents),
         (Step.CHECKPOINT, overdue or (pending.checkpoint and (is_final or is_awaited))),
         (Step.END_PURGE, pending.purge == "retraining" and is_published),
         (Step.CATCH_UP, may_train and pending.pending_epochs and options.is_idle),

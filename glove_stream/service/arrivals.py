@@ -17,6 +17,9 @@ _IDLE_PER_SCAN = 300
 """The pause between scans of a huge folder, as a multiple of the processor time of one scan."""
 
 
+_IDLE_PER_HINTED_SCAN = 10
+
+
 class _Waiting(NamedTuple):
     signature: Signature
     since: float
@@ -27,7 +30,7 @@ class Arrivals:
     def __init__(self, config: Config, watcher: Watcher) -> None:
         self.config, self._watcher = config, watcher
         self._waiting: dict[str, _Waiting] = {}
-        self._next_scan = 0.0
+        self._next_scan = self._soonest_scan = 0.0
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -40,9 +43,10 @@ class Arrivals:
             return
         self._watcher.rearm()
         start = time.thread_time()
-        pending = intake.scan()
-        pause = max(self.config.input.scan_seconds, _IDLE_PER_SCAN * (time.thread_time() - start))
-        self._next_scan = time.monotonic() + pause
+        pending = intake.scan(self.config.input.settle_seconds)
+        spent, now = time.thread_time() - start, time.monotonic()
+        self._next_scan = now + max(self.config.input.scan_seconds, _IDLE_PER_SCAN * spent)
+        self._soonest_scan = now + _IDLE_PER_HINTED_SCAN * spent
         for name in self._waiting.keys() - pending:
             del self._waiting[name]
         for name in pending:
@@ -75,6 +79,8 @@ class Arrivals:
         signature = look_at(self.config.input_dir, name)
         if signature is None:
             intake.dismiss(name)
+            if intake.is_mirrored(name):  # only a scan can tell that it was deleted
+                self._next_scan = min(self._next_scan, self._soonest_scan)
         if signature and intake.is_pending(name, signature):
             self._note(name, signature)
         else:

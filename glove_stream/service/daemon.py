@@ -135,7 +135,7 @@ class Daemon:
             self._arrivals.refresh(intake)
         if not is_busy and self._is_cycle_due:
             intake.enqueue(self._arrivals.take_ready(intake))
-        if intake.waiting and not self._open_cycle:
+        if (intake.waiting or intake.has_deletions) and not self._open_cycle:
             self._open_cycle = time.monotonic(), pipeline.header.totals.batch
         files = len(self._arrivals) + intake.waiting
         self._report_waiting(

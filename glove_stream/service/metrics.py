@@ -25,6 +25,7 @@ def write_metrics(path: Path, status: Status) -> None:
         "version": (status.version or 0, "The version that latest names"),
         "tokens": (status.tokens, "Tokens counted"),
         "vocabulary_words": (status.vocabulary, "Words with vectors in latest"),
+        "documents": (status.documents or 0, "Documents that search can find in latest"),
         "nonzeros": (status.nonzeros, "Unordered pairs in the store"),
         "store_bytes": (disk.store_bytes, "Size of the store"),
         "snapshots_bytes": (disk.snapshots_bytes, "Size of the kept snapshots"),

@@ -3,13 +3,13 @@
 import itertools
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from glove_stream.config import Config
-from glove_stream.display import printable
+from glove_stream.display import printable, some_of
 from glove_stream.errors import GloveStreamError, describe
 from glove_stream.machine.tracking import OnProgress, Tracker
 from glove_stream.pipeline.commands.messages import Command
@@ -21,7 +21,7 @@ from glove_stream.text.dates import iso_day
 
 if TYPE_CHECKING:
     from glove_stream.service.writer import Writer
-    from glove_stream.text.formats.reader import Tags
+    from glove_stream.text.formats.listed import GivenDocuments
 
 log = logging.getLogger(__name__)
 
@@ -91,29 +91,52 @@ def run_once(config: Config, on_progress: OnProgress, cluster: str | None = None
 
 
 def update(
-    config: Config, documents: Iterable[Any], day: int | None, tags: "Tags", on_progress: OnProgress
+    config: Config, given: "GivenDocuments", day: int | None, on_progress: OnProgress
 ) -> Updated:
     """Count documents and publish."""
     from glove_stream.sources.update import Update
 
-    with running(config, on_progress), open_writer(config, on_progress) as writer:
-        status, pipeline = writer.reporter.status, writer.pipeline
-        status.running, status.is_service, status.error = True, False, None
-        pipeline.teacher_queries.start()
-        given = Update(documents, day, tags, pipeline.intake.options, pipeline.workers.map_ahead)
-        pipeline.update = given
+    with _writing(config, on_progress) as writer:
+        pipeline = writer.pipeline
+        pipeline.update = own = Update(
+            given, day, pipeline.intake.options, pipeline.workers.map_ahead
+        )
         while pipeline.update:  # before any command, which could reopen the pipeline
             pipeline.step(FINAL)
         writer.finish()
-        assert given.source_id is not None
-        header, why_not, notes = writer.pipeline.header, None, given.warnings
-        if not header.totals.has_vectors:
+        assert own.source_id is not None
+        header, status, why_not = writer.pipeline.header, writer.reporter.status, None
+        if not header.totals.has_vectors and status.documents is None:
             why_not = why_nothing_is_published(status) or "no text"
+        notes = own.warnings
         if day and day < (first := header.sources.window.first_date):
             notes.append(f"the documents are not counted, as the window begins on {iso_day(first)}")
         elif hold := writer.versions.control.hold:
             notes.append(f"the documents are counted, but latest lacks them: {hold.reason}")
-        return Updated(given.source_id, why_not, notes)
+        return Updated(own.source_id, why_not, notes)
+
+
+def remove(config: Config, ids: list[str], on_progress: OnProgress) -> list[str]:
+    """Take documents out and publish. Returns warnings."""
+    from glove_stream.sources.removal import removing
+
+    with _writing(config, on_progress) as writer:
+        with writer.pipeline.change() as change:
+            unknown = removing.remove(change, ids, writer.pipeline.intake.options)
+        writer.finish()
+        notes = [f"no document has these ids: {some_of(unknown)}"] if unknown else []
+        if hold := writer.versions.control.hold:
+            notes.append(f"the documents are removed, but latest still has them: {hold.reason}")
+        return notes
+
+
+@contextmanager
+def _writing(config: Config, on_progress: OnProgress) -> Iterator["Writer"]:
+    with running(config, on_progress), open_writer(config, on_progress) as writer:
+        status = writer.reporter.status
+        status.running, status.is_service, status.error = True, False, None
+        writer.pipeline.teacher_queries.start()
+        yield writer
 
 
 def submit(config: Config, command: Command, on_progress: OnProgress) -> str:

@@ -7,22 +7,25 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from glove_stream.config import Config, check_fixed
 from glove_stream.display import byte_size, printable, rough_time
+from glove_stream.documents.table import Documents
 from glove_stream.errors import GloveStreamError, SnapshotError
 from glove_stream.machine.durable import PRIVATE, replacing, shared_mode
 from glove_stream.pipeline.opening import find_store, open_for_reading
 from glove_stream.pipeline.summary import CycleSummary
 from glove_stream.service.lock import is_running
-from glove_stream.snapshots.layout import LATEST, read_manifest
+from glove_stream.snapshots.layout import DOCUMENTS, LATEST, read_manifest
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.files.folder import list_files, look_at
 from glove_stream.sources.identity.ledger import Ledger
 from glove_stream.storage.database import SCRATCH_FOLDER, Database
 from glove_stream.storage.header import read_header
 from glove_stream.storage.indexes import counted_days
+from glove_stream.storage.transaction import Transaction
 from glove_stream.text.conditions import KEEPS_NOTHING
 from glove_stream.text.dates import iso_span
 from glove_stream.text.rules import InputRules
@@ -90,6 +93,12 @@ class Status(msgspec.Struct):
     """The name of the file that the space was started from."""
     fixed_settings: dict[str, object] = {}
     """The settings that the store was made with, which the config has to match."""
+    documents: int | None = None
+    """Those that `search` can find in `latest`. None unless it is searchable."""
+    unsearchable_documents: int = 0
+    """Counted ones whose text was not kept, and is in no file that could be read again."""
+    passed_over: int = 0
+    """The files and folders that `input.ignore` leaves out."""
     version: int | None = None
     newest_version: int | None = None
     space: str | None = None
@@ -174,12 +183,15 @@ def _observe_input(status: Status, config: Config, reads_everything: bool) -> No
             with database.reading() as txn:
                 records = Ledger(txn, read_header(txn).sources).paths()
                 read = {os.fsdecode(record.name): record.signature for record in records}
+                status.unsearchable_documents = _without_details(txn)
             for _ in database.check_through() if reads_everything else ():
                 pass
     rejected = {notice.path for notice in status.rejected}
+    scan = list_files(config.input_dir, InputRules(config.input).ignores)
+    status.passed_over = len(scan.ignored)
     arrivals = [
         signature.changed_ns / 1e9
-        for name in list_files(config.input_dir, InputRules(config.input).ignores).files
+        for name in scan.files
         if (signature := look_at(config.input_dir, name))
         and read.get(name) != signature
         and printable(name) not in rejected
@@ -187,6 +199,20 @@ def _observe_input(status: Status, config: Config, reads_everything: bool) -> No
     status.pending_files = len(arrivals)
     if arrivals and not status.running:
         status.waiting_since = min(*arrivals, status.waiting_since or time.time())
+
+
+def _without_details(txn: Transaction) -> int:
+    if not (state := read_header(txn).sources).details.kept_for:
+        return 0
+    documents = Documents(txn, state)
+    return int(
+        sum(
+            np.count_nonzero(
+                documents.is_live(rows) & ~rows["is_rest"] & (rows["details_generation"] == 0)
+            )
+            for _, rows in documents.pages()
+        )
+    )
 
 
 def observe_store(status: Status, database: Database) -> None:
@@ -226,18 +252,20 @@ def observe_store(status: Status, database: Database) -> None:
 
 def observe_files(status: Status, config: Config, versions: Versions) -> None:
     kept, status.vocabulary = versions.kept, 0
-    status.version = status.space = status.published = None
+    status.version = status.space = status.published = status.documents = None
     with suppress(OSError, KeyError, TypeError, SnapshotError):
         manifest = read_manifest(versions.root / LATEST)
         status.vocabulary, status.published = manifest["totals"]["vocabulary"], manifest["time"]
         status.version, status.space = manifest["version"], manifest["space"]
+        status.documents = (manifest.get("documents") or {}).get("count")
     status.newest_version = max(kept, default=None)
     status.held = versions.control.hold.reason if versions.control.hold else None
 
     disk = status.disk
-    disk.scratch_bytes = _bytes_in(config.state_dir / "store" / SCRATCH_FOLDER, "")
-    disk.checkpoint_bytes = _bytes_in(config.state_dir, "checkpoint")
-    disk.snapshots_bytes = sum(_bytes_in(versions.folder(version), "") for version in kept)
+    disk.scratch_bytes = _bytes_in("", config.state_dir / "store" / SCRATCH_FOLDER)
+    disk.checkpoint_bytes = _bytes_in("checkpoint", config.state_dir)
+    folders = list(map(versions.folder, kept))
+    disk.snapshots_bytes = _bytes_in("", *folders, *(folder / DOCUMENTS for folder in folders))
     disk.snapshots_kept = len(kept)
     hours = {hour: n for hour, n in disk.written_by_hour.items() if hour > this_hour() - 24}
     disk.written_by_hour, disk.written_bytes_per_day = hours, sum(hours.values())
@@ -257,6 +285,8 @@ def describe_activity(status: Status) -> str:
 
 def why_nothing_is_published(status: Status) -> str | None:
     may_have_pairs = status.trainable_pairs != 0 or status.backlog_tokens
+    if status.documents is not None:
+        return None
     if may_have_pairs or status.pretrained or not (status.tokens or status.version):
         return None
     if not status.tokens:
@@ -303,7 +333,10 @@ def judge(status: Status, config: Config, faults: list[str]) -> None:
     status.problems += [printable(fault) for fault in faults if fault != status.error]
 
 
-def _bytes_in(folder: Path, prefix: str) -> int:
-    with suppress(OSError), os.scandir(folder) as entries:  # retention may remove it meanwhile
-        return sum(entry.stat().st_size for entry in entries if entry.name.startswith(prefix))
-    return 0
+def _bytes_in(prefix: str, *folders: Path) -> int:
+    """A file that several of the folders share counts once."""
+    sizes = dict[int, int]()
+    for folder in folders:
+        with suppress(OSError), os.scandir(folder) as entries:  # retention may remove it meanwhile
+            sizes |= {e.inode(): e.stat().st_size for e in entries if e.name.startswith(prefix)}
+    return sum(sizes.values())

@@ -25,7 +25,8 @@ from glove_stream.snapshots.encoding.subwords import SubwordTable
 from glove_stream.snapshots.grams import sketch
 from glove_stream.snapshots.layout import Manifest
 from glove_stream.snapshots.loading import check_everything, spot_checksum
-from glove_stream.snapshots.mapped import MappedSnapshot, arrays_of
+from glove_stream.snapshots.mapped import MappedSnapshot, arrays_of, live_documents
+from glove_stream.snapshots.search.files import DocumentsWriter, detach
 
 
 class TextVectors(NamedTuple):
@@ -84,7 +85,8 @@ def save(snapshot: MappedSnapshot, path: Path) -> None:
         )
     folder.parent.mkdir(parents=True, exist_ok=True)
     with replacing_folder(folder) as draft:
-        checksums = _write_arrays(draft, arrays_of(snapshot), snapshot.manifest, map, snapshot.path)
+        manifest = _with_documents_saved(snapshot, draft)
+        checksums = _write_arrays(draft, arrays_of(snapshot), manifest, map, snapshot.path)
         for name, checksum in checksums.items():
             if checksum != snapshot.manifest["checksums"].get(name, checksum):
                 place = snapshot.path or "the snapshot"
@@ -103,15 +105,28 @@ def check_arrays(snapshot: MappedSnapshot, mapper: Mapper) -> None:
             raise SnapshotError(f"{snapshot.path} is damaged: {name} fails its checksum")
 
 
+def _with_documents_saved(snapshot: MappedSnapshot, draft: Path) -> Manifest:
+    """Write its live documents, or note their absence. Returns the manifest for the copy."""
+    if not (described := snapshot.manifest.get("documents")):
+        return snapshot.manifest
+    if isinstance(documents := live_documents(snapshot), str):
+        detach(draft)
+        return snapshot.manifest
+    writer = DocumentsWriter(draft)
+    for segment in documents.segments:
+        writer.add(segment)
+    return snapshot.manifest | {"documents": described | writer.finish(documents.origin)}
+
+
 def _may_replace(folder: Path) -> bool:
     """Whether a folder may be replaced: never a published version, or one with a user's files."""
     if not folder.is_dir() or folder == Path.cwd() or re.fullmatch(layout.FOLDER_NAME, folder.name):
         return False
-    ours = {layout.MANIFEST}
+    ours = {layout.MANIFEST, layout.DOCUMENTS, layout.DETACHED}
     with suppress(OSError, KeyError, SnapshotError):
         ours.update(layout.read_manifest(folder)["checksums"])
     names = set(os.listdir(folder))
-    return not names or (names <= ours and len(ours) > 1)
+    return not names or (names <= ours and len(ours) > 3)
 
 
 def _write_arrays(

@@ -10,6 +10,7 @@ from glove_stream.errors import SnapshotError
 from glove_stream.machine.durable import stamp_of
 from glove_stream.snapshots.layout import MANIFEST, find_folder, find_root
 from glove_stream.snapshots.reader import Snapshot, open_snapshot
+from glove_stream.snapshots.search.files import is_detached
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ class LiveSnapshot:
             # `latest` may be a real folder that copies overwrite, so its name alone says nothing.
             root = find_root(self._root)
             folder = find_folder(root, None)
-            stamp = folder, stamp_of(folder / MANIFEST)
+            stamp = folder, stamp_of(folder / MANIFEST), is_detached(folder)
             if stamp == self._stamp:
                 return False
             try:

@@ -32,7 +32,7 @@ def load_arrays(folder: Path, manifest: Manifest) -> dict[str, Array]:
         if spot_checksum(folder / name) != expected:
             raise ValueError(f"{name} fails its checksum; was it copied whole?")
     arrays = {
-        name: np.memmap(path, np.uint8, "r") if name == layout.TEXT else np.load(path, "r")
+        name: _mapped_bytes(path) if name == layout.TEXT else np.load(path, "r")
         for name, path in paths.items()
     }
     if "spot_checksums" not in manifest:
@@ -59,6 +59,11 @@ def spot_checksum(path: Path) -> int:
         for start in (span * spot // spots for spot in range(spots + 1)):
             checksum = zlib.crc32(os.pread(file.fileno(), _SPOT_BYTES, start), checksum)
     return checksum
+
+
+def _mapped_bytes(path: Path) -> Array:
+    """An empty file cannot be mapped. A version of very little text has no words."""
+    return np.memmap(path, np.uint8, "r") if path.stat().st_size else np.empty(0, np.uint8)
 
 
 def _read_checked(path: Path, manifest: Manifest) -> Array:

@@ -11,20 +11,23 @@ from glove_stream.errors import SnapshotError
 from glove_stream.machine.arrays import Array, Floats, Longs
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.loading import load_arrays
+from glove_stream.snapshots.search.files import DocumentFiles, check_documents, load_documents
 from glove_stream.snapshots.similarity import most_frequent
 from glove_stream.snapshots.words import Words, named_rows
 
 if TYPE_CHECKING:
     from glove_stream.text.tokens.tokenizer import Tokenizer
 
-_State = tuple[Path | None, layout.Manifest, dict[str, Array]]
+_State = tuple[Path | None, layout.Manifest, dict[str, Array], DocumentFiles | str]
+_NOT_OPENED = "this snapshot was opened or pickled without any documents"
 
 
 class MappedSnapshot:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, with_documents: bool = True) -> None:
         manifest = layout.read_manifest(folder)
         try:
-            self.__setstate__((folder, manifest, load_arrays(folder, manifest)))
+            documents = load_documents(folder, manifest) if with_documents else _NOT_OPENED
+            self.__setstate__((folder, manifest, load_arrays(folder, manifest), documents))
         except OSError:
             raise
         except Exception as error:  # numpy parses a header as Python, which can raise anything
@@ -32,10 +35,12 @@ class MappedSnapshot:
 
     def __getstate__(self) -> _State:
         """A pickle holds the vectors themselves, so it outlives their version."""
-        return self.path, self.manifest, arrays_of(self)
+        return self.path, self.manifest, arrays_of(self), live_documents(self)
 
     def __setstate__(self, state: _State) -> None:
-        self.path, self.manifest, self._arrays = _, _, arrays = state
+        # A pickle of 0.3 has three items.
+        self.path, self.manifest, self._arrays = _, _, arrays = state[:3]
+        self._documents = state[3] if len(state) > 3 else _NOT_OPENED
         for array in arrays.values():
             array.flags.writeable = False
         self.version: int = self.manifest["version"]
@@ -103,6 +108,21 @@ def tokenizer_of(snapshot: MappedSnapshot) -> "Tokenizer":
 
 def arrays_of(snapshot: MappedSnapshot) -> dict[str, Array]:
     return {name: np.asarray(array) for name, array in snapshot._arrays.items()}
+
+
+def documents_of(snapshot: MappedSnapshot) -> DocumentFiles | str:
+    """Its documents' files, or the reason why it offers none."""
+    return snapshot._documents
+
+
+def live_documents(snapshot: MappedSnapshot) -> DocumentFiles | str:
+    """The same for a copy, which must hold nothing that has been replaced or removed."""
+    if isinstance(documents := snapshot._documents, str):
+        return documents
+    from glove_stream.snapshots.search.building import without_dead  # it loads more than numpy
+
+    check_documents(documents, snapshot.path or "the snapshot")
+    return without_dead(documents)
 
 
 def has_phrases(snapshot: MappedSnapshot) -> bool:

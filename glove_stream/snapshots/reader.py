@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,6 +20,7 @@ from glove_stream.snapshots.loading import check_everything
 from glove_stream.snapshots.mapped import (
     MappedSnapshot,
     arrays_of,
+    documents_of,
     frequent_rows,
     has_phrases,
     tokenizer_of,
@@ -32,12 +34,15 @@ from glove_stream.snapshots.queries import (
     spellings,
     words_and_vectors,
 )
+from glove_stream.snapshots.search.files import check_documents
+from glove_stream.snapshots.search.hit import Hit
 from glove_stream.snapshots.similarity import nearest_rows, row_cosines, unit_rows
 from glove_stream.snapshots.words import find_rows, join_phrases, named_rows
 from glove_stream.text.values import as_document, as_token, column_of
 
 if TYPE_CHECKING:
     from glove_stream.snapshots.encoding.encoder import Encoder
+    from glove_stream.snapshots.search.collection import Collection
 
 Neighbours = list[tuple[str, float]]
 
@@ -126,6 +131,37 @@ class Snapshot(MappedSnapshot):
         encoder = self._guessing_encoder if guess else self._plain_encoder
         return encoder([texts])[0] if isinstance(texts, str) else encoder(texts)
 
+    def search(
+        self,
+        query: str | Iterable[Any] | None = None,
+        topn: int = 10,
+        *,
+        like: str | int | None = None,
+        where: str | Iterable[str] = (),
+        period: str | int | None = None,
+        within: str | None = None,
+    ) -> list[Hit]:
+        """The documents that best match a text, or the stored document with the id `like`.
+
+        `where` takes tags as in "team=support", `period` a time as in "2026" or "2026-01..2026-03",
+        and `within` a glob for the file's path.
+        """
+        from glove_stream.snapshots.search.collection import SearchFilter, query_of
+
+        if (query is None) == (like is None):
+            raise TypeError("give either a query or like=")
+        tags = [where] if isinstance(where, str) else list(column_of(where or (), "tags"))
+        chosen = SearchFilter(tags, None if period is None else str(period), within)
+        if query is None:
+            return self._collection.like(like, topn, chosen)
+        collection, document = self._collection, as_document(query)
+        vector = self.encode([document])[0] if self.text_space else None
+        return collection.search(query_of(self, document, vector), topn, chosen)
+
+    def document(self, id: str | int) -> Hit:
+        """The stored document with this id. Raises KeyError if there is none."""
+        return self._collection.document(id)
+
     def similarity(self, first: Word, second: Word) -> float:
         """The cosine between two words."""
         return float(row_cosines(self[first][None], self[second][None])[0])
@@ -181,7 +217,7 @@ class Snapshot(MappedSnapshot):
         if isinstance(earlier, Snapshot):
             old = earlier
         elif self.path:
-            old = open_snapshot(self.path.parent, earlier)
+            old = open_vectors(self.path.parent, earlier)
         else:
             raise SnapshotError("this snapshot lies in no folder; pass the earlier one itself")
         if old.space != self.space:
@@ -218,11 +254,12 @@ class Snapshot(MappedSnapshot):
         min_cosine: float | None = None,
         weight: float | None = None,
     ) -> int:
-        """Write the vectors as `glove-stream export` does. Returns how many words were written."""
+        """Write what `glove-stream export` does. Returns how many words or documents that was."""
         from glove_stream.snapshots.exports.formats import export
         from glove_stream.snapshots.exports.synonyms import Rules
 
-        return export(self, Path(path), format, part, top, Rules(neighbours, min_cosine, weight))
+        rules = Rules(neighbours, min_cosine, weight)
+        return export(self, self.encode, Path(path), format, part, top, rules)
 
     def to_gensim(self) -> Any:
         """A copy as gensim `KeyedVectors`, the most frequent word first as gensim expects."""
@@ -231,6 +268,14 @@ class Snapshot(MappedSnapshot):
         keyed.add_vectors([words[row] for row in rows], np.asarray(self.vectors)[rows])
         keyed.expandos["count"] = np.asarray(self.counts)[rows]
         return keyed
+
+    @cached_property
+    def _collection(self) -> "Collection":
+        from glove_stream.snapshots.search.collection import (
+            collection_of,  # it loads more than numpy
+        )
+
+        return collection_of(self)
 
     @cached_property
     def _guessing_encoder(self) -> "Encoder":
@@ -289,7 +334,8 @@ class Snapshot(MappedSnapshot):
 def in_memory(snapshot: Snapshot) -> Snapshot:
     """A copy that has no folder, for one whose folder is about to go."""
     copy, arrays = Snapshot.__new__(Snapshot), arrays_of(snapshot)
-    copy.__setstate__((None, snapshot.manifest, {name: a.copy() for name, a in arrays.items()}))
+    arrays = {name: array.copy() for name, array in arrays.items()}
+    copy.__setstate__((None, snapshot.manifest, arrays, deepcopy(documents_of(snapshot))))
     return copy
 
 
@@ -300,14 +346,24 @@ def open_snapshot(
 
     Parts of each file are checked, and with `verify` every byte.
     """
-    root = find_root(path)
+    return _open(find_root(path), version, verify, with_documents=True)
+
+
+def open_vectors(root: Path, version: int | None = None, *, verify: bool = False) -> Snapshot:
+    """For work that needs no documents, which may be far larger and are checked by themselves."""
+    return _open(root, version, verify, with_documents=False)
+
+
+def _open(root: Path, version: int | None, verify: bool, with_documents: bool) -> Snapshot:
     failed: Path | None = None
     while True:
         folder = find_folder(root, version)
         try:
-            snapshot = Snapshot(folder)
+            snapshot = Snapshot(folder, with_documents)
             if verify:
                 check_everything(folder, snapshot.manifest)
+                if not isinstance(documents := documents_of(snapshot), str):
+                    check_documents(documents, folder)
         except FileNotFoundError as error:
             # Retention may have removed it just now, in which case `latest` has moved on.
             if folder == failed:

@@ -15,6 +15,7 @@ import msgspec
 from glove_stream.config import Snapshots
 from glove_stream.errors import GloveStreamError, SnapshotError
 from glove_stream.machine.durable import (
+    make_folder,
     point_link,
     remove_drafts,
     replacing,
@@ -25,7 +26,8 @@ from glove_stream.machine.durable import (
 from glove_stream.machine.workers import Mapper
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.files import check_arrays
-from glove_stream.snapshots.reader import Snapshot, open_snapshot
+from glove_stream.snapshots.reader import Snapshot, open_snapshot, open_vectors
+from glove_stream.snapshots.search.files import detach
 
 log = logging.getLogger(__name__)
 
@@ -111,10 +113,10 @@ class Versions:
         stamps, (checked, fault) = self._stamps(version), self._checks.get(version, (None, None))
         try:
             if stamps != checked:
-                snapshot = open_snapshot(self.root, version, verify=True)
+                snapshot = open_vectors(self.root, version, verify=True)
                 self._checks[version] = stamps, None
                 return snapshot
-            return None if fault else open_snapshot(self.root, version)
+            return None if fault else open_vectors(self.root, version)
         except SnapshotError as error:
             self._note_fault(version, error)
             return None
@@ -161,9 +163,8 @@ class Versions:
     @contextmanager
     def draft(self) -> Iterator[Path]:
         folder = self.root / _DRAFT
-        folder.mkdir()
         try:
-            folder.chmod(self.root.stat().st_mode & 0o2755)  # as readable as the folder of versions
+            make_folder(folder, self.root.stat().st_mode & 0o2755)  # as readable as its parent
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
@@ -204,14 +205,21 @@ class Versions:
     @_locked
     def set_pinned(self, version: int, pinned: bool) -> None:
         if pinned or version not in self.control.pinned:
-            open_snapshot(self.root, version)
+            open_vectors(self.root, version)
         others = set(self.control.pinned) - {version}
         self._save(pinned=sorted(others | {version} if pinned else others))
+
+    @_locked
+    def detach_documents(self, version: int) -> None:
+        if version > self.control.last_before_forget:
+            self._save(last_before_forget=version)  # by which a pull knows to do the same
+        detach(self.folder(version))
 
     def allows_another(self, gb_per_day: float) -> bool:
         """Whether publishing another version like the last would keep within the write limit."""
         with suppress(OSError, ValueError):  # there is none
-            files = [path.stat() for path in self.folder(self.control.last_version).iterdir()]
+            files = [path.stat() for path in self.folder(self.control.last_version).rglob("*")]
+            files = [each for each in files if each.st_nlink == 1]  # the others are shared
             # Either way round, or a clock that has been set back would stop all cycles.
             seconds = abs(time.time() - max(each.st_mtime for each in files))
             return seconds >= 86400 * sum(each.st_size for each in files) / (1e9 * gb_per_day)

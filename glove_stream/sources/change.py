@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from glove_stream.config import Config
 from glove_stream.counts.batch import Batch
 from glove_stream.documents.spans import to_ids, to_spans
 from glove_stream.documents.table import NOWHERE, Documents, State
 from glove_stream.documents.tags import TagIndex
 from glove_stream.machine.arrays import Array, Bools, Longs
 from glove_stream.machine.workers import Workers
+from glove_stream.sources.details import DetailsKeeper
 from glove_stream.sources.files.folder import look_at
 from glove_stream.sources.identity.hash_index import Aliases, HashIndex
 from glove_stream.sources.identity.ledger import DeferredWork, Ledger
@@ -31,6 +33,7 @@ class Change:
         """For each key of `input.unique_by`, the form of the record that counts or is forgotten."""
         self.aliases, self.unlisted = Aliases("aliases", txn, state, workers), Unlisted(txn)
         self.tags = TagIndex(txn, self.documents)
+        self.details = DetailsKeeper(txn, self.documents, state, batch.redactor)
 
     def is_missing(self, name: bytes) -> bool:
         return look_at(self._input_dir, os.fsdecode(name)) is None
@@ -78,9 +81,16 @@ class Change:
         record.signature = UNREAD
         self.ledger.update_path(record)
 
+    def follow_settings(self, config: Config) -> None:
+        """Keep the details that the settings now ask for, as far as the files still hold them."""
+        self.details.follow_settings(config)
+        for record in list(self.ledger.paths(with_absent=True)) if self.details else ():
+            self.read_again(record)
+
     def finish(self) -> None:
-        self.documents.finish()
         self.ledger.finish()
+        self.details.finish(self.ledger.moved)
+        self.documents.finish()
 
     def _unplaced_ids(self, source_id: int, entry: int) -> Longs:
         source = self.ledger.source(source_id)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import compress, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,7 +13,7 @@ from glove_stream.machine.arrays import Array, Bools, Longs
 from glove_stream.sources.change import Change
 from glove_stream.sources.identity import keys
 from glove_stream.text.cursor import Problem
-from glove_stream.text.formats.reader import Block, Tags
+from glove_stream.text.formats.reader import Block
 from glove_stream.text.tokens.numbered import MAX_FLAT_TOKENS, Origin, Tokenized
 from glove_stream.text.tokens.splitter import TOO_LONG
 from glove_stream.vocabulary.keys import hash_texts
@@ -41,7 +41,6 @@ class Defaults(msgspec.Struct, gc=False):
     day: int
     is_dated: bool
     replaces: bool
-    tags: Tags = ()
     problems: list[Problem] = []
     """Those that counting finds are put here."""
 
@@ -109,8 +108,7 @@ def count(change: Change, chunk: Chunk) -> None:
     is_chosen = is_tried & ~is_bad & ~facts["is_bad"]
     # Unlike indexing, `compress` copies whole records, which is several times faster.
     _give_days(change, facts.compress(is_chosen), rows.compress(is_chosen))
-    if any(each.block.tags or each.defaults.tags for each in chunk.blocks):
-        _give_tags(change, chunk, rows, is_chosen)
+    is_rewritten = _give_tags(change, chunk, rows, is_chosen)
     if (is_keyed := is_chosen & (facts["key"] != 0)).any():
         is_chosen[is_keyed] = _choose_by_key(change, chunk, facts[is_keyed])
     _report(chunk, np.repeat(facts, facts["overlong"] * is_chosen), TOO_LONG)
@@ -118,6 +116,8 @@ def count(change: Change, chunk: Chunk) -> None:
         is_chosen = _with_whole_baskets(change, facts, is_chosen)
     if is_chosen.any():
         _add(change, chunk, is_chosen)
+    if change.details:
+        _keep_details(change, chunk, is_chosen | is_rewritten)
 
 
 def _facts(blocks: list[NumberedBlock]) -> Array:
@@ -133,7 +133,8 @@ def _facts(blocks: list[NumberedBlock]) -> Array:
         if block.days or block.keys or block.groups or block.bad or block.continuing:
             own = facts[first : first + len(ids)]
             if block.days:
-                own["day"], own["is_dated"], own["has_own_day"] = block.days, True, True
+                own["has_own_day"] = has_day = np.asarray(block.days) != 0
+                own["day"], own["is_dated"] = np.where(has_day, block.days, own["day"]), has_day
             if block.keys:
                 own["key"] = hash_texts(list(block.keys))
             if block.groups:
@@ -155,19 +156,37 @@ def _report(chunk: Chunk, facts: Array, reason: str) -> None:
         chunk.blocks[block].defaults.problems.append((line, reason))
 
 
-def _give_tags(change: Change, chunk: Chunk, rows: Array, is_chosen: Bools) -> None:
-    """A known record whose values have changed, as by a corrected label, gets its tags anew."""
-    facts, tags, hashes = chunk.facts, list[Tags](), list[int]()
-    for number, place in facts[["block", "place"]].tolist():
-        defaults, block, *_ = chunk.blocks[number]
-        tags.append(block.tags[place] if block.tags else defaults.tags)
-        hashes.append(block.hashes[place])
-    now, before = np.array(hashes, np.uint64), rows["tagged_hash"]
-    is_changed = now != np.where(before != 0, before, rows["hash"])
-    is_changed &= (is_chosen | is_in(rows, State.COUNTED)) & np.array([*map(bool, tags)], np.bool_)
-    change.tags.remove(facts["id"][is_changed])
-    change.documents.set(facts["id"][is_changed], tagged_hash=now[is_changed])
-    change.tags.add(compress(zip(facts["id"].tolist(), tags, strict=True), is_chosen | is_changed))
+def _give_tags(change: Change, chunk: Chunk, rows: Array, is_chosen: Bools) -> Bools:
+    """Returns a mask of the known records whose values have changed, as by a corrected label."""
+    ids, has_tags = chunk.facts["id"], any(each.block.tags for each in chunk.blocks)
+    if not (has_tags or change.details):
+        return np.zeros_like(is_chosen)
+    now, before = np.array(_column(chunk, "hashes", 0), np.uint64), rows["tagged_hash"]
+    is_rewritten = now != np.where(before != 0, before, rows["hash"])
+    is_rewritten &= is_chosen | is_in(rows, State.COUNTED)
+    change.documents.set(ids[is_rewritten], tagged_hash=now[is_rewritten])
+    if has_tags:
+        change.tags.remove(ids[is_rewritten])
+        is_tagged = is_chosen | is_rewritten | change.details.are_due(rows)
+        change.tags.add(
+            compress(zip(ids.tolist(), _column(chunk, "tags", ()), strict=True), is_tagged)
+        )
+    return is_rewritten
+
+
+def _keep_details(change: Change, chunk: Chunk, is_changed: Bools) -> None:
+    facts, rows = chunk.facts, change.documents.get(chunk.facts["id"])
+    is_kept = (is_changed & change.documents.is_live(rows)) | change.details.are_due(rows)
+    if (is_kept := is_kept & ~facts["is_bad"]).any():
+        details = list(compress(_column(chunk, "details", None), is_kept))
+        change.details.keep(facts["id"][is_kept], details, facts["follows"][is_kept])
+
+
+def _column(chunk: Chunk, name: str, default: object) -> list[Any]:
+    """A column of the blocks, for the chunk's documents."""
+    columns = [getattr(each.block, name) for each in chunk.blocks]
+    places = zip(chunk.facts["block"].tolist(), chunk.facts["place"].tolist(), strict=True)
+    return [columns[block][place] if columns[block] else default for block, place in places]
 
 
 def _give_days(change: Change, facts: Array, rows: Array) -> None:

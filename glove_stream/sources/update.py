@@ -2,50 +2,52 @@
 
 import time
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
+from itertools import compress
 from operator import length_hint
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
+from glove_stream.display import some_of
 from glove_stream.documents.spans import to_ids
-from glove_stream.documents.table import State
+from glove_stream.documents.table import State, is_forgotten
+from glove_stream.machine.arrays import Longs
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Mapper
 from glove_stream.sources.change import Change
 from glove_stream.sources.counting import Chunk, Defaults, NumberedBlock, chunks_of, count
 from glove_stream.sources.files.pending import note_problems, warn_of_skipped
 from glove_stream.sources.files.reading import tokenized
+from glove_stream.sources.identity.keys import make_current
 from glove_stream.sources.identity.source import PYTHON, Source
 from glove_stream.sources.removal import cleanup
 from glove_stream.text.cursor import START
 from glove_stream.text.dates import day_of
-from glove_stream.text.formats.listed import ListReader
-from glove_stream.text.formats.reader import Block, Tags
+from glove_stream.text.formats.listed import GivenDocuments, ListReader
+from glove_stream.text.formats.reader import Block
 from glove_stream.text.listing import advice_on
 from glove_stream.text.rules import ReadOptions
 from glove_stream.text.tokens.tokenizer import Tokenizer
+from glove_stream.vocabulary.keys import hash_texts
 
 _NAME = b"<python>"
 
 
 class Update:
     def __init__(
-        self,
-        documents: Iterable[Any],
-        day: int | None,
-        tags: Tags,
-        options: ReadOptions,
-        mapper: Mapper,
+        self, given: GivenDocuments, day: int | None, options: ReadOptions, mapper: Mapper
     ) -> None:
-        self._is_flat, blocks = options.is_flat, ListReader(options, documents).blocks([], START)
+        """`day` holds for all the documents."""
+        self._is_flat, blocks = options.is_flat, ListReader(options, given).blocks([], START)
         self._blocks = iter(mapper(partial(_prepared, tokenizer=options.tokenizer), blocks))
         self._chunks: Iterator[Chunk] = iter(())
-        self._defaults = Defaults(day or day_of(time.time()), bool(day), replaces=False, tags=tags)
-        self._done, self._expected = 0, length_hint(documents)
-
+        self._defaults = Defaults(day or day_of(time.time()), bool(day), replaces=False)
+        self._done, self._expected = 0, length_hint(given.texts)
+        self._keyed: list[tuple[Longs, Longs]] = []
+        """Ids and their keys. They replace others only at the end, so that a failure loses none."""
+        self._kept_out: list[str] = []
         self.source_id: int | None = None
         self.warnings: list[str] = []
 
@@ -61,7 +63,7 @@ class Update:
             elif block := next(self._blocks, None):
                 self._chunks = self._record(change, source, block)
             else:
-                change.state.unfinished_update = None
+                self._end(change)
         note_problems(source, self._defaults.problems)
         change.ledger.put(source)
         if source.problems and not change.state.unfinished_update:
@@ -70,17 +72,41 @@ class Update:
 
     def _record(self, change: Change, source: Source, block: Block) -> Iterator[Chunk]:
         assert block.tokens
-        span = change.documents.add(source.id, array("Q", block.hashes))
+        span = change.documents.add(
+            source.id, array("Q", block.hashes), array("Q", block.text_hashes)
+        )
         source.all_ids = [*source.all_ids, span]
         self._defaults.problems += block.problems
         self._done += len(block.lines)
         self.warnings = [*dict.fromkeys([*self.warnings, *block.warnings])]
+        if block.keys:
+            self._take_keys(change, block, np.arange(*span))
         numbered = NumberedBlock(self._defaults, block, np.arange(*span))
         return chunks_of([numbered], block.tokens, self._is_flat, change.batch)
 
+    def _take_keys(self, change: Change, block: Block, ids: Longs) -> None:
+        keys, has_key = hash_texts(list(block.keys)), np.array([*map(bool, block.keys)])
+        is_out = has_key & is_forgotten(change.documents.get(change.current.look_up(keys)))
+        self._keyed.append((ids[has_key], keys[has_key]))
+        self._kept_out += [key.replace("\x1f", "\t") for key in compress(block.keys, is_out)]
+        block.bad = block.left_out = [*block.bad, *np.flatnonzero(is_out).tolist()]
+        block.keys = ()
+
+    def _end(self, change: Change) -> None:
+        change.state.unfinished_update = None
+        if self._keyed:
+            ids, keys = np.hstack(self._keyed)
+            is_counted = change.documents.column(ids, "state") == State.COUNTED
+            make_current(change, ids[is_counted], keys[is_counted])
+        if self._kept_out:
+            self.warnings.append(
+                f"these ids have been forgotten, and stay out: {some_of(self._kept_out)}"
+            )
+
 
 def _prepared(block: Block, tokenizer: Tokenizer) -> Block:
-    return tokenized(replace(block, warnings=advice_on(block.documents, tokenizer)), tokenizer)
+    warned = replace(block, warnings=advice_on(block.documents, tokenizer))
+    return replace(tokenized(warned, tokenizer), text_hashes=block.text_hashes)
 
 
 def drop_unfinished(change: Change) -> None:

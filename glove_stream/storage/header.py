@@ -131,6 +131,24 @@ class Window(NamedTuple):
     """For text that has a date of its own."""
 
 
+class DetailsState(_HeaderPart):
+    """What the store keeps of each document besides its tokens. See `documents/details.py`."""
+
+    kept_for: str = ""
+    """The settings that say what is kept. It is empty while nothing is."""
+    generation: int = 0
+    """It rises whenever they change, and then the files are read again."""
+    lineage: str = ""
+    changes: int = 0
+    """With `lineage`, it names a state of the documents. The journal lists the last changes."""
+    redaction: str = ""
+    """It changes whenever a word is forgotten."""
+
+    def begin_lineage(self) -> None:
+        """From now on the journal does not lead from any published documents to these."""
+        self.lineage = new_space()
+
+
 class SourceState(_HeaderPart):
     """Changed by `sources/`."""
 
@@ -157,6 +175,9 @@ class SourceState(_HeaderPart):
     """A window that would expire most of the published text, and so waits for confirmation."""
     expiry_waiting: str | None = None
     """What would expire if it were confirmed."""
+    details: DetailsState = msgspec.field(default_factory=DetailsState)
+    mount_points: list[bytes] = []
+    """The folders of the input that have had a file system of their own."""
 
 
 class PublishState(_HeaderPart):
@@ -178,6 +199,9 @@ class PublishState(_HeaderPart):
     """How far a `forget --purge` has come. The next start finishes it."""
     purged_version: int = 0
     """The last version before the last purge. It and all earlier ones may hold traces."""
+
+    detached_entry: int = -1
+    """The `forgotten_entry` up to which older versions have had forgotten documents taken out."""
 
     def begin_anew(self) -> None:
         """Start a new space, in which unset settings are decided afresh."""

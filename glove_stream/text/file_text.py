@@ -4,6 +4,7 @@ import hashlib
 from collections import deque
 from collections.abc import Iterator
 
+from glove_stream.config import WHOLE_FILE_FORMATS
 from glove_stream.errors import UnreadableInputError
 from glove_stream.machine.arrays import Longs
 from glove_stream.text.cursor import START, Cursor, Signature
@@ -167,6 +168,12 @@ class FileText:
         options = self.options
         if format in PROSE_FORMATS:
             return ProseReader(options, is_wrapped=format == "paragraphs")
+        if format in WHOLE_FILE_FORMATS:
+            from glove_stream.text.formats.pages.whole_files import (
+                WholeFileReader,  # it loads slowly
+            )
+
+            return WholeFileReader(options, self.name, is_markdown=format == "markdown")
         if format == "csv":
             return TableReader(options, self.name, self.head)
         if format == "parquet":

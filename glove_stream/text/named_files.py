@@ -18,7 +18,7 @@ from glove_stream.text.file_text import FileText
 from glove_stream.text.formats import detection
 from glove_stream.text.formats.cells import whole_rows
 from glove_stream.text.formats.headers import number_columns
-from glove_stream.text.formats.markup import strip_markup
+from glove_stream.text.formats.pages.markup import strip_markup
 from glove_stream.text.formats.reader import Block, complete_spans
 from glove_stream.text.formats.records import RecordReader
 from glove_stream.text.rules import ReadOptions

@@ -1,13 +1,13 @@
 """Which settings a file is read with, and which files are left out."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
 from pathspec import GitIgnoreSpec
 
-from glove_stream.config import Input, Rule
+from glove_stream.config import Input, Rule, Search
 from glove_stream.text.tokens.tokenizer import Tokenizer
 from glove_stream.text.values import as_key, as_text
 
@@ -24,6 +24,7 @@ class ReadOptions(NamedTuple):
     with_raw_hashes: bool = False
     """Whether records are also hashed as store format 3 did it."""
     memory_mb: int = 2048
+    search: Search = Search()
 
     def key_part(self, value: Any) -> str:
         return (
@@ -41,22 +42,20 @@ class InputRules:
 
     def __init__(self, settings: Input) -> None:
         self._settings = settings
-        self._ignored = _globs(*settings.ignore)
-        self._rules = [(_globs(rule.match), _with(settings, rule)) for rule in settings.rules]
+        self._is_ignored = glob_matcher(*settings.ignore)
+        self._rules = [(glob_matcher(rule.match), _with(settings, rule)) for rule in settings.rules]
 
     def of(self, name: str) -> Input:
-        for globs, input_config in self._rules:
-            if globs.match_file(name.lower()):
-                return input_config
-        return self._settings
+        return next((own for matches, own in self._rules if matches(name)), self._settings)
 
     def ignores(self, name: str) -> bool:
-        return bool(self._settings.ignore) and self._ignored.match_file(name.lower())
+        return bool(self._settings.ignore) and self._is_ignored(name)
 
 
-def _globs(*globs: str) -> GitIgnoreSpec:
-    # In a config, "#" starts no comment.
-    return GitIgnoreSpec.from_lines(re.sub("^#", r"\\#", glob.lower()) for glob in globs)
+def glob_matcher(*globs: str) -> Callable[[str], bool]:
+    """A test of paths, as by `.gitignore`, except that case is no matter and "#" is no comment."""
+    spec = GitIgnoreSpec.from_lines(re.sub("^#", r"\\#", glob.lower()) for glob in globs)
+    return lambda name: spec.match_file(name.lower())
 
 
 def _with(settings: Input, rule: Rule) -> Input:

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from glove_stream.errors import RefusedError
+
 Document = str | list[str]
 """Text to tokenize, or ready tokens."""
 
@@ -37,7 +39,7 @@ def is_gap(value: Any) -> bool:
 
 def as_token(value: Any) -> str:
     """A whole number is its digits, also where gaps have made its column one of floats."""
-    if isinstance(value := _plain(value), str):
+    if isinstance(value := plain(value), str):
         return value
     is_number = isinstance(value, Real | Decimal) and abs(float(value)) < float("inf")
     if isinstance(value, bool) or not (
@@ -91,11 +93,11 @@ def normal_forms(text: str) -> list[str]:
 
 def as_document(value: Any) -> Document:
     """A gap is an empty document, and a gap among tokens is left out."""
-    if isinstance(value := _plain(value), str):
+    if isinstance(value := plain(value), str):
         return value
     is_list = isinstance(value, Iterable) and getattr(value, "ndim", 1) == 1
     if is_list and not isinstance(value, Mapping | bytes | bytearray):
-        tokens = (each if type(each) is str else _plain(each) for each in value)
+        tokens = (each if type(each) is str else plain(each) for each in value)
         return [
             t if type(t) is str else as_token(t) for t in tokens if type(t) is str or not is_gap(t)
         ]
@@ -116,7 +118,7 @@ def column_of(values: Any, what: str) -> Iterable[Any]:
     return np.asarray(values)[:, 0] if is_column and values.dtype.kind in "OUT" else values
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Unwrap the scalars that Arrow's columns give."""
     return value.as_py() if hasattr(value, "as_py") else value
 
@@ -124,3 +126,11 @@ def _plain(value: Any) -> Any:
 def size_of(document: Document) -> int:
     """A document's rough size in characters."""
     return len(document) * (1 if isinstance(document, str) else CHARS_A_READY_TOKEN)
+
+
+def read_tag(text: str) -> tuple[str, str]:
+    """Parse TAG=VALUE, as a user types it."""
+    field, equals, value = text.partition("=")
+    if not (equals and field.strip() and (labels := as_labels(value))) or field[-1] in "!<>":
+        raise RefusedError(f"{text!r} is not a tag with its value, such as country=FRA")
+    return field.strip(), labels[0]

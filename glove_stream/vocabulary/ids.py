@@ -43,6 +43,10 @@ class Vocabulary:
         found = self._spellings.read(txn, distinct.tolist())
         return [found[place] for place in places.tolist()]
 
+    @property
+    def has_blocked(self) -> bool:
+        return bool(self._blocked)
+
     def is_blocked(self, word: str) -> bool:
         return bool(self._blocked) and _digest(word) in self._blocked
 

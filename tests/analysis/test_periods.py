@@ -8,11 +8,11 @@ import pytest
 from glove_stream.analysis import charts
 from glove_stream.analysis.comparison import compare
 from glove_stream.analysis.contexts import MOST_USES, Contexts, DatedText
-from glove_stream.analysis.periods import period_of, read_period
 from glove_stream.analysis.selection import Selector, read_selection
 from glove_stream.analysis.timeline import Point, timeline
 from glove_stream.errors import GloveStreamError
 from glove_stream.text.dates import iso_day
+from glove_stream.text.periods import period_of, read_period
 from tests.support import TOPICS, random_lines, topical_text
 
 LATER = {name: [w for w in words if w not in ("cat", "nile")] for name, words in TOPICS.items()}

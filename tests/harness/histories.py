@@ -16,7 +16,7 @@ from glove_stream.errors import RefusedError
 from glove_stream.machine.tracking import Tracker
 from glove_stream.pipeline.commands import backup, upkeep
 from glove_stream.pipeline.commands.messages import Expire, Forget
-from glove_stream.pipeline.steps import StepOptions
+from glove_stream.pipeline.steps import FINAL, StepOptions
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.identity import samples
 from glove_stream.text.dates import day_of
@@ -54,14 +54,17 @@ class Line(NamedTuple):
 
 
 class History:
-    """The seed's lowest five bits choose the settings."""
+    """The seed's lowest seven bits choose the settings."""
 
     def __init__(self, folder, seed):
         self.rng, self.site, self.log = random.Random(seed), QuickSite(folder), []
         replaces, self.has_keys, self.has_groups, self.has_dates, has_window = (
             bool(seed >> bit & 1) for bit in range(5)
         )
-        self.rule = PlainRule(replaces, KEEP_DAYS * has_window)
+        self.is_searchable, removes = bool(seed >> 5 & 1), bool(seed >> 6 & 1)
+        self.rule = PlainRule(replaces, removes, KEEP_DAYS * has_window)
+        self.named = {}
+        """By each opaque id that a hit has had, its text."""
         self.site.configure(
             input={
                 "on_edit": "replace" if replaces else "add",
@@ -87,6 +90,7 @@ class History:
             patch.object(store, "_MAX_BATCH_TOKENS", self.rng.choice([60, 300, 10**6])),
         ):
             self.start_with(release) if release else self.write()
+            self.configure_what_is_newer()
             self.run()
             for _ in range(steps):
                 changes = [self.write, self.append, self.copy, self.rename, self.rotate, self.edit]
@@ -100,6 +104,12 @@ class History:
                     self.do(self.rng.choice([*events, *events[:4], self.stop_a_rewrite]))
             assert not self.site.faults(), self.log
 
+    def configure_what_is_newer(self):
+        """No word gets a vector in a searchable history, so that each step can publish quickly."""
+        self.site.configure(input={"on_delete": "remove" if self.rule.removes else "keep"})
+        if self.is_searchable:
+            self.site.configure(search={"searchable": True}, counts={"min_count": 10**6})
+
     def do(self, action):
         self.log.append(action.__name__)
         action()
@@ -112,7 +122,7 @@ class History:
         for name, change in ((forgotten, self.append), (None, self.copy_anew), (None, self.delete)):
             self.sync(self.files)
             release(self.site.config, self.now, name)
-            self.rule.run(self.files, day_of(self.now))
+            self.rule.run(self.files, day_of(self.now), may_remove=False)
             if name:
                 self.rule.forget(name, self.files, day_of(self.now))
             if self.rng.random() < 0.6:
@@ -269,6 +279,8 @@ class History:
                 upkeep.expire(pipeline, Expire(KEEP_DAYS, is_confirmed=True))
             while pipeline.step(StepOptions(may_train=False)) in COUNTING:
                 pass
+            while self.is_searchable and pipeline.step(FINAL):
+                pass
             assert not pipeline.intake.rejections, self.log
 
     def compare(self):
@@ -282,6 +294,28 @@ class History:
             ]:
                 del expected[pair], found[pair]
         assert found == expected, (self.log, "extra", found - expected, "lost", expected - found)
+        if self.is_searchable:
+            self.compare_documents()
+
+    def compare_documents(self):
+        has_version = (self.site.snapshots / "latest").exists()
+        hits = self.site.snapshot().search("item", 10_000) if has_version else []
+        found = Counter((hit.text, hit.id * self.has_keys, hit.source, hit.line) for hit in hits)
+        expected = Counter(
+            (f"{line.word} item", str(line.key or ""), *place) for line, place in self.rule.placed()
+        )
+        # A file that was gone at the upgrade has left no text, unless it has come back.
+        lost = {each for each in expected - found if each[0].split()[0] not in self.raw_words}
+        assert not lost and not found - expected, (
+            self.log,
+            "extra",
+            found - expected,
+            "lost",
+            lost,
+        )
+        assert len({hit.id for hit in hits}) == len(hits), self.log
+        for hit in () if self.has_keys else hits:
+            assert self.named.setdefault(hit.id, hit.text) == hit.text, self.log
 
     def repeated_words(self):
         words = Counter(each.line.word for each in self.rule.documents())

@@ -84,7 +84,8 @@ def by_text(line):
 
 
 class PlainRule:
-    def __init__(self, replaces, keep_days):
+    def __init__(self, replaces, removes, keep_days):
+        self.removes, self.present = removes, set()
         self.replaces, self.keep_days, self.first_day = replaces, keep_days, 0
         self.texts, self.current, self.aliases = [], {}, {}
         self.held = {}
@@ -100,15 +101,40 @@ class PlainRule:
                 baskets.setdefault(each.basket, []).append(each.line)
         return list(baskets.values())
 
-    def run(self, files, today):
-        left = set()
+    def placed(self):
+        """The lines that count, each with its path and line number, or else with two Nones."""
+        places = {}
+        for name in sorted(self.present, key=lambda name: (len(name), name), reverse=True):
+            places |= {each: (name, n) for n, each in enumerate(self.held[name][1], 1)}
+        equals = {
+            each.line: place
+            for each, place in places.items()
+            if each.line.key and not each.is_forgotten
+        }
+        return [
+            (each.line, places.get(each) or equals.get(each.line) or (None, None))
+            for each in self.documents()
+            if each.basket and each.basket[0] >= self.first_day
+        ]
+
+    def run(self, files, today, may_remove=True):
+        left, self.deleted = set(), set()
         for name, lines in sorted(files.items()):
             if name not in self.held or lines != self.last_files.get(name):
                 left |= self._identify(name, lines, files)
             self._count(self.held[name][1], today)
-        self.last_files = dict(files)
+        self.last_files, self.present = dict(files), set(files)
+        for name in (
+            self.held.keys() - files.keys() if self.removes and may_remove and files else ()
+        ):
+            self.deleted.update(self.held.pop(name)[1])
+            for text in () if self.replaces else self.texts:
+                self.deleted.update(text.held.get(name, ()))
+        left = (left if self.replaces else set()) | (
+            self.deleted if self.removes and may_remove else set()
+        )
         in_files = {each for name in files for each in self.held[name][1]}
-        for each in left - in_files if self.replaces else ():
+        for each in left - in_files:
             each.rank = None
             each.basket = each.basket if each.line.key else None
         self._settle(files, today)
@@ -256,7 +282,7 @@ class PlainRule:
         for other, (its_text, its_documents) in list(self.held.items()):
             if other not in files and its_text in moved:
                 left.update(its_documents if other in self.last_files and not goes_on else ())
-                del self.held[other]
+                self.deleted.update(self.held.pop(other)[1])
         self.held[name] = text, documents
         return left
 

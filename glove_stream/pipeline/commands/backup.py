@@ -96,6 +96,7 @@ def restore(config: Config, folder: Path, versions: Versions, tracker: Tracker) 
                 check_fixed(header.settings.by_key, config)
                 space, publishing = header.publishing.space, header.publishing
                 _step_past_later_history(publishing, record, versions)
+                header.sources.details.begin_lineage()
                 write_header(txn, header)
             notes = _keep_forgotten_out(config, database, record, workers, tracker)
         config.checkpoint_file.unlink(missing_ok=True)
@@ -121,11 +122,14 @@ def _keep_forgotten_out(
             header, publishing = read_header(old), counts.header.publishing
             change = Change(txn, batch, counts.header.sources, workers, config.input_dir)
             inseparable = ForgottenCopier(old, header.sources, change, workers).copy_all()
+            if batch.words.purge_by_digest(digest for digest, _ in old.items("blocked")):
+                change.details.redact_all()
             change.finish()
+            if header.publishing.detached_entry == header.totals.forgotten_entry:
+                publishing.detached_entry = counts.totals.forgotten_entry
             purged = publishing.purged_version = max(
                 publishing.purged_version, header.publishing.purged_version
             )
-            batch.words.purge_by_digest(digest for digest, _ in old.items("blocked"))
     except GloveStreamError as error:
         cause = str(error).partition(";")[0]
         return [f"repeat any forget made since the backup, as no earlier store says which: {cause}"]

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from glove_stream.display import byte_size, printable
-from glove_stream.documents.tags import read_tag
 from glove_stream.errors import RefusedError, SnapshotError
 from glove_stream.pipeline import purge as purging
 from glove_stream.pipeline.commands import messages
 from glove_stream.pipeline.cycle import Pipeline
-from glove_stream.snapshots.reader import open_snapshot
+from glove_stream.snapshots.reader import open_vectors
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.change import Change
 from glove_stream.sources.removal import expiry, forgetting
@@ -21,6 +20,7 @@ from glove_stream.storage import generations
 from glove_stream.storage.database import DATA_FILE
 from glove_stream.text.dates import iso_day
 from glove_stream.text.rules import ReadOptions
+from glove_stream.text.values import read_tag
 
 
 class StartedCommand(NamedTuple):
@@ -55,13 +55,13 @@ def forget(pipeline: Pipeline, command: messages.Forget) -> StartedCommand:
     pipeline.intake.start_over()
     with pipeline.change() as change:
         lines, words = _forget(change, command, pipeline.intake.options)
-    shown = _once_shown(pipeline, lines)
+    shown, detached = _once_shown(pipeline, lines), _detached_from_now(pipeline)
 
     def answer() -> str:
         pending = pipeline.pending
         is_unchanged = versions.last_version == last and not (pending.training or pending.epochs)
         older = [version for version in versions.kept if version <= last - is_unchanged]
-        return "\n".join([shown.answer(), *_still_held(versions, older, words)])
+        return "\n".join([shown.answer(), *detached(), *_still_held(versions, older, words)])
 
     return shown if command.undo else shown._replace(answer=answer)
 
@@ -77,7 +77,7 @@ def purge(pipeline: Pipeline, command: messages.Purge) -> StartedCommand:
         lines, _ = _forget(change, command.forget, pipeline.intake.options)
         files = forgetting.files_with_forgotten_text(change)
         purging.request(change, pipeline.header.publishing)
-    was_held = versions.control.hold
+    was_held, detached = versions.control.hold, _detached_from_now(pipeline)
 
     def answer() -> str:
         pinned = [version for version in versions.kept if version <= last]
@@ -89,7 +89,7 @@ def purge(pipeline: Pipeline, command: messages.Purge) -> StartedCommand:
         done = ["purged the store, the checkpoint and the older versions"]
         if was_held and not versions.control.hold:
             done.append(f"the hold has ended with its version; latest is version {versions.latest}")
-        return "\n".join([*lines, *done, *(f"not reached: {each}" for each in left)])
+        return "\n".join([*lines, *done, *detached(), *(f"not reached: {each}" for each in left)])
 
     return StartedCommand(answer)
 
@@ -174,10 +174,29 @@ def _forget(
             change.batch.words.purge(word)
             change.batch.note_forgetting()
             lines.append(f"forgot the word {printable(word)} and blocked it")
+    if words and not undo:
+        change.details.redact_all()
+        lines += forgetting.names_with_blocked_words(change)
     if (key or words or tags) and not undo:
         forgetting.withhold_reasons(change.ledger)
     resolve_deferred(change)
     return lines, words
+
+
+def _detached_from_now(pipeline: Pipeline) -> Callable[[], list[str]]:
+    """Gives a line that names the kept versions whose documents have since been taken out."""
+    versions, detached = pipeline.versions, pipeline.publisher.documents.detached
+    detached.clear()
+
+    def lines() -> list[str]:
+        kept, control = [each for each in detached if each in versions.kept], versions.control
+        pinned = [each for each in kept if each in control.pinned]
+        notes = [f"pinned: {', '.join(map(str, pinned))}"] if pinned else []
+        notes += [f"held as latest: {versions.latest}"] if versions.latest in kept else []
+        among = f" ({'; '.join(notes)})" if notes else ""
+        return [f"took the documents out of the older {_versions(kept)}{among}"] if kept else []
+
+    return lines
 
 
 def _still_held(versions: Versions, older: list[int], words: list[str]) -> list[str]:
@@ -186,7 +205,7 @@ def _still_held(versions: Versions, older: list[int], words: list[str]) -> list[
     holders = {word: list[int]() for word in words}
     for version in older if words else ():
         with suppress(SnapshotError):
-            snapshot = open_snapshot(versions.root, version)
+            snapshot = open_vectors(versions.root, version)
             for word in filter(snapshot.__contains__, words):
                 holders[word].append(version)
     return [

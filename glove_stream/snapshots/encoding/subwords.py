@@ -5,6 +5,7 @@ Hangul, where one character says far more, they are the single characters and th
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ def weights_of(sizes: Longs, has_row: Array | bool) -> Floats:
     return (np.where(has_row, 1, WITHOUT_ROW) / np.sqrt(np.maximum(1, sizes))).astype(np.float32)
 
 
-def buckets_of(words: Sequence[str]) -> WordBuckets:
+def buckets_of(words: Sequence[str], bits: int = BUCKET_BITS) -> WordBuckets:
     """No word may hold a line break. An empty word has no subwords."""
     codes = code_points("\n".join(["", *words, "", "", ""]))
     is_dense = codes >= _DENSE_RANGES[0]
@@ -59,22 +60,23 @@ def buckets_of(words: Sequence[str]) -> WordBuckets:
     before, own, after, last = (others[n : len(others) - 3 + n] for n in range(4))
     is_last, is_single = after == _EDGE, is_dense[1:-2]
     is_first_kind = (own != _EDGE) & (~is_last | (before == _EDGE)) | is_single
-    hashes = _hashed(before, own, after, np.where(is_last, after, last))
+    hashed = partial(_hashed, bits)
+    hashes = hashed(before, own, after, np.where(is_last, after, last))
     singles = np.flatnonzero(is_single)
-    hashes[singles] = _hashed(codes[singles + 1])
+    hashes[singles] = hashed(codes[singles + 1])
     pairs = singles[is_dense[singles + 2]]
     places = np.flatnonzero(is_first_kind)
     buckets = np.insert(
-        hashes[places], places.searchsorted(pairs), _hashed(codes[pairs + 1], codes[pairs + 2])
+        hashes[places], places.searchsorted(pairs), hashed(codes[pairs + 1], codes[pairs + 2])
     )
     edges = np.flatnonzero(codes == _EDGE)[: len(words) + 1]
     return WordBuckets(buckets, np.diff(places.searchsorted(edges) + pairs.searchsorted(edges)))
 
 
-def _hashed(*columns: Array) -> Ids:
+def _hashed(bits: int, *columns: Array) -> Ids:
     state = np.zeros(len(columns[0]), np.uint64)
     for codes in (*columns, np.zeros(1, np.uint64)):
         state ^= state >> np.uint64(29)
         state ^= codes
         state *= _MULTIPLIER
-    return (state >> np.uint64(64 - BUCKET_BITS)).astype(np.int32)
+    return (state >> np.uint64(64 - bits)).astype(np.int32)

@@ -31,6 +31,7 @@ class Format(StrEnum):
     PARQUET = "parquet"
     SYNONYMS = "synonyms"
     MODEL2VEC = "model2vec"
+    DOCUMENTS = "documents"
 
 
 class Part(StrEnum):

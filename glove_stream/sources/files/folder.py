@@ -22,6 +22,9 @@ class FolderScan(NamedTuple):
     files: set[str]
     """Their paths within the input folder."""
     unreadable_folders: dict[str, str]
+    mount_points: set[str]
+    ignored: list[str]
+    """The files and folders that `input.ignore` leaves out."""
 
 
 def is_temporary(name: str) -> bool:
@@ -39,21 +42,25 @@ def look_at(root: Path | str, name: str) -> Signature | None:
 
 
 def list_files(root: Path, ignores: Callable[[str], bool]) -> FolderScan:
-    scan = FolderScan(set(), {})
-    folders = [""]
+    scan = FolderScan(set(), {}, set(), [])
+    folders: list[tuple[str, int | None]] = [("", None)]
     while folders:
-        folder = folders.pop()
+        folder, parents_device = folders.pop()
         path = str(root / folder)
         try:
-            os.stat(f"{path}/.")  # a folder may show its names, and yet bar the way to them
+            # A folder may show its names, and yet bar the way to them.
+            if (device := os.stat(f"{path}/.").st_dev) != parents_device and folder:
+                scan.mount_points.add(folder)
             with os.scandir(path) as entries:
                 for entry in entries:
                     is_folder = entry.is_dir(follow_symlinks=False)
                     name = f"{folder}{entry.name}/" if is_folder else folder + entry.name
-                    if _TEMPORARY.fullmatch(entry.name) or ignores(name):
+                    if _TEMPORARY.fullmatch(entry.name):
                         continue
-                    if is_folder:
-                        folders.append(name)
+                    if ignores(name):
+                        scan.ignored.append(name)
+                    elif is_folder:
+                        folders.append((name, device))
                     else:
                         scan.files.add(name)
         except OSError as error:

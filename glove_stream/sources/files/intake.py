@@ -15,6 +15,7 @@ from glove_stream.machine.workers import Executor, Workers
 from glove_stream.sources.change import Change
 from glove_stream.sources.counting import Chunk, count
 from glove_stream.sources.files.folder import list_files, look_at
+from glove_stream.sources.files.missing import MissingFiles
 from glove_stream.sources.files.pending import PendingFile, chunks_of_files
 from glove_stream.sources.files.reading import CHARS_A_TOKEN, FileReader, is_small, read_options
 from glove_stream.sources.identity.ledger import Ledger
@@ -48,7 +49,7 @@ class Intake:
         self, config: Config, database: Database, header: Header, workers: Workers, tracker: Tracker
     ) -> None:
         self._root, self._rules = config.input_dir, InputRules(config.input)
-        self._database, self._state = database, header.sources
+        self._state = header.sources
         self._workers, self._tracker = workers, tracker
         self.options = read_options(header, config, config.input)
         self._reader = FileReader(str(self._root), self.options, self._rules, tracker.beat)
@@ -64,11 +65,18 @@ class Intake:
         self._rejected: dict[str, Rejection] = {}
         """The files that were set aside. Each start tries them again, under its settings."""
         self._unreadable_folders: dict[str, str] = {}
-        self._missed: list[tuple[set[str], set[str]]] = []
-        """Paths that a scan has missed, and the unread files to which they may have moved."""
+        self._missing = MissingFiles(self._root, self._rules, self._state)
+        self._is_cycle_begun = False
+        """Whether `enqueue` has been called since the last scan. Deletions wait for that too."""
         with database.reading() as txn:
-            records = Ledger(txn, self._state).paths()
-            self._read = {os.fsdecode(each.name): _signature(each) for each in records}
+            ledger = Ledger(txn, self._state)
+            self._read = {os.fsdecode(each.name): _signature(each) for each in ledger.paths()}
+            if "remove" in (config.input.on_delete, *(r.on_delete for r in config.input.rules)):
+                names = (os.fsdecode(each.name) for each in ledger.paths(with_absent=True))
+                # Those that were deleted under another setting go now.
+                self._read = (
+                    dict.fromkeys(filter(self._missing.is_mirrored, names), UNREAD) | self._read
+                )
 
     @property
     def rejections(self) -> dict[str, str]:
@@ -94,6 +102,10 @@ class Intake:
     def has_usable_file(self) -> bool:
         return bool(self._read.keys() - self._rejected.keys())
 
+    @property
+    def has_deletions(self) -> bool:
+        return bool(self._deleted())
+
     def is_pending(self, name: str, signature: Signature) -> bool:
         if self._rules.ignores(name):
             return False
@@ -101,14 +113,21 @@ class Intake:
             return rejection.signature != signature or time.monotonic() > rejection.retry_at
         return self._read.get(name) != signature
 
+    def is_mirrored(self, name: str) -> bool:
+        """Whether documents would go if this file had been deleted."""
+        return name in self._read and self._missing.is_mirrored(name)
+
     def dismiss(self, name: str) -> None:
         """A file that is gone is no longer a rejected one."""
         self._rejected.pop(name, None)
 
-    def scan(self) -> set[str]:
-        """Look through the whole input folder and return the files that need reading."""
-        files, unreadable = list_files(self._root, self._rules.ignores)
-        self.has_scanned = True
+    def scan(self, settle_seconds: float = 0.0) -> set[str]:
+        """Look through the whole input folder and return the files that need reading.
+
+        Under `input.on_delete`, a file's documents go once it has been missing for so long.
+        """
+        files, unreadable, *_ = scan = list_files(self._root, self._rules.ignores)
+        self.has_scanned, self._is_cycle_begun = True, False
         for name in unreadable.keys() - self._unreadable_folders.keys():
             log.warning("%s: %s", self._root / name, unreadable[name])
         self._unreadable_folders = unreadable
@@ -119,12 +138,12 @@ class Intake:
         for name in files - pending:
             if (signature := look_at(root, name)) and self.is_pending(name, signature):
                 pending.add(name)
-        if "." not in unreadable:
-            self._note_gone(self._read.keys() - files, pending.copy())
+        gone = set() if "." in unreadable else self._read.keys() - files
+        self._missing.note_scan(scan, gone, pending, settle_seconds)
         return pending
 
     def enqueue(self, names: Iterable[str]) -> None:
-        wanted = set(filterfalse(self._rules.ignores, names))
+        wanted, self._is_cycle_begun = set(filterfalse(self._rules.ignores, names)), True
         self._queue += sorted(wanted.difference(self._queue, (file.name for file in self._pending)))
         self._queued = max(self._queued, self.waiting) if self._pending else self.waiting
 
@@ -137,15 +156,19 @@ class Intake:
                 self._read.pop(name, None)
             else:
                 self._read[name] = _signature(record)
-                if record.signature != UNREAD:
-                    for _, others in self._missed:
-                        others.discard(name)
-                elif name not in self._rejected:
+                if record.signature == UNREAD and name not in self._rejected:
                     unread.append(name)
         if unread:
             self.enqueue(unread)
-        if not self.waiting:
-            ledger.mark_absent(self._take_absent())
+
+    def note_deletions(self, change: Change) -> None:
+        """Call it in each transaction, after its reading."""
+        self._missing.note_mount_points(change.state)
+        for raw, record in change.ledger.changed_paths.items():
+            if record is None or record.signature != UNREAD:
+                self._missing.note_read(os.fsdecode(raw))
+        for name in self._missing.let_go(change, self._deleted()):
+            self._read.pop(name, None)
 
     def start_over(self) -> None:
         """Drop the work in progress before a command changes the ledger."""
@@ -231,26 +254,9 @@ class Intake:
     def _unknown(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name not in self._read and name not in self._rejected]
 
-    def _note_gone(self, gone: set[str], pending: set[str]) -> None:
-        """Where edits replace, a path is marked absent only once the pending files are read.
-
-        One of those may be its file, renamed and edited.
-        """
-        self._missed = [(names & gone, others & pending) for names, others in self._missed]
-        gone = gone.difference(*(names for names, _ in self._missed))
-        replacing = {name for name in gone if self._rules.of(name).on_edit == "replace"}
-        self._missed += [(replacing, pending), (gone - replacing, set())]
-        if absent := self._take_absent():
-            with self._database.writing() as txn:
-                Ledger(txn, self._state).mark_absent(absent)
-
-    def _take_absent(self) -> list[bytes]:
-        waiting = [each for each in self._missed if each[0] and each[1] - self._rejected.keys()]
-        absent = {name for each in self._missed if each not in waiting for name in each[0]}
-        self._missed = waiting
-        for name in absent:
-            self._read.pop(name, None)
-        return list(map(os.fsencode, absent))
+    def _deleted(self) -> list[str]:
+        may_go = self._is_cycle_begun and not self.waiting
+        return self._missing.settled(self._rejected) if may_go else []
 
     def _has_left(self, source: Source, change: Change) -> bool:
         return not any(

@@ -47,6 +47,7 @@ def read_options(header: Header, config: Config, input_config: Input) -> ReadOpt
         settings.has_exact_keys,
         header.sources.has_raw_hashes,
         config.training.memory_mb,
+        config.search,
     )
 
 

@@ -27,6 +27,11 @@ class HashIndex:
     def of(self, keys: Longs) -> Longs:
         return self._table.values_at(self._txn, keys)
 
+    def look_up(self, keys: Longs) -> Longs:
+        """Like `of`, for keys in any order."""
+        distinct, places = np.unique(keys, return_inverse=True)
+        return self.of(distinct)[places]
+
     def put(self, keys: Longs, ids: Longs | int) -> None:
         cells = Cells(keys, np.zeros_like(keys) + ids)
         self._table.put(self._txn, cells, self._state.next_arrival + self._state.next_source)
@@ -47,8 +52,7 @@ class Aliases(HashIndex):
     def resolve(self, hashes: Array, documents: Documents) -> Array:
         if not self or not len(hashes):
             return hashes
-        keys, places = np.unique(_keys(hashes), return_inverse=True)
-        known = documents.column(self.of(keys), "hash")[places]
+        known = documents.column(self.look_up(_keys(hashes)), "hash")
         return np.where(known != 0, known, hashes)
 
     def add(self, hashes: Array, ids: Longs) -> None:

@@ -11,6 +11,7 @@ from glove_stream.documents.table import State, is_in
 from glove_stream.machine.arrays import Array, Bools, Longs
 from glove_stream.sources.change import Change
 from glove_stream.storage.header import SourceState
+from glove_stream.text.formats.listed import NO_HASH
 
 _ARRIVAL_BITS = 40
 
@@ -49,6 +50,19 @@ def choose_current(change: Change, ids: Longs) -> tuple[Longs, Longs]:
     return best_ids[wins], best_ids[is_kept_out]
 
 
+def make_current(change: Change, ids: Longs, keys: Longs) -> None:
+    """For documents from Python, which are counted already. The last with each key wins."""
+    documents, (distinct, places) = change.documents, np.unique(keys[::-1], return_index=True)
+    documents.set(ids, key=keys)
+    won, holders = ids[::-1][places], documents.get(holder_ids := change.current.of(distinct))
+    beaten = holder_ids[(holders["state"] == State.COUNTED) & change.can_take_out(holders)]
+    change.take_out(np.append(np.setdiff1d(ids, won), beaten), State.DUPLICATE)
+    days = np.maximum(documents.column(won, "day"), holders["rank_to_beat"] >> _ARRIVAL_BITS)
+    ranks = new_ranks(change.state, days, np.ones(len(won), np.bool_))
+    documents.set(won, rank=ranks, rank_to_beat=ranks)
+    change.current.put(distinct, won)
+
+
 def repair(change: Change, keys: Longs) -> Longs:
     """After records with these keys have gone, return the records that may now become current.
 
@@ -61,7 +75,7 @@ def repair(change: Change, keys: Longs) -> Longs:
     is_sure = is_held & (holders["rank"] > 0) & (holders["rank"] == holders["rank_to_beat"])
     is_open = ~is_sure & ~is_in(holders, State.FORGOTTEN, State.ERASED)
     keys, holder_ids, holders, is_held = (a[is_open] for a in (keys, holder_ids, holders, is_held))
-    ids, rows = _contenders(change, keys)
+    ids, rows = contenders(change, keys)
     best = np.zeros(len(keys), rows.dtype)
     best[keys.searchsorted(np.unique(rows["key"]))] = _best(ids, rows)[1]
     is_free = best["rank"] == 0
@@ -81,15 +95,19 @@ def reassign(change: Change, keys: Longs) -> None:
     keys = np.unique(keys)
     keys = keys[change.documents.column(change.current.of(keys), "state") == State.GONE]
     change.current.put(keys, 0)
-    ids, rows = _best(*_contenders(change, keys))
+    ids, rows = _best(*contenders(change, keys))
     change.documents.set(ids, state=State.COUNTED, rank_to_beat=rows["rank"])
     change.current.put(rows["key"].copy(), ids)
 
 
-def _contenders(change: Change, keys: Longs) -> tuple[Longs, Array]:
+def contenders(change: Change, keys: Longs) -> tuple[Longs, Array]:
+    """The ranked records with some keys, which are in rising order. It reads every row."""
+
     def is_contender(rows: Array) -> Bools:
         has_key = keys[keys.searchsorted(rows["key"]) % len(keys)] == rows["key"]
         may_count = is_in(rows, State.WAITING, State.COUNTED, State.DUPLICATE)
+        # A document from Python cannot be counted again.
+        may_count &= (rows["hash"] != NO_HASH) | is_in(rows, State.COUNTED)
         return has_key & may_count & (rows["rank"] > 0)
 
     ids = change.documents.where(is_contender) if len(keys) else keys

@@ -8,8 +8,9 @@ from itertools import islice
 
 import msgspec
 
-from glove_stream.documents.spans import Spans
-from glove_stream.sources.identity.source import PathRecord, Source
+from glove_stream.documents.spans import Spans, to_ids, to_spans
+from glove_stream.sources.identity.samples import common_start
+from glove_stream.sources.identity.source import Form, PathRecord, Source
 from glove_stream.storage.header import SourceState
 from glove_stream.storage.indexes import tokens_of_source
 from glove_stream.storage.transaction import Transaction, key_number, number_key
@@ -46,6 +47,8 @@ class Ledger:
         self.has_forgotten = bool(txn.size("forgotten_at"))
         """Whether any text was ever forgotten."""
         self.changed_paths: dict[bytes, PathRecord | None] = {}
+        self.moved: Spans = []
+        """After `finish`: the documents that may lie elsewhere now, if details are kept."""
 
     def new_source(self, format: str) -> Source:
         source = Source(self.state.next_source, format)
@@ -161,12 +164,10 @@ class Ledger:
 
     def put_absent(self, record: PathRecord) -> None:
         """Its file has gone, or is out of sight. The record is kept in case it returns."""
+        self._note_moved(record.name, None)
+        self.changed_paths.pop(record.name, None)
         self._txn.delete("paths", key := _path_key(record.name))
         self._txn.put("absent", key, _encode(record))
-
-    def mark_absent(self, names: list[bytes]) -> None:
-        for record in filter(None, map(self.path, names)):
-            self.put_absent(record)
 
     def remove_path(self, name: bytes) -> None:
         self.changed_paths[name] = None
@@ -188,11 +189,22 @@ class Ledger:
 
     def finish(self) -> None:
         self._write_sources()
+        for name, record in self.changed_paths.items():
+            self._note_moved(name, record)
         paths = {_path_key(name): record for name, record in self.changed_paths.items()}
         for key in paths if self._txn.size("absent") else ():
             self._txn.delete("absent", key)
         self._write("paths", {key: _encode(each) if each else b"" for key, each in paths.items()})
         self._write("samples", self._samples)
+
+    def _note_moved(self, name: bytes, record: PathRecord | None) -> None:
+        if self.state.details.kept_for:
+            packed = self._txn.get("paths", _path_key(name))
+            forms = (
+                _decode_path(packed).form if packed else Form(),
+                record.form if record else Form(),
+            )
+            self.moved += _differing(*forms)
 
     def _write_sources(self) -> None:
         had_troubled = self._txn.size("troubled")
@@ -217,6 +229,15 @@ class Ledger:
         if sample in self._samples:
             return self._samples[sample]
         return bytes(self._txn.get("samples", sample) or b"")
+
+
+def _differing(before: Form, now: Form) -> Spans:
+    """The documents of two forms, without those that an append has left where they were."""
+    if not (before.ids and now.ids):
+        return before.ids + now.ids
+    ids = to_ids(before.ids), to_ids(now.ids)
+    same = min(common_start(*ids), common_start(before.lines, now.lines))
+    return to_spans(ids[0][same:]) + to_spans(ids[1][same:])
 
 
 def _tally(source: Source | None) -> tuple[int, int]:

@@ -93,8 +93,7 @@ class Identifier:
         twins = [] if self._is_appended else [KnownText(each, each.form) for each in self._twins]
         for known in [self._own, *twins] if self._own else twins:
             if known.form.digest == self._text.digest and (
-                (known is self._own and not self._is_unread)
-                or not is_due(self._documents.get(to_ids(known.form.ids))).any()
+                (known is self._own and not self._is_unread) or not self._has_work(known.form)
             ):
                 return known
         return None
@@ -194,6 +193,11 @@ class Identifier:
     @property
     def _is_unread(self) -> bool:
         return self._record is not None and self._record.signature == UNREAD
+
+    def _has_work(self, form: Form) -> bool:
+        rows, details = self._documents.get(to_ids(form.ids)), self._change.details
+        lacks_lines = bool(details) and bool(form.ids) and not form.packed_lines
+        return lacks_lines or bool((is_due(rows) | details.are_due(rows)).any())
 
     def _found_by(self, sought: list[bytes]) -> list[Source]:
         ledger = self._change.ledger

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
+from msgspec.structs import replace
 
 from glove_stream.display import printable
 from glove_stream.documents.spans import NO_IDS, to_ids, to_spans
@@ -15,7 +16,14 @@ from glove_stream.sources.change import Change
 from glove_stream.sources.identity import samples
 from glove_stream.sources.identity.ledger import DeferredWork
 from glove_stream.sources.identity.matching import KnownText, Match
-from glove_stream.sources.identity.source import STAYS_OUT, UNREAD, Form, PathRecord, Source
+from glove_stream.sources.identity.source import (
+    STAYS_OUT,
+    UNREAD,
+    Form,
+    PathRecord,
+    Source,
+    pack_lines,
+)
 from glove_stream.text.conditions import KEEPS_NOTHING
 from glove_stream.text.cursor import START
 from glove_stream.text.file_text import SHORT, FileText
@@ -57,13 +65,17 @@ class Recorder:
         source = match.home or self._ledger.new_source(listing.format)
         source.add_name(self._name)
         if match.ids is None:
-            span = self._documents.add(source.id, match.hashes, listing.lines, listing.text_hashes)
+            span = self._documents.add(source.id, match.hashes, listing.text_hashes)
             source.all_ids = spans = [span]
             ids = np.arange(*span)
         else:
             spans = to_spans(ids := self._add_documents(match, match.ids, source))
         open_count = len(ids) - match.first - listing.closed
         form = Form(spans, text.length, text.digest, text.head_digest, listing.end, open_count)
+        if self._change.details:
+            earlier_lines = self._before.form.lines[: match.first] if self._before else NO_IDS
+            lines = np.append(earlier_lines, listing.lines)[: len(ids)]
+            form = replace(form, packed_lines=pack_lines(lines))
         if match.is_latest:
             self._make_latest(source, form, match)
             if listing.has_records and len(ids) >= samples.RUN:
@@ -87,7 +99,6 @@ class Recorder:
         source.all_ids = to_spans(np.append(to_ids(source.all_ids), gained))
 
         listed = ids[match.first :]
-        documents.update(listed, "line", np.asarray(listing.lines)[: len(listed)])
         if listing.text_hashes:
             documents.update(listed, "text_hash", np.asarray(listing.text_hashes)[: len(listed)])
             self._add_aliases(match, listed, ids[is_new])
@@ -174,6 +185,8 @@ class Recorder:
                 for record in filter(None, map(ledger.path, source.names)):
                     if record.source == source.id and self._change.is_missing(record.name):
                         renamed += [] if ledger.is_absent(record.name) else [record]
+                        if self._text.options.input_config.on_delete == "remove":
+                            ledger.defer(DeferredWork(record.form.ids, sources=[source.id]))
                         ledger.remove_path(record.name)
         return [] if any(source.id == own for source in continued) else renamed
 

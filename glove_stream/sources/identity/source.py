@@ -3,8 +3,11 @@
 import os
 
 import msgspec
+import numpy as np
 
 from glove_stream.documents.spans import Spans, union
+from glove_stream.machine.arrays import Array, Longs
+from glove_stream.machine.compression import compress, decompress
 from glove_stream.text.cursor import START, Cursor, Problem, Signature
 
 PYTHON = "python"
@@ -31,6 +34,19 @@ class Form(msgspec.Struct, frozen=True, array_like=True, gc=False):
     cursor: Cursor = START
     open: int = 0
     """How many of its documents lie past the cursor, so that an append may change them."""
+    packed_lines: bytes = b""
+    """Only while the store keeps details."""
+
+    @property
+    def lines(self) -> Longs:
+        """The line of each document, or zeros if they were not noted."""
+        if not self.packed_lines:
+            return np.zeros(sum(stop - first for first, stop in self.ids), np.int64)
+        return np.cumsum(np.frombuffer(decompress(self.packed_lines), "<i4"), dtype=np.int64)
+
+
+def pack_lines(lines: Array) -> bytes:
+    return compress(np.diff(lines, prepend=0).astype("<i4").tobytes())
 
 
 class PathRecord(msgspec.Struct, array_like=True, gc=False):

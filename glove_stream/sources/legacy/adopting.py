@@ -55,7 +55,7 @@ def _list_documents(change: Change, text: FileText, source: Source, old: OldText
     documents, ledger, whole = change.documents, change.ledger, source.form
     listing = text.listing(source.format, stop=whole.length)
     hashes = known_hashes(change, text, listing, [])
-    ids = np.arange(*(span := documents.add(source.id, hashes, listing.lines, listing.text_hashes)))
+    ids = np.arange(*(span := documents.add(source.id, hashes, listing.text_hashes)))
     head = text.head_digest if whole.length >= SHORT else b""
     open_count = len(ids) - listing.closed
     source.form = Form([span], whole.length, whole.digest, head, listing.end, open_count)

@@ -52,8 +52,6 @@ def add_text_hashes(change: Change, text: FileText, source: Source, form: Form) 
     with suppress(UnreadableInputError):  # the settings may have changed since it was counted
         listing = text.listing(source.format)
         hashes = known_hashes(change, text, listing, [source])
-        if len(ids := to_ids(form.ids)) == len(listing.lines):
-            change.documents.update(ids, "line", np.asarray(listing.lines))
         if form.ids == source.form.ids:
             source.lacks_text_hashes = False
             smallest = samples.smallest_samples(np.asarray(listing.text_hashes), is_sought=False)

@@ -1,11 +1,13 @@
 """Taking documents out of the counts for good, and letting them back in."""
 
 import os
+import re
 from typing import NamedTuple
 
 import numpy as np
 
 from glove_stream.display import printable
+from glove_stream.documents.opaque_ids import find_opaque
 from glove_stream.documents.spans import NO_IDS, to_ids, to_spans
 from glove_stream.documents.table import NOWHERE, State, is_forgotten, is_in
 from glove_stream.errors import RefusedError
@@ -15,6 +17,7 @@ from glove_stream.sources.identity.ledger import DeferredWork, Ledger
 from glove_stream.sources.identity.source import PYTHON, STAYS_OUT, Source
 from glove_stream.sources.removal.deferred import Holders
 from glove_stream.text.conditions import KEEPS_NOTHING
+from glove_stream.text.formats.listed import NO_HASH
 from glove_stream.text.rules import ReadOptions
 from glove_stream.text.values import normal_forms
 from glove_stream.vocabulary.keys import hash_texts
@@ -108,7 +111,7 @@ def _free_keys_held_earlier(change: Change, ids: Longs, others: Holders) -> None
     current = current[(keys != 0) & np.isin(current, ids)]
     if not len(current):
         return
-    hashes = change.documents.column(current, "hash")
+    hashes = np.setdiff1d(change.documents.column(current, "hash"), np.array([NO_HASH], np.uint64))
     equal = change.documents.where(
         lambda rows: is_in(rows, State.DUPLICATE) & np.isin(rows["hash"], hashes)
     )
@@ -161,10 +164,11 @@ def readmit(change: Change, targets: list[Target]) -> list[str]:
 
 
 def find_records(change: Change, values: list[str], options: ReadOptions, undo: bool) -> Longs:
-    """The documents that stand for a key. An older store may know it by several spellings."""
-    keys = [options.key_of(values)]
+    """The documents with a key or an id. An older store may know a key by several spellings."""
+    keys = [options.key_of(part for value in values for part in value.split("\t"))]
     keys = keys if options.has_exact_keys else normal_forms(keys[0])
-    rows = change.documents.get(ids := change.current.of(np.unique(hash_texts(keys))))
+    ids = change.current.of(np.unique(hash_texts(keys)))
+    rows = change.documents.get(ids := np.append(ids, find_opaque(change.documents, values[0])))
     is_found = is_in(rows, State.ERASED) if undo else rows["state"] != State.GONE
     if not is_found.any():
         state = "been forgotten by" if undo else "been counted under"
@@ -185,7 +189,9 @@ def find_records(change: Change, values: list[str], options: ReadOptions, undo: 
 def forget_record(change: Change, ids: Longs, undo: bool) -> str:
     if undo:
         _let_wait(change, ids)
-        return "the record will be counted again once a file in the input folder holds it"
+        return (
+            "the record will be counted again once an input file holds it, or an update brings it"
+        )
     rows = change.documents.get(ids)
     tokens = rows["size"][change.documents.is_live(rows)].sum()
     keep_out(change, ids, State.ERASED)
@@ -237,6 +243,20 @@ def files_with_forgotten_text(change: Change) -> str:
     return _listed({each.name for each in records if not change.is_missing(each.name)})
 
 
+def names_with_blocked_words(change: Change) -> list[str]:
+    """Lines that list the ids and the paths, which are published as they are."""
+    if not change.details or (redactor := change.batch.redactor()) is None:
+        return []
+    paths = [os.fsdecode(record.name) for record in change.ledger.paths()]
+    lines = []
+    for kind, names in (("ids", list(change.details.ids())), ("paths", paths)):
+        # A dot or an underscore joins two words, yet a reader sees both.
+        texts = [f"{name} {re.sub('[._]', ' ', name)}" for name in names]
+        if found := {os.fsencode(names[place]) for place in redactor.holders(texts)}:
+            lines.append(f"these {kind} still hold a forgotten word: {_listed(found)}")
+    return lines
+
+
 def _withhold_reasons(source: Source) -> None:
     source.problems = [(line, _WITHHELD) for line, _ in source.problems]
     source.open_problems = [(line, _WITHHELD) for line, _ in source.open_problems]
@@ -246,9 +266,8 @@ def _withhold_reasons(source: Source) -> None:
 def _with_equal_records(change: Change, ids: Longs) -> Longs:
     """Add the equal records of other files, since the first of them holds the tokens for all."""
     rows = change.documents.get(ids)
-    keyed = rows[rows["key"] != 0]
-    keys, places = np.unique(keyed["key"], return_inverse=True)
-    current = change.current.of(keys)[places]
+    keyed = rows[(rows["key"] != 0) & (rows["hash"] != NO_HASH)]
+    current = change.current.look_up(keyed["key"])
     return np.union1d(ids, current[change.documents.column(current, "hash") == keyed["hash"]])
 
 

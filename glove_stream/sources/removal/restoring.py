@@ -61,10 +61,8 @@ class ForgottenCopier:
         change, old_ids = self._change, to_ids(old.all_ids)
         rows = self._documents.get(old_ids)
         twin = change.ledger.source(self._twins.get(_origin_of(old)))
-        if old.format == PYTHON:  # its documents have no hashes, and are only forgotten together
-            twin = twin or self._new_source(old)
-            keep_out(change, to_ids(twin.all_ids), State.FORGOTTEN)
-            mark_forgotten(change, twin.id)
+        if old.format == PYTHON:
+            self._copy_update(old, rows, twin or self._new_source(old))
             return
         is_unlisted = self._unlisted.get(old.id)
         is_whole = is_unlisted or (twin and change.unlisted.get(twin.id))
@@ -86,6 +84,20 @@ class ForgottenCopier:
             keep_out(change, ids[rows["state"] == state], state)
         if twin and old.is_forgotten:
             mark_forgotten(change, twin.id)
+
+    def _copy_update(self, old: Source, rows: Array, twin: Source) -> None:
+        """Documents from Python have no hashes, and are known by their order."""
+        change = self._change
+        if not twin.all_ids and rows["key"].any():  # it came later, and blocks some keys
+            twin.all_ids = [change.documents.add(twin.id, rows["hash"].copy())]
+            change.ledger.put(twin)
+        if len(ids := to_ids(twin.all_ids)) == len(rows):
+            self._copied[old.id] = to_ids(old.all_ids), ids
+            for state in (State.FORGOTTEN, State.ERASED):
+                keep_out(change, ids[rows["state"] == state], state)
+        else:
+            keep_out(change, ids, State.FORGOTTEN)
+        mark_forgotten(change, twin.id, old.is_forgotten or len(ids) != len(rows))
 
     def _same_documents(self, old: Source, old_ids: Longs, rows: Array) -> Longs:
         """The ids that the backup has for an old source's documents."""

@@ -1,14 +1,14 @@
 """Records in memory: finding a field's value, and hashing a record by its content."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Self
 
 from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.formats.reader import hash_of
-from glove_stream.text.values import Several, as_text, flattened
+from glove_stream.text.values import Several, as_text, flattened, is_gap
 
 MISSING = object()
 
@@ -40,6 +40,24 @@ class Parsed(NamedTuple):
     records: Records
     end: Cursor | None
     """Where reading can resume. None if appended text could change these records."""
+
+
+class AllValues(tuple[tuple[str, Any], ...]):
+    """What the field "*" holds: every value of a record, each with its dotted name."""
+
+    @classmethod
+    def of(cls, fields: Iterable[tuple[str, Any]]) -> Self:
+        return cls(_leaves(fields, ""))
+
+
+def _leaves(fields: Iterable[tuple[str, Any]], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in fields:
+        if isinstance(value, dict):
+            yield from _leaves(value.items(), f"{prefix}{name}.")
+        elif isinstance(value, list | tuple):
+            yield from _leaves(((name, item) for item in value), prefix)
+        elif value is not MISSING and value != "" and not is_gap(value):
+            yield f"{prefix}{name}", value
 
 
 def find_columns(names: Sequence[str], wanted: str) -> list[int]:

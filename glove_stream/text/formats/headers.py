@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
+from glove_stream.config import ALL_FIELDS
 from glove_stream.text.formats.cells import QUOTED, Dialect, TableRows, whole_rows
 from glove_stream.text.formats.columns import find_columns
 
@@ -28,6 +30,8 @@ class TableHeader(NamedTuple):
 
 def find_header(head: str, wanted: Sequence[str], quoting: str | None) -> TableHeader:
     """The first row that names the most of the wanted columns, under any separator."""
+    if list(wanted) == [ALL_FIELDS]:
+        return _first_full_row(head, quoting)
     found = []
     for dialect, rows in _readings(head, quoting):
         for place, cells in enumerate(rows.cells[:_ROWS_TO_SEARCH]):
@@ -62,6 +66,22 @@ def number_columns(head: str, quoting: str | None) -> TableHeader:
                 found.append(TableHeader(0, dialect, names, times / widths.total()))
     header = max(found, key=lambda each: each.fit)
     return _completed(header._replace(line=int(bool(_SEPARATOR_LINE.match(head)))), head)
+
+
+def _first_full_row(head: str, quoting: str | None) -> TableHeader:
+    """With no name to go by, the header is the first row in which most cells are filled."""
+    numbered = number_columns(head, quoting)
+    width, separator = len(numbered.cells), numbered.dialect.separator
+    rows = whole_rows(head + "\n", Dialect(separator, quoting), 1)
+    for line, cells in islice(zip(rows.lines, rows.cells, strict=True), _ROWS_TO_SEARCH):
+        filled = sum(bool(cell.strip()) for cell in cells)
+        if (
+            line > numbered.line
+            and len(cells) >= width
+            and (2 * filled > width or cells[-1].strip())
+        ):
+            return _completed(TableHeader(line, Dialect(separator, quoting), cells), head)
+    return numbered
 
 
 def _readings(head: str, quoting: str | None) -> list[tuple[Dialect, TableRows]]:

@@ -4,10 +4,18 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from glove_stream.config import ALL_FIELDS
 from glove_stream.errors import UnreadableInputError
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
-from glove_stream.text.formats.columns import MISSING, Parsed, Records, hash_record, value_at
+from glove_stream.text.formats.columns import (
+    MISSING,
+    AllValues,
+    Parsed,
+    Records,
+    hash_record,
+    value_at,
+)
 from glove_stream.text.formats.json_stream import (
     DECODER,
     MAX_NESTING,
@@ -119,6 +127,8 @@ def _bounded(open_end: str) -> str:
 
 
 def _value_at(record: dict[str, Any], path: str) -> Any:
+    if path == ALL_FIELDS:
+        return AllValues.of(record.items())
     return record[path] if path in record else value_at(record, path.split("."))
 
 

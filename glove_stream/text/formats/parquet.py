@@ -5,11 +5,13 @@ from contextlib import suppress
 from itertools import compress, islice
 from typing import Any
 
+from glove_stream.config import ALL_FIELDS
 from glove_stream.errors import GloveStreamError, UnreadableInputError, import_extra
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.decoding import TextFile
 from glove_stream.text.formats.columns import (
     MISSING,
+    AllValues,
     Parsed,
     Records,
     find_columns,
@@ -23,7 +25,7 @@ from glove_stream.text.rules import ReadOptions
 _BYTES_AT_ONCE = 1 << 20
 _MOST_ROWS_AT_ONCE = 8192
 _ROWS_TO_MEASURE = 16
-_NOT_IN_RAW_HASH = ("input.where", "input.tags")
+_NOT_IN_RAW_HASH = ("input.where", "input.tags", "search.show")
 
 _Path = tuple[int, list[str]]
 """The number of a column, and the keys that lead on within its values."""
@@ -63,7 +65,8 @@ class ParquetReader(RecordReader):
         paths = {name: path for name in self.columns if (path := _path(schema, name))}
         self.unseen -= paths.keys()
         self.require_columns(schema.names)
-        self.unseen |= {name for name, (_, keys) in paths.items() if keys}
+        nested = (name for name, (_, keys) in paths.items() if keys)
+        self.unseen.update(name for name in nested if self.settings[name] != "search.show")
         for group in range(table.num_row_groups):
             for batch in table.iter_batches(
                 _rows_at_once(table, group), [group], use_threads=False
@@ -79,8 +82,12 @@ class ParquetReader(RecordReader):
         stored = [_values(column, n in texts) for n, column in enumerate(rows.columns)]
         names, bad, columns = rows.column_names, dict[int, str](), list[list[Any]]()
         for name in self.columns:
-            values = [self.partitions.get(name)] * len(lines)
-            if name in paths:
+            values: list[Any] = [self.partitions.get(name)] * len(lines)
+            if name == ALL_FIELDS:
+                values = [
+                    AllValues.of(zip(names, row, strict=True)) for row in zip(*stored, strict=True)
+                ]
+            elif name in paths:
                 values, keys = stored[paths[name][0]], paths[name][1]
                 unreadable = (n for n, value in enumerate(values) if value is MISSING)
                 bad |= dict.fromkeys(unreadable, f'its value for "{name}" cannot be read')

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
-from glove_stream.text.formats import markup
-from glove_stream.text.formats.reader import PADDING, Block, complete_spans, hash_of
+from glove_stream.text.formats.pages import markup
+from glove_stream.text.formats.reader import PADDING, Block, Details, complete_spans, hash_of
 from glove_stream.text.rules import ReadOptions
 from glove_stream.text.tokens.numbered import MAX_FLAT_TOKENS
 from glove_stream.text.tokens.stretches import STRETCH_CHARS, stretches
@@ -22,6 +22,7 @@ class ProseReader:
     def __init__(self, options: ReadOptions, *, is_wrapped: bool) -> None:
         self._shape, self._is_flat = options.tokenizer.shape, options.is_flat
         self._is_html, self._is_wrapped = options.input_config.html, is_wrapped
+        self._keeps_text = options.search.searchable
 
     def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
         chain = cursor.chain
@@ -48,6 +49,7 @@ class ProseReader:
     def _fill(self, block: Block, lines: list[str], first_line: int, chain: int) -> int:
         """Fill a block. Returns the last line's hash, which its next stretch builds on."""
         block.continuing = continuing = []
+        block.details = details = []
         for number, line in enumerate(lines, first_line):
             if number > first_line:
                 chain = 0
@@ -59,6 +61,8 @@ class ProseReader:
                     block.hashes.append(chain := hash_of(document, chain))
                     block.lines.append(number)
                     block.documents.append(document)
+                    if self._keeps_text:
+                        details.append(Details(stretch))
         return chain
 
     def _complete_length(self, text: str) -> int:

@@ -18,6 +18,21 @@ Tags = tuple[tuple[str, str], ...]
 """Fields and their values."""
 
 
+class Details(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """What the store keeps of a document besides its tokens, while a setting needs that."""
+
+    text: Document
+    id: str = ""
+    """Empty unless it has a key."""
+    tags: Tags = ()
+    fields: dict[str, str | list[str]] = {}
+    headings: list[str] | None = None
+    """Those above it. None unless it is a file or a section, which its file's name also finds."""
+    first: int = 0
+    """For a later stretch of a long document, the first one."""
+    next: int = 0
+
+
 class Block(msgspec.Struct, gc=False):
     """A bounded number of documents, by column. A column that does not apply is empty."""
 
@@ -36,6 +51,7 @@ class Block(msgspec.Struct, gc=False):
     keys: Sequence[str] = ()
     groups: Sequence[str] = ()
     tags: Sequence[Tags] = ()
+    details: Sequence[Details] = ()
     bad: Sequence[int] = ()
     """The places of those that cannot be counted under the present settings."""
     left_out: Sequence[int] = ()

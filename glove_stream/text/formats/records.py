@@ -3,17 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any
 from urllib.parse import unquote
 
+from glove_stream.config import ALL_FIELDS
 from glove_stream.display import printable
 from glove_stream.errors import UnreadableInputError
 from glove_stream.text.conditions import RecordFilter
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.dates import date_in_path, epoch_unit, iso_day, read_day
-from glove_stream.text.formats.columns import Parsed, Records
-from glove_stream.text.formats.markup import strip_markup
-from glove_stream.text.formats.reader import Block, Tags, hash_of
+from glove_stream.text.formats.columns import AllValues, Parsed, Records
+from glove_stream.text.formats.pages.markup import strip_markup
+from glove_stream.text.formats.reader import Block, Details, Tags, hash_of
 from glove_stream.text.rules import ReadOptions
 from glove_stream.text.values import (
     WRITTEN_NUMBER,
@@ -46,6 +48,7 @@ class RecordReader(ABC):
             "input.group_by": (input_config.group_by,),
             "input.where": self.filter.fields,
             "input.tags": input_config.tags,
+            "search.show": options.search.show if options.search.searchable else (),
         }
         self.settings: dict[str, str] = {}
         """By each column that is read, the first setting that names it."""
@@ -55,7 +58,8 @@ class RecordReader(ABC):
         self.partitions = (
             _partitions(name, self.columns, input_config.date_field) if "=" in name else {}
         )
-        self.unseen = set(self.columns) - self.partitions.keys()
+        shown_only = (name for name, key in self.settings.items() if key == "search.show")
+        self.unseen = set(self.columns).difference(self.partitions, shown_only, [ALL_FIELDS])
         """The columns that no record has had yet. A subclass removes those that it finds."""
         self.warnings: list[str] = []
         self._epoch_units: set[str] = set()
@@ -94,7 +98,10 @@ class RecordReader(ABC):
     def _block(self, records: Records, end: Cursor | None) -> Block:
         input_config, options, faults = self.input_config, self.options, _Faults()
         values = dict(zip(self.columns, records.columns, strict=True))
-        texts = [values[name] for name in self.fields]
+        texts = [
+            list(map(_joined, values[name])) if name == ALL_FIELDS else values[name]
+            for name in self.fields
+        ]
         block = Block(records.hashes, records.lines, [], records.problems, end)
         if input_config.date_field:
             block.days = self._days(values[input_config.date_field], faults)
@@ -110,6 +117,8 @@ class RecordReader(ABC):
         block.documents = self._documents(texts, faults)
         block.text_hashes, block.raw_hashes = _text_hashes(block), records.raw_hashes
 
+        if options.search.searchable:
+            block.details = self._details(block, values)
         left_out, uncomparable = self.filter.apply(values)
         faults = uncomparable | faults
         left_out |= {place for place in faults if not any(as_text(each[place]) for each in texts)}
@@ -119,6 +128,14 @@ class RecordReader(ABC):
         block.problems = sorted((line, printable(reason)) for line, reason in block.problems)
         block.bad, block.left_out = sorted(left_out.union(faults)), sorted(left_out)
         return block
+
+    def _details(self, block: Block, values: dict[str, list[Any]]) -> list[Details]:
+        ids = (key.replace("\x1f", "\t") for key in block.keys) if block.keys else repeat("")
+        details = list(map(Details, block.documents, ids, block.tags or repeat(())))
+        for name in self.options.search.show:
+            for each, value in zip(details, values[name], strict=True):
+                each.fields.update(shown_fields(name, value))
+        return details
 
     def _days(self, dates: list[Any], faults: _Faults) -> list[int]:
         days, format = [0] * len(dates), self.input_config.date_format
@@ -168,7 +185,27 @@ class RecordReader(ABC):
 
 
 def tags_of(values: Iterable[tuple[str, Any]]) -> Tags:
-    return tuple((name, label) for name, value in values for label in as_labels(value))
+    named = (
+        pair
+        for name, value in values
+        for pair in (value if type(value) is AllValues else [(name, value)])
+    )
+    return tuple((name, label) for name, value in named for label in as_labels(value))
+
+
+def shown_fields(name: str, value: Any) -> dict[str, str | list[str]]:
+    """A field's value as text. An object gives a field for each of its own, and a gap none."""
+    found = dict[str, list[str]]()
+    for inner, each in value if type(value) is AllValues else AllValues.of([(name, value)]):
+        found.setdefault(inner, []).append(each if isinstance(each, str) else as_text(each))
+    is_list = isinstance(value, list)
+    return {
+        inner: texts if is_list or len(texts) > 1 else texts[0] for inner, texts in found.items()
+    }
+
+
+def _joined(values: AllValues) -> str:
+    return " ".join(each.strip() if isinstance(each, str) else as_text(each) for _, each in values)
 
 
 def _text_hashes(block: Block) -> list[int]:

@@ -6,11 +6,12 @@ from itertools import compress
 from operator import itemgetter
 from typing import Any
 
+from glove_stream.config import ALL_FIELDS
 from glove_stream.errors import UnreadableInputError
 from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.decoding import BAD_BYTE, UNDECODABLE
 from glove_stream.text.formats.cells import BARE_NA, QUOTING_ADVICE, TableRows, whole_rows
-from glove_stream.text.formats.columns import Parsed, Records, find_columns, hash_record
+from glove_stream.text.formats.columns import AllValues, Parsed, Records, find_columns, hash_record
 from glove_stream.text.formats.headers import find_header, number_columns
 from glove_stream.text.formats.reader import MAX_RECORD_CHARS, hash_of
 from glove_stream.text.formats.records import RecordReader
@@ -27,7 +28,9 @@ class TableReader(RecordReader):
         super().__init__(options, name)
         input_config = options.input_config
         if input_config.header:
-            self._header = header = find_header(head, self.columns, input_config.quoting)
+            optional = ("search.show", "input.tags")[: 1 + (ALL_FIELDS in self.fields)]
+            sought = [name for name, setting in self.settings.items() if setting not in optional]
+            self._header = header = find_header(head, sought, input_config.quoting)
         else:
             self._header = header = number_columns(head, input_config.quoting)
         self.filter.has_typed_values = False
@@ -92,6 +95,9 @@ class TableReader(RecordReader):
         return Records(lines, hashes, columns, problems, raw_hashes)
 
     def _column(self, name: str, cells: list[list[str]]) -> list[Any]:
+        if name == ALL_FIELDS:
+            names = [each.strip() for each in self._header.cells]
+            return [AllValues.of(zip(names, row, strict=False)) for row in cells]
         if not (places := self._places[name]):
             return [self.partitions.get(name)] * len(cells)
         values = map(itemgetter(*places), cells)

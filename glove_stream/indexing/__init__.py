@@ -1,0 +1,1 @@
+"""Making the documents of each version from the store, at the cost of what has changed."""

@@ -1,0 +1,1 @@
+"""Pages that people write: Markdown, HTML, and any file that is one document."""
