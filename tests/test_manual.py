@@ -24,6 +24,18 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WATER = TOPICS | {"water": ["ice", "steam", "solid", "gas", "water", "is", "cold"]}
 
 
+PRINTER_NOTE = """---
+date: 2026-03-01
+tags: [office]
+---
+# Office printer
+## Toner
+Spare cartridges are in the hall cupboard.
+## Paper jams
+On ERR_4471, open the rear tray and pull the paper out.
+"""
+
+
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
@@ -32,6 +44,8 @@ def blocks(page, language):
 def site(site, monkeypatch):
     files = {
         "texts/own.txt": topical_text(2, topics=WATER),
+        "notes/printer.md": PRINTER_NOTE,
+        "notes/bread.md": "---\ndate: 2026-01-10\n---\n# Sourdough\nFeed the starter daily.\n",
         "sets/questions.txt": ": all\ncat dog red blue\n",
         "sets/pairs.txt": "cat dog 9\ncat red 1\n",
         "sets/search/corpus.jsonl": '{"_id": "a", "text": "ice"}\n{"_id": "b", "text": "cat"}\n',
@@ -45,7 +59,7 @@ def site(site, monkeypatch):
     for name, text in files.items():
         (site.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (site.folder / name).write_text(text)
-    site.configure(snapshots={"keep": 20})
+    site.configure(snapshots={"keep": 20}, search={"searchable": True})
     site.write("first.txt", topical_text(0, topics=WATER))
     for year in (2010, 2020):
         site.write(f"{year}-01-01.txt", topical_text(year, 30, WATER))
@@ -62,15 +76,22 @@ def site(site, monkeypatch):
 def test_commands_and_snippets_run(site, page):
     namespace = {}
     for snippet in blocks(page, "python"):
-        if all(map(importlib.util.find_spec, re.findall(r"^import (torch|spacy)", snippet, re.M))):
+        if all(
+            map(
+                importlib.util.find_spec,
+                re.findall(r"^import (torch|spacy|lancedb)", snippet, re.M),
+            )
+        ):
             exec(snippet, namespace)
-    for line in "".join(blocks(page, "console")).splitlines():
-        command = line.removeprefix("$ ")
-        if re.fullmatch(r"glove-stream [\w ./=-]+", command):  # it needs no shell
-            done = forked.run(command.split()[1:])
+    for line, shown in re.findall(
+        r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console")), re.M
+    ):
+        if re.fullmatch(r"glove-stream [\w ./=-]+", line):  # it needs no shell
+            done = forked.run(line.split()[1:])
         else:
-            done = subprocess.run(command, shell=True, capture_output=True, text=True)
+            done = subprocess.run(line, shell=True, capture_output=True, text=True)
         assert done.returncode == 0, f"{line}\n{done.stderr}"
+        assert not shown or done.stdout == shown
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

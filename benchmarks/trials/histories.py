@@ -46,7 +46,7 @@ def run_release(checkout, config, now, name):
 
 
 def agrees(checkout, seed):
-    release = partial(run_release, checkout) if checkout and seed >> 5 & 1 else None
+    release = partial(run_release, checkout) if checkout and seed >> 7 & 1 else None
     with tempfile.TemporaryDirectory() as folder:
         try:
             History(Path(folder), seed).play(release=release)

@@ -3,25 +3,28 @@
 import re
 import sys
 import sysconfig
-import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from glove_stream.cli.common import print_lines, print_table
+from glove_stream.cli.search import print_hits
 from glove_stream.config import Config, load_config
 from glove_stream.errors import GloveStreamError
 from glove_stream.service.oneshot import run_once
 from glove_stream.service.progress import progress_bars
 from glove_stream.snapshots.reader import Snapshot, open_snapshot
 
-_CONFIG = "[training]\ndim = 50\nepochs = 50\n"
+_CONFIG = "[training]\ndim = 50\nepochs = 50\n\n[search]\nsearchable = true\n"
 _DOCSTRING = re.compile(r'"""(.*?)"""', re.DOTALL)
 _SKIPPED_FOLDERS = {"test", "tests", "idle_test", "site-packages", "dist-packages", "encodings"}
 _OLD_WORDS = ("file", "integer", "socket", "exception", "thread")
-_QUERIES = ("wait until a thread has finished", "invert a matrix", "send an email to a server")
-_SHOWN_CHARS = 100
+_QUERIES = (
+    "wait until a thread has finished",
+    "eigenvaleus of a matrix",
+    "send an email to a server",
+)
 _NEW_WORDS = ("ndarray", "eigenvalues", "chebyshev", "dtype")
 
 
@@ -44,19 +47,10 @@ def run_demo(folder: Path) -> None:
     print(f"\nOld words keep their rows and their space (mean cosine {cosine:.2f}, unaligned):")
     _show(second, _OLD_WORDS[:3])
 
-    print("\nThe text vectors, learned from the same two batches, search their paragraphs:")
-    _search(second, config)
-
-
-def _search(snapshot: Snapshot, config: Config) -> None:
-    files = sorted(config.input_dir.iterdir())
-    lines = [line for file in files for line in file.read_text("utf-8").split("\n")]
-    paragraphs = [line for line in lines if len(line) >= _SHOWN_CHARS // 2]
-    best = (snapshot.encode(_QUERIES) @ snapshot.encode(paragraphs).T).argmax(axis=1)
-    print_table(
-        ("", query, textwrap.shorten(paragraphs[place], _SHOWN_CHARS))
-        for query, place in zip(_QUERIES, best, strict=True)
-    )
+    print("\nThe same version searches their paragraphs, and forgives a typo:")
+    for query in _QUERIES:
+        print(f"\n> {query}")
+        print_hits(second, second.search(query, 2), query)
 
 
 def _arrive(config: Config, name: str, package: Path) -> Snapshot:

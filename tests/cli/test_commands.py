@@ -90,9 +90,11 @@ def test_a_terminal_gets_progress_bars(site):
     assert process.returncode == 0 and b"training" in shown and b"100%" in shown
 
 
-def test_the_demo_shows_a_new_word_with_sensible_neighbours(site):
-    lines = {line.split()[0]: line for line in site.run("demo").stdout.splitlines() if line}
+def test_the_demo_shows_a_new_word_with_sensible_neighbours_and_finds_it_despite_a_typo(site):
+    words, _, searches = site.run("demo").stdout.partition("> eigenvaleus")
+    lines = {line.split()[0]: line for line in words.splitlines() if line}
     assert "files" in lines["file"] and "eigenvectors" in lines["eigenvalues"]
+    assert "[eigenvalues]" in searches.split("\n")[2]
 
 
 def test_a_table_is_neither_wrapped_nor_read_as_markup(capsys):

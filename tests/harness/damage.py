@@ -4,12 +4,15 @@ import os
 import random
 import re
 import shutil
+import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
+import glove_stream
 from tests.harness.site import Site, wait_until
-from tests.harness.trials import made_up_text
+from tests.harness.trials import made_up_text, published_documents
 
 PAGE = 4096
 SETTINGS = {
@@ -17,6 +20,7 @@ SETTINGS = {
     "training": {"dim": 8, "epochs": 2, "threads": 1},
     "snapshots": {"keep": 3},
     "health": {"min_free_mb": 0},
+    "search": {"searchable": True},
 }
 
 
@@ -39,6 +43,7 @@ class Trials:
         clean = self._copy("clean")
         clean.write("more.txt", self.more)
         clean.run("run", "--once")
+        self.documents = published_documents(clean)
         self.counts, self.published = clean.counts(), _word_counts(clean.snapshot())
 
     def run(self, seed, *, is_running):
@@ -50,11 +55,12 @@ class Trials:
             target = _damage(site, rng)
             site.write("more.txt", self.more)
         try:
-            outcome = self._judge(site, target)
+            with _searching_reader(site, self.documents):
+                outcome = self._judge(site, target)
         except AssertionError as error:
             raise AssertionError(f"seed {seed}, {target}: {error}") from error
         shutil.rmtree(site.folder)
-        return re.sub(r"(?<=^store-).*|.*(?=\.npy)", "*", target.name, count=1), outcome
+        return re.sub(r"(?<=^store-).*|.*(?=\.npy|\.bin)", "*", target.name, count=1), outcome
 
     def _copy(self, name):
         shutil.copytree(self.sound.folder, self.folder / name, symlinks=True)
@@ -85,7 +91,10 @@ class Trials:
         assert all(store.exists() for store in stores), "a store was deleted"
         assert pinned.exists() or pinned.is_relative_to(target), "a pinned version was deleted"
         for folder in site.snapshots.glob("v*"):
-            if int(folder.name[1:]) > self.sound.snapshot().version and folder != target.parent:
+            if (
+                int(folder.name[1:]) > self.sound.snapshot().version
+                and folder not in target.parents
+            ):
                 snapshot = site.snapshot(int(folder.name[1:]))
                 sound = _word_counts(self.sound.snapshot())
                 assert _word_counts(snapshot) in (self.published, sound), "wrong counts are out"
@@ -100,7 +109,8 @@ class Trials:
             return "refused by name"
         assert backup.returncode == 0, backup.stderr
         assert _word_counts(site.snapshot()) == self.published
-        assert bool(check.returncode) == (target.parent == pinned and "v00000001" in check.stderr)
+        assert published_documents(site) == self.documents
+        assert bool(check.returncode) == (pinned in target.parents and "v00000001" in check.stderr)
         return "a pinned version is reported" if check.returncode else "unharmed or remade"
 
 
@@ -111,7 +121,13 @@ def _damage(site, rng):
         target, how = next(site.state.glob("store-*/data.mdb")), rng.choice(["zero", "randomise"])
     else:
         latest = site.snapshots / os.readlink(site.snapshots / "latest")
-        folders = [site.state, *site.state.glob("store-*"), site.snapshots, latest]
+        folders = [
+            site.state,
+            *site.state.glob("store-*"),
+            site.snapshots,
+            latest,
+            latest / "documents",
+        ]
         folder = rng.choice([*folders, *folders[:3], rng.choice(sorted(site.snapshots.glob("v*")))])
         target = rng.choice(sorted(folder.iterdir()))
     if target.is_dir() and not target.is_symlink():
@@ -128,6 +144,25 @@ def _damage(site, rng):
             file.seek(start)
             file.write(bytes(length) if how == "zero" else rng.randbytes(length))
     return target
+
+
+@contextmanager
+def _searching_reader(site, documents):
+    """It may be refused while a version is damaged, but must never be given a wrong text."""
+    texts, done = {text for _, _, text in documents}, threading.Event()
+
+    def search():
+        while not done.wait(0.05):
+            with suppress(glove_stream.SnapshotError):
+                assert {hit.text for hit in site.snapshot().search("w1 w2")} <= texts
+
+    with ThreadPoolExecutor() as pool:
+        searching = pool.submit(search)
+        try:
+            yield
+        finally:
+            done.set()
+        searching.result()
 
 
 def _run(site, *arguments):

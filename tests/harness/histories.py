@@ -300,19 +300,15 @@ class History:
     def compare_documents(self):
         has_version = (self.site.snapshots / "latest").exists()
         hits = self.site.snapshot().search("item", 10_000) if has_version else []
-        found = Counter((hit.text, hit.id * self.has_keys, hit.source, hit.line) for hit in hits)
-        expected = Counter(
-            (f"{line.word} item", str(line.key or ""), *place) for line, place in self.rule.placed()
-        )
-        # A file that was gone at the upgrade has left no text, unless it has come back.
-        lost = {each for each in expected - found if each[0].split()[0] not in self.raw_words}
-        assert not lost and not found - expected, (
-            self.log,
-            "extra",
-            found - expected,
-            "lost",
-            lost,
-        )
+        left = [(hit.text, hit.id * self.has_keys, (hit.source, hit.line)) for hit in hits]
+        for line, places in self.rule.placed():
+            own = {(f"{line.word} item", str(line.key or ""), place) for place in places}
+            if found := own.intersection(left):
+                left.remove(found.pop())
+            else:  # a file that was gone at the upgrade has left no text
+                same = [each for each in left if each[0] == f"{line.word} item"]
+                assert line.word in self.raw_words, (self.log, "lost", own, "beside", same)
+        assert not left, (self.log, "extra", left)
         assert len({hit.id for hit in hits}) == len(hits), self.log
         for hit in () if self.has_keys else hits:
             assert self.named.setdefault(hit.id, hit.text) == hit.text, self.log

@@ -102,19 +102,19 @@ class PlainRule:
         return list(baskets.values())
 
     def placed(self):
-        """The lines that count, each with its path and line number, or else with two Nones."""
-        places = {}
+        """The lines that count, each with the paths and line numbers that may stand for it."""
+        places, equals = {}, defaultdict(set)
         for name in sorted(self.present, key=lambda name: (len(name), name), reverse=True):
-            places |= {each: (name, n) for n, each in enumerate(self.held[name][1], 1)}
-        equals = {
-            each.line: place
-            for each, place in places.items()
-            if each.line.key and not each.is_forgotten
-        }
+            for number, each in enumerate(self.held[name][1], 1):
+                places[each] = {(name, number)}
+                equals[each.line] |= set() if each.is_forgotten else {(name, number)}
         return [
-            (each.line, places.get(each) or equals.get(each.line) or (None, None))
+            (
+                each.line,
+                (equals[each.line] if each.line.key else places.get(each)) or {(None, None)},
+            )
             for each in self.documents()
-            if each.basket and each.basket[0] >= self.first_day
+            if each.basket and each.day >= self.first_day
         ]
 
     def run(self, files, today, may_remove=True):
@@ -123,7 +123,9 @@ class PlainRule:
             if name not in self.held or lines != self.last_files.get(name):
                 left |= self._identify(name, lines, files)
             self._count(self.held[name][1], today)
-        self.last_files, self.present = dict(files), set(files)
+        self.last_files = dict(files)
+        if files or not (self.removes and may_remove):  # an empty folder may be a lost mount
+            self.present = set(files)
         for name in (
             self.held.keys() - files.keys() if self.removes and may_remove and files else ()
         ):

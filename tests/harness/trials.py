@@ -9,17 +9,20 @@ import shutil
 import signal
 import threading
 import time
+from collections import Counter
 from contextlib import contextmanager
 
 import numpy as np
 
 import glove_stream
+from glove_stream.snapshots.search.collection import collection_of
 from tests.harness.site import Site, wait_until
 
 SETTINGS = {
     "counts": {"min_count": 2},
     "training": {"dim": 32, "epochs": 3, "memory_mb": 1},
     "snapshots": {"keep": 1},
+    "search": {"searchable": True},
 }
 
 
@@ -38,6 +41,10 @@ def deliver(site, rng, number):
         site.write(f"{number}.txt", text)
     else:
         site.write(f"{number}.gz", gzip.compress(text.encode(), 1))
+
+
+def published_documents(site):
+    return Counter((h.source, h.line, h.text) for h in collection_of(site.snapshot()))
 
 
 @contextmanager
@@ -59,6 +66,8 @@ def looping_reader(site):
                 before, words = words, list(snapshot.words)
                 assert all(a == b or not (a and b) for a, b in zip(before, words, strict=False))
                 assert len(before) <= len(words) == len(snapshot.vectors)
+                hits = snapshot.search(f"w1 w{len(versions)}", 3)
+                assert len(hits) == 3 and all(snapshot.document(h.id).text == h.text for h in hits)
                 versions.add(snapshot.version)
             except Exception as error:
                 failures.append(error)
@@ -88,6 +97,7 @@ def trial(folder, rng):
     counts = site.counts()
     assert counts == clean.counts()
     assert site.published_tokens() == clean.published_tokens()
+    assert published_documents(site) == published_documents(clean)
     assert "Traceback" not in site.log.read_text()
     site.run("verify")
     print(f"{len(counts):,} counts equal a clean run's; the reader saw {len(versions)} versions")

@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import pyarrow.parquet
 import pytest
@@ -266,3 +268,25 @@ def test_the_export_has_each_live_document_with_its_vector(site):
     place = {"id": "1", "source": "2020-01-02.csv", "line": 2, "date": datetime.date(2020, 1, 2)}
     assert first == place | {"tags": ["team=a"], "fields": "{}", "text": records[1]["text"]}
     assert len(others) == 18 and not out.stat().st_mode & 0o007
+
+
+@pytest.mark.skipif(not shutil.which("rsync"), reason="rsync is not installed")
+def test_a_pull_shares_documents_and_takes_out_those_of_older_versions(site, monkeypatch):
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    copy, script = site.folder / "copy", Path(__file__).parents[2] / "deploy/pull-snapshots.sh"
+
+    def pull():
+        subprocess.run([script, site.once().snapshots, copy], check=True)
+        return max((copy / "latest/documents").iterdir(), key=lambda path: path.stat().st_size)
+
+    site.write("a.txt", lines(0, 300))
+    pull()
+    site.write("b.txt", "The Secret\n")
+    assert pull().stat().st_nlink == 2 and b"The Secret" in bytes_under(copy)
+    site.forget("b.txt")
+    assert pull().stat().st_mode & 0o007 == 0 and b"The Secret" not in bytes_under(copy)
+    site.run("verify", "--snapshot", copy)
+    assert glove_stream.open_snapshot(copy, 1).search("the")
+    pull().write_bytes(b"damaged")
+    site.write("c.txt", "more text\n")
+    assert pull().stat().st_nlink == 1 and glove_stream.open_snapshot(copy).search("more")

@@ -62,10 +62,11 @@ def content_of(
 def places_of(is_live: Bools, paths: Sequence[str], files: Array, lines: Array) -> Bundle:
     """`files` are indexes into `paths`. Only the paths of live documents are kept."""
     files = np.where(is_live, files, NO_FILE)
-    used = sorted(np.unique(files[files != NO_FILE]).tolist(), key=paths.__getitem__)
+    used = np.unique(files[files != NO_FILE]).tolist()
+    kept = {path: number for number, path in enumerate(sorted({paths[file] for file in used}))}
     numbers = np.full(len(paths) + 1, NO_FILE, np.int32)
-    numbers[used] = np.arange(len(used))
-    joined = os.fsencode("\0".join([*(paths[file] for file in used), ""]))
+    numbers[used] = [kept[paths[file]] for file in used]
+    joined = os.fsencode("\0".join([*kept, ""]))
     lines = np.where(files == NO_FILE, 0, lines)
     return Bundle.of(
         {
