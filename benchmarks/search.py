@@ -22,13 +22,13 @@ from threadpoolctl import threadpool_limits
 
 import glove_stream
 from benchmarks.support.parts import parser_for, run_parts
+from benchmarks.support.peers import bm25_scores
 from benchmarks.support.scoring import Table, four, timed
-from benchmarks.texts import CYCLES, LANGUAGES, SEEDS, bm25_scores, ndcg
+from benchmarks.texts import CYCLES, ENGLISH_SETS, LANGUAGES, SEEDS, ndcg
 from glove_stream.evaluation.text_scores import judge
 from glove_stream.evaluation.text_sets import read_search_set
 from tests.harness.site import Site
 
-ENGLISH_SETS = ("scifact", "nfcorpus", "cranfield", "cisi")
 DOCUMENTS, WORDS, FILE_DOCUMENTS = 1_000_000, 50, 10_000
 CODES, QUERIES, ADDING_CYCLES = 1000, 200, 200
 OPENING = "import sys, glove_stream; glove_stream.open_snapshot(sys.argv[1]).search(sys.argv[2])"

@@ -11,8 +11,9 @@ import numpy as np
 
 import glove_stream
 from benchmarks.support.parts import parser_for, run_parts
+from benchmarks.support.peers import bm25_scores
 from benchmarks.support.scoring import Scorer, Table, four
-from benchmarks.texts import SEARCH_SETS, SEEDS, bm25_scores, ndcg
+from benchmarks.texts import ENGLISH_SETS, SEEDS, ndcg
 from glove_stream.evaluation.text_sets import read_search_set
 from glove_stream.snapshots.mapped import arrays_of, frequent_rows, summed_vectors
 from glove_stream.snapshots.similarity import row_cosines
@@ -121,7 +122,7 @@ class Benchmark:
 
     def synonyms(self):
         found, file = [], self.scratch / "synonyms.txt"
-        for name in SEARCH_SETS:
+        for name in ENGLISH_SETS:
             task = read_search_set(self.data / "eval/search" / name)
             for seed in range(SEEDS):
                 snapshot = glove_stream.train(task.documents, seed=seed, text_vectors=False)

@@ -1,17 +1,15 @@
-"""Text vectors on search and classification, beside BM25, WordLlama and a small transformer."""
+"""Text vectors on search and classification, beside WordLlama and a small transformer."""
 
 import gzip
 import os
 import shutil
 from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property, partial
-from itertools import pairwise, product
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import bm25s
 import numpy as np
-import Stemmer
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import normalized_mutual_info_score
@@ -27,8 +25,9 @@ from glove_stream.snapshots.similarity import unit_rows
 from tests.harness.site import Site
 
 SEEDS = 3
+ENGLISH_SETS = ("scifact", "nfcorpus", "cranfield", "cisi")
 LANGUAGES = {
-    **dict.fromkeys(("scifact", "nfcorpus", "cranfield", "cisi", "abt-buy", "cosqa"), "english"),
+    **dict.fromkeys((*ENGLISH_SETS, "abt-buy", "cosqa"), "english"),
     "piaf-fr": "french",
     "tquad-tr": "turkish",
     "xquad-ru": "russian",
@@ -48,24 +47,6 @@ def ndcg(scores, task):
 
 def cosines(encode, task):
     return unit_rows(encode(task.queries)) @ unit_rows(encode(task.documents)).T
-
-
-def bm25_scores(task, language):
-    """With the language's stemmer or, for Chinese, on pairs of characters."""
-
-    def tokens(texts):
-        if language is None:
-            return [list(map("".join, pairwise(text))) for text in texts]
-        stemmer = Stemmer.Stemmer(language)
-        return bm25s.tokenize(texts, stemmer=stemmer, return_ids=False, show_progress=False)
-
-    index = bm25s.BM25()
-    index.index(tokens(task.documents), show_progress=False)
-    return np.array([index.get_scores(query or [""]) for query in tokens(task.queries)])
-
-
-def standardised(scores):
-    return (scores - scores.mean(1, keepdims=True)) / (scores.std(1, keepdims=True) + 1e-9)
 
 
 def classified(encode, train, test):
@@ -127,16 +108,13 @@ class Benchmark:
 
     def search(self):
         found = {}
-        for name, task in self.tasks.items():
-            lexical = standardised(bm25_scores(task, LANGUAGES[name]))
+        for task in self.tasks.values():
             for seed in range(SEEDS):
                 snapshot = glove_stream.train(task.documents, seed=seed)
                 for way, scores in {
                     "embed": cosines(snapshot.embed, task),
                     "encode, guess=False": cosines(partial(snapshot.encode, guess=False), task),
-                    "encode": (ours := cosines(snapshot.encode, task)),
-                    "That with BM25": standardised(ours) + lexical / 2,
-                    "BM25": lexical,
+                    "encode": cosines(snapshot.encode, task),
                 }.items():
                     found.setdefault(way, []).append(ndcg(scores, task))
         for way, scores in found.items():

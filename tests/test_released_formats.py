@@ -51,12 +51,16 @@ CAT = [-0.0164094, -0.0141159, -0.0084314, -0.0709045]
 ZEBRA = [-2.020726, -2.020726, 6.062178, -2.020726]
 W1_W2 = [0.509656, 0.294545, -0.28846, -0.755172]
 W1_YORKSHIRE = [0.190049, -0.879988, -0.196288, -0.388554]
+W1_YORKSHIRE_HIT = "0-11", 1.975133
 COUNTED = [CLOSED, ["new york", "cat"], "the dog bar"]
 FORMAT_3 = {
     "input": {"unique_by": ["id"], "tags": ["half"]},
     "counts": {"phrases": True},
     "training": {"dim": 4},
 }
+
+
+FORMAT_4 = FORMAT_3 | {"search": {"searchable": True, "show": ["half"]}}
 
 
 def unpack(name, site):
@@ -293,14 +297,19 @@ def test_text_vectors_of_format_3_stay_until_they_are_learned_anew(site):
 
 def test_format_4_opens_whole_and_carries_on(site):
     unpack("format-4.tar.xz", site)
-    site.configure(**FORMAT_3)
-    before = site.snapshot()
+    site.configure(**FORMAT_4)
+    before, (id, score) = site.snapshot(), W1_YORKSHIRE_HIT
+    hit = before.search("w1 yorkshire", where=["half=0", "half=1"])[0]
+    assert (hit.id, hit.score) == (id, pytest.approx(score, abs=1e-5))
+    assert before.document("0-11").text == "w1 new york"
     np.testing.assert_allclose(before.encode("w1 yorkshire"), W1_YORKSHIRE, atol=1e-5)
     site.write("again.csv", records(0))
     site.write("one.csv", "id,half,text\nx,0,w1 w2\n")
     held = [*with_phrase(0)[1:], "w1 w2"]
     assert site.once().counts() == slow_counts_with({"new york"}, held) and not site.faults()
     assert site.snapshot().encode("w1 yorkshire") @ W1_YORKSHIRE > 0.99
+    hit = site.snapshot().document("0-11")
+    assert (hit.source, hit.line, hit.fields) == ("again.csv", 13, {"half": "1"})
 
 
 def test_a_pickled_embedder_of_release_0_2_transforms_and_carries_on():

@@ -3,10 +3,13 @@
 import gzip
 import sys
 import time
+from itertools import pairwise
 from typing import NamedTuple
 
+import bm25s
 import numpy as np
 import scipy.sparse
+import Stemmer
 from gensim.models import FastText, KeyedVectors, Phrases, Word2Vec
 from sklearn.utils.extmath import randomized_svd
 
@@ -85,3 +88,17 @@ class CountMatrix:
         start = time.perf_counter()
         vectors = reference_glove.train(cells, 15)
         return Outcome(time.perf_counter() - start, scorer(self.words, vectors, self.counts))
+
+
+def bm25_scores(task, language="english"):
+    """With the language's stemmer or, for Chinese, on pairs of characters."""
+
+    def tokens(texts):
+        if language is None:
+            return [list(map("".join, pairwise(text))) for text in texts]
+        stemmer = Stemmer.Stemmer(language)
+        return bm25s.tokenize(texts, stemmer=stemmer, return_ids=False, show_progress=False)
+
+    index = bm25s.BM25()
+    index.index(tokens(task.documents), show_progress=False)
+    return np.array([index.get_scores(query or [""]) for query in tokens(task.queries)])

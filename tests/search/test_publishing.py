@@ -243,7 +243,8 @@ def test_a_reader_needs_neither_numba_nor_the_store_and_others_get_only_the_vect
     shutil.rmtree(site.once().state)
     program = """if True:
         import os, sys, glove_stream
-        assert glove_stream.open_snapshot(".").search("s1w1") and not {"numba", "lmdb"} & {*sys.modules}
+        assert glove_stream.open_snapshot(".").search("s1w1")
+        assert not {"numba", "lmdb"} & {*sys.modules}
         if os.getuid() == 0:
             os.setgroups([]), os.setresgid(*[65534] * 3), os.setresuid(*[65534] * 3)
             snapshot = glove_stream.Snapshot(glove_stream.snapshots.layout.Path("v00000001"))

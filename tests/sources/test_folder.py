@@ -10,7 +10,7 @@ import json, os, pathlib
 from glove_stream.sources.files.folder import list_files
 if not os.getuid():
     os.setuid(65534)
-files, unreadable = list_files(pathlib.Path(), lambda name: False)
+files, unreadable, *_ = list_files(pathlib.Path(), lambda name: False)
 print(json.dumps([sorted(files), unreadable]))
 """
 

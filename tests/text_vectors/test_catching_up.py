@@ -7,6 +7,8 @@ from glove_stream.pipeline.commands.messages import Forget, Retrain
 from glove_stream.pipeline.steps import Step, StepOptions
 from glove_stream.snapshots.similarity import row_cosines
 from glove_stream.text_vectors import table
+from glove_stream.training import checkpoint
+from tests.harness.site import wait_until
 from tests.support import articles
 
 FIRST = articles(0)
@@ -83,3 +85,17 @@ def test_a_table_under_way_is_dropped_if_its_text_is_forgotten(grown):
         steps_until(pipeline, None, is_final=True)
         assert learned_tokens(pipeline) in (before, pipeline.header.totals.tokens)
     assert not np.any(grown.snapshot().encode("zqxjkvwy"))
+
+
+def test_a_daemon_catches_up_by_itself_after_it_has_published_the_new_text(site):
+    site.configure(training={"epochs": 2}, snapshots={"keep": 50})
+    site.write("0.txt", "\n".join(articles(0, 200)))
+    space = site.once().snapshot().text_space
+    with site.daemon():
+        for number in (1, 2):
+            (file := site.folder / f"{number}.txt").write_text("\n".join(articles(number, 70)))
+            site.feed(file)
+        wait_until(lambda: site.snapshot().text_space != space)
+        site.wait_until_quiet()
+    progress = checkpoint.load(site.state / "checkpoint").progress
+    assert progress.text.learned.tokens == progress.position.tokens == 340 * 60
