@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import glove_stream
+from glove_stream.snapshots.guessing import edit_distances
 from glove_stream.snapshots.mapped import documents_of
 from glove_stream.snapshots.search import building, ranking
 from glove_stream.snapshots.search.segment import Segment
@@ -29,18 +30,34 @@ def excerpts_of(text):
     return [words[len(words) * n // parts : len(words) * (n + 1) // parts] for n in range(parts)]
 
 
+def corrected(query, holders):
+    weights = Counter(query.split())
+    for word in set(weights) - holders.keys():
+        near = [
+            each
+            for each, edits in zip(holders, edit_distances(word, [*holders]), strict=True)
+            if edits == 1
+        ]
+        for each in near if len(word) >= 5 else ():
+            share = holders[each] ** 0.25 / sum(holders[other] ** 0.25 for other in near)
+            weights[each] += share
+    return weights
+
+
 def slow_scores(texts, query, cosines, allowed):
     """The definition in docs/design.md. `cosines` has a list for each id, by excerpt."""
     excerpts = [(id, n, e) for id, text in texts.items() for n, e in enumerate(excerpts_of(text))]
     total, mean_size = len(excerpts), np.mean([len(words) for *_, words in excerpts])
     holders = Counter(t for *_, words in excerpts for word in set(words) for t in terms_of(word))
     weights = Counter()
-    for word in query.split():
+    for word, times in corrected(query, Counter(w for *_, e in excerpts for w in set(e))).items():
         for term in terms_of(word):
             is_whole, subwords = term == ("whole", word), len(terms_of(word)) - 1
             held = min(total, holders[term])
             rarity = math.log(1 + (total - held + 0.5) / (held + 0.5))
-            weights[term] += rarity * (ranking.WHOLE_WORD_WEIGHT if is_whole else subwords**-0.5)
+            weights[term] += (
+                times * rarity * (ranking.WHOLE_WORD_WEIGHT if is_whole else subwords**-0.5)
+            )
     bm25, scores = {}, {}
     for id, n, words in excerpts:
         if id in allowed:
@@ -123,6 +140,7 @@ def mixed():
     [
         ("err_4471", "code"),
         ("Schwarzeneger", "name"),
+        ("leXter", "name"),
         ("kitaplar", "turkish"),
         ("卡纸", "chinese"),
         ("needle", "long"),

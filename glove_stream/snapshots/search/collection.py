@@ -12,7 +12,7 @@ from glove_stream.snapshots.search.files import SegmentFiles
 from glove_stream.snapshots.search.hit import Hit
 from glove_stream.snapshots.search.keys import id_key, tag_key
 from glove_stream.snapshots.search.ranking import SearchQuery, rank
-from glove_stream.snapshots.search.segment import Segment, words_in
+from glove_stream.snapshots.search.segment import Segment
 from glove_stream.snapshots.similarity import unit_rows
 from glove_stream.snapshots.words import find_rows
 from glove_stream.text.periods import read_period
@@ -50,8 +50,10 @@ class Collection:
         number, document = self._locate(id)
         segment, allowed = self._segments[number], self._allowed(chosen)
         allowed[number][document] = False
-        excerpts, words = segment.excerpts_of(np.array([document])), words_in(segment.content)
-        tokens = [words[n] for n in segment.tokens_of(excerpts)[0][:MOST_QUERY_TOKENS].tolist()]
+        excerpts = segment.excerpts_of(np.array([document]))
+        tokens = [
+            segment.spelling(n) for n in segment.tokens_of(excerpts)[0][:MOST_QUERY_TOKENS].tolist()
+        ]
         vector: Floats = unit_rows(segment.vectors[excerpts].sum(axis=0))
         return self._best(SearchQuery(tokens, vector, has_meaning=True), topn, allowed)
 

@@ -20,12 +20,15 @@ def terms_of(words: Sequence[str]) -> tuple[Ids, Ids]:
     A word's terms are its subwords and, as a negative number, the word itself.
     """
     subwords, sizes = buckets_of(words, _TERM_BITS)
-    spellings = (word.encode(errors="surrogatepass") for word in words)
-    wholes = ~(np.fromiter(map(zlib.crc32, spellings), np.int64, len(words)) >> 1)
-    indexes = np.arange(len(words))
-    pairs = np.sort(np.append(wholes, subwords) << 32 | np.append(indexes, indexes.repeat(sizes)))
+    terms, indexes = np.append(whole_word_terms(words), subwords), np.arange(len(words))
+    pairs = np.sort(terms.astype(np.int64) << 32 | np.append(indexes, indexes.repeat(sizes)))
     pairs = pairs[is_first(pairs)]
     return (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
+
+
+def whole_word_terms(words: Sequence[str]) -> Ids:
+    spellings = (word.encode(errors="surrogatepass") for word in words)
+    return ~(np.fromiter(map(zlib.crc32, spellings), np.int64, len(words)) >> 1).astype(np.int32)
 
 
 def id_key(id: str) -> int:

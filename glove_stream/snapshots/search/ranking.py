@@ -4,7 +4,6 @@ The postings are by word, which gives only an estimate of BM25. That and the cos
 candidates, and these are scored exactly from their tokens.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,13 +13,14 @@ import numpy as np
 from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs
 from glove_stream.snapshots.search.keys import is_first, terms_of
 from glove_stream.snapshots.search.segment import Segment, ranges
+from glove_stream.snapshots.search.typos import with_corrections
 
 K1, B = 1.5, 0.75
 WHOLE_WORD_WEIGHT = 0.5
 """Of a query's word itself. Each of its n subwords weighs 1/√n."""
 MOST_IMPACT = 255
 _LEAST_CANDIDATES, _CANDIDATES_A_HIT = 256, 4
-_LEAST_POSTINGS = 1 << 16
+_LEAST_POSTINGS, _POSTINGS_AN_EXCERPT = 1 << 15, 0.125
 
 
 class SearchQuery(NamedTuple):
@@ -72,9 +72,10 @@ class _Scorer:
     def __init__(
         self, segments: Sequence[Segment], query: SearchQuery, allowed: Sequence[Bools]
     ) -> None:
-        self._segments, (terms, weights) = segments, _weighted_terms(query.tokens)
+        self._segments = segments
+        terms, weights = _weighted_terms(with_corrections(segments, query.tokens))
         self._edges = np.cumsum([0, *(len(each.vectors) for each in segments)])
-        self._matches = [_matches_in(each, terms) for each in segments]
+        self._matches = [_TermMatches(*each.words_with(terms)) for each in segments]
         total = int(self._edges[-1]) - sum(len(each.dead_excerpts) for each in segments)
         self._mean_size = max(1, sum(each.live_tokens for each in segments) / total)
         # An excerpt counts once for each of its words that has the term.
@@ -98,7 +99,8 @@ class _Scorer:
     def candidates(self, size: int) -> Longs:
         """The best by the estimated score, and by BM25 alone, whose best scales all scores."""
         best = max(self._estimates.max(), np.float32(1e-30))
-        rough = self._estimates / best + self._cosines
+        rough = self._estimates / best
+        rough += self._cosines
         return np.union1d(_largest(rough, size), _largest(self._estimates, size // 4))
 
     def best_documents(self, candidates: Longs, topn: int) -> list[Ranked]:
@@ -135,7 +137,7 @@ class _Scorer:
         words = np.flatnonzero(weights > 0)
         words = words[np.argsort(-weights[words])]
         starts, stops = segment.posting_offsets[words], segment.posting_offsets[words + 1]
-        most = len(into) // 2 + _LEAST_POSTINGS
+        most = _LEAST_POSTINGS + int(_POSTINGS_AN_EXCERPT * len(into))
         kept = slice(np.cumsum(stops - starts).searchsorted(most) + 1)
         places = ranges(starts[kept], stops[kept])
         scores = weights[words[kept]].astype(np.float32).repeat((stops - starts)[kept])
@@ -153,20 +155,12 @@ class _Scorer:
         return np.bincount(owners, scores, len(excerpts))
 
 
-def _weighted_terms(tokens: list[str]) -> tuple[Ids, Array]:
-    counts = Counter(tokens)
+def _weighted_terms(counts: dict[str, float]) -> tuple[Ids, Array]:
     terms, words = terms_of([*counts])
     subwords = np.bincount(words[terms >= 0], minlength=len(counts)).clip(1)
     weights = np.where(terms < 0, WHOLE_WORD_WEIGHT, subwords[words] ** -0.5)
     distinct, places = np.unique(terms, return_inverse=True)
     return distinct, np.bincount(places, weights * np.array([*counts.values()])[words])
-
-
-def _matches_in(segment: Segment, terms: Ids) -> _TermMatches:
-    known = segment.content["terms"]
-    starts, stops = known.searchsorted(terms), known.searchsorted(terms, "right")
-    words = segment.content["term_words"][ranges(starts, stops)]
-    return _TermMatches(words, np.arange(len(terms)).repeat(stops - starts))
 
 
 def _terms_among(tokens: Array, matches: _TermMatches, words: int) -> tuple[Longs, Longs]:

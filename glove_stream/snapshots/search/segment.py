@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from glove_stream.errors import SnapshotError
-from glove_stream.machine.arrays import Array, Bools, Floats, Longs
+from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs
 from glove_stream.machine.compression import ZstdError, decompress
 from glove_stream.snapshots.search.bundle import Bundle
 from glove_stream.snapshots.search.files import SegmentFiles
@@ -30,7 +30,8 @@ class ShownDocument(msgspec.Struct, array_like=True, omit_defaults=True, gc=Fals
     fields: dict[str, str | list[str]] = {}
 
 
-_decode_block = msgspec.json.Decoder(list[ShownDocument]).decode
+_decode_block = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_decode_document = msgspec.json.Decoder(ShownDocument).decode
 
 
 class Segment:
@@ -72,6 +73,17 @@ class Segment:
         owners = np.arange(len(excerpts)).repeat(stops - starts)
         return self.content["tokens"][ranges(starts, stops)], owners
 
+    def spelling(self, word: int) -> str:
+        start, stop = self._word_ends[word : word + 2]
+        return self.content["words"][start + 1 : stop].tobytes().decode(errors="replace")
+
+    def words_with(self, terms: Ids) -> tuple[Ids, Longs]:
+        """Each word that has any of some terms, once for each, and the index of that term."""
+        known = self.content["terms"]
+        starts, stops = known.searchsorted(terms), known.searchsorted(terms, "right")
+        words = self.content["term_words"][ranges(starts, stops)]
+        return words, np.arange(len(terms)).repeat(stops - starts)
+
     def live_excerpts_with(self, words: Array) -> Longs:
         """How many there are for each word. The dead never count, so no merge moves a score."""
         counts = self.posting_offsets[words + 1] - self.posting_offsets[words]
@@ -90,10 +102,10 @@ class Segment:
         for block, own in groupby(zip(blocks, documents.tolist(), strict=True), lambda p: p[0]):
             packed = self.content["blocks"][offsets[block] : offsets[block + 1]]
             try:
-                found = _decode_block(decompress(packed.data))
+                found, first = _decode_block(decompress(packed.data)), int(firsts[block])
+                yield from [_decode_document(found[document - first]) for _, document in own]
             except (ZstdError, ValueError) as error:
                 raise SnapshotError(f"the snapshot's documents are damaged: {error}") from error
-            yield from (found[document - firsts[block]] for _, document in own)
 
     def hits(self, documents: Longs, score: float | None = None) -> Iterator[Hit]:
         places = self.files.places
@@ -109,6 +121,10 @@ class Segment:
                 iso_day(day) if day else None,
             )
             yield Hit(shown.id, score, shown.text, source, line or None, date, tags, shown.fields)
+
+    @cached_property
+    def _word_ends(self) -> Longs:
+        return np.append(-1, np.flatnonzero(self.content["words"] == ord("\n")))
 
     @cached_property
     def _dead_excerpts_with(self) -> Longs:
