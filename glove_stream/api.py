@@ -28,6 +28,9 @@ Dates = str | datetime.date | Iterable[Any] | None
 """One for all documents, or one for each."""
 
 
+Pairs = Iterable[tuple[Any, str | int]]
+
+
 class Stream:
     """Vectors that grow with each update, in a folder that the commands can use as well.
 
@@ -68,11 +71,13 @@ class Stream:
         ids: Iterable[str | int] | None = None,
         fields: Mapping[str, Iterable[Any]] | None = None,
         tags: Mapping[str, Any] | None = None,
+        pairs: Pairs = (),
     ) -> Snapshot:
         """Count strings or lists of tokens, train, publish, and return the latest snapshot.
 
         `ids` and each column of `fields` have an item for each document, and `date` may. `tags`
-        hold for all. A document replaces any that has its id. If anything fails, none counts.
+        hold for all. A document replaces any that has its id. Each of `pairs` is a query and the id
+        of its answer. If anything fails, none counts.
         """
         dates = column_of(date, "dates") if is_several(date) else None
         day = None if date is None or dates is not None else read_day(date)
@@ -84,6 +89,7 @@ class Stream:
             dates,
             {str(name): column_of(each, f"values for {name!r}") for name, each in fields.items()},
             tags_of((tags or {}).items()),
+            column_of(pairs, "pairs"),
         )
         with progress_bars() as on_progress:
             self.last_id, why_not, notes = oneshot.update(self._config, given, day, on_progress)
@@ -109,11 +115,13 @@ def train(
     date: Dates = None,
     ids: Iterable[str | int] | None = None,
     fields: Mapping[str, Iterable[Any]] | None = None,
+    pairs: Pairs = (),
     **settings: Any,
 ) -> Snapshot:
     """Train on strings or lists of tokens, and keep only the snapshot. The rest as for `Stream`."""
     with tempfile.TemporaryDirectory(prefix="glove-stream-") as folder:
-        return in_memory(Stream(folder, **settings).update(documents, date, ids=ids, fields=fields))
+        stream = Stream(folder, **settings)
+        return in_memory(stream.update(documents, date, ids=ids, fields=fields, pairs=pairs))
 
 
 def _by_section(settings: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -46,7 +46,17 @@ Quoting = Literal["double", "backslash", "none"]
 TICKS_A_SECOND = {"%s": 1, "epoch_s": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
 """For each `date_format` that names a Unix time, its ticks in a second."""
 _CONDITION = re.compile(r"\s*([^=!<>]*[^=!<>\s])\s*(==?|!=|[<>]=?)(?![=<>])\s*(.*?)\s*", re.DOTALL)
-_COLUMN_KEYS = ("json_field", "fields", "group_by", "unique_by", "date_field", "tags", "show")
+_COLUMN_KEYS = (
+    "json_field",
+    "fields",
+    "group_by",
+    "unique_by",
+    "date_field",
+    "tags",
+    "show",
+    "label",
+    "answer_field",
+)
 
 
 class Rule(Section, frozen=True):
@@ -67,6 +77,7 @@ class Rule(Section, frozen=True):
     quoting: Quoting | None = None
     header: bool | None = None
     records: str | None = None
+    answer_field: str | None = None
     where: tuple[str, ...] | None = None
     tags: tuple[Name, ...] | None = None
 
@@ -88,6 +99,7 @@ class Input(Section, frozen=True):
     quoting: Quoting | None = None
     header: bool = True
     records: str = ""
+    answer_field: str = ""
     where: tuple[str, ...] = ()
     tags: tuple[Name, ...] = ()
     ignore: tuple[Name, ...] = ()
@@ -131,6 +143,7 @@ class Training(Section, frozen=True):
     text_vectors: bool | None = None
     teacher: Annotated[str, Meta(pattern=r"^[^\x00]*$")] = ""
     teacher_documents: Annotated[int, Meta(ge=1, le=10**6)] = 20_000
+    label: str = ""
     catch_up_epochs: Annotated[float, Meta(ge=0, le=1000)] = 8.0
     interval_seconds: Seconds = 30.0
     threads: Annotated[int, Meta(ge=0, le=1024)] = 0

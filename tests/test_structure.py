@@ -17,7 +17,7 @@ from glove_stream.storage import header
 PACKAGE = Path(glove_stream.__file__).parent
 BASE = {"errors", "display", "machine", "config"}
 STAGES = {"text", "storage", "vocabulary", "counts", "sources", "training", "postprocess"}
-STAGES |= {"snapshots", "analysis", "evaluation", "text_vectors", "documents", "indexing"}
+STAGES |= {"snapshots", "analysis", "evaluation", "text_vectors", "documents", "indexing", "labels"}
 MAY_IMPORT = {
     "errors": set(),
     "display": set(),
@@ -29,7 +29,14 @@ MAY_IMPORT = {
     "storage": BASE | {"text.tokens.tokenizer"},
     "vocabulary": BASE | {"storage", "text.tokens.numbered"},
     "counts": BASE
-    | {"storage", "documents", "vocabulary", "text.tokens.numbered", "text.tokens.redaction"},
+    | {
+        "storage",
+        "documents",
+        "vocabulary",
+        "text.tokens.numbered",
+        "text.tokens.redaction",
+        "text.values",
+    },
     "sources": BASE | {"storage", "text", "documents", "counts.batch", "vocabulary.keys"},
     "training": BASE | {"counts.view", "storage.sparse.cells"},
     "postprocess": BASE
@@ -51,11 +58,21 @@ MAY_IMPORT = {
     "text_vectors": BASE
     | {"counts.view", "counts.editor", "counts.passages", "storage.answers", "storage.header"}
     | {"snapshots", "training.model", "text.tokens.numbered"},
+    "labels": BASE
+    | {"counts.view", "counts.editor", "snapshots", "training.model", "text_vectors"},
     "pipeline": BASE | STAGES,
     "service": BASE
-    | {"text", "storage", "documents", "sources", "snapshots", "pipeline", "text_vectors.teacher"},
+    | {
+        "text",
+        "storage",
+        "documents",
+        "sources",
+        "snapshots",
+        "pipeline",
+        "text_vectors.teaching.teacher",
+    },
     "api": BASE | {"service", "snapshots", "text.dates", "text.values", "text.formats"},
-    "sklearn": BASE | {"api", "snapshots.reader"},
+    "sklearn": BASE | {"api", "snapshots", "text.values"},
     "cli": BASE | STAGES | {"pipeline", "service"},
 }
 

@@ -41,7 +41,7 @@ class Selector:
         self, store: CountStore, txn: Transaction, source_name: Callable[[int], str]
     ) -> None:
         self.source_name = source_name
-        self.stored = StoredDocuments(txn, store.header)
+        self.stored = StoredDocuments(txn, store.header, store.workers)
         self._documents, self._tags = self.stored.table, self.stored.tags
         self._tagged: dict[tuple[Tags, Tags], Array] = {}
 

@@ -28,7 +28,7 @@ from glove_stream.service.systemd import log_to_stderr, print_failure
 
 _BY_JOB: dict[str, tuple[Callable[..., None], ...]] = {
     "Start": (running.demo, running.init, preview.preview, running.run, status.status),
-    "Use the documents": (search.search,),
+    "Use the documents": (search.search, encoding.classify),
     "Use the vectors": (encoding.encode, queries.similar, queries.analogy, queries.export),
     "Ask the counts": (
         queries.cooccur,

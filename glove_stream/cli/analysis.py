@@ -17,6 +17,7 @@ from glove_stream.cli.common import (
     VersionArgument,
     VersionOption,
 )
+from glove_stream.cli.learning import learning_rows
 from glove_stream.cli.periods import ByOption, ExamplesOption, WhereOption, dated_text
 from glove_stream.evaluation import word_sets
 from glove_stream.evaluation.ner import evaluate_ner
@@ -53,17 +54,19 @@ def evaluate(
     source: SnapshotOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Score a snapshot. With no set named, use those of the config."""
+    """Score a snapshot. With no set named, use the config's, and its own labels and pairs."""
     if not (analogy or similarity or ner or search or classify or source):
         loaded = common.settings(config)
         analogy = list(map(loaded.locate, loaded.evaluation.analogy))
         similarity = list(map(loaded.locate, loaded.evaluation.similarity))
         search = list(map(loaded.locate, loaded.evaluation.search))
-    if not (analogy or similarity or ner or search or classify):
+    snapshot = common.snapshot_of(config, version, source)
+    learned = {part: snapshot.manifest.get(part) for part in ("labels", "pairs")}
+    has_sets = analogy or similarity or ner or search or classify
+    if not (has_sets or any(learned.values())):
         raise typer.BadParameter(
             "name a set: --search, --classify, --analogy, --similarity or --ner"
         )
-    snapshot = common.snapshot_of(config, version, source)
     evaluator = Evaluator(
         *(snapshot.words, snapshot.vectors, snapshot.counts),
         guess=snapshot.guess if guess else None,
@@ -72,6 +75,7 @@ def evaluate(
     )
     results: dict[str, Any] = {
         "version": snapshot.version,
+        **learned,
         "analogy": [
             {"file": str(file), **evaluator.analogy(word_sets.read_analogies(file), analogy_words)}
             for file in analogy or []
@@ -88,7 +92,9 @@ def evaluate(
     if as_json:
         common.print_json(results)
     else:
-        common.print_table([("", "score", "coverage"), *_score_rows(results)], right=(1, 2))
+        common.print_table(learning_rows(**learned))
+        if has_sets:
+            common.print_table([("", "score", "coverage"), *_score_rows(results)], right=(1, 2))
 
 
 def _search_scores(snapshot: Snapshot, folder: Path) -> dict[str, Any]:

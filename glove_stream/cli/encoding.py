@@ -1,4 +1,4 @@
-"""encode: a text vector for each line or record."""
+"""encode and classify: a text vector or a label for each line or record."""
 
 import sys
 from collections.abc import Iterator
@@ -11,30 +11,35 @@ import typer
 from msgspec.structs import replace
 
 from glove_stream.cli import common
-from glove_stream.cli.common import ConfigOption, SnapshotOption, VersionOption
+from glove_stream.cli.common import ConfigOption, JsonOption, SnapshotOption, VersionOption
 from glove_stream.config import Config, Input
+from glove_stream.display import printable
 from glove_stream.errors import GloveStreamError
 from glove_stream.machine.durable import output_file
 from glove_stream.snapshots.exports.vectors import as_text
 from glove_stream.snapshots.mapped import tokenizer_of
+from glove_stream.snapshots.reader import Snapshot
 from glove_stream.text.formats.pages.markup import strip_markup
-from glove_stream.text.named_files import each_document
+from glove_stream.text.named_files import FileDocument, each_document
 from glove_stream.text.rules import InputRules
 
 _DOCUMENTS_AT_ONCE = 256
 
 
+FileArgument = Annotated[
+    Path | None, typer.Argument(help="Text, a table or JSON. Default: standard input.")
+]
+FieldsOption = Annotated[
+    list[str] | None, typer.Option("--field", help="A column of the text. Default: as in training.")
+]
+
+
 def encode(
-    file: Annotated[
-        Path | None, typer.Argument(help="Text, a table or JSON. Default: standard input.")
-    ] = None,
+    file: FileArgument = None,
     out: Annotated[
         Path | None, typer.Option(help="Write a .npy file, and not a JSON array a line.")
     ] = None,
-    fields: Annotated[
-        list[str] | None,
-        typer.Option("--field", help="A column of the text. Default: as in training."),
-    ] = None,
+    fields: FieldsOption = None,
     version: VersionOption = None,
     source: SnapshotOption = None,
     config: ConfigOption = None,
@@ -42,14 +47,10 @@ def encode(
     """Give a text vector for each line or record of a file, or of standard input."""
     snapshot = common.snapshot_of(config, version, source)
     snapshot.encode([])  # a snapshot with no text vectors is refused before anything is read
-    file = None if file == Path("-") else file
-    settings = Input() if source else _settings_for(common.settings(config), file)
-    settings = replace(settings, fields=tuple(fields)) if fields else settings
-    is_stream = file is None or not file.is_file()
-    if file and not is_stream:
-        documents = each_document(file, settings, tokenizer_of(snapshot))
-    else:
-        documents = map(strip_markup, _lines(file)) if settings.html else _lines(file)
+    found, is_stream = _documents(
+        snapshot, file, fields, None if source else common.settings(config)
+    )
+    documents = (each.document for each in found)
     if out:
         with output_file(out) as written:
             vectors = snapshot.encode(documents)
@@ -61,6 +62,58 @@ def encode(
         while some := list(islice(documents, 1 if is_stream else _DOCUMENTS_AT_ONCE)):
             for numbers in as_text(snapshot.encode(some), ","):
                 print(f"[{numbers.decode()}]", flush=is_stream)
+
+
+def classify(
+    file: FileArgument = None,
+    top: Annotated[int, typer.Option(min=1, help="How many labels to give for each.")] = 1,
+    fields: FieldsOption = None,
+    as_json: JsonOption = False,
+    version: VersionOption = None,
+    source: SnapshotOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Give a label and a confidence for each line or record of a file, or of standard input."""
+    from glove_stream.snapshots.encoding.classifying import SnapshotClassifier
+
+    classifier, rows = (
+        SnapshotClassifier(snapshot := common.snapshot_of(config, version, source)),
+        [],
+    )
+    found, is_stream = _documents(
+        snapshot, file, fields, None if source else common.settings(config)
+    )
+    while some := list(islice(found, 1 if is_stream else _DOCUMENTS_AT_ONCE)):
+        guessed = classifier.best([each.document for each in some], top)
+        for (line, id, _), guesses in zip(some, guessed, strict=True):
+            if as_json:
+                best = [{"label": label, "confidence": chance} for label, chance in guesses]
+                rows.append(
+                    {"line": line, "id": id, **best[0], **({"top": best} if top > 1 else {})}
+                )
+            else:
+                cells = (cell for label, chance in guesses for cell in (label, f"{chance:.3f}"))
+                print(
+                    line,
+                    *(printable(cell or "") for cell in (id, *cells)),
+                    sep="\t",
+                    flush=is_stream,
+                )
+    if as_json:
+        common.print_json(rows)
+
+
+def _documents(
+    snapshot: Snapshot, file: Path | None, fields: list[str] | None, config: Config | None
+) -> tuple[Iterator[FileDocument], bool]:
+    """Also returns whether they come from a stream."""
+    file = None if file == Path("-") else file
+    settings = _settings_for(config, file) if config else Input()
+    settings = replace(settings, fields=tuple(fields)) if fields else settings
+    if file and file.is_file():
+        return each_document(file, settings, tokenizer_of(snapshot)), False
+    lines = map(strip_markup, _lines(file)) if settings.html else _lines(file)
+    return (FileDocument(number, None, line) for number, line in enumerate(lines, 1)), True
 
 
 def _settings_for(config: Config, file: Path | None) -> Input:

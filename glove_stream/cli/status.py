@@ -16,6 +16,7 @@ from glove_stream.cli.common import (
     settings,
     snapshots_root,
 )
+from glove_stream.cli.learning import learning_rows
 from glove_stream.config import find_config, load_leniently
 from glove_stream.display import byte_size, printable, span_text
 from glove_stream.documents.spans import to_ids
@@ -70,15 +71,13 @@ def _status_rows(found: Status) -> list[tuple[str, str]]:
         ("backlog", f"{found.pending_files:,} files pending{waited}"),
     ]
     if found.documents is not None:
-        lacking = (
-            f"; {found.unsearchable_documents:,} more are counted, but their text was not kept"
-        )
-        rows.append(
-            (
-                "search",
-                f"{found.documents:,} documents{lacking * bool(found.unsearchable_documents)}",
-            )
-        )
+        rows.append(("search", f"{found.documents:,} documents"))
+    rows += learning_rows(found.labels, found.pairs)
+    if lacking := found.unfilled_documents:
+        rows.append(("left out", f"{lacking:,} documents whose text or label is in no file now"))
+    if ignored := found.ignored_corrections:
+        advice = 'set input.on_edit = "replace" to take later ones'
+        rows.append(("ignored", f"{ignored:,} corrections of labels; {advice}"))
     if found.passed_over:
         rows.append(
             ("ignored", f"{found.passed_over:,} files or folders are passed over (input.ignore)")

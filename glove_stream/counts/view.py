@@ -17,6 +17,7 @@ from glove_stream.storage.header import Totals
 from glove_stream.storage.sparse.cells import Cells
 from glove_stream.storage.sparse.shards import Shard
 from glove_stream.storage.transaction import Transaction
+from glove_stream.text.tokens.numbered import DocumentTokens
 from glove_stream.vocabulary.rows import NO_ROW, Rows
 
 
@@ -60,7 +61,8 @@ class CountsView:
         self.row_of: Ids = rows.row_of
         """By word id; negative for a word that has no row."""
         self.ids, self.answers = rows.ids, Answers(txn)
-        self.documents = StoredDocuments(txn, store.header)
+        self.documents = StoredDocuments(txn, store.header, store.workers)
+        self.tokenizer = store.settings.tokenizer
         purged = rows.row_of[store.vocabulary.purged]
         self.purged_rows: Ids = purged[purged != NO_ROW]
         self.forgotten_entry = store.totals.forgotten_entry
@@ -76,6 +78,17 @@ class CountsView:
 
     def spellings(self, ids: Ids | Longs) -> list[str]:
         return self._store.vocabulary.spellings(self._txn, ids)
+
+    def spelled(self, documents: list[Ids]) -> DocumentTokens:
+        """Documents of word ids, without the tokens that are no word or have been forgotten."""
+        ids = np.concatenate([np.empty(0, np.int32), *documents])
+        distinct, tokens = np.unique(ids.clip(-1), return_inverse=True)
+        words = [""] * np.count_nonzero(distinct < 0) + self.spellings(distinct[distinct >= 0])
+        is_word = np.array([*map(bool, words)], np.bool_)[tokens]
+        owners = np.arange(len(documents)).repeat([*map(len, documents)])
+        return DocumentTokens(
+            words, tokens[is_word], np.bincount(owners[is_word], minlength=len(documents))
+        )
 
     def word_frequencies(self) -> Iterator[tuple[list[str], Longs]]:
         """Every word that has text, with or without a row, and its uses; some at a time."""

@@ -23,6 +23,10 @@ def opaque_id(number: int, check: int) -> str:
     return f"{check:08x}-{number}"
 
 
+def looks_opaque(id: str) -> bool:
+    return bool(_OPAQUE_ID.fullmatch(id.strip()))
+
+
 def find_opaque(documents: Documents, id: str) -> Longs:
     """The document with this id, or none."""
     if not (found := _OPAQUE_ID.fullmatch(id.strip())):

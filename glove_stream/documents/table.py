@@ -56,6 +56,7 @@ ROW = np.dtype(
         ("tagged_hash", "<u8"),  # of the form of the record that gave its tags, if not `hash`
         ("is_format_3", "?"),  # its `hash` and its tags were made by the rules of that format
         ("details_generation", "<u4"),  # 0 if it has no details
+        ("is_pair", "?"),  # a query with its answer, which has no tokens
     ]
 )
 Numbers = Union[Array, "array[int]"]
@@ -83,6 +84,10 @@ def is_due(rows: Array) -> Bools:
 
 def is_forgotten(rows: Array) -> Bools:
     return rows["state"] >= State.FORGOTTEN
+
+
+def has_details(rows: Array) -> Bools:
+    return (rows["details_generation"] != 0) | rows["is_pair"]
 
 
 def text_hashes(rows: Array) -> Array:
@@ -129,8 +134,8 @@ class Documents:
 
     def set(self, ids: Longs, **columns: Any) -> None:
         """Each column gets one value for all, or an array of them."""
-        if self._state.details.kept_for and "state" in columns:
-            self.restated.append(ids[self.column(ids, "details_generation") != 0])
+        if self._state.details.has_any and "state" in columns:
+            self.restated.append(ids[has_details(self.get(ids))])
         for number, places, within in self._by_page(ids):
             page = self._page(number)
             for name, values in columns.items():

@@ -9,11 +9,12 @@ from glove_stream.evaluation.text_sets import SearchSet
 from glove_stream.machine.arrays import Longs
 from glove_stream.snapshots.mapped import tokenizer_of
 from glove_stream.snapshots.reader import Snapshot
-from glove_stream.snapshots.search.building import DocumentTokens, content_of, places_of
+from glove_stream.snapshots.search.building import content_of, places_of
 from glove_stream.snapshots.search.bundle import Bundle
 from glove_stream.snapshots.search.collection import Collection, SearchFilter, query_of
 from glove_stream.snapshots.search.files import SegmentFiles
 from glove_stream.snapshots.search.segment import NO_FILE, ShownDocument
+from glove_stream.text.tokens.numbered import DocumentTokens
 
 
 def score_ranking(snapshot: Snapshot, task: SearchSet) -> dict[str, float]:
@@ -31,10 +32,8 @@ def score_ranking(snapshot: Snapshot, task: SearchSet) -> dict[str, float]:
 
 def indexed(snapshot: Snapshot, texts: list[str]) -> SegmentFiles:
     """A text's id is its index."""
-    documents, numbers = list(map(tokenizer_of(snapshot).tokenize, texts)), dict[str, int]()
-    all_tokens, size = list(chain.from_iterable(documents)), len(texts)
-    tokens = np.array([numbers.setdefault(each, len(numbers)) for each in all_tokens], np.int32)
-    found = DocumentTokens([*numbers], tokens, np.array([*map(len, documents)]))
+    documents, size = list(map(tokenizer_of(snapshot).tokenize, texts)), len(texts)
+    found, all_tokens = DocumentTokens.of(documents), list(chain.from_iterable(documents))
     shown, zeros = [ShownDocument(str(n), "") for n in range(size)], np.zeros(size, np.int32)
     content = content_of(shown, found, {"numbers": np.arange(size), "days": zeros})
     excerpts = (all_tokens[a:b] for a, b in pairwise(content["token_offsets"].tolist()))

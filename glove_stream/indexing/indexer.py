@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from glove_stream.counts.editor import CountsEditor
-from glove_stream.documents.details import DetailsTable, Journal
+from glove_stream.documents.details import Journal, details_table
+from glove_stream.documents.hash_index import HashIndex
 from glove_stream.documents.table import Documents
 from glove_stream.indexing.forgotten import ForgottenFinder
 from glove_stream.indexing.merging import SegmentSize, to_rebuild
@@ -20,7 +21,6 @@ from glove_stream.snapshots.search.building import places_of
 from glove_stream.snapshots.search.bundle import Bundle
 from glove_stream.snapshots.search.files import DocumentFiles, SegmentFiles
 from glove_stream.snapshots.search.segment import NO_FILE, Segment
-from glove_stream.sources.identity.hash_index import HashIndex
 from glove_stream.sources.identity.ledger import Ledger
 from glove_stream.storage.transaction import Transaction
 
@@ -59,7 +59,7 @@ class Indexer:
                     is_stale = then.text_space != now.text_space
                     yield each._replace(vectors=self._vectors(each.content)) if is_stale else each
         maker = SegmentMaker(self._counts.store, self._documents, self._places)
-        found = whole_documents(DetailsTable(self._txn), ids)
+        found = whole_documents(details_table(self._txn), ids)
         for content, places in maker.make(found, self._most_tokens):
             done = content["numbers"][-1] / self._counts.header.sources.next_document
             self._tracker.report("indexing", float(done) if ids is None else 0.0)

@@ -9,17 +9,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from glove_stream.counts.store import CountStore
-from glove_stream.documents.details import DetailsTable
+from glove_stream.documents.details import PagedTable
 from glove_stream.documents.opaque_ids import checks_of, opaque_id
 from glove_stream.documents.table import Documents
 from glove_stream.indexing.places import FilePlaces, PlaceFinder
 from glove_stream.machine.arrays import Longs
-from glove_stream.snapshots.search.building import DocumentTokens, content_of, places_of
+from glove_stream.snapshots.search.building import content_of, places_of
 from glove_stream.snapshots.search.bundle import Bundle
 from glove_stream.snapshots.search.segment import NO_FILE, ShownDocument
 from glove_stream.sources.files.reading import CHARS_A_TOKEN, tokenize
 from glove_stream.text.formats.reader import Details
-from glove_stream.text.tokens.numbered import BREAK, renumbering
+from glove_stream.text.tokens.numbered import BREAK, DocumentTokens, renumbering
 from glove_stream.text.values import Document, size_of
 from glove_stream.vocabulary.keys import Numbering
 
@@ -28,7 +28,7 @@ DOCUMENT_OVERHEAD = 16
 _CHARS_AT_ONCE = 1 << 20
 
 
-def whole_documents(table: DetailsTable, ids: Longs | None) -> Iterator[tuple[int, Details]]:
+def whole_documents(table: PagedTable[Details], ids: Longs | None) -> Iterator[tuple[int, Details]]:
     """Those of some documents that count, or all. A long one is joined from its stretches."""
     found = table.items() if ids is None else ((n, table.get(n)) for n in ids.tolist())
     for number, details in found:

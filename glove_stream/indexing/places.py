@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glove_stream.documents.hash_index import HashIndex
 from glove_stream.documents.spans import to_ids
 from glove_stream.documents.table import Documents, State
 from glove_stream.machine.arrays import Longs
 from glove_stream.snapshots.search.segment import NO_FILE
-from glove_stream.sources.identity.hash_index import HashIndex
 from glove_stream.sources.identity.ledger import Ledger
 from glove_stream.sources.removal.deferred import Holders
 

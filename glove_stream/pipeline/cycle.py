@@ -33,7 +33,7 @@ from glove_stream.sources.removal.cleanup import drop_old_records
 from glove_stream.sources.removal.deferred import resolve_deferred
 from glove_stream.sources.update import Update, drop_unfinished
 from glove_stream.storage.generations import stray_folders
-from glove_stream.text_vectors.teacher_queries import TeacherQueries
+from glove_stream.text_vectors.teaching.teacher_queries import TeacherQueries
 from glove_stream.training.tiles import Effort
 
 log = logging.getLogger(__name__)
@@ -135,6 +135,7 @@ class Pipeline:
             detaching=self.publisher.documents.must_detach,
             postprocessing=is_behind and lacks_word_vectors,
             text_vectors=is_behind and self._draft.lacks_text_vectors,
+            labels=is_behind and self._draft.lacks_labels,
             text_catch_up=is_whole and self._draft.needs_text_catch_up(learner.model),
             checkpoint=learner.needs_checkpoint,
             is_checkpoint_overdue=learner.is_checkpoint_overdue,
@@ -184,6 +185,9 @@ class Pipeline:
             case Step.LEARN_TEXT_VECTORS:
                 with self._timed("text_vectors"):
                     self._draft.learn_text_vectors(self.learner.model)
+            case Step.LEARN_LABELS:
+                with self._timed("labels"):
+                    self._draft.learn_labels(self.learner.model)
             case Step.PUBLISH:
                 self._publish()
             case Step.DETACH:

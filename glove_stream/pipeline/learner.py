@@ -70,7 +70,7 @@ class Learner:
         if self.model is None:
             return str(self._counts.totals.batch)
         progress = self.model.progress
-        return f"{progress.revision} {progress.spelled_revision} {progress.text}"
+        return f"{progress.revision} {progress.spelled_revision} {progress.text} {progress.labels}"
 
     @property
     def needs_checkpoint(self) -> bool:

@@ -61,10 +61,8 @@ class Publisher:
         self._shown = None
         if newest := self._versions.recover():
             spelling = newest.manifest["settings"]["training"].get("spelling", 0.0)
-            text_revision = newest.manifest.get("text_revision", "")
-            self._shown = Revision(
-                newest.space, newest.manifest["revision"], spelling, text_revision
-            )
+            later = (newest.manifest.get(f"{part}_revision", "") for part in ("text", "label"))
+            self._shown = Revision(newest.space, newest.manifest["revision"], spelling, *later)
         self.documents.meet(newest)
         return newest
 
@@ -73,7 +71,8 @@ class Publisher:
         state, shown = self._state, self._shown
         if state.purge == "retraining" and 0 < self._versions.last_version <= state.purged_version:
             return True
-        if self.documents.is_behind:
+        has_other_labels = (shown.labels if shown else "") != self._draft.revision(model).labels
+        if self.documents.is_behind or has_other_labels:
             return True
         if model is None:
             return shown is not None and shown.model != NO_MODEL and state.has_published
@@ -164,6 +163,9 @@ class Publisher:
             "text_space": contents.text.space if contents.text else None,
             "text_drift": round(contents.text.drift, 6) if contents.text else None,
             "text_revision": shown.text,
+            "label_revision": shown.labels,
+            "labels": contents.labels.described if contents.labels else None,
+            "pairs": contents.text.pairs if contents.text else None,
             "settings": {
                 "tokens": {
                     **msgspec.to_builtins(self._config.tokens),

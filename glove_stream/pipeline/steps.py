@@ -16,6 +16,7 @@ class Step(Enum):
     POSTPROCESS = auto()
     CATCH_UP_TEXT = auto()
     LEARN_TEXT_VECTORS = auto()
+    LEARN_LABELS = auto()
     PUBLISH = auto()
     DETACH = auto()
     CHECKPOINT = auto()
@@ -51,7 +52,8 @@ class PendingWork(NamedTuple):
     """It does not show the documents either, which cannot wait for idle time."""
     postprocessing: bool = False
     text_vectors: bool = False
-    """With `postprocessing`, what that snapshot still needs before it can be written."""
+    labels: bool = False
+    """The last three are what that snapshot still needs before it can be written."""
     text_catch_up: bool = False
     """The text vectors are due to be learned anew, which new text need not wait for."""
     detaching: bool = False
@@ -105,6 +107,7 @@ def next_step(pending: PendingWork, options: StepOptions) -> Step | None:
         (Step.CATCH_UP_TEXT, may_train and pending.text_catch_up and is_final),
         (Step.POSTPROCESS, publishes and pending.postprocessing),
         (Step.LEARN_TEXT_VECTORS, publishes and pending.text_vectors),
+        (Step.LEARN_LABELS, publishes and pending.labels),
         (Step.PUBLISH, publishes),
         (Step.DETACH, pending.detaching and not pending.documents),
         (Step.CHECKPOINT, overdue or (pending.checkpoint and (is_final or is_awaited))),

@@ -33,6 +33,17 @@ def write_metrics(path: Path, status: Status) -> None:
         "free_bytes": (disk.free_bytes or 0, "Least free space under state and snapshots"),
         "last_cycle_seconds": (sum(cycle.seconds.values()) if cycle else 0, "Length of it"),
     }
+    for name, judged, key, meaning in (
+        (
+            "label_accuracy_ratio",
+            status.labels,
+            "accuracy",
+            "Recent labels that were guessed right",
+        ),
+        ("pairs_top10_ratio", status.pairs, "in_top_10", "Recent answers that were in the top ten"),
+    ):
+        if judged and judged[key] is not None:
+            gauges[name] = judged[key] / 100, meaning
     registry = CollectorRegistry()
     for name, (value, meaning) in gauges.items():
         Gauge(f"glove_stream_{name}", meaning, registry=registry).set(value)

@@ -106,7 +106,7 @@ def update(
         writer.finish()
         assert own.source_id is not None
         header, status, why_not = writer.pipeline.header, writer.reporter.status, None
-        if not header.totals.has_vectors and status.documents is None:
+        if not header.totals.has_vectors and not status.needs_no_vectors:
             why_not = why_nothing_is_published(status) or "no text"
         notes = own.warnings
         if day and day < (first := header.sources.window.first_date):

@@ -5,6 +5,7 @@ import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -95,8 +96,13 @@ class Status(msgspec.Struct):
     """The settings that the store was made with, which the config has to match."""
     documents: int | None = None
     """Those that `search` can find in `latest`. None unless it is searchable."""
-    unsearchable_documents: int = 0
-    """Counted ones whose text was not kept, and is in no file that could be read again."""
+    unfilled_documents: int = 0
+    """Those counted before `searchable` or `label` was set, whose file could not be read again."""
+    labels: dict[str, Any] | None = None
+    pairs: dict[str, Any] | None = None
+    """How well `latest` has learned these, as its manifest says."""
+    ignored_corrections: int = 0
+    """Records with a known key and another label, which `input.on_edit = "add"` left out."""
     passed_over: int = 0
     """The files and folders that `input.ignore` leaves out."""
     version: int | None = None
@@ -117,6 +123,11 @@ class Status(msgspec.Struct):
     error: str | None = None
     disk: Disk = msgspec.field(default_factory=Disk)
     problems: list[str] = []
+
+    @property
+    def needs_no_vectors(self) -> bool:
+        """Whether `latest` is of use even with none."""
+        return self.documents is not None or self.labels is not None
 
     def note_stop(self) -> None:
         self.running, self.activity, self.progress, self.seconds_left = False, "stopped", None, None
@@ -183,7 +194,7 @@ def _observe_input(status: Status, config: Config, reads_everything: bool) -> No
             with database.reading() as txn:
                 records = Ledger(txn, read_header(txn).sources).paths()
                 read = {os.fsdecode(record.name): record.signature for record in records}
-                status.unsearchable_documents = _without_details(txn)
+                status.unfilled_documents = _without_details(txn)
             for _ in database.check_through() if reads_everything else ():
                 pass
     rejected = {notice.path for notice in status.rejected}
@@ -208,7 +219,9 @@ def _without_details(txn: Transaction) -> int:
     return int(
         sum(
             np.count_nonzero(
-                documents.is_live(rows) & ~rows["is_rest"] & (rows["details_generation"] == 0)
+                documents.is_live(rows)
+                & ~(rows["is_rest"] | rows["is_pair"])
+                & (rows["details_generation"] < state.details.complete_from)
             )
             for _, rows in documents.pages()
         )
@@ -230,6 +243,7 @@ def observe_store(status: Status, database: Database) -> None:
     status.rows, status.retired_rows = totals.rows, totals.retired_rows
     status.turns_words_away = totals.has_turned_away
     status.expiry_waiting = state.expiry_waiting
+    status.ignored_corrections = state.details.ignored_corrections
     status.fixed_settings |= header.settings.by_key
     status.skipped = [
         SkippedRecord(names[source.id], *problem)
@@ -252,12 +266,14 @@ def observe_store(status: Status, database: Database) -> None:
 
 def observe_files(status: Status, config: Config, versions: Versions) -> None:
     kept, status.vocabulary = versions.kept, 0
-    status.version = status.space = status.published = status.documents = None
+    status.version = status.space = status.published = None
+    status.documents = status.labels = status.pairs = None
     with suppress(OSError, KeyError, TypeError, SnapshotError):
         manifest = read_manifest(versions.root / LATEST)
         status.vocabulary, status.published = manifest["totals"]["vocabulary"], manifest["time"]
         status.version, status.space = manifest["version"], manifest["space"]
         status.documents = (manifest.get("documents") or {}).get("count")
+        status.pairs, status.labels = manifest.get("pairs"), manifest.get("labels")
     status.newest_version = max(kept, default=None)
     status.held = versions.control.hold.reason if versions.control.hold else None
 
@@ -285,7 +301,7 @@ def describe_activity(status: Status) -> str:
 
 def why_nothing_is_published(status: Status) -> str | None:
     may_have_pairs = status.trainable_pairs != 0 or status.backlog_tokens
-    if status.documents is not None:
+    if status.needs_no_vectors:
         return None
     if may_have_pairs or status.pretrained or not (status.tokens or status.version):
         return None

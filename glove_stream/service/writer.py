@@ -20,7 +20,7 @@ from glove_stream.service.reporter import Reporter
 from glove_stream.service.requests import Answer, Mailbox
 from glove_stream.snapshots.versions import Versions
 from glove_stream.storage import generations
-from glove_stream.text_vectors.teacher import load_teacher
+from glove_stream.text_vectors.teaching.teacher import load_teacher
 
 _WORTH_A_REPORT_SECONDS = 1.0
 _ALWAYS_REPORTED = (Step.PUBLISH, Step.CATCH_UP, Step.CHECKPOINT)

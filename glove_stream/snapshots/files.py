@@ -10,13 +10,13 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from glove_stream.errors import DivergedError, SnapshotError
-from glove_stream.machine.arrays import Array, Floats, Longs
+from glove_stream.machine.arrays import Array, Floats, Ids, Longs
 from glove_stream.machine.cloning import write_sharing
 from glove_stream.machine.durable import replacing_folder, shared_mode
 from glove_stream.machine.workers import Mapper, Workers
@@ -36,6 +36,15 @@ class TextVectors(NamedTuple):
     space: str
     drift: float = 0.0
     """How far texts' vectors have moved since `space` began, as a mean of 1 - cosine."""
+    pairs: dict[str, Any] | None = None
+    """What the manifest says of the pairs that it has learned from."""
+
+
+class LabelModel(NamedTuple):
+    features: Ids
+    weights: Floats
+    described: dict[str, Any]
+    """For the manifest: the labels' names, and how well they are told apart."""
 
 
 class Contents(NamedTuple):
@@ -48,6 +57,7 @@ class Contents(NamedTuple):
     model_parts: Mapping[str, Array] = MappingProxyType({})
     """The arrays that lead back from `vectors` to the model, by name."""
     text: TextVectors | None = None
+    labels: LabelModel | None = None
 
 
 def write_snapshot(
@@ -67,6 +77,7 @@ def write_snapshot(
     arrays = {
         "vectors": contents.vectors,
         **text_arrays,
+        **dict(zip(layout.LABEL_ARRAYS, contents.labels or (), strict=False)),
         **contents.model_parts,
         "norms": norms,
         "counts": contents.counts,

@@ -28,7 +28,8 @@ FOLDER_NAME = r"v[0-9]{8,}"
 ARRAYS = (TEXT, "vectors", "norms", "counts", "word_offsets", "word_index", "unwhitening")
 MODEL_PARTS = ("context_vectors", "biases", "spelling_shifts", "spelling_scales")
 TEXT_ARRAYS = ("text_vectors", "subword_vectors", "subword_buckets")
-OPTIONAL_ARRAYS = ("sketches", *TEXT_ARRAYS, ABSENT, *MODEL_PARTS)
+LABEL_ARRAYS = ("label_features", "label_weights")
+OPTIONAL_ARRAYS = ("sketches", *TEXT_ARRAYS, *LABEL_ARRAYS, ABSENT, *MODEL_PARTS)
 """A snapshot has those that its manifest gives a checksum for."""
 
 Manifest = dict[str, Any]

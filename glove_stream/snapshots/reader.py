@@ -6,13 +6,12 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from glove_stream.errors import SnapshotError, import_extra
 from glove_stream.machine.arrays import Array, Bools, Floats, Longs
-from glove_stream.snapshots.encoding.subwords import SubwordTable
 from glove_stream.snapshots.grams import sketch
 from glove_stream.snapshots.guessing import Speller
 from glove_stream.snapshots.layout import find_folder, find_root, why_missing
@@ -41,6 +40,7 @@ from glove_stream.snapshots.words import find_rows, join_phrases, named_rows
 from glove_stream.text.values import as_document, as_token, column_of
 
 if TYPE_CHECKING:
+    from glove_stream.snapshots.encoding.classifying import Guess, SnapshotClassifier
     from glove_stream.snapshots.encoding.encoder import Encoder
     from glove_stream.snapshots.search.collection import Collection
 
@@ -162,6 +162,23 @@ class Snapshot(MappedSnapshot):
         """The stored document with this id. Raises KeyError if there is none."""
         return self._collection.document(id)
 
+    @overload
+    def classify(self, texts: str) -> "Guess": ...
+
+    @overload
+    def classify(self, texts: Iterable[Any]) -> "list[Guess]": ...
+
+    def classify(self, texts: str | Iterable[Any]) -> "Guess | list[Guess]":
+        """A label and the chance that it is right, for one string or for each of several texts.
+
+        A text with no known part gets (None, 0.0).
+        """
+        found = [
+            best
+            for (best,) in self._classifier.best([texts] if isinstance(texts, str) else texts, 1)
+        ]
+        return found[0] if isinstance(texts, str) else found
+
     def similarity(self, first: Word, second: Word) -> float:
         """The cosine between two words."""
         return float(row_cosines(self[first][None], self[second][None])[0])
@@ -279,20 +296,22 @@ class Snapshot(MappedSnapshot):
 
     @cached_property
     def _guessing_encoder(self) -> "Encoder":
-        if "subword_vectors" not in self._arrays:
-            return self._plain_encoder
-        arrays = self._arrays
-        return self._encoder(SubwordTable(arrays["subword_vectors"], arrays["subword_buckets"]))
+        return self._encoder(guess=True)
 
     @cached_property
     def _plain_encoder(self) -> "Encoder":
-        return self._encoder(None)
+        return self._encoder(guess=False)
 
-    def _encoder(self, subwords: SubwordTable | None) -> "Encoder":
-        from glove_stream.snapshots.encoding.encoder import Encoder  # it loads `regex`
+    def _encoder(self, *, guess: bool) -> "Encoder":
+        from glove_stream.snapshots.encoding.encoder import snapshot_encoder  # it loads `regex`
 
-        rows_of = partial(find_rows, self.words)
-        return Encoder(self.text_vectors, rows_of, tokenizer_of(self), subwords)
+        return snapshot_encoder(self, guess)
+
+    @cached_property
+    def _classifier(self) -> "SnapshotClassifier":
+        from glove_stream.snapshots.encoding.classifying import SnapshotClassifier
+
+        return SnapshotClassifier(self)
 
     @cached_property
     def _speller(self) -> Speller:

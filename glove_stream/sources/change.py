@@ -8,6 +8,7 @@ import numpy as np
 
 from glove_stream.config import Config
 from glove_stream.counts.batch import Batch
+from glove_stream.documents.hash_index import Aliases, HashIndex
 from glove_stream.documents.spans import to_ids, to_spans
 from glove_stream.documents.table import NOWHERE, Documents, State
 from glove_stream.documents.tags import TagIndex
@@ -15,7 +16,6 @@ from glove_stream.machine.arrays import Array, Bools, Longs
 from glove_stream.machine.workers import Workers
 from glove_stream.sources.details import DetailsKeeper
 from glove_stream.sources.files.folder import look_at
-from glove_stream.sources.identity.hash_index import Aliases, HashIndex
 from glove_stream.sources.identity.ledger import DeferredWork, Ledger
 from glove_stream.sources.identity.source import UNREAD, PathRecord
 from glove_stream.sources.legacy.unlisted import Unlisted, first_entry_of, somewhere_from

@@ -10,6 +10,7 @@ import numpy as np
 from glove_stream.counts.batch import Batch
 from glove_stream.documents.table import NOWHERE, State, is_due, is_in
 from glove_stream.machine.arrays import Array, Bools, Longs
+from glove_stream.sources import pairs
 from glove_stream.sources.change import Change
 from glove_stream.sources.identity import keys
 from glove_stream.text.cursor import Problem
@@ -116,8 +117,10 @@ def count(change: Change, chunk: Chunk) -> None:
         is_chosen = _with_whole_baskets(change, facts, is_chosen)
     if is_chosen.any():
         _add(change, chunk, is_chosen)
+    if any(each.block.pairs for each in chunk.blocks):
+        _keep_pairs(change, chunk, is_chosen)
     if change.details:
-        _keep_details(change, chunk, is_chosen | is_rewritten)
+        _keep_details(change, chunk, is_chosen | is_rewritten, is_tried & (rows["rank"] == 0))
 
 
 def _facts(blocks: list[NumberedBlock]) -> Array:
@@ -136,7 +139,7 @@ def _facts(blocks: list[NumberedBlock]) -> Array:
                 own["has_own_day"] = has_day = np.asarray(block.days) != 0
                 own["day"], own["is_dated"] = np.where(has_day, block.days, own["day"]), has_day
             if block.keys:
-                own["key"] = hash_texts(list(block.keys))
+                own["key"] = hash_texts(list(block.keys)) * np.array([*map(bool, block.keys)])
             if block.groups:
                 own["group"] = hash_texts(list(block.groups)) + number + 1
             own["is_bad"][list(block.bad)] = own["is_left_out"][list(block.left_out)] = True
@@ -174,12 +177,33 @@ def _give_tags(change: Change, chunk: Chunk, rows: Array, is_chosen: Bools) -> B
     return is_rewritten
 
 
-def _keep_details(change: Change, chunk: Chunk, is_changed: Bools) -> None:
-    facts, rows = chunk.facts, change.documents.get(chunk.facts["id"])
-    is_kept = (is_changed & change.documents.is_live(rows)) | change.details.are_due(rows)
-    if (is_kept := is_kept & ~facts["is_bad"]).any():
+def _keep_details(change: Change, chunk: Chunk, is_changed: Bools, is_new: Bools) -> None:
+    facts, keeper = chunk.facts, change.details
+    ids, rows = facts["id"], change.documents.get(facts["id"])
+    is_kept = (is_changed & change.documents.is_live(rows) & ~rows["is_pair"]) | keeper.are_due(
+        rows
+    )
+    is_kept &= ~facts["is_bad"]
+    if any(each.block.details for each in chunk.blocks):
         details = list(compress(_column(chunk, "details", None), is_kept))
-        change.details.keep(facts["id"][is_kept], details, facts["follows"][is_kept])
+        keeper.keep(ids[is_kept], details, facts["follows"][is_kept])
+    if any(each.block.labels for each in chunk.blocks):
+        labels = _column(chunk, "labels", "")
+        keeper.keep_labels(ids[is_kept], list(compress(labels, is_kept)))
+        is_ignored = is_new & is_in(rows, State.DUPLICATE) & ~facts["replaces"]
+        holders = change.current.look_up(facts["key"][is_ignored])
+        keeper.note_ignored(holders, list(compress(labels, is_ignored)))
+    keeper.note_kept(ids[is_kept])
+
+
+def _keep_pairs(change: Change, chunk: Chunk, is_chosen: Bools) -> None:
+    given, ids = _column(chunk, "pairs", None), chunk.facts["id"]
+    is_kept = (
+        is_chosen
+        & np.array([*map(bool, given)])
+        & change.documents.is_live(change.documents.get(ids))
+    )
+    pairs.keep(change, ids[is_kept], list(compress(given, is_kept)))
 
 
 def _column(chunk: Chunk, name: str, default: object) -> list[Any]:

@@ -7,10 +7,17 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from glove_stream.config import ALL_FIELDS, Config
-from glove_stream.documents.details import DetailsTable, Journal
+from glove_stream.config import ALL_FIELDS, Config, Search
+from glove_stream.documents.details import (
+    Journal,
+    QueryPair,
+    StoredLabel,
+    details_table,
+    labels_table,
+    pairs_table,
+)
 from glove_stream.documents.spans import Spans, to_spans
-from glove_stream.documents.table import Documents
+from glove_stream.documents.table import Documents, has_details
 from glove_stream.machine.arrays import Array, Bools, Longs
 from glove_stream.storage.header import SourceState, new_space
 from glove_stream.storage.transaction import Transaction
@@ -21,12 +28,19 @@ from glove_stream.text.values import Document
 _DOCUMENTS_AT_ONCE = 4096
 
 
+class _KeptFor(msgspec.Struct, frozen=True):
+    search: Search = Search()
+    tags: tuple[tuple[str, ...], ...] = ()
+    label: str = ""
+
+
 def kept_for(config: Config) -> str:
-    """The settings that say what the details hold, or the empty string if there are to be none."""
-    if not config.search.searchable:
-        return ""
-    tags = config.input.tags, *(rule.tags for rule in config.input.rules)
-    return msgspec.json.encode((config.search, list(filter(None, tags)))).decode()
+    """The settings that say what is kept, or the empty string if nothing is to be."""
+    settings = _KeptFor(label=config.training.label)
+    if config.search.searchable:
+        tags = config.input.tags, *(rule.tags for rule in config.input.rules)
+        settings = replace(settings, search=config.search, tags=tuple(filter(None, tags)))
+    return "" if settings == _KeptFor() else msgspec.json.encode(settings).decode()
 
 
 class DetailsKeeper:
@@ -39,7 +53,8 @@ class DetailsKeeper:
     ) -> None:
         """`redactor` gives None while no word is blocked."""
         self._documents, self._sources, self._state = documents, state, state.details
-        self._table, self.journal = DetailsTable(txn), Journal(txn, state.details)
+        self._table, self.journal = details_table(txn), Journal(txn, state.details)
+        self.labels, self.pairs = labels_table(txn), pairs_table(txn)
         self._redactor, self._window = redactor, state.window
         self._changed: list[int] = []
 
@@ -49,7 +64,40 @@ class DetailsKeeper:
     def are_due(self, rows: Array) -> Bools:
         """Whether each counts, and has no details or those of earlier settings."""
         is_stale = rows["details_generation"] != self._state.generation
-        return self._documents.is_live(rows) & is_stale & bool(self)
+        return self._documents.is_live(rows) & is_stale & ~rows["is_pair"] & bool(self)
+
+    def note_kept(self, ids: Longs) -> None:
+        self._documents.set(ids, details_generation=self._state.generation)
+
+    def keep_labels(self, ids: Longs, labels: Sequence[str]) -> None:
+        """The empty string is no label."""
+        redactor, state = self._redactor(), self._state
+        names = {name: redactor.text(name) if redactor else name for name in set(labels)}
+        for document, name in zip(ids.tolist(), map(names.__getitem__, labels), strict=True):
+            if name != self.label_of(document):
+                state.label_changes += 1
+                self.labels.pop(document)
+                if name:
+                    self.labels.put(document, StoredLabel(name, state.label_changes))
+
+    def label_of(self, document: int) -> str:
+        return label.name if (label := self.labels.get(document)) else ""
+
+    def note_ignored(self, holders: Longs, labels: Sequence[str]) -> None:
+        """Some records were left out for the `holders` of their keys, perhaps with other labels."""
+        theirs = map(self.label_of, holders.tolist())
+        self._state.ignored_corrections += sum(
+            a not in ("", b) for a, b in zip(labels, theirs, strict=True)
+        )
+
+    def keep_pairs(self, ids: Longs, pairs: Sequence[QueryPair]) -> None:
+        if redactor := self._redactor():
+            for place in redactor.holders([pair.query for pair in pairs]):
+                pairs[place].query = redactor.document(pairs[place].query)
+        for document, pair in zip(ids.tolist(), pairs, strict=True):
+            self.pairs.put(document, pair)
+        self._state.pair_changes += len(ids)
+        self._documents.set(ids, is_pair=True)
 
     def keep(self, ids: Longs, details: Sequence[Details], follows: Longs) -> None:
         """`follows` has the stretch before each later stretch of a long document, and else 0."""
@@ -65,23 +113,26 @@ class DetailsKeeper:
             if new != old:
                 table.put(document, new)
                 self._changed.append(new.first or document)
-        self._documents.set(ids, details_generation=self._state.generation)
 
     def follow_settings(self, config: Config) -> None:
         """Drop what the present settings do not need. The files must then be read again."""
-        state, shown = self._state, config.search.show
+        state, search, label = self._state, config.search, config.training.label
+        before = msgspec.json.decode(state.kept_for or "{}", type=_KeptFor)
         state.kept_for, state.generation = kept_for(config), state.generation + 1
+        if search.searchable > before.search.searchable or label not in ("", before.label):
+            state.complete_from = state.generation
         state.begin_lineage()
         self.journal.drop_up_to(state.changes)
         state.changes += 1
-        dropped = []
         for document, details in self._table.items():
-            if not self:
-                dropped.append(document)
-            elif details.fields and ALL_FIELDS not in shown:
-                fields = {name: v for name, v in details.fields.items() if _is_among(name, shown)}
+            if not search.searchable:
+                self._table.pop(document)
+            elif details.fields and ALL_FIELDS not in search.show:
+                fields = {n: v for n, v in details.fields.items() if _is_among(n, search.show)}
                 self._table.put(document, replace(details, fields=fields))
-        self._drop(np.array(dropped, np.int64))
+        for document, _ in self.labels.items() if label != before.label else ():
+            self.labels.pop(document)
+            state.label_changes += 1
 
     def redact_all(self) -> None:
         """After a word has been blocked. It reads all details."""
@@ -92,6 +143,9 @@ class DetailsKeeper:
         while some := list(islice(items, _DOCUMENTS_AT_ONCE)):
             for place, redacted in self._redacted([details for _, details in some]):
                 self._table.put(some[place][0], redacted)
+        labels, pairs = dict(self.labels.items()), dict(self.pairs.items())
+        self.keep_labels(np.array([*labels], np.int64), [each.name for each in labels.values()])
+        self.keep_pairs(np.array([*pairs], np.int64), [*pairs.values()])
 
     def ids(self) -> Iterator[str]:
         """Those that come from keys."""
@@ -99,23 +153,25 @@ class DetailsKeeper:
 
     def finish(self, moved: Spans) -> None:
         documents = self._documents
-        if self:
+        if self._state.has_any:
             ids = np.concatenate(documents.restated)
             if self._sources.window != self._window:
-                expired = documents.where(
-                    lambda rows: (rows["details_generation"] != 0) & ~documents.is_live(rows)
+                ids = np.append(
+                    ids, documents.where(lambda rows: has_details(rows) & ~documents.is_live(rows))
                 )
-                ids = np.append(ids, expired)
             self._drop(np.unique(ids[~documents.is_live(documents.get(ids))]))
+        if self:
             self.journal.note(to_spans(np.sort(np.array(self._changed, np.int64))), moved)
-        self._table.finish()
+        for table in (self._table, self.labels, self.pairs):
+            table.finish()
 
     def _drop(self, ids: Longs) -> None:
         for document in ids.tolist():
-            if details := self._table.get(document):
-                self._table.put(document, None)
+            if details := self._table.pop(document):
                 self._changed.append(details.first or document)
-        self._documents.set(ids, details_generation=0)
+            self._state.label_changes += bool(self.labels.pop(document))
+            self._state.pair_changes += bool(self.pairs.pop(document))
+        self._documents.set(ids, details_generation=0, is_pair=False)
 
     def _redacted(self, details: list[Details]) -> Iterator[tuple[int, Details]]:
         """Those that hold a blocked word, each with its index."""

@@ -105,7 +105,7 @@ class Update:
 
 
 def _prepared(block: Block, tokenizer: Tokenizer) -> Block:
-    warned = replace(block, warnings=advice_on(block.documents, tokenizer))
+    warned = replace(block, warnings=[*block.warnings, *advice_on(block.documents, tokenizer)])
     return replace(tokenized(warned, tokenizer), text_hashes=block.text_hashes)
 
 

@@ -143,6 +143,17 @@ class DetailsState(_HeaderPart):
     """With `lineage`, it names a state of the documents. The journal lists the last changes."""
     redaction: str = ""
     """It changes whenever a word is forgotten."""
+    complete_from: int = 0
+    """A document of an earlier generation lacks the text or the label that is now asked for."""
+    label_changes: int = 0
+    """How often a label has been given, changed or taken away."""
+    ignored_corrections: int = 0
+    pair_changes: int = 0
+    """How many pairs of a query and an answer have come or gone."""
+
+    @property
+    def has_any(self) -> bool:
+        return bool(self.kept_for or self.pair_changes)
 
     def begin_lineage(self) -> None:
         """From now on the journal does not lead from any published documents to these."""

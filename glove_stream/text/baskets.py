@@ -89,5 +89,5 @@ def _chosen(blocks: list[Block], places: list[int]) -> Block:
     chosen = Block(column("hashes"), column("lines"), column("documents"), [], None)
     chosen.days, chosen.keys, chosen.groups = column("days"), column("keys"), column("groups")
     chosen.tags, chosen.bad, chosen.left_out = column("tags"), marked("bad"), marked("left_out")
-    chosen.details = column("details")
+    chosen.details, chosen.labels, chosen.pairs = map(column, ("details", "labels", "pairs"))
     return chosen

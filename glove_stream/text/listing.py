@@ -95,6 +95,7 @@ class Listing:
             if not self.has_text:
                 bad = set(block.bad).difference(block.left_out)
                 self.has_text = any(each for n, each in enumerate(documents) if n not in bad)
+                self.has_text |= any(block.pairs)
             warnings += advice_on(documents, self._tokenizer)
         if warnings:
             self.warnings = [*dict.fromkeys(self.warnings + warnings)]

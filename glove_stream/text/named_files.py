@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, groupby
+from itertools import chain, groupby, repeat
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -31,15 +31,27 @@ _ANY_TOKENIZER = Tokenizer("whitespace", lowercase=False)
 """Values are wanted as they are written. Only mixed fields would be tokenized."""
 
 
+class FileDocument(NamedTuple):
+    line: int
+    id: str | None
+    document: Document
+
+
 def open_named(path: Path, settings: Input, tokenizer: Tokenizer = _ANY_TOKENIZER) -> FileText:
     with _naming(path):
         file = TextFile(str(path), settings.encoding)
         return FileText(file, path.name, ReadOptions(settings, tokenizer))
 
 
-def each_document(path: Path, settings: Input, tokenizer: Tokenizer) -> Iterator[Document]:
-    """One for each record or line, in order. A bad one is reported, and given as empty."""
-    settings = replace(settings, unique_by=(), where=(), tags=(), date_field="")
+def each_document(path: Path, settings: Input, tokenizer: Tokenizer) -> Iterator[FileDocument]:
+    """One for each record or line, in order. A bad one is reported, and given as empty.
+
+    Its id is that of `input.unique_by`, or else of a field "id".
+    """
+    id_fields = settings.unique_by or ("id",)
+    settings = replace(
+        settings, unique_by=(), where=(), tags=id_fields, date_field="", answer_field=""
+    )
     text = None
     if settings.format != "auto" or detection.is_named_as_records(path.name):
         text = open_named(path, settings, tokenizer)
@@ -50,13 +62,16 @@ def each_document(path: Path, settings: Input, tokenizer: Tokenizer) -> Iterator
             text = open_named(path, replace(settings, format="text"), tokenizer)
     with _naming(path):
         if text.format == "text":
-            yield from _each_line(path, text)
+            yield from (
+                FileDocument(n, None, line) for n, line in enumerate(_each_line(path, text), 1)
+            )
             return
         text.refuse_if_useless(text.listing(text.format))
         numbered = (_numbered(path, block) for block in text.blocks(text.format, START))
         for _, parts in groupby(chain.from_iterable(numbered), itemgetter(0)):
-            first, *rest = (document for _, document in parts)
-            yield " ".join(map(str, [first, *rest])) if rest else first  # a long paragraph
+            first, *rest = parts  # a long paragraph has several
+            joined = (str(each.document) for each in (first, *rest))
+            yield first._replace(document=" ".join(joined)) if rest else first
 
 
 def each_record(text: FileText, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -101,12 +116,16 @@ def _each_line(path: Path, text: FileText) -> Iterator[str]:
             yield "" if BAD_BYTE in line else line
 
 
-def _numbered(path: Path, block: Block) -> list[tuple[int, Document]]:
-    bad: dict[int, Document] = {line: "" for line, _ in block.problems}
+def _numbered(path: Path, block: Block) -> list[FileDocument]:
     for line, reason in block.problems:
         log.warning("%s, line %d: %s", path, line, reason)
-    good = [each for each in zip(block.lines, block.documents, strict=True) if each[0] not in bad]
-    return sorted([*good, *bad.items()], key=itemgetter(0))
+    ids = ["\t".join(value for _, value in tags) or None for tags in block.tags]
+    found = list(map(FileDocument, block.lines, ids or repeat(None), block.documents))
+    bad = {line: FileDocument(line, None, "") for line, _ in block.problems}
+    bad |= {each.line: each._replace(document="") for each in found if each.line in bad}
+    return sorted(
+        [*(each for each in found if each.line not in bad), *bad.values()], key=itemgetter(0)
+    )
 
 
 @contextmanager

@@ -25,6 +25,7 @@ class ReadOptions(NamedTuple):
     """Whether records are also hashed as store format 3 did it."""
     memory_mb: int = 2048
     search: Search = Search()
+    label: str = ""
 
     def key_part(self, value: Any) -> str:
         return (
@@ -38,10 +39,13 @@ class ReadOptions(NamedTuple):
 
 
 class InputRules:
-    """Gives each file the `[input]` section, with the first rule that matches laid over it."""
+    """Gives each file the `[input]` section, with the first rule that matches laid over it.
+
+    Its `rules` then hold only that one.
+    """
 
     def __init__(self, settings: Input) -> None:
-        self._settings = settings
+        self._settings = msgspec.structs.replace(settings, rules=())
         self._is_ignored = glob_matcher(*settings.ignore)
         self._rules = [(glob_matcher(rule.match), _with(settings, rule)) for rule in settings.rules]
 
@@ -61,4 +65,5 @@ def glob_matcher(*globs: str) -> Callable[[str], bool]:
 def _with(settings: Input, rule: Rule) -> Input:
     keys = msgspec.structs.asdict(rule)
     del keys["match"]
+    keys["rules"] = (rule,)
     return msgspec.structs.replace(settings, **{k: v for k, v in keys.items() if v is not None})

@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from glove_stream.machine.arrays import Bools, Floats, Ids
+from glove_stream.machine.arrays import Bools, Floats, Ids, Longs
 from glove_stream.snapshots.files import Contents
 from glove_stream.text_vectors import tasks
+from glove_stream.text_vectors.queries import NO_RANKS
 from glove_stream.training.model import Model, TextProgress
 
 SQUARE, COUNT = 0, 1
 _BLOCKS = ("text table", "text facts", "text buckets", "text projection")
+_RANKS = "text ranks"
 _FORMAT_3_BLOCK = "text offsets"
 
 
@@ -25,6 +27,8 @@ class TextState(NamedTuple):
     """For each subword's row, its bucket, or -1 once it has no text left."""
     projection: Floats
     """The projection of the teacher's vectors. It is empty until it has been fitted."""
+    ranks: Longs = NO_RANKS
+    """For the latest pairs: the id, and the answer's rank before it was learned."""
 
     @property
     def word_rows(self) -> int:
@@ -45,17 +49,29 @@ def load_state(model: Model, contents: Contents) -> TextState:
     if _FORMAT_3_BLOCK in model.extras:
         return _from_format_3(model.progress.text, model.extras, contents)
     table, facts, buckets, projection = (model.extras[name] for name in _BLOCKS)
-    return TextState(model.progress.text, table, facts, buckets[:, 0].astype(np.int32), projection)
+    return TextState(
+        model.progress.text,
+        table,
+        facts,
+        buckets[:, 0].astype(np.int32),
+        projection,
+        ranks_in(model),
+    )
+
+
+def ranks_in(model: Model | None) -> Longs:
+    return model.extras[_RANKS].view(np.int64) if model and _RANKS in model.extras else NO_RANKS
 
 
 def keep_state(model: Model, state: TextState | None) -> None:
     model.progress.text = state.progress if state else None
-    for name in (*_BLOCKS, _FORMAT_3_BLOCK):
+    for name in (*_BLOCKS, _RANKS, _FORMAT_3_BLOCK):
         model.extras.pop(name, None)
     if state:
         buckets = state.buckets[:, None].astype(np.float32)
         blocks = state.table, state.facts, buckets, state.projection
         model.extras.update(zip(_BLOCKS, blocks, strict=True))
+        model.extras[_RANKS] = state.ranks.view(np.float32)  # a checkpoint holds only float32
 
 
 def _from_format_3(then: TextProgress, blocks: dict[str, Floats], contents: Contents) -> TextState:

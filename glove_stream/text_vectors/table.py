@@ -19,13 +19,15 @@ from glove_stream.snapshots.files import Contents, TextVectors
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.storage.answers import TeacherRecord
 from glove_stream.storage.header import new_space
-from glove_stream.text_vectors import drift, projection
-from glove_stream.text_vectors.state import TextState, blank_state, keep_state, load_state
+from glove_stream.text_vectors import drift, queries
+from glove_stream.text_vectors.state import TextState, blank_state, keep_state, load_state, ranks_in
+from glove_stream.text_vectors.teaching import projection
 from glove_stream.text_vectors.training_pass import TrainingPass
 from glove_stream.training.model import Model, TextProgress
 
 _CHANGED_SHARE = 0.5
 """The table is learned anew once this share of its text has been added, or taken out."""
+_FEW_PAIRS = 100
 _STEPS_A_SLICE = 4
 # Axes from a few documents are fitted again once there are so many times more.
 _ENOUGH_DOCUMENTS, _REFITTING_GROWTH = 1000, 4
@@ -52,6 +54,8 @@ class TextTable:
         """What the table depends on besides the model."""
         record = self._teachers_record()
         learned_from = f"{record.id} {record.calls}" if record else "text"
+        if pair_changes := self._counts.header.sources.details.pair_changes:
+            learned_from += f" {pair_changes}"
         return learned_from if settings.text_vectors else ""
 
     @property
@@ -69,14 +73,21 @@ class TextTable:
         then = model.progress.text if model and settings.text_vectors else None
         if then is None or self.is_successor_ready:
             return False
-        return self.has_successor or self._has_changed_much(then.learned or then.position)
+        pair_changes = self._counts.header.sources.details.pair_changes - then.pairs.learned_changes
+        has_many_pairs = pair_changes > max(_FEW_PAIRS, _CHANGED_SHARE * then.pairs.learned_count)
+        return (
+            self.has_successor
+            or has_many_pairs
+            or self._has_changed_much(then.learned or then.position)
+        )
 
-    def begin_successor(self, contents: Contents, settings: Training) -> None:
+    def begin_successor(self, contents: Contents, model: Model | None, settings: Training) -> None:
         record = self._teachers_record()
         with self._counts.view() as counts:
             documents = len(counts.answers.places()) if record else 0
             progress = TextProgress(new_space(), _name_of(record), documents, has_subwords=True)
-            state, workers = blank_state(settings.dim, progress), self._counts.store.workers
+            state = blank_state(settings.dim, progress)._replace(ranks=ranks_in(model))
+            workers = self._counts.store.workers
             self._successor = TrainingPass(state, contents, counts, settings, workers)
         self._is_successor_ready = False
 
@@ -98,7 +109,7 @@ class TextTable:
         if self._successor and self._successor.teacher != _name_of(record):
             self._successor = None
         if not self.is_successor_ready and self._needs_new_table(model.progress.text, record):
-            self.begin_successor(contents, settings)
+            self.begin_successor(contents, model, settings)
             self.catch_up(to_the_end=True)
         elif self.has_successor:
             self.catch_up()  # so that it gets on even if cycles leave no pause
@@ -116,6 +127,9 @@ class TextTable:
         """Whether the present one cannot be updated, or that would cost as much as a new one."""
         if then is None or then.teacher != _name_of(record):
             return True
+        has_forgotten = then.position.next_entry <= self._counts.totals.forgotten_entry
+        if has_forgotten and then.pairs.changes != self._counts.header.sources.details.pair_changes:
+            return True  # nothing says which rows a forgotten query has moved
         if record and then.fitted_documents < _ENOUGH_DOCUMENTS:
             with self._counts.view() as counts:
                 if len(counts.answers.places()) > _REFITTING_GROWTH * then.fitted_documents:
@@ -151,7 +165,11 @@ class TextTable:
         successor, self._successor = self._successor, None
         assert successor
         words, state = successor.result()
-        if successor.position != self._counts.position:
+        pair_changes = self._counts.header.sources.details.pair_changes
+        if (successor.position, state.progress.pairs.changes) != (
+            self._counts.position,
+            pair_changes,
+        ):
             words, state = self._updated(state, contents, settings)
         if (anchor := self._anchor(family)) is None:
             return words, state
@@ -179,7 +197,9 @@ class TextTable:
 
 def _to_publish(words: Floats, state: TextState, family: str) -> TextVectors:
     subwords = SubwordTable(state.table[state.word_rows :].copy(), state.buckets)
-    return TextVectors(words, subwords, family + state.progress.lineage, state.progress.drift)
+    progress = state.progress
+    pairs = queries.described(progress.pairs, state.ranks)
+    return TextVectors(words, subwords, family + progress.lineage, progress.drift, pairs)
 
 
 def _name_of(teacher: TeacherRecord | None) -> str:

@@ -1,10 +1,10 @@
-"""The two tasks that the table is trained on."""
+"""The tasks that the table is trained on."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from glove_stream.machine.arrays import Floats, Longs
+from glove_stream.machine.arrays import Bools, Floats, Longs
 from glove_stream.machine.workers import Workers
 from glove_stream.text_vectors import kernels
 from glove_stream.text_vectors.composition import SpanSums, WeightedSums
@@ -13,6 +13,8 @@ from glove_stream.text_vectors.excerpts import Excerpts
 LEAST_TOKENS = 16
 """A shorter excerpt has too little left once a span is cut out of it."""
 
+SAME_COSINE_GAP = 1e-5
+"""Two texts whose cosines to a query differ by less are taken for the same."""
 _SPAN_TOKENS = 8, 48
 _SPAN_BATCH, _TEACHER_BATCH = 512, 128
 _TEACHER_PASSES, _TEACHER_RATE = 10, 0.3
@@ -111,6 +113,24 @@ def span_gradients(spans: SpanSums, temperature: float) -> Gradients:
     by_rest = rests.back(chances.T @ queries.rows)
     by_query = queries.back(chances @ rests.rows)
     return spans.back(np.vstack((by_query, by_rest, by_rest)))
+
+
+def answer_gradients(
+    texts: SpanSums, drawn: Longs, is_right: Bools, temperature: float
+) -> Gradients:
+    """Like `span_gradients`. The texts are queries, and then the candidates for their answers.
+
+    Each query is to pick the one that was `drawn`. Its other right answers do not compete.
+    """
+    queries, candidates = map(_Units, np.split(texts.sums, [len(drawn)]))
+    cosines, own = queries.rows @ candidates.rows.T, (np.arange(len(drawn)), drawn)
+    is_masked = is_right | (np.abs(cosines - cosines[own][:, None]) < SAME_COSINE_GAP)
+    is_masked[own] = False
+    chances = np.exp(cosines / np.float32(temperature)) * ~is_masked
+    chances /= chances.sum(axis=1, keepdims=True)
+    chances[own] -= 1
+    by_query, by_candidate = chances @ candidates.rows, chances.T @ queries.rows
+    return texts.back(np.vstack((queries.back(by_query), candidates.back(by_candidate))))
 
 
 def target_gradients(excerpts: SpanSums, targets: Floats) -> Gradients:

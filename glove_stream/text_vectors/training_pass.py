@@ -1,22 +1,27 @@
 """One training pass, which brings a table up to date. A pass cut short changes nothing."""
 
+import itertools
 from collections.abc import Iterator
+from functools import partial
+from itertools import compress
 
 import numpy as np
 from msgspec.structs import replace
 
 from glove_stream.config import Training
 from glove_stream.counts.view import CountsView
-from glove_stream.machine.arrays import Floats, Longs
+from glove_stream.machine.arrays import Floats, Ids, Longs
 from glove_stream.machine.workers import Workers
 from glove_stream.snapshots.encoding import subwords
 from glove_stream.snapshots.files import Contents
 from glove_stream.snapshots.similarity import most_frequent
-from glove_stream.text_vectors import projection, tasks
+from glove_stream.text_vectors import tasks
 from glove_stream.text_vectors.composition import SpanSums, WeightedSums, compose
 from glove_stream.text_vectors.drift import mean_drift
+from glove_stream.text_vectors.queries import PairTask
 from glove_stream.text_vectors.starts import first_squares, starts_of
 from glove_stream.text_vectors.state import SQUARE, TextState
+from glove_stream.text_vectors.teaching import projection
 from glove_stream.text_vectors.training_sample import MOST_VISITS, TrainingSample
 from glove_stream.text_vectors.uses import count_uses
 
@@ -63,6 +68,13 @@ class TrainingPass:
         self._probes_before = SpanSums(self._table, self._words, self._probes).sums
         self._restart_rows(contents, counts, settings.seed)
         self._start_from_subwords(new_rows)
+        self._pairs: PairTask | None = None
+        if counts.documents.details.pair_changes:
+            compose_words, share = (
+                partial(self._compose_words, contents.words),
+                sample.replayed_share,
+            )
+            self._pairs = PairTask(counts, then, state.ranks, compose_words, share, self._random)
         self.steps = self._steps()
         """Each takes one step of training, and gives the share that is done."""
 
@@ -83,6 +95,10 @@ class TrainingPass:
         rows = slice(self._word_rows)
         words = self._words._replace(starts=self._words.starts[rows], stops=self._words.stops[rows])
         state = TextState(progress, self._table, facts, self._rows.buckets, self._projection)
+        if self._pairs:
+            state = state._replace(
+                progress=replace(progress, pairs=self._pairs.progress), ranks=self._pairs.ranks
+            )
         return words.of(self._table), state
 
     def _steps(self) -> Iterator[float]:
@@ -103,6 +119,8 @@ class TrainingPass:
         passes = np.clip(MOST_VISITS / tokens, _LEAST_PASSES, most)
         passes = min(passes, MOST_VISITS / max(1, text.sizes.sum()))
         yield from trainer.on_spans(text, passes, sample.strength)
+        if self._pairs:
+            yield from self._pairs.steps(self._table)
 
     def _compose(self, contents: Contents, counts: CountsView) -> WeightedSums:
         """The words that have rows, and then the sample's other words, which it is numbered by."""
@@ -115,9 +133,18 @@ class TrainingPass:
         for row in np.flatnonzero(~self._is_used).tolist():
             words[row] = ""
         own_rows = np.append(np.where(self._is_used, rows, -1), np.full(len(others), -1, np.int32))
-        subword_rows = subwords.rows_by_bucket(self._rows.buckets)
-        subword_rows[subword_rows >= 0] += self._word_rows
-        return compose(words, own_rows, subword_rows)
+        return compose(words, own_rows, self._subword_rows())
+
+    def _compose_words(self, row_words: list[str], words: list[str]) -> WeightedSums:
+        """Any words, also those of queries, which have no id. They add no row."""
+        row_of = dict(compress(zip(row_words, itertools.count()), self._is_used))
+        own_rows = np.array([row_of.get(word, -1) for word in words], np.int32)
+        return compose(words, own_rows, self._subword_rows())
+
+    def _subword_rows(self) -> Ids:
+        rows = subwords.rows_by_bucket(self._rows.buckets)
+        rows[rows >= 0] += self._word_rows
+        return rows
 
     def _extended(self, old: Floats, old_word_rows: int, size: int) -> Floats:
         """With zeros for the new words and the new subwords."""

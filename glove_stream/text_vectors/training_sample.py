@@ -41,6 +41,7 @@ class TrainingSample:
         enough = min(_ENOUGH_TOKENS, _ENOUGH_SHARE * now.tokens)
         self.is_due = self.has_forgotten or changed >= enough
         self._replayed = min(most, max(changed, min(3 * changed, 2 * _ENOUGH_TOKENS)))
+        self.replayed_share = self.is_due * min(1.0, self._replayed / self._tokens)
         read = most if self.has_forgotten else min(most, _READ_A_TOKEN_REPLAYED * self._replayed)
         entries = range(before.next_entry, now.next_entry)
         new = excerpts.sample(counts, entries, most * self.is_due, random)

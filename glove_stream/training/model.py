@@ -32,6 +32,19 @@ _GROUPINGS = ((32, 1 << 12), (128, 1 << 15), (1 << 15, 1 << 16))
 LEAST_X_MAX = 10.0
 
 
+class PairProgress(msgspec.Struct, frozen=True):
+    """How far the text vectors have come with the pairs of a query and its answer."""
+
+    changes: int = 0
+    """The store's `pair_changes` that they have seen."""
+    next_document: int = 0
+    count: int = 0
+    learned_changes: int = 0
+    learned_count: int = 0
+    """The last two are from when they were learned anew."""
+    ranked_among: int = 0
+
+
 class TextProgress(msgspec.Struct, frozen=True):
     """How far the text vectors have come."""
 
@@ -50,6 +63,21 @@ class TextProgress(msgspec.Struct, frozen=True):
     has_subwords: bool = False
     drift: float = 0.0
     """How far texts' vectors have moved under this `lineage`, as a mean of 1 - cosine."""
+    pairs: PairProgress = PairProgress()
+
+
+class LabelProgress(msgspec.Struct, frozen=True):
+    """How far the classifier has come."""
+
+    text_space: str
+    forgotten_entry: int
+    changes: int
+    """The store's `label_changes` that it has seen."""
+    next_document: int
+    learned_changes: int
+    learned_documents: int
+    """The last two are from when it was learned anew."""
+    scale: float = 1.0
 
 
 class Progress(msgspec.Struct):
@@ -73,6 +101,7 @@ class Progress(msgspec.Struct):
     spelled_revision: str = ""
     """The revision that the spelling was last fitted to."""
     text: TextProgress | None = None
+    labels: LabelProgress | None = None
     x_max: float = LEAST_X_MAX
     """While `training.x_max` is unset. It is chosen when the model is begun."""
 

@@ -24,7 +24,7 @@ def test_a_final_run_stops_only_when_nothing_is_pending():
     for pending in CASES:
         work = pending._replace(are_pending_epochs_cheap=False, is_checkpoint_overdue=False)
         work = work._replace(are_phrases_urgent=False, may_search_when_idle=False)
-        work = work._replace(postprocessing=False, text_vectors=False)  # parts of a snapshot
+        work = work._replace(postprocessing=False, text_vectors=False, labels=False)  # its parts
         if pending.snapshot or not pending.documents:  # documents are a part too
             assert (next_step(pending, FINAL) is None) == (not any(work))
 

@@ -49,7 +49,7 @@ def test_without_searchable_nothing_holds_the_text_and_it_is_filled_in_later(sit
     )
     assert "search.searchable = true" in site.run("search", "text", expect=1).stderr
     site.configure(search={"searchable": True})
-    assert texts(site.once()) == ["Own Text"] and site.status().unsearchable_documents == 1
+    assert texts(site.once()) == ["Own Text"] and site.status().unfilled_documents == 1
     site.configure(search={"show": ["title", "absent"]}, input={"tags": ["team", "title"]})
     hit = site.once().snapshot().document("Id-1")
     assert (hit.line, hit.tags["team"], hit.fields) == (2, ["Blue"], {"title": "Shown"})

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import glove_stream
+from glove_stream.documents.hash_index import HashIndex
 from glove_stream.pipeline.commands.messages import Expire, Retrain
-from glove_stream.sources.identity.hash_index import HashIndex
 from glove_stream.training import checkpoint
 from tests.harness.site import wait_until
 from tests.support import TOPICS, random_lines, slow_counts, topical_text

@@ -11,8 +11,8 @@ from glove_stream.errors import RefusedError
 from glove_stream.pipeline.commands.messages import Expire, Retrain
 from glove_stream.snapshots.exports.model2vec import export_model2vec
 from glove_stream.snapshots.similarity import row_cosines
-from glove_stream.text_vectors import teacher_queries
-from glove_stream.text_vectors.teacher import Teacher, load_teacher
+from glove_stream.text_vectors.teaching import teacher_queries
+from glove_stream.text_vectors.teaching.teacher import Teacher, load_teacher
 from tests.harness.odd_texts import TEXTS
 from tests.support import TOPICS, topical_text
 

@@ -19,6 +19,7 @@ from glove_stream.pipeline.opening import copy_store, open_for_reading
 from glove_stream.pipeline.reconcile import ADMIT_NOTHING
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.change import Change
+from glove_stream.sources.pairs import erase_with_their_answers
 from glove_stream.sources.removal.restoring import ForgottenCopier
 from glove_stream.storage import generations
 from glove_stream.storage.database import DATA_FILE, Database
@@ -124,6 +125,7 @@ def _keep_forgotten_out(
             inseparable = ForgottenCopier(old, header.sources, change, workers).copy_all()
             if batch.words.purge_by_digest(digest for digest, _ in old.items("blocked")):
                 change.details.redact_all()
+            erase_with_their_answers(change)
             change.finish()
             if header.publishing.detached_entry == header.totals.forgotten_entry:
                 publishing.detached_entry = counts.totals.forgotten_entry

@@ -120,7 +120,10 @@ def _wanted(text: FileText, listing: Listing) -> Bools:
     if not (settings.unique_by and listing.has_records and is_good.any()):
         return is_good
     blocks = text.blocks(listing.format, START)
-    keys = np.concatenate([hash_texts(list(block.keys)) for block in blocks])
+    written = [key for block in blocks for key in block.keys]
+    keys = np.where(
+        [*map(bool, written)], hash_texts(written), np.arange(len(written))
+    )  # pairs have none
     days = np.asarray(listing.days) if listing.days else np.ones(len(keys), np.int64)
     ranks = new_ranks(SourceState(), days, np.full(len(keys), settings.on_edit == "replace"))
     places = np.flatnonzero(is_good)

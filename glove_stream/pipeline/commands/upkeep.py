@@ -14,6 +14,7 @@ from glove_stream.pipeline.cycle import Pipeline
 from glove_stream.snapshots.reader import open_vectors
 from glove_stream.snapshots.versions import Versions
 from glove_stream.sources.change import Change
+from glove_stream.sources.pairs import erase_with_their_answers
 from glove_stream.sources.removal import expiry, forgetting
 from glove_stream.sources.removal.deferred import resolve_deferred
 from glove_stream.storage import generations
@@ -180,6 +181,8 @@ def _forget(
     if (key or words or tags) and not undo:
         forgetting.withhold_reasons(change.ledger)
     resolve_deferred(change)
+    if not undo and (erased := erase_with_their_answers(change)):
+        lines.append(f"erased {erased:,} pairs whose answers are forgotten")
     return lines, words
 
 

@@ -4,6 +4,7 @@ A word with a row has its vector there. Any other is the weighted sum of its sub
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, compress, filterfalse, pairwise
 from typing import Any
 
@@ -12,7 +13,9 @@ import numpy as np
 from glove_stream.machine.arrays import Array, Floats, Longs
 from glove_stream.snapshots.encoding import subwords
 from glove_stream.snapshots.files import TextVectors
+from glove_stream.snapshots.mapped import MappedSnapshot, arrays_of, tokenizer_of
 from glove_stream.snapshots.similarity import unit_rows
+from glove_stream.snapshots.words import find_rows
 from glove_stream.text.tokens.stretches import stretches
 from glove_stream.text.tokens.tokenizer import MAX_TOKEN_CHARS, Tokenizer
 from glove_stream.text.values import Document, as_document, column_of, size_of
@@ -52,6 +55,19 @@ class Encoder:
                 sums = self._sums(some)
             blocks.append(unit_rows(np.asarray(sums)))
         return np.concatenate(blocks)
+
+    def of_words(self, words: list[str]) -> Floats:
+        """What each word adds to the sum of a text."""
+        terms, owners = self._terms_of(words)
+        vectors = np.zeros((len(words), self._table.shape[1]), np.float32)
+        is_own = terms["weight"] == 0
+        vectors[owners[is_own]] = self._table[terms["row"][is_own]]
+        terms, owners = terms[~is_own], owners[~is_own]
+        places = np.arange(len(owners)) - owners.searchsorted(owners)
+        for place in range(places.max(initial=-1) + 1):  # the first subword of each word, and so on
+            own = terms[some := np.flatnonzero(places == place)]
+            vectors[owners[some]] += self._subwords[own["row"]] * own["weight"][:, None]
+        return vectors
 
     def _parts(self, document: Document) -> Iterable[Document]:
         if isinstance(document, str):
@@ -120,6 +136,14 @@ class Encoder:
         return terms[order], owners[order]
 
 
+def snapshot_encoder(snapshot: MappedSnapshot, guess: bool = True) -> Encoder:
+    arrays, table = arrays_of(snapshot), None
+    if guess and "subword_vectors" in arrays:
+        table = subwords.SubwordTable(arrays["subword_vectors"], arrays["subword_buckets"])
+    rows_of = partial(find_rows, snapshot.words)
+    return Encoder(snapshot.text_vectors, rows_of, tokenizer_of(snapshot), table)
+
+
 def encoder_of(
     words: list[str],
     text: TextVectors,
@@ -129,11 +153,11 @@ def encoder_of(
     """For tables that are not published yet."""
     row_of = {word: row for row, word in enumerate(words) if word}
 
-    def find_rows(tokens: list[str]) -> Longs:
+    def rows_of(tokens: list[str]) -> Longs:
         beat()
         return np.array([row_of.get(token, -1) for token in tokens], np.int64)
 
-    return Encoder(text.words, find_rows, tokenizer, text.subwords)
+    return Encoder(text.words, rows_of, tokenizer, text.subwords)
 
 
 def _in_batches(documents: Iterable[Document]) -> Iterator[list[Document]]:

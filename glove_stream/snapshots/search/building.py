@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import compress, pairwise
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,19 +15,13 @@ from glove_stream.snapshots.search.files import DocumentFiles, SegmentFiles
 from glove_stream.snapshots.search.keys import id_key, is_first, tag_key, terms_of
 from glove_stream.snapshots.search.ranking import MOST_IMPACT, saturated
 from glove_stream.snapshots.search.segment import NO_FILE, Segment, ShownDocument, words_in
+from glove_stream.text.tokens.numbered import DocumentTokens
 
 EXCERPT_TOKENS = 256
 COLUMNS = ("numbers", "checks", "days", "is_named")
 """The arrays of a segment's content that have an item for each document."""
 _BLOCK_CHARS = 1 << 14
 _CHARS_A_DOCUMENT = 64
-
-
-class DocumentTokens(NamedTuple):
-    words: list[str]
-    tokens: Array
-    """Indexes into `words`, one document after another."""
-    sizes: Longs
 
 
 def content_of(

@@ -74,7 +74,7 @@ def chunks_of_files(
         for each in mapper(with_tokens, files[0].blocks()):
             yield from chunks_of([each], each.block.tokens, options.is_flat, batch)
     elif blocks := [each for file in files for each in file.blocks()]:
-        keys = [key for each in blocks for key in set(each.block.keys)]
+        keys = [key for each in blocks for key in set(each.block.keys) - {""}]
         # Files that share a key are counted one after the other, as large files are.
         for some in [blocks] if len(keys) == len(set(keys)) else ([each] for each in blocks):
             documents = [document for each in some for document in each.block.documents]

@@ -48,6 +48,7 @@ def read_options(header: Header, config: Config, input_config: Input) -> ReadOpt
         header.sources.has_raw_hashes,
         config.training.memory_mb,
         config.search,
+        config.training.label,
     )
 
 

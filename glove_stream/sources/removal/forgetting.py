@@ -18,6 +18,7 @@ from glove_stream.sources.identity.source import PYTHON, STAYS_OUT, Source
 from glove_stream.sources.removal.deferred import Holders
 from glove_stream.text.conditions import KEEPS_NOTHING
 from glove_stream.text.formats.listed import NO_HASH
+from glove_stream.text.formats.records import PAIR_KEY
 from glove_stream.text.rules import ReadOptions
 from glove_stream.text.values import normal_forms
 from glove_stream.vocabulary.keys import hash_texts
@@ -167,6 +168,7 @@ def find_records(change: Change, values: list[str], options: ReadOptions, undo: 
     """The documents with a key or an id. An older store may know a key by several spellings."""
     keys = [options.key_of(part for value in values for part in value.split("\t"))]
     keys = keys if options.has_exact_keys else normal_forms(keys[0])
+    keys = [*keys, f"{PAIR_KEY}\x1f{keys[0]}"]
     ids = change.current.of(np.unique(hash_texts(keys)))
     rows = change.documents.get(ids := np.append(ids, find_opaque(change.documents, values[0])))
     is_found = is_in(rows, State.ERASED) if undo else rows["state"] != State.GONE

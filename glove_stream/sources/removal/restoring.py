@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
+from glove_stream.documents.hash_index import HashIndex
 from glove_stream.documents.spans import NO_IDS, Spans, to_ids, to_spans
 from glove_stream.documents.table import (
     NO_DOCUMENT,
@@ -16,7 +17,6 @@ from glove_stream.machine.arrays import Array, Longs
 from glove_stream.machine.workers import Workers
 from glove_stream.sources.change import Change
 from glove_stream.sources.identity import samples
-from glove_stream.sources.identity.hash_index import HashIndex
 from glove_stream.sources.identity.ledger import Ledger
 from glove_stream.sources.identity.source import PYTHON, UNREAD, PathRecord, Source
 from glove_stream.sources.legacy.unlisted import Unlisted

@@ -30,13 +30,15 @@ class GivenDocuments(NamedTuple):
     dates: Iterable[Any] | None = None
     fields: Mapping[str, Iterable[Any]] = MappingProxyType({})
     tags: Tags = ()
-    """These hold for all of them."""
+    """These hold for all of them, and for the pairs."""
+    pairs: Iterable[Any] = ()
 
 
 class _Extras(NamedTuple):
     id: str
     day: int
     tags: Tags
+    answer: str
 
 
 class ListReader(RecordReader):
@@ -48,16 +50,15 @@ class ListReader(RecordReader):
 
     def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:
         given, records, size = self._given, Records.empty(len(self.columns)), 0
-        has_extras = given.ids is not None or given.dates is not None or given.fields or given.tags
+
         names = [*given.fields, *(name for name, _ in given.tags)]
         places = [find_columns(names, name) for name in self.columns[1:]]
-        for number, (text, id, date, *values) in enumerate(_rows(given), 1):
+        for number, (text, answer, id, date, *values) in enumerate(_rows(given), 1):
             try:
                 row: list[Any] = [document := as_document(text)]
                 values = [*map(_as_field, values), *(value for _, value in given.tags)]
                 named = [*zip(names, values, strict=True)]
-                if has_extras:
-                    self._extras.append(_Extras(as_id(id), _day_of(date), tags_of(named)))
+                self._extras.append(_Extras(as_id(id), _day_of(date), tags_of(named), answer))
             except (TypeError, ValueError) as error:
                 raise type(error)(f"document {number - 1}: {error}") from None
             for name, own in zip(self.columns[1:], places, strict=True):
@@ -75,10 +76,14 @@ class ListReader(RecordReader):
         for block in super().blocks(chunks, cursor):
             extras, self._extras = self._extras, []
             if extras:
-                ids, block.days, block.tags = zip(*extras, strict=True)
+                ids, days, tags_by_document, answers = zip(*extras, strict=True)
+                block.days = days if any(days) else ()
+                block.tags = tags_by_document if any(tags_by_document) else ()
+                if any(answers):
+                    self.take_pairs(block, answers)
                 if any(ids):
                     block.keys = [self.options.key_of(id.split("\t")) for id in ids]
-                for details, (id, _, tags) in zip(block.details, extras, strict=False):
+                for details, (id, _, tags, _) in zip(block.details, extras, strict=False):
                     details.id, details.tags = id, tags
             yield block
 
@@ -106,7 +111,7 @@ def _as_field(value: Any) -> Any:
 
 
 def _rows(given: GivenDocuments) -> Iterator[list[Any]]:
-    """The text, the id, the date and the fields of each document."""
+    """The text, any answer, the id, the date and the fields of each document and each pair."""
     columns = {"ids": given.ids, "date": given.dates}
     columns |= {f"fields[{name!r}]": values for name, values in given.fields.items()}
     iterators = [repeat(None) if each is None else iter(each) for each in columns.values()]
@@ -114,7 +119,11 @@ def _rows(given: GivenDocuments) -> Iterator[list[Any]]:
         row = [next(each, _ENDED) for each in iterators]
         for name in (name for name, value in zip(columns, row, strict=True) if value is _ENDED):
             raise ValueError(f"{name} has fewer items than there are documents")
-        yield [text, *row]
+        yield [text, "", *row]
     for (name, column), rest in zip(columns.items(), iterators, strict=True):
         if column is not None and next(rest, _ENDED) is not _ENDED:
             raise ValueError(f"{name} has more items than there are documents")
+    for pair in given.pairs:
+        if isinstance(pair, str) or len(pair) != 2 or not (answer := as_id(pair[1])):
+            raise ValueError(f"a pair is a query and the id of its answer, not {pair!r:.60}")
+        yield [pair[0], answer, *[None] * len(columns)]

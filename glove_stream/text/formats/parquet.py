@@ -19,13 +19,13 @@ from glove_stream.text.formats.columns import (
     value_at,
 )
 from glove_stream.text.formats.reader import hash_of
-from glove_stream.text.formats.records import RecordReader
+from glove_stream.text.formats.records import OPTIONAL_SETTINGS, RecordReader
 from glove_stream.text.rules import ReadOptions
 
 _BYTES_AT_ONCE = 1 << 20
 _MOST_ROWS_AT_ONCE = 8192
 _ROWS_TO_MEASURE = 16
-_NOT_IN_RAW_HASH = ("input.where", "input.tags", "search.show")
+_NOT_IN_RAW_HASH = ("input.where", "input.tags", *OPTIONAL_SETTINGS)
 
 _Path = tuple[int, list[str]]
 """The number of a column, and the keys that lead on within its values."""
@@ -66,7 +66,7 @@ class ParquetReader(RecordReader):
         self.unseen -= paths.keys()
         self.require_columns(schema.names)
         nested = (name for name, (_, keys) in paths.items() if keys)
-        self.unseen.update(name for name in nested if self.settings[name] != "search.show")
+        self.unseen.update(name for name in nested if self.settings[name] not in OPTIONAL_SETTINGS)
         for group in range(table.num_row_groups):
             for batch in table.iter_batches(
                 _rows_at_once(table, group), [group], use_threads=False

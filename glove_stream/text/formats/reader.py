@@ -19,7 +19,7 @@ Tags = tuple[tuple[str, str], ...]
 
 
 class Details(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
-    """What the store keeps of a document besides its tokens, while a setting needs that."""
+    """What the store keeps of a searchable document besides its tokens."""
 
     text: Document
     id: str = ""
@@ -52,6 +52,9 @@ class Block(msgspec.Struct, gc=False):
     groups: Sequence[str] = ()
     tags: Sequence[Tags] = ()
     details: Sequence[Details] = ()
+    labels: Sequence[str] = ()
+    pairs: Sequence[tuple[Document, str, str] | None] = ()
+    """A query, and its answer's id and key. Its document is empty, so that nothing is counted."""
     bad: Sequence[int] = ()
     """The places of those that cannot be counted under the present settings."""
     left_out: Sequence[int] = ()

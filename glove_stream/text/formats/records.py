@@ -13,7 +13,7 @@ from glove_stream.errors import UnreadableInputError
 from glove_stream.text.conditions import RecordFilter
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.dates import date_in_path, epoch_unit, iso_day, read_day
-from glove_stream.text.formats.columns import AllValues, Parsed, Records
+from glove_stream.text.formats.columns import AllValues, Parsed, Records, find_columns
 from glove_stream.text.formats.pages.markup import strip_markup
 from glove_stream.text.formats.reader import Block, Details, Tags, hash_of
 from glove_stream.text.rules import ReadOptions
@@ -21,11 +21,16 @@ from glove_stream.text.values import (
     WRITTEN_NUMBER,
     Document,
     as_document,
+    as_key,
     as_labels,
     as_text,
     flattened,
 )
 
+OPTIONAL_SETTINGS = ("search.show", "training.label", "input.answer_field")
+"""Many a file lacks the fields that only these name, so that is not worth a word."""
+PAIR_KEY = "\0pair"
+"""It starts a pair's key, which is thus never that of a document."""
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 _Faults = dict[int, str]
@@ -48,6 +53,8 @@ class RecordReader(ABC):
             "input.group_by": (input_config.group_by,),
             "input.where": self.filter.fields,
             "input.tags": input_config.tags,
+            "input.answer_field": (input_config.answer_field,),
+            "training.label": (options.label,),
             "search.show": options.search.show if options.search.searchable else (),
         }
         self.settings: dict[str, str] = {}
@@ -58,11 +65,12 @@ class RecordReader(ABC):
         self.partitions = (
             _partitions(name, self.columns, input_config.date_field) if "=" in name else {}
         )
-        shown_only = (name for name, key in self.settings.items() if key == "search.show")
-        self.unseen = set(self.columns).difference(self.partitions, shown_only, [ALL_FIELDS])
+        optional = (name for name, key in self.settings.items() if key in OPTIONAL_SETTINGS)
+        self.unseen = set(self.columns).difference(self.partitions, optional, [ALL_FIELDS])
         """The columns that no record has had yet. A subclass removes those that it finds."""
         self.warnings: list[str] = []
         self._epoch_units: set[str] = set()
+        self._has_pairs = self._has_met_several_labels = False
 
     @abstractmethod
     def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:
@@ -74,7 +82,9 @@ class RecordReader(ABC):
             has_records |= bool(records.lines)
             yield self._block(records, end)
         # The end of a file says nothing of what its earlier records have.
-        for name in sorted(self.unseen) if has_records and cursor.line == 1 else ():
+        for name in (
+            sorted(self.unseen - self._not_for_pairs()) if has_records and cursor.line == 1 else ()
+        ):
             reason = f'no record has the field "{name}" ({self.settings[name]})'
             if self.settings[name] == "input.where":
                 raise UnreadableInputError(reason)
@@ -87,7 +97,14 @@ class RecordReader(ABC):
     def require_columns(self, present: Sequence[str], advice: str = "") -> None:
         """Refuse a table that lacks a column. Only a tag can be done without."""
         if missing := [
-            c for c in self.columns if c in self.unseen and self.settings[c] != "input.tags"
+            c
+            for c in self.columns
+            if c in self.unseen
+            and self.settings[c] != "input.tags"
+            and not (
+                c in self.input_config.unique_by
+                and find_columns(present, self.input_config.answer_field or "\0")
+            )
         ]:
             named = " and ".join(f'"{name}" ({self.settings[name]})' for name in missing)
             has = ", ".join(name[:40] for name in present[:20]) or "nothing"
@@ -103,6 +120,7 @@ class RecordReader(ABC):
             for name in self.fields
         ]
         block = Block(records.hashes, records.lines, [], records.problems, end)
+        answers = list(map(as_key, values.get(input_config.answer_field, ())))
         if input_config.date_field:
             block.days = self._days(values[input_config.date_field], faults)
         if input_config.group_by:
@@ -110,7 +128,12 @@ class RecordReader(ABC):
             block.groups = _required(groups, "group_by", faults)
         if input_config.unique_by:
             parts = zip(*(values[name] for name in input_config.unique_by), strict=True)
-            block.keys = _required(map(options.key_of, parts), "unique_by", faults)
+            keys = list(map(options.key_of, parts))
+            block.keys = (
+                self._keys_with_pairs(keys, answers, faults)
+                if any(answers)
+                else _required(keys, "unique_by", faults)
+            )
         if input_config.tags:
             tagged = zip(*(values[name] for name in input_config.tags), strict=True)
             block.tags = [tags_of(zip(input_config.tags, each, strict=True)) for each in tagged]
@@ -119,6 +142,10 @@ class RecordReader(ABC):
 
         if options.search.searchable:
             block.details = self._details(block, values)
+        if options.label:
+            block.labels = list(map(self._label, values[options.label], records.lines))
+        if any(answers):
+            self.take_pairs(block, answers)
         left_out, uncomparable = self.filter.apply(values)
         faults = uncomparable | faults
         left_out |= {place for place in faults if not any(as_text(each[place]) for each in texts)}
@@ -136,6 +163,43 @@ class RecordReader(ABC):
             for each, value in zip(details, values[name], strict=True):
                 each.fields.update(shown_fields(name, value))
         return details
+
+    def take_pairs(self, block: Block, answers: Sequence[str]) -> None:
+        """Turn each record that has an answer into a pair."""
+        pairs: list[tuple[Document, str, str] | None] = [None] * len(answers)
+        block.pairs = pairs
+        block.text_hashes, self._has_pairs = (hashes := list(block.text_hashes)), True
+        for place, answer in enumerate(answers):
+            if answer:
+                pairs[place] = (
+                    block.documents[place],
+                    answer,
+                    self.options.key_of(answer.split("\t")),
+                )
+                block.documents[place], hashes[place] = "", hash_of(answer, hashes[place])
+
+    def _label(self, value: Any, line: int) -> str:
+        if len(labels := set(as_labels(value))) > 1 and not self._has_met_several_labels:
+            self._has_met_several_labels = True
+            self.warnings.append(
+                f'records with several values for "{self.options.label}" (training.label) '
+                f"are left unlabelled; the first is at line {line}"
+            )
+        return labels.pop() if len(labels) == 1 else ""
+
+    def _keys_with_pairs(self, keys: list[str], answers: list[str], faults: _Faults) -> list[str]:
+        """A pair has a key only if its file's own rule asks for that."""
+        has_own = any(rule.unique_by for rule in self.input_config.rules)
+        _required(
+            (key or answer for key, answer in zip(keys, answers, strict=True)), "unique_by", faults
+        )
+        return [
+            (f"{PAIR_KEY}\x1f{key}" if key and has_own else "") if answer else key
+            for key, answer in zip(keys, answers, strict=True)
+        ]
+
+    def _not_for_pairs(self) -> set[str]:
+        return set(self.input_config.unique_by) if self._has_pairs else set()
 
     def _days(self, dates: list[Any], faults: _Faults) -> list[int]:
         days, format = [0] * len(dates), self.input_config.date_format

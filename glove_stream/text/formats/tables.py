@@ -14,7 +14,7 @@ from glove_stream.text.formats.cells import BARE_NA, QUOTING_ADVICE, TableRows, 
 from glove_stream.text.formats.columns import AllValues, Parsed, Records, find_columns, hash_record
 from glove_stream.text.formats.headers import find_header, number_columns
 from glove_stream.text.formats.reader import MAX_RECORD_CHARS, hash_of
-from glove_stream.text.formats.records import RecordReader
+from glove_stream.text.formats.records import OPTIONAL_SETTINGS, RecordReader
 from glove_stream.text.rules import ReadOptions
 from glove_stream.text.values import Several
 
@@ -28,7 +28,7 @@ class TableReader(RecordReader):
         super().__init__(options, name)
         input_config = options.input_config
         if input_config.header:
-            optional = ("search.show", "input.tags")[: 1 + (ALL_FIELDS in self.fields)]
+            optional = {*OPTIONAL_SETTINGS, *["input.tags"] * (ALL_FIELDS in self.fields)}
             sought = [name for name, setting in self.settings.items() if setting not in optional]
             self._header = header = find_header(head, sought, input_config.quoting)
         else:

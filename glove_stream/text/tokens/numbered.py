@@ -70,6 +70,21 @@ class Tokenized(NamedTuple):
     """About what share of the tokens came in lists."""
 
 
+class DocumentTokens(NamedTuple):
+    """Unlike `Tokenized`, it has nothing but words."""
+
+    words: list[str]
+    tokens: Array
+    """Indexes into `words`, one document after another."""
+    sizes: Array
+
+    @classmethod
+    def of(cls, documents: Sequence[Sequence[str]]) -> "DocumentTokens":
+        numbers = dict[str, int]()
+        tokens = [numbers.setdefault(word, len(numbers)) for each in documents for word in each]
+        return cls([*numbers], np.array(tokens, np.int32), np.array([*map(len, documents)], int))
+
+
 def renumbering(numbers: Ids) -> Ids:
     """Indexed by tokens, it gives numbers[n] for word n, and leaves BREAK and HOLE as they are."""
     return np.concatenate((numbers, _NOT_WORDS), dtype=np.int32)

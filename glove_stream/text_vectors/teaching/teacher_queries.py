@@ -16,7 +16,7 @@ from glove_stream.machine.arrays import Ids
 from glove_stream.machine.tracking import Tracker
 from glove_stream.storage.answers import Answers, Place, TeacherAnswer, TeacherRecord
 from glove_stream.text_vectors import excerpts
-from glove_stream.text_vectors.teacher import Teacher, load_teacher
+from glove_stream.text_vectors.teaching.teacher import Teacher, load_teacher
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""A pretrained model whose vectors the table is fitted to."""
