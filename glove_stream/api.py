@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import msgspec
 
-from glove_stream.config import Settings, load_config, make_config
+from glove_stream.config import Config, Settings, load_config, load_leniently, make_config
 from glove_stream.errors import GloveStreamError, NoVectorsError
 from glove_stream.machine.durable import replacing
 from glove_stream.service import oneshot
@@ -42,6 +42,7 @@ class Stream:
         file, sections = Path(folder, "config.toml"), _by_section(settings)
         if file.exists():
             self._config = load_config(file, sections)
+            _warn_if_only_overridden(self._config)
         elif any(Path(folder, each, MANIFEST).is_file() for each in ("", LATEST)):
             raise GloveStreamError(
                 f"{folder} holds a saved snapshot, which has no text to carry on from. To start "
@@ -122,6 +123,17 @@ def train(
     with tempfile.TemporaryDirectory(prefix="glove-stream-") as folder:
         stream = Stream(folder, **settings)
         return in_memory(stream.update(documents, date, ids=ids, fields=fields, pairs=pairs))
+
+
+def _warn_if_only_overridden(config: Config) -> None:
+    saved, _ = load_leniently(config.file)
+    for key in ("search.searchable", "training.label"):
+        if config.value_of(key) not in (saved.value_of(key), False, ""):
+            warnings.warn(
+                f"set {key} in {config.file} too; else any command that writes drops what the "
+                "store has kept for it",
+                stacklevel=3,
+            )
 
 
 def _by_section(settings: dict[str, Any]) -> dict[str, dict[str, Any]]:

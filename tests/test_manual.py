@@ -36,6 +36,12 @@ On ERR_4471, open the rear tray and pull the paper out.
 """
 
 
+TICKETS = "id,subject,body,team\n" + "".join(
+    f"T-{n},Printer {n},A sheet is stuck and it jams,support\nT-{n + 50},Invoice {n},It never came,billing\n"
+    for n in range(20)
+)
+
+
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
@@ -46,6 +52,8 @@ def site(site, monkeypatch):
         "texts/own.txt": topical_text(2, topics=WATER),
         "notes/printer.md": PRINTER_NOTE,
         "notes/bread.md": "---\ndate: 2026-01-10\n---\n# Sourdough\nFeed the starter daily.\n",
+        "tickets.csv": TICKETS,
+        "new-tickets.csv": "id,subject,body\nT-901,Printer,It jams\nT-902,Invoice,None came\n",
         "sets/questions.txt": ": all\ncat dog red blue\n",
         "sets/pairs.txt": "cat dog 9\ncat red 1\n",
         "sets/search/corpus.jsonl": '{"_id": "a", "text": "ice"}\n{"_id": "b", "text": "cat"}\n',
@@ -75,6 +83,10 @@ def site(site, monkeypatch):
 )
 def test_commands_and_snippets_run(site, page):
     namespace = {}
+    for snippet in blocks(page, "toml"):
+        if named := re.match(r"# (\w+)/config.toml\n", snippet):
+            Path(named[1]).mkdir()
+            Path(named[1], "config.toml").write_text(snippet)
     for snippet in blocks(page, "python"):
         if all(
             map(
@@ -101,7 +113,7 @@ def test_settings_are_valid_and_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
         assert (page.parent / target).exists()
         if anchor:
-            text = (page.parent / target).read_text("utf-8").lower()
+            text = (page.parent / target).read_text("utf-8").lower().replace("-", " ")
             assert f"# {anchor.replace('-', ' ')}\n" in text
 
 

@@ -50,8 +50,9 @@ CLOSED = "the cat sat on the secret mat " * 12
 CAT = [-0.0164094, -0.0141159, -0.0084314, -0.0709045]
 ZEBRA = [-2.020726, -2.020726, 6.062178, -2.020726]
 W1_W2 = [0.509656, 0.294545, -0.28846, -0.755172]
-W1_YORKSHIRE = [0.190049, -0.879988, -0.196288, -0.388554]
-W1_YORKSHIRE_HIT = "0-11", 1.975133
+W1_YORKSHIRE = [0.190049, -0.879989, -0.196285, -0.388552]
+W1_YORKSHIRE_HIT = "0-11", 1.975134
+W1_NEW_YORK_LABEL = "1", 0.981156
 COUNTED = [CLOSED, ["new york", "cat"], "the dog bar"]
 FORMAT_3 = {
     "input": {"unique_by": ["id"], "tags": ["half"]},
@@ -61,6 +62,7 @@ FORMAT_3 = {
 
 
 FORMAT_4 = FORMAT_3 | {"search": {"searchable": True, "show": ["half"]}}
+FORMAT_4["training"] = FORMAT_3["training"] | {"label": "half"}
 
 
 def unpack(name, site):
@@ -302,6 +304,7 @@ def test_format_4_opens_whole_and_carries_on(site):
     hit = before.search("w1 yorkshire", where=["half=0", "half=1"])[0]
     assert (hit.id, hit.score) == (id, pytest.approx(score, abs=1e-5))
     assert before.document("0-11").text == "w1 new york"
+    assert before.classify("w1 new york") == pytest.approx(W1_NEW_YORK_LABEL, abs=1e-5)
     np.testing.assert_allclose(before.encode("w1 yorkshire"), W1_YORKSHIRE, atol=1e-5)
     site.write("again.csv", records(0))
     site.write("one.csv", "id,half,text\nx,0,w1 w2\n")
@@ -310,6 +313,7 @@ def test_format_4_opens_whole_and_carries_on(site):
     assert site.snapshot().encode("w1 yorkshire") @ W1_YORKSHIRE > 0.99
     hit = site.snapshot().document("0-11")
     assert (hit.source, hit.line, hit.fields) == ("again.csv", 13, {"half": "1"})
+    assert (site.status().labels["documents"], site.status().pairs["count"]) == (30, 1)
 
 
 def test_a_pickled_embedder_of_release_0_2_transforms_and_carries_on():

@@ -74,7 +74,7 @@ class TagIndex:
     def count_without(self, field: str) -> int:
         """How many counted documents have no value for a field."""
         counted = self._documents.where(
-            lambda rows: self._documents.is_live(rows) & ~rows["is_rest"]
+            lambda rows: self._documents.is_live(rows) & ~(rows["is_rest"] | rows["is_pair"])
         )
         return len(np.setdiff1d(counted, self.documents(field), assume_unique=True))
 

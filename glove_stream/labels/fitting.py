@@ -15,7 +15,10 @@ MOST_WEIGHTS = 1 << 24
 _LEAST_TEXTS_WITH_A_WORD_PAIR = 2
 """Rarer ones teach little, and would let a reader piece a document together."""
 _BATCH, _LEAST_STEPS_AN_EPOCH = 128, 8
-_RATE, _DENSE_RATE, _LEAST_SQUARE = 3.0, 1.0, 0.3
+_RATE, _DENSE_RATE, _LEAST_SQUARE = 3.0, 0.5, 0.3
+_TOKENS_FOR_GOOD_VECTORS = 50_000
+_DENSE_DROPOUT = 0.25
+"""Some visits go without the text vector, or it would keep a telling word from being learned."""
 _EPOCHS, _LEAST_VISITS = (6, 20), 20_000
 _SCALES = np.geomspace(0.4, 2.5, 41).astype(np.float32)
 _LEAST_TEXTS_TO_SCALE_BY = 50
@@ -61,6 +64,7 @@ def train(
     fit: LabelFit,
     texts: TextFeatures,
     labels: Longs,
+    stored_tokens: int,
     random: np.random.Generator,
     report: Callable[[float], None],
 ) -> None:
@@ -73,12 +77,14 @@ def train(
         np.arange(len(model.features), len(squares)),
         model.weights[len(model.features) :],
     )
+    dense_rate = _DENSE_RATE * min(1, stored_tokens / _TOKENS_FOR_GOOD_VECTORS) ** 0.5
     epochs = int(np.clip(_LEAST_VISITS / size, *_EPOCHS))
     steps = min(size, max(_LEAST_STEPS_AN_EPOCH, size // _BATCH))
     for epoch in range(epochs):
         report(epoch / epochs)
         for batch in np.array_split(random.permutation(size), steps):
             own, dense = sums.only(batch), texts.dense[batch]
+            dense[random.random(len(batch)) < _DENSE_DROPOUT, :-1] = 0
             errors = softmax(own.of(model.weights) + dense @ dense_weights)
             errors[np.arange(len(batch)), labels[batch]] -= 1
             rows = kernels.renumber(len(squares), own.rows)
@@ -86,7 +92,7 @@ def train(
                 model.weights, squares, rows, own.back(len(rows), errors), _RATE, _LEAST_SQUARE
             )
             kernels.descend(
-                model.weights, squares, dense_rows, dense.T @ errors, _DENSE_RATE, _LEAST_SQUARE
+                model.weights, squares, dense_rows, dense.T @ errors, dense_rate, _LEAST_SQUARE
             )
 
 

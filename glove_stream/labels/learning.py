@@ -15,7 +15,7 @@ from glove_stream.labels.state import LabelState, keep_labels, load_labels
 from glove_stream.machine.arrays import Longs
 from glove_stream.machine.tracking import Tracker
 from glove_stream.snapshots.encoding.encoder import encoder_of
-from glove_stream.snapshots.encoding.labels import no_word_vectors
+from glove_stream.snapshots.encoding.labels import TextFeatures, no_word_vectors
 from glove_stream.snapshots.files import Contents, LabelModel
 from glove_stream.training.model import LabelProgress, Model
 
@@ -34,6 +34,8 @@ class LabelLearner:
     def __init__(self, counts: CountsEditor, tracker: Tracker) -> None:
         self._counts, self._header = counts, counts.header
         self._report = partial(tracker.report, "learning labels")
+        self._last: tuple[object, LabelModel | None] = None, None
+        """The last result with what it depends on, for cycles that bring no label."""
 
     def revision(self, settings: Training) -> str:
         """What the classifier depends on besides the text vectors. Empty if there is to be none."""
@@ -46,9 +48,12 @@ class LabelLearner:
         )
 
     def apply(self, contents: Contents, model: Model | None, settings: Training) -> Contents:
-        state, published = None, None
-        if self.revision(settings):
-            text, tokenizer = contents.text, self._header.settings.tokenizer
+        state, published, text = None, None, contents.text
+        if revision := self.revision(settings):
+            made_from = revision, text and text.space
+            if made_from == self._last[0] and model and model.progress.labels:
+                return contents._replace(labels=self._last[1])
+            tokenizer = self._header.settings.tokenizer
             vectors = (
                 encoder_of(contents.words, text, tokenizer).of_words if text else no_word_vectors
             )
@@ -58,7 +63,7 @@ class LabelLearner:
                     state = self._learn(
                         labelled, load_labels(model), text.space if text else "", settings
                     )
-            published = _to_publish(state, labelled)
+            self._last = made_from, (published := _to_publish(state, labelled))
         if model:
             keep_labels(model, state)
         return contents._replace(labels=published)
@@ -97,7 +102,7 @@ class LabelLearner:
             fit = fitting.extended(
                 old.fit, labelled.names, (texts := labelled.features(places)).features
             )
-            fitting.train(fit, texts, labelled.labels[places], random, self._report)
+            self._train(fit, texts, labelled.labels[places], random)
         else:
             fit = fitting.extended(old.fit, labelled.names, old.fit.model.features[:0])
         now = replace(then, changes=changes, next_document=now.next_document)
@@ -120,7 +125,7 @@ class LabelLearner:
             fit = fitting.extended(
                 fitting.blank_fit(own.dense.shape[1]), labelled.names, own.features
             )
-            fitting.train(fit, own, labels[chosen], random, self._report)
+            self._train(fit, own, labels[chosen], random)
             return fit
 
         held, rest = np.split(
@@ -132,6 +137,11 @@ class LabelLearner:
             if not len(guesses):
                 guesses = np.column_stack((labelled.ids[places[held]], scores.argmax(axis=1)))
         return LabelState(progress, fit_to(everything), guesses)
+
+    def _train(
+        self, fit: fitting.LabelFit, texts: TextFeatures, labels: Longs, random: np.random.Generator
+    ) -> None:
+        fitting.train(fit, texts, labels, self._header.totals.tokens, random, self._report)
 
 
 def _judged(labelled: LabelledDocuments, old: LabelState) -> Longs:

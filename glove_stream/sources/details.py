@@ -69,6 +69,9 @@ class DetailsKeeper:
     def note_kept(self, ids: Longs) -> None:
         self._documents.set(ids, details_generation=self._state.generation)
 
+    def note_changed(self, ids: Longs) -> None:
+        self._changed += ids.tolist()
+
     def keep_labels(self, ids: Longs, labels: Sequence[str]) -> None:
         """The empty string is no label."""
         redactor, state = self._redactor(), self._state

@@ -19,18 +19,16 @@ def keep(change: Change, ids: Longs, given: list[tuple[Document, str, str]]) -> 
         for (query, answer, _), key in zip(given, keys, strict=True)
     ]
     change.details.keep_pairs(ids, pairs)
-    change.take_out(_with_forgotten_answers(change, ids, pairs), State.ERASED)
+    answers = answers_to(pairs, change.documents, change.current)
+    change.take_out(ids[is_forgotten(change.documents.get(answers))], State.ERASED)
+    change.details.note_changed(answers)  # their vectors move most, so they are indexed again
 
 
 def erase_with_their_answers(change: Change) -> int:
     """After a forget. Returns how many pairs that erases."""
     pairs = dict(change.details.pairs.items())
-    ids = _with_forgotten_answers(change, np.array([*pairs], np.int64), [*pairs.values()])
+    answers = answers_to([*pairs.values()], change.documents, change.current)
+    ids = np.array([*pairs], np.int64)[is_forgotten(change.documents.get(answers))]
     if len(ids := ids[change.documents.column(ids, "state") == State.COUNTED]):
         keep_out(change, ids, State.ERASED)
     return len(ids)
-
-
-def _with_forgotten_answers(change: Change, ids: Longs, pairs: list[QueryPair]) -> Longs:
-    answers = answers_to(pairs, change.documents, change.current)
-    return ids[is_forgotten(change.documents.get(answers))]

@@ -13,6 +13,7 @@ from glove_stream.snapshots.similarity import unit_rows
 from glove_stream.text.tokens.numbered import DocumentTokens
 from glove_stream.text_vectors import excerpts, kernels, tasks
 from glove_stream.text_vectors.composition import SpanSums, WeightedSums
+from glove_stream.text_vectors.drift import mean_drift
 from glove_stream.text_vectors.excerpts import Excerpts
 from glove_stream.training.model import PairProgress, TextProgress
 
@@ -24,7 +25,7 @@ _OTHER_TOKENS = 1 << 19
 _PASSES, _MOST_VISITS = 20, 200_000
 _BATCH, _OTHERS_A_BATCH = 256, 256
 _TEMPERATURE, _RATE, _LEAST_SQUARE = 0.07, 0.1, 0.003
-_REPLAY = 3
+_REPLAY, _PROBES = 3, 256
 
 
 class PairTask:
@@ -58,6 +59,8 @@ class PairTask:
             np.flatnonzero(is_new), random.permutation(np.flatnonzero(~is_new))[:replayed]
         )
         self._ids, self._is_new = ids[chosen], is_new[chosen]
+        self.drift = 0.0
+        """Once it is done, how far it has moved the vectors of other texts."""
         if len(chosen):
             self._read(counts, [queries[n] for n in chosen.tolist()], answers[chosen], compose)
 
@@ -74,7 +77,10 @@ class PairTask:
                 self._judge(trial, judged)
         else:
             self._judge(table, judged[:MOST_JUDGED])
+        probes = self._random.permutation(self._others)[:_PROBES]
+        before = self._vectors(table, probes)
         yield from self._train(table, everything)
+        self.drift = mean_drift(before, self._vectors(table, probes))
 
     def _read(
         self,
@@ -90,7 +96,7 @@ class PairTask:
             [[*filter(None, split(key)[: excerpts.MOST_TOKENS])] for key in numbers]
         )
         distinct, places = np.unique(answers, return_inverse=True)
-        self._answers, self._first_other = len(numbers) + places, len(numbers) + len(distinct)
+        self._answers = len(numbers) + places
         entries = range(counts.position.next_entry)
         tokens, *edges = excerpts.sample(counts, entries, _OTHER_TOKENS, self._random).excerpts
         others: list[Ids] = [tokens[start:stop] for start, stop in zip(*edges, strict=True)]
@@ -100,6 +106,7 @@ class PairTask:
         sizes = np.append(asked.sizes, found.sizes)
         joined = np.append(asked.tokens, found.tokens + len(asked.words)).astype(np.int32)
         self._texts = Excerpts(joined, np.cumsum(sizes) - sizes, np.cumsum(sizes))
+        self._others = np.arange(len(numbers) + len(distinct), len(sizes))
         self._words = compose(asked.words + found.words)
 
     def _train(self, table: Floats, pairs: Longs) -> Iterator[float]:
@@ -113,10 +120,7 @@ class PairTask:
         for done in range(passes):
             for own in np.array_split(random.permutation(len(queries)), -(-len(queries) // _BATCH)):
                 drawn = answers[starts[own] + random.integers(sizes[own])]
-                others = random.integers(
-                    len(self._texts.starts) - self._first_other, size=_OTHERS_A_BATCH
-                )
-                candidates = np.union1d(drawn, self._first_other + others)
+                candidates = np.union1d(drawn, random.choice(self._others, _OTHERS_A_BATCH))
                 is_right = np.zeros((len(own), len(candidates)), np.bool_)
                 right = answers[ranges(starts[own], starts[own] + sizes[own])]
                 columns = candidates.searchsorted(right) % len(candidates)
@@ -132,27 +136,22 @@ class PairTask:
                 yield done / passes
 
     def _judge(self, table: Floats, pairs: Longs) -> None:
-        def vectors(texts: Longs) -> Floats:
-            return unit_rows(SpanSums(table, self._words, self._texts.only(texts)).sums)
+        if not len(pairs):
+            return
+        texts = self._queries[pairs], self._answers[pairs], self._others
+        queries, answers, others = (self._vectors(table, each) for each in texts)
+        to_beat = np.einsum("ij,ij->i", queries, answers) + tasks.SAME_COSINE_GAP
+        beaten = [
+            np.count_nonzero(others @ q > own) for q, own in zip(queries, to_beat, strict=True)
+        ]
+        ranks = np.where(queries.any(axis=1), np.add(beaten, 1), len(others))
+        self.ranks = np.vstack((self.ranks, np.column_stack((self._ids[pairs], ranks))))[
+            -MOST_JUDGED:
+        ]
+        self.progress = replace(self.progress, ranked_among=len(others))
 
-        if len(pairs):
-            queries, others = (
-                vectors(self._queries[pairs]),
-                vectors(np.arange(self._first_other, len(self._texts.starts))),
-            )
-            least = (
-                np.einsum("ij,ij->i", queries, vectors(self._answers[pairs]))
-                + tasks.SAME_COSINE_GAP
-            )
-            ranks = [
-                1 + np.count_nonzero(others @ q > own)
-                for q, own in zip(queries, least, strict=True)
-            ]
-            ranks = np.where(queries.any(axis=1), ranks, len(others)).tolist()
-            self.ranks = np.vstack((self.ranks, np.column_stack((self._ids[pairs], ranks))))[
-                -MOST_JUDGED:
-            ]
-            self.progress = replace(self.progress, ranked_among=len(others))
+    def _vectors(self, table: Floats, texts: Longs) -> Floats:
+        return unit_rows(SpanSums(table, self._words, self._texts.only(texts)).sums)
 
 
 def described(progress: PairProgress, ranks: Longs) -> dict[str, Any] | None:

@@ -82,6 +82,9 @@ class TrainingPass:
         """Once all steps are taken: each word's whole vector, and the state to keep."""
         then, sample = self._then, self._sample
         probes = SpanSums(self._table, self._words, self._probes).sums
+        moved = mean_drift(self._probes_before, probes)
+        if self._pairs and then.learned and not len(probes):  # only pairs are new
+            moved = self._pairs.drift
         progress = replace(
             then,
             position=self.position,
@@ -89,7 +92,7 @@ class TrainingPass:
             learned=then.learned or self.position,
             trained=self.position if sample.is_due else then.trained,
             strength=sample.strength,
-            drift=then.drift + mean_drift(self._probes_before, probes),
+            drift=then.drift + moved,
         )
         facts = np.column_stack((self._squares, self._rows.uses + 1)).astype(np.float32)
         rows = slice(self._word_rows)

@@ -197,6 +197,12 @@ def test_two_labelled_texts_are_enough():
     assert [label for label, _ in snapshot.classify(["jam", "invoices"])] == ["it", "money"]
 
 
+def test_vectors_from_little_text_do_not_overrule_a_telling_word():
+    texts = ["Printer: a sheet is stuck and it jams", "Invoice: it never came"] * 20
+    snapshot = glove_stream.train(texts, fields={"t": ["it", "money"] * 20}, label="t")
+    assert snapshot.classify("jams")[0] == "it"
+
+
 def test_the_estimator_follows_the_conventions_of_scikit_learn():
     texts, teams = zip(*((each["text"], each["team"]) for each in tickets(0, 90)), strict=True)
     numbers = np.unique(teams, return_inverse=True)[1] * 5

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import glove_stream
+from glove_stream.snapshots.mapped import documents_of
 from glove_stream.text_vectors import tasks
 from glove_stream.text_vectors.composition import SpanSums, WeightedSums
 from glove_stream.text_vectors.excerpts import Excerpts
@@ -118,6 +119,15 @@ def test_a_forgotten_pair_is_unlearned(site):
     assert subject_found(site.once().snapshot(), "s3w1 s3w2") == 4
     site.forget("clicks.csv")
     assert (subject_found(site.snapshot(), "s3w1 s3w2"), pair_count(site)) == (3, 0)
+
+
+def test_a_few_pairs_count_as_drift_and_their_answers_are_indexed_again(site):
+    before = site.once().snapshot()
+    after = glove_stream.Stream(site.folder).update([], pairs=clicks(3))
+    moved = 1 - np.mean(np.sum(before.encode(TEXTS) * after.encode(TEXTS), axis=1))
+    assert after.manifest["text_drift"] == pytest.approx(moved, rel=0.05) and moved > 0
+    newest = documents_of(after).segments[-1].vectors["vectors"]
+    np.testing.assert_allclose(newest, after.encode(TEXTS[:3]), atol=1e-5)
 
 
 def test_a_pair_is_erased_with_its_answer_also_later_and_after_a_restore(site):

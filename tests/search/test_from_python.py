@@ -158,3 +158,8 @@ def test_with_no_text_vectors_it_ranks_by_subwords_alone():
         articles(0, 30), ids=range(30), searchable=True, text_vectors=False
     )
     assert snapshot.search("s3w3")[0].score == 1 and snapshot.search(like=3)
+
+
+def test_a_setting_that_the_commands_would_undo_gives_a_warning(site):
+    with pytest.warns(UserWarning, match=r"set search\.searchable in"):
+        glove_stream.Stream(site.folder, searchable=True)
