@@ -37,7 +37,8 @@ On ERR_4471, open the rear tray and pull the paper out.
 
 
 TICKETS = "id,subject,body,team\n" + "".join(
-    f"T-{n},Printer {n},A sheet is stuck and it jams,support\nT-{n + 50},Invoice {n},It never came,billing\n"
+    f"T-{n},Printer {n},A sheet is stuck and it jams,support\n"
+    f"T-{n + 50},Invoice {n},It never came,billing\n"
     for n in range(20)
 )
 

@@ -357,6 +357,15 @@ def with_records(site, request):
     return site
 
 
+def test_an_upgraded_store_gains_documents_and_labels_from_its_files(with_records):
+    site = with_records
+    tokens = site.once().published_tokens()
+    site.configure(search={"searchable": True}, training={"label": "place"})
+    snapshot = site.once().snapshot()
+    assert snapshot.search("second key")[0].line == 2 and site.published_tokens() == tokens
+    assert snapshot.classify("third")[0] == "Orléans" and site.status().unfilled_documents == 12
+
+
 def test_records_of_format_3_are_known_when_written_anew(with_records):
     site, before = with_records, with_records.counts()
     for seed in (0, 1, 4, 5):

@@ -8,6 +8,7 @@ import msgspec
 from pathspec import GitIgnoreSpec
 
 from glove_stream.config import Input, Rule, Search
+from glove_stream.errors import GloveStreamError
 from glove_stream.text.tokens.tokenizer import Tokenizer
 from glove_stream.text.values import as_key, as_text
 
@@ -58,7 +59,10 @@ class InputRules:
 
 def glob_matcher(*globs: str) -> Callable[[str], bool]:
     """A test of paths, as by `.gitignore`, except that case is no matter and "#" is no comment."""
-    spec = GitIgnoreSpec.from_lines(re.sub("^#", r"\\#", glob.lower()) for glob in globs)
+    try:
+        spec = GitIgnoreSpec.from_lines(re.sub("^#", r"\\#", glob.lower()) for glob in globs)
+    except ValueError as error:
+        raise GloveStreamError(f"not a glob: {error}") from error
     return lambda name: spec.match_file(name.lower())
 
 

@@ -25,6 +25,8 @@ _OTHER_TOKENS = 1 << 19
 _PASSES, _MOST_VISITS = 20, 200_000
 _BATCH, _OTHERS_A_BATCH = 256, 256
 _TEMPERATURE, _RATE, _LEAST_SQUARE = 0.07, 0.1, 0.003
+_DAMPING = 0.1
+"""An update starts from this share of the text's AdaGrad sums, or it would move all texts."""
 _REPLAY, _PROBES = 3, 256
 
 
@@ -59,13 +61,18 @@ class PairTask:
             np.flatnonzero(is_new), random.permutation(np.flatnonzero(~is_new))[:replayed]
         )
         self._ids, self._is_new = ids[chosen], is_new[chosen]
+        self._first_squares = np.empty(0, np.float32)
         self.drift = 0.0
         """Once it is done, how far it has moved the vectors of other texts."""
         if len(chosen):
             self._read(counts, [queries[n] for n in chosen.tolist()], answers[chosen], compose)
 
-    def steps(self, table: Floats) -> Iterator[float]:
-        """Train the table in place. A new table first leaves out a tenth, to judge it."""
+    def steps(self, table: Floats, squares: Floats) -> Iterator[float]:
+        """Train the table in place. A new table first leaves out a tenth, to judge it.
+
+        `squares` are the rows' AdaGrad sums from the text, which stay as they are.
+        """
+        self._first_squares = squares * np.float32(0 if self._is_anew else _DAMPING)
         if not len(self._ids):
             return
         everything = np.arange(len(self._ids))
@@ -115,7 +122,7 @@ class PairTask:
         queries, starts, sizes = np.unique(
             self._queries[pairs], return_index=True, return_counts=True
         )
-        answers, squares = self._answers[pairs], np.zeros(len(table), np.float32)
+        answers, squares = self._answers[pairs], self._first_squares.copy()
         passes = max(1, min(_PASSES, _MOST_VISITS // len(queries)))
         for done in range(passes):
             for own in np.array_split(random.permutation(len(queries)), -(-len(queries) // _BATCH)):

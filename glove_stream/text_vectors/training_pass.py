@@ -123,7 +123,7 @@ class TrainingPass:
         passes = min(passes, MOST_VISITS / max(1, text.sizes.sum()))
         yield from trainer.on_spans(text, passes, sample.strength)
         if self._pairs:
-            yield from self._pairs.steps(self._table)
+            yield from self._pairs.steps(self._table, self._squares)
 
     def _compose(self, contents: Contents, counts: CountsView) -> WeightedSums:
         """The words that have rows, and then the sample's other words, which it is numbered by."""

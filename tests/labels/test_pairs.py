@@ -121,7 +121,8 @@ def test_a_forgotten_pair_is_unlearned(site):
     assert (subject_found(site.snapshot(), "s3w1 s3w2"), pair_count(site)) == (3, 0)
 
 
-def test_a_few_pairs_count_as_drift_and_their_answers_are_indexed_again(site):
+def test_a_few_pairs_count_as_drift_and_their_answers_are_indexed_again(site, monkeypatch):
+    monkeypatch.setattr("glove_stream.text_vectors.drift.MOST_DRIFT", 1)
     before = site.once().snapshot()
     after = glove_stream.Stream(site.folder).update([], pairs=clicks(3))
     moved = 1 - np.mean(np.sum(before.encode(TEXTS) * after.encode(TEXTS), axis=1))

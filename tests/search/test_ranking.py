@@ -176,6 +176,7 @@ def test_wrong_arguments_are_named(mixed):
         ({"query": "a", "topn": -1}, ValueError),
         ({"query": "a", "where": "team"}, glove_stream.GloveStreamError),
         ({"query": "a", "period": "soon"}, glove_stream.GloveStreamError),
+        ({"query": "a", "within": "notes\\"}, glove_stream.GloveStreamError),
     ):
         with pytest.raises(error):
             mixed.search(**arguments)
