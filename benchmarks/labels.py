@@ -26,10 +26,8 @@ FEW, CYCLES, SURE = 20, 100, 0.9
 
 
 def svm():
-    words, letters = (
-        TfidfVectorizer(ngram_range=(1, 2)),
-        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5)),
-    )
+    words = TfidfVectorizer(ngram_range=(1, 2))
+    letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5))
     return make_pipeline(make_union(words, letters), LinearSVC())
 
 

@@ -21,7 +21,7 @@ from glove_stream.snapshots.mapped import tokenizer_of
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.text.formats.pages.markup import strip_markup
 from glove_stream.text.named_files import FileDocument, each_document
-from glove_stream.text.rules import InputRules
+from glove_stream.text.rules import InputRules, ReadOptions
 
 _DOCUMENTS_AT_ONCE = 256
 
@@ -76,10 +76,8 @@ def classify(
     """Give a label and a confidence for each line or record of a file, or of standard input."""
     from glove_stream.snapshots.encoding.classifying import SnapshotClassifier
 
-    classifier, rows = (
-        SnapshotClassifier(snapshot := common.snapshot_of(config, version, source)),
-        [],
-    )
+    snapshot, rows = common.snapshot_of(config, version, source), []
+    classifier = SnapshotClassifier(snapshot)
     found, is_stream = _documents(
         snapshot, file, fields, None if source else common.settings(config)
     )
@@ -88,17 +86,10 @@ def classify(
         for (line, id, _), guesses in zip(some, guessed, strict=True):
             if as_json:
                 best = [{"label": label, "confidence": chance} for label, chance in guesses]
-                rows.append(
-                    {"line": line, "id": id, **best[0], **({"top": best} if top > 1 else {})}
-                )
+                rows.append({"line": line, "id": id} | best[0] | ({"top": best} if top > 1 else {}))
             else:
-                cells = (cell for label, chance in guesses for cell in (label, f"{chance:.3f}"))
-                print(
-                    line,
-                    *(printable(cell or "") for cell in (id, *cells)),
-                    sep="\t",
-                    flush=is_stream,
-                )
+                cells = [f"{printable(label or '')}\t{chance:.3f}" for label, chance in guesses]
+                print(line, printable(id or ""), *cells, sep="\t", flush=is_stream)
     if as_json:
         common.print_json(rows)
 
@@ -111,7 +102,10 @@ def _documents(
     settings = _settings_for(config, file) if config else Input()
     settings = replace(settings, fields=tuple(fields)) if fields else settings
     if file and file.is_file():
-        return each_document(file, settings, tokenizer_of(snapshot)), False
+        label = snapshot.manifest["settings"]["training"].get("label", "")
+        return each_document(
+            file, ReadOptions(settings, tokenizer_of(snapshot), label=label)
+        ), False
     lines = map(strip_markup, _lines(file)) if settings.html else _lines(file)
     return (FileDocument(number, None, line) for number, line in enumerate(lines, 1)), True
 

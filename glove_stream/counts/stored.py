@@ -67,10 +67,8 @@ class StoredDocuments:
         rows, found = self.table.get(ids), [np.empty(0, np.int32)] * len(ids)
         places = np.flatnonzero((rows["entry"] >= 0) & (rows["size"] > 0))
         by_entry = sorted(zip(*(a.tolist() for a in (rows["entry"][places], places)), strict=True))
-        starts, stops = (
-            rows["start"].tolist(),
-            (rows["start"] + rows["size"].clip(0, most)).tolist(),
-        )
+        starts = rows["start"].tolist()
+        stops = (rows["start"] + rows["size"].clip(0, most)).tolist()
         for entry, own in groupby(by_entry, itemgetter(0)):
             if self._log.has(entry):
                 tokens = self._log.stored(entry).own_tokens

@@ -67,10 +67,8 @@ class SoundDocuments:
         """Files that are newer than their manifest are checked, and others in their `turn`."""
         if (documents := documents_in(folder)) is None:
             return None
-        bundles, written = (
-            list(documents.bundles),
-            (folder / DOCUMENTS / MANIFEST).stat().st_mtime_ns,
-        )
+        bundles = list(documents.bundles)
+        written = (folder / DOCUMENTS / MANIFEST).stat().st_mtime_ns
         turns = sum(bundle.data.nbytes for bundle in bundles) // _BYTES_CHECKED_A_VERSION + 1
         for number, bundle in enumerate(bundles):
             path = folder / DOCUMENTS / bundle_name(bundle.record)

@@ -73,10 +73,8 @@ def train(
     sums = WeightedSums(
         model.rows_of(texts.features), texts.edges[:-1], texts.edges[1:], texts.values
     )
-    dense_rows, dense_weights = (
-        np.arange(len(model.features), len(squares)),
-        model.weights[len(model.features) :],
-    )
+    dense_rows = np.arange(len(model.features), len(squares))
+    dense_weights = model.weights[len(model.features) :]
     dense_rate = _DENSE_RATE * min(1, stored_tokens / _TOKENS_FOR_GOOD_VECTORS) ** 0.5
     epochs = int(np.clip(_LEAST_VISITS / size, *_EPOCHS))
     steps = min(size, max(_LEAST_STEPS_AN_EPOCH, size // _BATCH))

@@ -146,10 +146,8 @@ class LabelLearner:
 
 def _judged(labelled: LabelledDocuments, old: LabelState) -> Longs:
     """The earlier guesses that still stand, and the old model's for the documents since."""
-    guesses, new = (
-        old.guesses,
-        np.flatnonzero(labelled.ids >= old.progress.next_document)[-MOST_JUDGED:],
-    )
+    guesses = old.guesses
+    new = np.flatnonzero(labelled.ids >= old.progress.next_document)[-MOST_JUDGED:]
     if len(new):
         scores, _ = old.fit.model.scores(labelled.features(new))
         guesses = np.vstack((guesses, np.column_stack((labelled.ids[new], scores.argmax(axis=1)))))

@@ -28,12 +28,10 @@ class DocumentsPublisher:
     def __init__(
         self, config: Config, counts: CountsEditor, versions: Versions, tracker: Tracker
     ) -> None:
-        self._config, self._counts, self._versions, self._tracker = (
-            config,
-            counts,
-            versions,
-            tracker,
-        )
+        self._config = config
+        self._counts = counts
+        self._versions = versions
+        self._tracker = tracker
         self._header, self._state = counts.header, counts.header.sources.details
         self._sound, self._shown = SoundDocuments(), ""
         self.published_changes = 0

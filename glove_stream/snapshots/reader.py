@@ -78,9 +78,9 @@ class Snapshot(MappedSnapshot):
     def lookup(self, words: Iterable[Word]) -> tuple[Floats, Bools]:
         """A vector for each word, and a mask that is False where it is unknown and so zero."""
         rows = self.rows(words)
-        vectors = np.asarray(self.vectors)[rows]
-        vectors[rows < 0] = 0
-        return vectors, rows >= 0
+        vectors, known = np.zeros((len(rows), self.dim), np.float32), rows >= 0
+        vectors[known] = np.asarray(self.vectors)[rows[known]]
+        return vectors, known
 
     def guess(self, words: Iterable[Word]) -> Floats:
         """A vector for any string. An unknown one gets a mean of the words spelled like it."""

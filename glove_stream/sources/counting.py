@@ -180,10 +180,8 @@ def _give_tags(change: Change, chunk: Chunk, rows: Array, is_chosen: Bools) -> B
 def _keep_details(change: Change, chunk: Chunk, is_changed: Bools, is_new: Bools) -> None:
     facts, keeper = chunk.facts, change.details
     ids, rows = facts["id"], change.documents.get(facts["id"])
-    is_kept = (is_changed & change.documents.is_live(rows) & ~rows["is_pair"]) | keeper.are_due(
-        rows
-    )
-    is_kept &= ~facts["is_bad"]
+    is_changed = is_changed & change.documents.is_live(rows) & ~rows["is_pair"]
+    is_kept = (is_changed | keeper.are_due(rows)) & ~facts["is_bad"]
     if any(each.block.details for each in chunk.blocks):
         details = list(compress(_column(chunk, "details", None), is_kept))
         keeper.keep(ids[is_kept], details, facts["follows"][is_kept])
@@ -198,11 +196,8 @@ def _keep_details(change: Change, chunk: Chunk, is_changed: Bools, is_new: Bools
 
 def _keep_pairs(change: Change, chunk: Chunk, is_chosen: Bools) -> None:
     given, ids = _column(chunk, "pairs", None), chunk.facts["id"]
-    is_kept = (
-        is_chosen
-        & np.array([*map(bool, given)])
-        & change.documents.is_live(change.documents.get(ids))
-    )
+    is_live = change.documents.is_live(change.documents.get(ids))
+    is_kept = is_chosen & is_live & np.array([*map(bool, given)])
     pairs.keep(change, ids[is_kept], list(compress(given, is_kept)))
 
 

@@ -139,10 +139,8 @@ class DetailsKeeper:
 
     def redact_all(self) -> None:
         """After a word has been blocked. It reads all details."""
-        self._state.redaction, items = (
-            new_space() if self._state.lineage else "",
-            self._table.items(),
-        )
+        self._state.redaction = new_space() if self._state.lineage else ""
+        items = self._table.items()
         while some := list(islice(items, _DOCUMENTS_AT_ONCE)):
             for place, redacted in self._redacted([details for _, details in some]):
                 self._table.put(some[place][0], redacted)

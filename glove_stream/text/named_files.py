@@ -27,7 +27,7 @@ from glove_stream.text.values import Document
 
 log = logging.getLogger(__name__)
 
-_ANY_TOKENIZER = Tokenizer("whitespace", lowercase=False)
+_ANY_OPTIONS = ReadOptions(Input(), Tokenizer("whitespace", lowercase=False))
 """Values are wanted as they are written. Only mixed fields would be tokenized."""
 
 
@@ -37,29 +37,27 @@ class FileDocument(NamedTuple):
     document: Document
 
 
-def open_named(path: Path, settings: Input, tokenizer: Tokenizer = _ANY_TOKENIZER) -> FileText:
+def open_named(path: Path, settings: Input, options: ReadOptions = _ANY_OPTIONS) -> FileText:
     with _naming(path):
         file = TextFile(str(path), settings.encoding)
-        return FileText(file, path.name, ReadOptions(settings, tokenizer))
+        return FileText(file, path.name, options._replace(input_config=settings))
 
 
-def each_document(path: Path, settings: Input, tokenizer: Tokenizer) -> Iterator[FileDocument]:
+def each_document(path: Path, options: ReadOptions) -> Iterator[FileDocument]:
     """One for each record or line, in order. A bad one is reported, and given as empty.
 
     Its id is that of `input.unique_by`, or else of a field "id".
     """
-    id_fields = settings.unique_by or ("id",)
-    settings = replace(
-        settings, unique_by=(), where=(), tags=id_fields, date_field="", answer_field=""
-    )
+    settings = replace(options.input_config, tags=options.input_config.unique_by or ("id",))
+    settings = replace(settings, unique_by=(), where=(), date_field="", answer_field="")
     text = None
     if settings.format != "auto" or detection.is_named_as_records(path.name):
-        text = open_named(path, settings, tokenizer)
+        text = open_named(path, settings, options)
     else:
         with suppress(GloveStreamError):  # as for HTML, whose lines can still be read
-            text = open_named(path, settings, tokenizer)
+            text = open_named(path, settings, options)
         if text is None or (text.format == "csv" and not settings.fields):
-            text = open_named(path, replace(settings, format="text"), tokenizer)
+            text = open_named(path, replace(settings, format="text"), options)
     with _naming(path):
         if text.format == "text":
             yield from (

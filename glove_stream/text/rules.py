@@ -38,6 +38,10 @@ class ReadOptions(NamedTuple):
         parts = list(map(self.key_part, values))
         return "\x1f".join(parts) if any(parts) else ""
 
+    def key_of_id(self, id: str) -> str:
+        """An id is the values of a key, joined by tabs."""
+        return self.key_of(id.split("\t"))
+
 
 class InputRules:
     """Gives each file the `[input]` section, with the first rule that matches laid over it.

@@ -33,7 +33,7 @@ def flattened(values: Iterable[Any]) -> Iterator[Any]:
 
 def is_gap(value: Any) -> bool:
     """Whether a value is missing: None, NaN, or one of pandas' marks for that."""
-    is_nan = isinstance(value, Real | Decimal) and value != value
+    is_nan = isinstance(value, Real | Decimal | np.datetime64) and value != value
     return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
 
 

@@ -70,10 +70,8 @@ class TrainingPass:
         self._start_from_subwords(new_rows)
         self._pairs: PairTask | None = None
         if counts.documents.details.pair_changes:
-            compose_words, share = (
-                partial(self._compose_words, contents.words),
-                sample.replayed_share,
-            )
+            compose_words = partial(self._compose_words, contents.words)
+            share = sample.replayed_share
             self._pairs = PairTask(counts, then, state.ranks, compose_words, share, self._random)
         self.steps = self._steps()
         """Each takes one step of training, and gives the share that is done."""

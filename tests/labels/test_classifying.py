@@ -132,6 +132,11 @@ def test_a_record_with_several_labels_is_reported_and_still_counted(site):
     assert site.status().labels["names"] == sorted(TOPICS) and "teams" in site.snapshot()
 
 
+def test_all_fields_do_not_include_the_label(site):
+    site.configure(input={"fields": ["*"]}, training={"label": "Team"})
+    assert "metals" not in site.once().snapshot() and "zinc" in site.snapshot()
+
+
 def test_a_forgotten_label_is_gone_with_its_name_also_after_a_restore(site):
     site.configure(input={"tags": ["team"]})
     site.once().run("backup", site.folder / "backup")

@@ -149,6 +149,7 @@ def test_saves_and_pickles_hold_live_documents_only_and_rank_alike(stream, tmp_p
 def test_three_short_documents_are_searchable_with_no_word_vectors(tmp_path):
     snapshot = glove_stream.train(["buy milk", "call Anna", "water plants"], searchable=True)
     assert not len(snapshot) and [hit.text for hit in snapshot.search("plant")] == ["water plants"]
+    assert not snapshot.guess(["milk"]).any() and not snapshot.encode("milk").any()
     snapshot.save(tmp_path / "saved")
     assert glove_stream.open_snapshot(tmp_path / "saved").search("anna")
 

@@ -118,10 +118,8 @@ class _Scorer:
         """By segment: its number, and each candidate's document, that one's number, and BM25."""
         for number, (first, stop) in enumerate(pairwise(candidates.searchsorted(self._edges))):
             if first < stop:
-                segment, excerpts = (
-                    self._segments[number],
-                    candidates[first:stop] - self._edges[number],
-                )
+                segment = self._segments[number]
+                excerpts = candidates[first:stop] - self._edges[number]
                 documents = segment.documents_of(excerpts)
                 bm25 = self._bm25(segment, self._matches[number], excerpts)
                 yield (

@@ -116,10 +116,8 @@ class Segment:
             tags = dict[str, list[str]]()
             for field, value in shown.tags:
                 tags.setdefault(field, []).append(value)
-            source, date = (
-                None if file == NO_FILE else self.paths[file],
-                iso_day(day) if day else None,
-            )
+            source = None if file == NO_FILE else self.paths[file]
+            date = iso_day(day) if day else None
             yield Hit(shown.id, score, shown.text, source, line or None, date, tags, shown.fields)
 
     @cached_property

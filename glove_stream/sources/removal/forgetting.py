@@ -166,7 +166,7 @@ def readmit(change: Change, targets: list[Target]) -> list[str]:
 
 def find_records(change: Change, values: list[str], options: ReadOptions, undo: bool) -> Longs:
     """The documents with a key or an id. An older store may know a key by several spellings."""
-    keys = [options.key_of(part for value in values for part in value.split("\t"))]
+    keys = [options.key_of_id("\t".join(values))]
     keys = keys if options.has_exact_keys else normal_forms(keys[0])
     keys = [*keys, f"{PAIR_KEY}\x1f{keys[0]}"]
     ids = change.current.of(np.unique(hash_texts(keys)))

@@ -18,7 +18,7 @@ from glove_stream.vocabulary.keys import hash_texts
 
 def remove(change: Change, ids: list[str], options: ReadOptions) -> list[str]:
     """Returns the ids that no document has. One that a file holds is refused, and nothing goes."""
-    documents, wanted = change.documents, hash_texts([options.key_of(id.split("\t")) for id in ids])
+    documents, wanted = change.documents, hash_texts(list(map(options.key_of_id, ids)))
     found = change.current.look_up(wanted)
     for place in np.flatnonzero(found == 0).tolist():
         found[place] = find_opaque(documents, ids[place]).sum()

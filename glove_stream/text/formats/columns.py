@@ -60,6 +60,17 @@ def _leaves(fields: Iterable[tuple[str, Any]], prefix: str) -> Iterator[tuple[st
             yield f"{prefix}{name}", value
 
 
+def shown_fields(name: str, value: Any) -> dict[str, str | list[str]]:
+    """A field's value as text. An object gives a field for each of its own, and a gap none."""
+    found = dict[str, list[str]]()
+    for inner, each in value if type(value) is AllValues else AllValues.of([(name, value)]):
+        found.setdefault(inner, []).append(each if isinstance(each, str) else as_text(each))
+    is_list = isinstance(value, list)
+    return {
+        inner: texts if is_list or len(texts) > 1 else texts[0] for inner, texts in found.items()
+    }
+
+
 def find_columns(names: Sequence[str], wanted: str) -> list[int]:
     """Letter case and outer spaces do not matter, unless they alone tell two columns apart."""
     loose = [n for n, name in enumerate(names) if name.strip().casefold() == wanted.casefold()]

@@ -50,7 +50,6 @@ class ListReader(RecordReader):
 
     def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:
         given, records, size = self._given, Records.empty(len(self.columns)), 0
-
         names = [*given.fields, *(name for name, _ in given.tags)]
         places = [find_columns(names, name) for name in self.columns[1:]]
         for number, (text, answer, id, date, *values) in enumerate(_rows(given), 1):
@@ -82,7 +81,7 @@ class ListReader(RecordReader):
                 if any(answers):
                     self.take_pairs(block, answers)
                 if any(ids):
-                    block.keys = [self.options.key_of(id.split("\t")) for id in ids]
+                    block.keys = list(map(self.options.key_of_id, ids))
                 for details, (id, _, tags, _) in zip(block.details, extras, strict=False):
                     details.id, details.tags = id, tags
             yield block

@@ -13,7 +13,7 @@ from glove_stream.errors import UnreadableInputError
 from glove_stream.text.conditions import RecordFilter
 from glove_stream.text.cursor import Cursor
 from glove_stream.text.dates import date_in_path, epoch_unit, iso_day, read_day
-from glove_stream.text.formats.columns import AllValues, Parsed, Records, find_columns
+from glove_stream.text.formats.columns import AllValues, Parsed, Records, find_columns, shown_fields
 from glove_stream.text.formats.pages.markup import strip_markup
 from glove_stream.text.formats.reader import Block, Details, Tags, hash_of
 from glove_stream.text.rules import ReadOptions
@@ -82,9 +82,8 @@ class RecordReader(ABC):
             has_records |= bool(records.lines)
             yield self._block(records, end)
         # The end of a file says nothing of what its earlier records have.
-        for name in (
-            sorted(self.unseen - self._not_for_pairs()) if has_records and cursor.line == 1 else ()
-        ):
+        lacking = self.unseen.difference(self.input_config.unique_by if self._has_pairs else ())
+        for name in sorted(lacking) if has_records and cursor.line == 1 else ():
             reason = f'no record has the field "{name}" ({self.settings[name]})'
             if self.settings[name] == "input.where":
                 raise UnreadableInputError(reason)
@@ -95,16 +94,12 @@ class RecordReader(ABC):
             yield Block([], [], [], [], end, warnings=self.warnings)
 
     def require_columns(self, present: Sequence[str], advice: str = "") -> None:
-        """Refuse a table that lacks a column. Only a tag can be done without."""
+        """Refuse a table that lacks a column. A tag can be done without, and for pairs a key."""
+        optional, answer_field = ["input.tags"], self.input_config.answer_field
+        if answer_field and find_columns(present, answer_field):
+            optional.append("input.unique_by")
         if missing := [
-            c
-            for c in self.columns
-            if c in self.unseen
-            and self.settings[c] != "input.tags"
-            and not (
-                c in self.input_config.unique_by
-                and find_columns(present, self.input_config.answer_field or "\0")
-            )
+            c for c in self.columns if c in self.unseen and self.settings[c] not in optional
         ]:
             named = " and ".join(f'"{name}" ({self.settings[name]})' for name in missing)
             has = ", ".join(name[:40] for name in present[:20]) or "nothing"
@@ -116,7 +111,7 @@ class RecordReader(ABC):
         input_config, options, faults = self.input_config, self.options, _Faults()
         values = dict(zip(self.columns, records.columns, strict=True))
         texts = [
-            list(map(_joined, values[name])) if name == ALL_FIELDS else values[name]
+            list(map(self._joined, values[name])) if name == ALL_FIELDS else values[name]
             for name in self.fields
         ]
         block = Block(records.hashes, records.lines, [], records.problems, end)
@@ -164,18 +159,21 @@ class RecordReader(ABC):
                 each.fields.update(shown_fields(name, value))
         return details
 
+    def _joined(self, values: AllValues) -> str:
+        """A label or an answer's id would give itself away, and so is no part of the text."""
+        left_out = {self.options.label.casefold(), self.input_config.answer_field.casefold()} - {""}
+        own = (value for name, value in values if name.casefold() not in left_out)
+        return " ".join(each.strip() if isinstance(each, str) else as_text(each) for each in own)
+
     def take_pairs(self, block: Block, answers: Sequence[str]) -> None:
         """Turn each record that has an answer into a pair."""
         pairs: list[tuple[Document, str, str] | None] = [None] * len(answers)
         block.pairs = pairs
-        block.text_hashes, self._has_pairs = (hashes := list(block.text_hashes)), True
+        block.text_hashes = hashes = list(block.text_hashes)
+        self._has_pairs = True
         for place, answer in enumerate(answers):
             if answer:
-                pairs[place] = (
-                    block.documents[place],
-                    answer,
-                    self.options.key_of(answer.split("\t")),
-                )
+                pairs[place] = block.documents[place], answer, self.options.key_of_id(answer)
                 block.documents[place], hashes[place] = "", hash_of(answer, hashes[place])
 
     def _label(self, value: Any, line: int) -> str:
@@ -197,9 +195,6 @@ class RecordReader(ABC):
             (f"{PAIR_KEY}\x1f{key}" if key and has_own else "") if answer else key
             for key, answer in zip(keys, answers, strict=True)
         ]
-
-    def _not_for_pairs(self) -> set[str]:
-        return set(self.input_config.unique_by) if self._has_pairs else set()
 
     def _days(self, dates: list[Any], faults: _Faults) -> list[int]:
         days, format = [0] * len(dates), self.input_config.date_format
@@ -255,21 +250,6 @@ def tags_of(values: Iterable[tuple[str, Any]]) -> Tags:
         for pair in (value if type(value) is AllValues else [(name, value)])
     )
     return tuple((name, label) for name, value in named for label in as_labels(value))
-
-
-def shown_fields(name: str, value: Any) -> dict[str, str | list[str]]:
-    """A field's value as text. An object gives a field for each of its own, and a gap none."""
-    found = dict[str, list[str]]()
-    for inner, each in value if type(value) is AllValues else AllValues.of([(name, value)]):
-        found.setdefault(inner, []).append(each if isinstance(each, str) else as_text(each))
-    is_list = isinstance(value, list)
-    return {
-        inner: texts if is_list or len(texts) > 1 else texts[0] for inner, texts in found.items()
-    }
-
-
-def _joined(values: AllValues) -> str:
-    return " ".join(each.strip() if isinstance(each, str) else as_text(each) for _, each in values)
 
 
 def _text_hashes(block: Block) -> list[int]:
