@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from glove_stream.config import WHOLE_FILE_FORMATS
 from glove_stream.text.baskets import Baskets
 from glove_stream.text.cursor import Cursor, Problem
 from glove_stream.text.formats.reader import Block, hash_of
@@ -71,6 +72,11 @@ class Listing:
     @property
     def has_records(self) -> bool:
         return self.format not in PROSE_FORMATS
+
+    @property
+    def is_whole_file(self) -> bool:
+        """Such a file is one note or page, however much of it an edit changes."""
+        return self.format in WHOLE_FILE_FORMATS
 
     def _note(self, block: Block) -> None:
         self.bad.extend(len(self.hashes) + place for place in block.bad)

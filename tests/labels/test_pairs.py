@@ -151,6 +151,17 @@ def test_pairs_expire(site):
     assert pair_count(site.once()) == 0
 
 
+def test_pairs_within_the_window_outlast_their_file(site, arrive_on):
+    site.configure(counts={"keep_days": 5})
+    (site.input / "articles.csv").rename(site.input / "2020-01-01.csv")
+    file = site.write("clicks-2020-01-01.csv", as_csv(as_records(clicks(3))))
+    for day in (0, 1, 10, 20):
+        arrive_on(day)
+        site.write(f"2020-01-01-{day}.txt", f"text {day}\n")
+        assert pair_count(site.once()) == 3
+        file.unlink(missing_ok=True)
+
+
 def test_train_takes_pairs():
     snapshot = glove_stream.train(TEXTS, ids=range(100), pairs=iter(clicks()), dim=24, epochs=3)
     assert subject_found(snapshot, "s3w1 s3w2") == 4

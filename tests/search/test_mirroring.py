@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import subprocess
 import time
@@ -104,6 +105,46 @@ def test_ids_survive_renames_and_edits_elsewhere_and_places_follow(notes):
     snapshot = notes.once().snapshot()
     assert snapshot.document(pizza).source == "loaf_recipes.md"
     assert {hit.source for hit in snapshot.search("recipes")} == {"loaf_recipes.md"}
+
+
+def test_a_section_keeps_its_id_when_all_others_change_and_takes_a_new_date(notes):
+    notes.write("a.md", "# One\nfirst\n# Two\nsecond\n# Three\nthird\n")
+    id = notes.once().snapshot().search("second")[0].id
+    notes.write("a.md", edited := "# One\nother\n# Two\nsecond\n# Three\nwords\n")
+    assert notes.once().snapshot().document(id).line == 3
+    notes.write("a.md", f"---\ndate: 2020-01-01\n---\n{edited}")
+    assert notes.once().snapshot().search("second")[0].date == "2020-01-01"
+
+
+def test_a_note_that_starts_with_another_leaves_that_one_as_it_is(notes):
+    text = "A long enough note. " * 20 + "The end"
+    for name in ("a.txt", "b.txt"):
+        notes.write(name, text)
+    longer = notes.once().write("c.txt", f"{text} of c")
+    notes.once().append("a.txt", " of a")
+    expected = {("a.txt", 1): f"{text} of a", ("b.txt", 1): text}
+    assert places(notes.once()) == expected | {("c.txt", 1): f"{text} of c"}
+    longer.unlink()
+    assert places(notes.once()) == expected
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_random_changes_to_notes_are_mirrored(notes, seed):
+    rng, files = random.Random(seed), {}
+    notes.configure(counts={"min_count": 10**6})
+    pool = [f"# Part {n}\n" + f"word{n} " * rng.choice([1, 50]) + "end" for n in range(12)]
+    for _ in range(25):
+        for _ in range(rng.randint(1, 3)):
+            name, other = (f"{rng.choice('abcde')}.md" for _ in range(2))
+            known, new = files.get(other, []), rng.choices(pool, k=rng.randint(0, 3))
+            files[name] = rng.choice([new, known, known + new, known[1:], known[:-1], known[::-1]])
+            notes.write(name, "\n".join(files[name]))
+            if rng.random() < 0.3:
+                files.pop(other, None)
+                (notes.input / other).unlink(missing_ok=True)
+        found = places(notes.once())
+        assert all(files[name][line // 2] == text for (name, line), text in found.items())
+        assert set(found.values()) == {text for sections in files.values() for text in sections}
 
 
 @pytest.mark.parametrize("on_edit", ["add", "replace"])

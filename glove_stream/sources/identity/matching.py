@@ -221,8 +221,8 @@ class Identifier:
         source, form = self._own
         ids = to_ids(form.ids)
         common = samples.common_start(self._hashes, self._documents.column(ids, "hash"))
-        is_same = source.format == self._listing.format and common >= len(ids) - form.open
-        return NO_IDS if is_same else ids
+        agrees = self._listing.is_whole_file or common >= len(ids) - form.open
+        return NO_IDS if agrees and source.format == self._listing.format else ids
 
     def _knowns(self, with_own: bool) -> list[KnownText]:
         """The known texts to compare with. What the path last held comes first."""
@@ -279,6 +279,8 @@ class Identifier:
         """Whether the file continues what its path held, though neither starts with the other."""
         if self._own is None or any(start.known.source is self._source for start in starts):
             return False
+        if self._listing.is_whole_file:
+            return True
         source, held = self._own
         for spans in (held.ids, source.form.ids, source.all_ids):
             theirs = self._documents.column(to_ids(spans), "hash")

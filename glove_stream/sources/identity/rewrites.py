@@ -58,7 +58,9 @@ class TextMatcher:
         """Under `input.unique_by` it is the keys that say which records are the same."""
         rows = self._documents.get(known)
         may_match = is_in(rows, State.WAITING, State.COUNTED) & ~((rows["key"] != 0) & has_keys)
-        by_day = bool(self._listing.days) and bool(rows["is_dated"].any())
+        by_day = bool(
+            self._listing.days and (self._listing.is_whole_file or rows["is_dated"].any())
+        )
         self._match(places, known[may_match], by_day)
 
     def _match(self, places: Longs, known: Longs, by_day: bool) -> None:

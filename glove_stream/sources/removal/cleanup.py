@@ -59,4 +59,7 @@ def remove(change: Change, sources: list[Source]) -> None:
 
 def _is_spent(change: Change, source: Source) -> bool:
     may_go = source.is_replaced or any(change.state.window)
-    return may_go and not source.has_forgotten and not change.ledger.tokens(source.id)
+    if not may_go or source.has_forgotten or change.ledger.tokens(source.id):
+        return False
+    rows = change.documents.get(to_ids(source.all_ids if change.state.details.pair_changes else []))
+    return not (rows["is_pair"] & change.documents.is_live(rows)).any()  # those have no tokens

@@ -47,15 +47,14 @@ class WholeFileReader(RecordReader):
         self._headings: dict[int, list[str]] = {}
 
     def parse(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Parsed]:
-        """It always reads from the start. An append can change only the last document."""
+        """It always reads from the start. An append is an edit, and no cut line that is mended."""
         problems: list[tuple[int, str]] = []
         fields, sections = self._split(_whole_text(chunks, problems))
         title = [as_text(fields["title"])] if "title" in fields else []
         self._headings = {each.line: title + each.headings for each in sections}
-        closed, last = (self._records(some, fields) for some in (sections[:-1], sections[-1:]))
-        last.problems = problems
-        yield Parsed(closed, replace(cursor, line=max([1, *last.lines])))
-        yield Parsed(last, None)
+        records = self._records(sections, fields)
+        records.problems = problems
+        yield Parsed(records, replace(cursor, line=max([1, *records.lines])))
 
     def blocks(self, chunks: Iterable[str], cursor: Cursor) -> Iterator[Block]:
         for block in super().blocks(chunks, cursor):
