@@ -24,7 +24,7 @@ from glove_stream.sources.removal.forgetting import keep_out, mark_forgotten
 from glove_stream.storage.header import SourceState
 from glove_stream.storage.transaction import Transaction
 
-_COPIED_COLUMNS = ("text_hash", "is_format_3")
+_COPIED_COLUMNS = ("text_hash", "is_format_3", "key")
 
 
 class ForgottenCopier:
