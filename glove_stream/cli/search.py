@@ -70,17 +70,13 @@ def print_hits(snapshot: Snapshot, hits: list[Hit], query: str) -> None:
     from glove_stream.snapshots.search.snippets import snippet
 
     tokenizer = tokenizer_of(snapshot)
+    query_words = tokenizer.tokenize(query)
     for hit in hits:
         place = hit.source and (f"{hit.source}:{hit.line}" if hit.line else hit.source)
         fields = (v if isinstance(v, str) else ", ".join(v) for v in hit.fields.values())
-        print(
-            printable(
-                "  ".join(
-                    filter(None, [f"{hit.score:.2f}", place, *fields, hit.date, f"id {hit.id}"])
-                )
-            )
-        )
-        pieces = snippet(hit.text, tokenizer.tokenize(query), tokenizer)
+        heading = [f"{hit.score:.2f}", place, *fields, hit.date, f"id {hit.id}"]
+        print(printable("  ".join(filter(None, heading))))
+        pieces = snippet(hit.text, query_words, tokenizer)
         marked = (
             typer.style(f"[{printable(text)}]", bold=True) if is_match else printable(text)
             for text, is_match in pieces

@@ -11,7 +11,7 @@ from glove_stream.counts import merging
 from glove_stream.counts.pairs import PairCounter
 from glove_stream.counts.store import CountStore
 from glove_stream.counts.word_counts import WordCounts
-from glove_stream.machine.arrays import Array, Longs
+from glove_stream.machine.arrays import Array, Longs, distinct
 from glove_stream.storage.answers import Answers
 from glove_stream.storage.sparse.cells import NO_CELLS, Cells, make_keys
 from glove_stream.storage.transaction import Transaction
@@ -93,7 +93,7 @@ class Bookkeeping:
             totals.has_turned_away = False
             for cells in (shard.read() for shard in store.frequencies.shards(self._txn)):
                 self._candidates.append(cells.majors[cells.values >= min_count])
-        ids = _distinct(self._candidates)
+        ids = distinct(np.concatenate(self._candidates))
         ids = ids[self.rows.row_of[ids] == NO_ROW]
         frequencies = store.frequencies_of(self._txn, ids)
         due = np.argsort(-frequencies, kind="stable")[: np.count_nonzero(frequencies >= min_count)]
@@ -138,7 +138,7 @@ class Bookkeeping:
         )
         changed = np.flatnonzero(now != before)
         store.partners.put(self._txn, Cells(make_keys(changed, 0), now[changed]), totals.batch)
-        ids = _distinct(self._emptied)
+        ids = distinct(np.concatenate(self._emptied))
         is_unused = (rows.row_of[ids] == NO_ROW) & (store.frequencies_of(self._txn, ids) == 0)
         store.vocabulary.free(self._txn, ids[is_unused])
         totals.rows, totals.retired_rows = len(rows), int(rows.is_retired.sum())
@@ -160,12 +160,6 @@ class Bookkeeping:
         rows, partners = gains.partners
         self.rows.partners[rows] += partners
         self._totals.trainable += gains.trainable
-
-
-def _distinct(parts: list[Longs]) -> Longs:
-    """The distinct values. `np.unique` would hash large arrays, which is many times slower."""
-    ids = np.sort(np.concatenate(parts))
-    return ids[np.diff(ids, prepend=-1) != 0]
 
 
 def _groups(frequencies: Longs, tokens: int) -> list[slice]:

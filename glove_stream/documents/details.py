@@ -12,7 +12,7 @@ from glove_stream.documents.hash_index import HashIndex
 from glove_stream.documents.opaque_ids import find_opaque
 from glove_stream.documents.spans import Spans, to_ids
 from glove_stream.documents.table import NO_DOCUMENT, Documents
-from glove_stream.machine.arrays import Longs
+from glove_stream.machine.arrays import Longs, distinct
 from glove_stream.machine.compression import compress, decompress
 from glove_stream.storage.header import DetailsState
 from glove_stream.storage.transaction import Transaction, key_number, number_key
@@ -147,5 +147,4 @@ class Journal:
 
 
 def _distinct(lists: Iterable[Spans]) -> Longs:
-    ids = np.sort(to_ids([span for spans in lists for span in spans]))
-    return ids[np.diff(ids, prepend=-1) != 0]
+    return distinct(to_ids([span for spans in lists for span in spans]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glove_stream.machine.arrays import Longs
+from glove_stream.machine.arrays import Longs, ranges
 
 Spans = list[tuple[int, int]]
 """Each span is a first id, and the id after the last."""
@@ -20,8 +20,7 @@ def to_ids(spans: Spans) -> Longs:
     if len(spans) == 1:
         return np.arange(*spans[0])
     firsts, stops = np.array(spans, np.int64).reshape(-1, 2).T
-    sizes = stops - firsts
-    return np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+    return ranges(firsts, stops)
 
 
 def union(first: Spans, second: Spans) -> Spans:

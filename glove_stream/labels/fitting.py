@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.machine.arrays import Floats, Ids, Longs
+from glove_stream.machine.arrays import Floats, Ids, Longs, ranges
 from glove_stream.snapshots.encoding.labels import Classifier, TextFeatures, softmax
-from glove_stream.snapshots.search.segment import ranges
 from glove_stream.text_vectors import kernels
 from glove_stream.text_vectors.composition import WeightedSums
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from glove_stream.config import Training
 from glove_stream.counts.editor import CountsEditor
-from glove_stream.machine.arrays import Array, Floats, Ids, Longs
+from glove_stream.machine.arrays import Array, Floats, Ids, Longs, distinct, is_first
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
 from glove_stream.postprocess import subword_kernels as kernels
@@ -125,7 +125,8 @@ class Subwords:
         """Give a vector to each n-gram that two words share. Any other is a word's own."""
         found, dim = _distinct_grams(words, phrases), self.model.dim
         hashes = np.sort(found[1])
-        self._shared = _without_repeats(hashes[1:][hashes[1:] == hashes[:-1]])
+        repeated = hashes[1:][hashes[1:] == hashes[:-1]]
+        self._shared = repeated[is_first(repeated)]
         self._rows_at_rebuild, self._fits = len(words), np.empty((0, dim), np.float32)
         vectors = np.zeros((len(self._shared), dim), np.float32)
         self._grams = Grams(np.zeros(1, np.int64), np.empty(0, np.int32), vectors[:0, 0], vectors)
@@ -164,12 +165,8 @@ def _distinct_grams(words: list[str], phrases: PhraseRows, first: int = 0) -> tu
     for row in phrases.rows[phrases.rows >= first].tolist():
         some[row - first] = ""
     places, hashes = hashed_grams(some, _GRAM_SIZES)
-    both = _without_repeats(np.sort(places << 32 | hashes))
+    both = distinct(places << 32 | hashes)
     return both >> 32, both & 0xFFFFFFFF
-
-
-def _without_repeats(rising: Longs) -> Longs:
-    return rising[np.diff(rising, prepend=-1) != 0]
 
 
 def _places_in(rising: Longs, hashes: Longs) -> Longs:

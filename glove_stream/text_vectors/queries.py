@@ -7,8 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from glove_stream.counts.view import CountsView
-from glove_stream.machine.arrays import Floats, Ids, Longs
-from glove_stream.snapshots.search.segment import ranges
+from glove_stream.machine.arrays import Floats, Ids, Longs, ranges
 from glove_stream.snapshots.similarity import unit_rows
 from glove_stream.text.tokens.numbered import DocumentTokens
 from glove_stream.text_vectors import excerpts, kernels, tasks

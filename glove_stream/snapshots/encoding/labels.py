@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs
-from glove_stream.snapshots.search.keys import is_first, terms_of, whole_word_terms
-from glove_stream.snapshots.search.segment import ranges
+from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs, is_first, ranges
+from glove_stream.snapshots.search.keys import terms_of, whole_word_terms
 from glove_stream.snapshots.similarity import unit_rows
 from glove_stream.text.tokens.numbered import DocumentTokens
 

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 
 from glove_stream.machine import compression
-from glove_stream.machine.arrays import Array, Bools, Longs
+from glove_stream.machine.arrays import Array, Bools, Longs, is_first
 from glove_stream.snapshots.search.bundle import Bundle
 from glove_stream.snapshots.search.files import DocumentFiles, SegmentFiles
-from glove_stream.snapshots.search.keys import id_key, is_first, tag_key, terms_of
+from glove_stream.snapshots.search.keys import id_key, tag_key, terms_of
 from glove_stream.snapshots.search.ranking import MOST_IMPACT, saturated
 from glove_stream.snapshots.search.segment import NO_FILE, Segment, ShownDocument, words_in
 from glove_stream.text.tokens.numbered import DocumentTokens

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from glove_stream.machine.arrays import Array, Bools, Ids
+from glove_stream.machine.arrays import Ids, is_first
 from glove_stream.snapshots.encoding.subwords import buckets_of
 from glove_stream.text.values import as_key
 
@@ -39,11 +39,6 @@ def id_key(id: str) -> int:
 
 def tag_key(field: str, value: str) -> int:
     return _hash(f"{unicodedata.normalize('NFC', field).casefold()}\x1f{value}")
-
-
-def is_first(ordered: Array) -> Bools:
-    """A mask of the first of each run of equal values."""
-    return np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]
 
 
 def _hash(text: str) -> int:

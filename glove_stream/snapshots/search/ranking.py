@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs
-from glove_stream.snapshots.search.keys import is_first, terms_of
-from glove_stream.snapshots.search.segment import Segment, ranges
+from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs, is_first, ranges
+from glove_stream.snapshots.search.keys import terms_of
+from glove_stream.snapshots.search.segment import Segment
 from glove_stream.snapshots.search.typos import with_corrections
 
 K1, B = 1.5, 0.75

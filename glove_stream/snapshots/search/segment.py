@@ -12,12 +12,11 @@ import msgspec
 import numpy as np
 
 from glove_stream.errors import SnapshotError
-from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs
+from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs, is_first, ranges
 from glove_stream.machine.compression import ZstdError, decompress
 from glove_stream.snapshots.search.bundle import Bundle
 from glove_stream.snapshots.search.files import SegmentFiles
 from glove_stream.snapshots.search.hit import Hit
-from glove_stream.snapshots.search.keys import is_first
 from glove_stream.text.dates import iso_day
 
 NO_FILE = -1
@@ -133,11 +132,3 @@ class Segment:
 
 def words_in(content: Bundle) -> list[str]:
     return content["words"].tobytes().decode().split("\n")[:-1]
-
-
-def ranges(starts: Array, stops: Array) -> Longs:
-    """The numbers from each start up to its stop, one range after another."""
-    sizes = (stops - starts).astype(np.int64)
-    numbers = (stops - np.cumsum(sizes)).repeat(sizes)
-    numbers += np.arange(len(numbers))
-    return numbers
