@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.support.scoring import Table
-from tests.harness.site import Site, folder_bytes
+from tests.harness.site import Site, bytes_written, folder_bytes
 
 RUNS = 3
 CYCLES = 20
@@ -60,11 +60,6 @@ def small_cycles(scratch, table):
     measured = f"{written / 1e6:.0f} MB against {snapshots / 1e6:.0f} MB: {written / snapshots:.3f}"
     measure = f"Written over {CYCLES} seven-token cycles at 100,000 words, against their snapshots"
     table.note(measure, measured)
-
-
-def bytes_written(pid):
-    counters = dict(line.split(": ") for line in Path(f"/proc/{pid}/io").read_text().splitlines())
-    return int(counters["wchar"])
 
 
 if __name__ == "__main__":

@@ -57,6 +57,7 @@ MAY_IMPORT = {
     | {"counts.editor", "counts.store", "sources"},
     "text_vectors": BASE
     | {"counts.view", "counts.editor", "counts.passages", "storage.answers", "storage.header"}
+    | {"counts.pair_kernels", "counts.word_counts"}
     | {"snapshots", "training.model", "text.tokens.numbered"},
     "labels": BASE
     | {"counts.view", "counts.editor", "snapshots", "training.model", "text_vectors"},

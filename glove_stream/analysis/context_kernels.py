@@ -1,7 +1,5 @@
 """Kernels that tally the uses of words, and sum the vectors around them."""
 
-import numpy as np
-
 from glove_stream.analysis.evidence import BY_SIZE, DOCUMENTS, SQUARES, USES
 from glove_stream.machine.arrays import Array, Bools, Floats, Ids, Longs
 from glove_stream.machine.intrinsics import LANES, load, multiply_add, prefetch, spread, store
@@ -10,15 +8,15 @@ from glove_stream.text.tokens.numbered import BREAK
 
 
 @helper
-def _add_four(context: Floats, flat: Floats, starts: Longs, shares: Floats, at: int) -> None:
+def _add_four(context: Floats, vectors: Floats, starts: Longs, shares: Floats, at: int) -> None:
     a, b, c, d = starts[at], starts[at + 1], starts[at + 2], starts[at + 3]
     of_a, of_b = spread(shares[at]), spread(shares[at + 1])
     of_c, of_d = spread(shares[at + 2]), spread(shares[at + 3])
     for k in range(0, len(context), LANES):
-        total = multiply_add(of_a, load(flat, a + k), load(context, k))
-        total = multiply_add(of_b, load(flat, b + k), total)
-        total = multiply_add(of_c, load(flat, c + k), total)
-        store(context, k, multiply_add(of_d, load(flat, d + k), total))
+        total = multiply_add(of_a, load(vectors, a + k), load(context, k))
+        total = multiply_add(of_b, load(vectors, b + k), total)
+        total = multiply_add(of_c, load(vectors, c + k), total)
+        store(context, k, multiply_add(of_d, load(vectors, d + k), total))
 
 
 @kernel
@@ -60,17 +58,18 @@ def add_contexts(
     enough: int,
     sums: Floats,
     uses: Longs,
+    context: Floats,
+    starts: Longs,
+    shares: Floats,
 ) -> None:
     """For some uses of words or phrases, add the weighted vectors around them to their slots.
 
     `rows` starts and ends with a BREAK, and `weights` goes by distance. A subject whose slot is -1
     is only counted in `uses`. The width of `vectors` is a multiple of LANES.
     With each `enough` uses of a word, one more is passed over between two that are added.
+    The last three are room for one vector, and for the neighbours of one use and three more.
     """
-    width, flat = vectors.shape[1], vectors.ravel()
-    context = np.empty(width, np.float32)
-    starts = np.empty(2 * len(weights) + 3, np.int64)
-    shares = np.empty(2 * len(weights) + 3, np.float32)
+    width = vectors.shape[1]
     for use in range(len(subjects)):
         slot, used = slot_of[subjects[use]], uses[subjects[use]]
         uses[subjects[use]] += 1
@@ -92,7 +91,7 @@ def add_contexts(
         for k in range(0, width, LANES):
             store(context, k, spread(float32(0)))
         for near in range(0, found, 4):  # one long chain of sums would wait on itself
-            _add_four(context, flat, starts, shares, near)
+            _add_four(context, vectors, starts, shares, near)
         for k in range(0, width, LANES):
             at = int64(slot) * width + k
             store(sums, at, multiply_add(spread(float32(stride)), load(context, k), load(sums, at)))

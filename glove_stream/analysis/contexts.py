@@ -139,6 +139,9 @@ class Contexts:
     def _add_half(self, rows: Ids, task: tuple[int, Ids, Longs, Longs]) -> None:
         text, (half, subjects, firsts, lasts) = self._text, task
         given = text.vectors, text.weights, self._slot_of, ENOUGH_USES
+        near = 2 * len(text.weights) + 3
+        context = np.empty(text.vectors.shape[1], np.float32)
+        room = context, np.empty(near, np.int64), np.empty(near, np.float32)
         context_kernels.add_contexts(
-            rows, subjects, firsts, lasts, *given, self.sums[half], self.uses[half]
+            rows, subjects, firsts, lasts, *given, self.sums[half], self.uses[half], *room
         )

@@ -81,8 +81,8 @@ def in_batches(passages: Iterable[Passage], tokens: int) -> Iterator[list[Passag
 
 def unpack(packed: bytes | memoryview) -> Passage:
     if packed[: len(ZSTD_MAGIC)] == ZSTD_MAGIC:  # no count of carried tokens looks like it
-        planes = np.frombuffer(decompress(packed), np.uint8).reshape(4, -1).astype(np.int32)
-        numbers = planes[0] | planes[1] << 8 | planes[2] << 16 | planes[3] << 24
+        planes = np.frombuffer(decompress(packed), np.uint8).reshape(4, -1)
+        numbers = np.column_stack([*planes]).view("<i4")[:, 0]
     else:
         numbers = np.frombuffer(bytes(packed), np.int32)
     return Passage(numbers[1:], int(numbers[0]))

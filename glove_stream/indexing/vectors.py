@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from glove_stream.machine.arrays import Floats, Longs
-from glove_stream.snapshots.encoding.subwords import rows_by_bucket
+from glove_stream.snapshots.encoding.subwords import buckets_of, rows_by_bucket
 from glove_stream.snapshots.files import TextVectors
 from glove_stream.snapshots.search.bundle import Bundle
 from glove_stream.snapshots.search.segment import words_in
@@ -34,6 +34,6 @@ def _word_vectors(
     vectors = np.empty((len(words), text.words.shape[1]), np.float32)
     vectors[~is_unknown] = text.words[rows[~is_unknown]]
     unknown, subword_rows = list(compress(words, is_unknown)), rows_by_bucket(text.subwords.buckets)
-    composed = compose(unknown, np.full(len(unknown), -1, np.int32), subword_rows)
+    composed = compose(buckets_of(unknown), np.full(len(unknown), -1, np.int32), subword_rows)
     vectors[is_unknown] = composed.of(text.subwords.vectors)
     return vectors

@@ -7,8 +7,7 @@ import numpy as np
 
 from glove_stream.machine.arrays import Floats, Ids, Longs, ranges
 from glove_stream.snapshots.encoding.labels import Classifier, TextFeatures, softmax
-from glove_stream.text_vectors import kernels
-from glove_stream.text_vectors.composition import WeightedSums
+from glove_stream.text_vectors.composition import Gradients, WeightedSums
 
 MOST_WEIGHTS = 1 << 24
 _LEAST_TEXTS_WITH_A_WORD_PAIR = 2
@@ -74,6 +73,7 @@ def train(
     )
     dense_rows = np.arange(len(model.features), len(squares))
     dense_weights = model.weights[len(model.features) :]
+    each_column = WeightedSums.identity(len(dense_rows))
     dense_rate = _DENSE_RATE * min(1, stored_tokens / _TOKENS_FOR_GOOD_VECTORS) ** 0.5
     epochs = int(np.clip(_LEAST_VISITS / size, *_EPOCHS))
     steps = min(size, max(_LEAST_STEPS_AN_EPOCH, size // _BATCH))
@@ -84,13 +84,9 @@ def train(
             dense[random.random(len(batch)) < _DENSE_DROPOUT, :-1] = 0
             errors = softmax(own.of(model.weights) + dense @ dense_weights)
             errors[np.arange(len(batch)), labels[batch]] -= 1
-            rows = kernels.renumber(len(squares), own.rows)
-            kernels.descend(
-                model.weights, squares, rows, own.back(len(rows), errors), _RATE, _LEAST_SQUARE
-            )
-            kernels.descend(
-                model.weights, squares, dense_rows, dense.T @ errors, dense_rate, _LEAST_SQUARE
-            )
+            Gradients.through(own, errors).descend(model.weights, squares, _RATE, _LEAST_SQUARE)
+            by_column = Gradients(dense_rows, each_column, dense.T @ errors)
+            by_column.descend(model.weights, squares, dense_rate, _LEAST_SQUARE)
 
 
 def honest_scale(scores: Floats, labels: Longs) -> float:

@@ -30,3 +30,7 @@ def distinct(values: Longs) -> Longs:
     """Each value once, sorted. `np.unique` would hash large arrays, which is many times slower."""
     ordered = np.sort(values)
     return ordered[is_first(ordered)]
+
+
+def slices(size: int, most: int) -> list[slice]:
+    return [slice(start, min(size, start + most)) for start in range(0, size, most)]

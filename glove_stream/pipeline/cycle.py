@@ -12,12 +12,14 @@ from glove_stream.counts.editor import CountsEditor
 from glove_stream.counts.phrases.search import find_phrases
 from glove_stream.machine.durable import remove_drafts
 from glove_stream.machine.shuffle import Cluster
+from glove_stream.machine.stopwatch import Stopwatch
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
 from glove_stream.pipeline import purge
 from glove_stream.pipeline.draft import Draft
 from glove_stream.pipeline.learner import Learner, check_dim
 from glove_stream.pipeline.opening import open_for_writing
+from glove_stream.pipeline.precompiling import precompiling
 from glove_stream.pipeline.pretrained import adopt_pretrained
 from glove_stream.pipeline.publish import Publisher
 from glove_stream.pipeline.reconcile import adopt_published_rows
@@ -62,7 +64,8 @@ class Pipeline:
         """The current warnings, by path."""
         self._summary, self._is_in_cycle = CycleSummary(), False
         self._next_search = 0.0
-        with ExitStack() as stack:
+        self._watch, self._has_rested = Stopwatch(), False
+        with ExitStack() as stack, self._watch.stage("load"):
             # Our own threads share the work out, repeatably.
             stack.enter_context(_THREAD_POOLS.limit(limits=1, user_api="blas"))
             workers = stack.enter_context(closing(Workers(config.training.threads, tracker.beat)))
@@ -73,7 +76,9 @@ class Pipeline:
             self.header, self._totals = self.counts.header, self.counts.totals
             self.teacher_queries = TeacherQueries(config, self.counts, tracker)
             self._draft = Draft(config, self.counts, versions, self.teacher_queries, tracker)
-            self.publisher = Publisher(config, self.counts, versions, self._draft, tracker)
+            self.publisher = Publisher(
+                config, self.counts, versions, self._draft, tracker, self._watch
+            )
             newest = self._meet_snapshots()
             if adopt_pretrained(config, self.counts, tracker, retrain=retrain):
                 config.checkpoint_file.unlink(missing_ok=True)
@@ -94,14 +99,16 @@ class Pipeline:
                 check_dim(config, self.counts, newest)
             elif self._totals.has_vectors:
                 self.learner.start_afresh()
+            stack.enter_context(precompiling(self._draft.settings(), workers))
             self.close = stack.pop_all().close
 
     @property
     def learner(self) -> Learner:
         """The learner, made on first use, because its model takes a while to load."""
         if self.loaded_learner is None:
-            self.loaded_learner = Learner(self.config, self.counts, self.tracker)
-            self.loaded_learner.resume(self._newest_at_start)
+            with self._watch.stage("load"):
+                self.loaded_learner = Learner(self.config, self.counts, self.tracker)
+                self.loaded_learner.resume(self._newest_at_start)
             self._newest_at_start = None
         return self.loaded_learner
 
@@ -193,7 +200,8 @@ class Pipeline:
             case Step.DETACH:
                 self.publisher.documents.detach_forgotten()
             case Step.CHECKPOINT:
-                self.learner.save()
+                with self._timed("checkpoint"):
+                    self.learner.save()
             case Step.BEGIN_PURGE:
                 self.learner.model = None  # so that nothing saves it
                 purge.begin(self.config, self.counts, self.versions)
@@ -202,6 +210,9 @@ class Pipeline:
             case Step.END_PURGE:
                 self.learner.save()  # the store then lets go of the subtracted tokens
                 purge.end(self.config, self.counts, self.versions, self.tracker)
+        if step is None or not (self._is_in_cycle or options.is_final):
+            self._watch.pause()
+            self._has_rested = not self._is_in_cycle
         return step
 
     @contextmanager
@@ -299,14 +310,14 @@ class Pipeline:
         """Publish the model if it has changed, and log the cycle that this ends."""
         summary = self._summary
         if self.pending.snapshot:
-            training = summary.for_manifest()
             with self._timed("publish"):
-                summary.version = self.publisher.publish(self.learner.model, training)
+                summary.version = self.publisher.publish(self.learner.model, summary.for_manifest())
         if summary.version or summary.tokens or summary.expired_tokens:
-            summary.time = time.time()
+            summary.time, summary.seconds = time.time(), self._watch.seconds
             self.last_cycle = summary
             log.info("%s", summary.describe())
         self._summary, self._is_in_cycle = CycleSummary(), False
+        self._watch.reset()
 
     def _note(self, effort: Effort) -> None:
         self._summary.note_training(effort.cells, effort.cost)
@@ -314,10 +325,11 @@ class Pipeline:
     @contextmanager
     def _timed(self, stage: str, kind: str | None = None) -> Iterator[None]:
         """Time some work. With a `kind` it belongs to a cycle, which is published at its end."""
-        summary, start = self._summary, time.perf_counter()
-        if kind and summary.kind != FROM_NOTHING:
-            summary.kind = kind
-        yield
-        spent = summary.seconds.get(stage, 0) + time.perf_counter() - start
-        summary.seconds[stage] = round(spent, 4)
+        if kind and self._has_rested:  # what was done in idle time did not delay this cycle
+            self._watch.reset()
+            self._has_rested = False
+        if kind and self._summary.kind != FROM_NOTHING:
+            self._summary.kind = kind
+        with self._watch.stage(stage):
+            yield
         self._is_in_cycle |= bool(kind)

@@ -63,12 +63,8 @@ class DocumentsPublisher:
                 self._state.begin_lineage()  # the store has been put back to an earlier state
                 self._counts.save_header()
 
-    def write(
-        self, draft: Path, contents: Contents, last: Snapshot | None
-    ) -> dict[str, Any] | None:
+    def write(self, draft: Path, contents: Contents, last: Snapshot | None) -> dict[str, Any]:
         """Returns what the manifest says of them."""
-        if not self.revision:
-            return None
         earlier = last.path if last else None
         base = self._sound.open(earlier, last.version) if earlier and last else None
         writer, memory_mb = DocumentsWriter(draft, earlier), self._config.training.memory_mb

@@ -11,7 +11,9 @@ from msgspec.structs import replace
 
 from glove_stream.config import Config, Training
 from glove_stream.counts.editor import CountsEditor
+from glove_stream.evaluation.word_scores import Result
 from glove_stream.machine.arrays import Longs
+from glove_stream.machine.stopwatch import Stopwatch
 from glove_stream.machine.tracking import Tracker
 from glove_stream.pipeline.documents import DocumentsPublisher
 from glove_stream.pipeline.draft import NO_MODEL, Draft, Revision
@@ -46,9 +48,10 @@ class Publisher:
         versions: Versions,
         draft: Draft,
         tracker: Tracker,
+        watch: Stopwatch,
     ) -> None:
         self._config, self._counts, self._draft = config, counts, draft
-        self._versions, self._tracker = versions, tracker
+        self._versions, self._tracker, self._watch = versions, tracker, watch
         self._header, self._state = counts.header, counts.header.publishing
         self._sets = EvaluationSets(config)
         self.documents = DocumentsPublisher(config, counts, versions, tracker)
@@ -101,9 +104,17 @@ class Publisher:
         # The limits are there to keep out bad text, not to keep in what has been forgotten.
         shows_forgetting = has_forgotten and not versions.control.hold
         objection = None if shows_forgetting else self._objection(manifest, contents)
-        with versions.draft() as folder:
-            manifest["documents"] = self.documents.write(folder, contents, last)
-            write_snapshot(folder, contents, manifest, workers, last)
+
+        def with_seconds() -> Manifest:
+            training["seconds"] = self._watch.seconds
+            return {"training": training}
+
+        with versions.draft() as folder, versions.spare(self._config.snapshots) as spare:
+            manifest["documents"] = None
+            if self.documents.revision:
+                with self._watch.stage("index"):
+                    manifest["documents"] = self.documents.write(folder, contents, last)
+            write_snapshot(folder, contents, manifest, workers, last, spare, with_seconds)
             versions.publish(folder, version, objection, has_forgotten)
         self._shown = shown
         self.documents.note_published()
@@ -187,8 +198,14 @@ class Publisher:
             },
             "dates": self._dates(),
             "training": training,
-            "scores": self._sets.scores(contents, header, self._tracker.beat),
+            "scores": self._scores(contents),
         }
+
+    def _scores(self, contents: Contents) -> dict[str, Result]:
+        if not self._sets:
+            return {}
+        with self._watch.stage("evaluate"):
+            return self._sets.scores(contents, self._header, self._tracker.beat)
 
     def _pretrained_tokens(self) -> int:
         rows = self._counts.rows

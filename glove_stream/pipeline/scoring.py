@@ -19,6 +19,9 @@ class EvaluationSets:
         self._pairs = {name: word_sets.read_similarities(locate(name)) for name in sets.similarity}
         self._searches = {name: read_search_set(locate(name)) for name in sets.search}
 
+    def __bool__(self) -> bool:
+        return bool(self._analogies or self._pairs or self._searches)
+
     def scores(
         self, contents: Contents, header: Header, beat: Callable[[], None]
     ) -> dict[str, Result]:

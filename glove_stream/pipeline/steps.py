@@ -108,6 +108,8 @@ def next_step(pending: PendingWork, options: StepOptions) -> Step | None:
         (Step.POSTPROCESS, publishes and pending.postprocessing),
         (Step.LEARN_TEXT_VECTORS, publishes and pending.text_vectors),
         (Step.LEARN_LABELS, publishes and pending.labels),
+        # The caller waits for both, and so the manifest can show the time of both.
+        (Step.CHECKPOINT, publishes and pending.checkpoint and is_final),
         (Step.PUBLISH, publishes),
         (Step.DETACH, pending.detaching and not pending.documents),
         (Step.CHECKPOINT, overdue or (pending.checkpoint and (is_final or is_awaited))),

@@ -16,6 +16,7 @@ class CycleSummary(msgspec.Struct):
     cells_trained: int = 0
     cost: float | None = None
     seconds: dict[str, float] = {}
+    """By stage. They add up to the cycle."""
 
     def note_training(self, cells: int, cost: float) -> None:
         """Record the cost: the last epoch's for training from nothing, and otherwise the mean."""
@@ -25,13 +26,7 @@ class CycleSummary(msgspec.Struct):
             self.cost = share * cost + (1 - share) * (self.cost or 0)
 
     def for_manifest(self) -> dict[str, object]:
-        seconds = dict(self.seconds)
-        return {
-            "kind": self.kind,
-            "cells": self.cells_trained,
-            "cost": self.cost,
-            "seconds": seconds,
-        }
+        return {"kind": self.kind, "cells": self.cells_trained, "cost": self.cost}
 
     def describe(self) -> str:
         stages = " ".join(f"{stage}={seconds:.2f}s" for stage, seconds in self.seconds.items())
@@ -39,5 +34,6 @@ class CycleSummary(msgspec.Struct):
         expired = f" expired={self.expired_tokens}" if self.expired_tokens else ""
         return (
             f"cycle ({self.kind}): version={self.version or 'none'} files={self.files} "
-            f"tokens={self.tokens:+}{expired} cells={self.cells_trained} cost={cost} {stages}"
+            f"tokens={self.tokens:+}{expired} cells={self.cells_trained} cost={cost} "
+            f"total={sum(self.seconds.values()):.2f}s {stages}"
         )

@@ -2,6 +2,7 @@
 
 It is solved in the dual form. Each row has a `residual`. An n-gram's vector is the sum of its
 words' residuals, and a row's `fit` that of its n-grams' vectors, each times the row's `share`.
+A `step` is room for one vector.
 """
 
 import math
@@ -90,9 +91,8 @@ def restore(grams: Grams, residuals: Floats, fits: Floats) -> None:
 
 @kernel
 def measure_steps(
-    targets: Floats, weights: Floats, residuals: Floats, fits: Floats, lengths: Floats
+    targets: Floats, weights: Floats, residuals: Floats, fits: Floats, lengths: Floats, step: Floats
 ) -> None:
-    step = np.empty(targets.shape[1], np.float32)
     for row in range(len(targets)):
         _step(targets[row], weights[row], fits[row], residuals[row], step)
         lengths[row] = _length(step)
@@ -100,10 +100,16 @@ def measure_steps(
 
 @kernel
 def refit(
-    rows: Longs, grams: Grams, targets: Floats, weights: Floats, residuals: Floats, fits: Floats
+    rows: Longs,
+    grams: Grams,
+    targets: Floats,
+    weights: Floats,
+    residuals: Floats,
+    fits: Floats,
+    step: Floats,
 ) -> float:
     """One pass of coordinate descent over some rows. Returns the summed lengths of its steps."""
-    step, total = np.empty(targets.shape[1], np.float32), 0.0
+    total = 0.0
     for place, row in enumerate(rows):
         following, later = rows[min(len(rows) - 1, place + 1)], rows[min(len(rows) - 1, place + 3)]
         prefetch(grams.slots, grams.starts[later])
@@ -147,7 +153,8 @@ def compose(rows: Ids, parts: Ids, vectors: Floats, residuals: Floats) -> None:
     """Give phrases the residuals that lead to the direction of their words' sum. -1 is no word."""
     for index in range(len(rows)):
         vector, residual = vectors[rows[index]], residuals[rows[index]]
-        residual[:] = 0
+        for k in range(len(residual)):
+            residual[k] = 0
         for part in parts[index]:
             if part >= 0:
                 scale = float32(1) / _length(vectors[part])

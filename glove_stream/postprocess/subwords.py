@@ -1,13 +1,14 @@
 """Turning rare words towards what their spelling predicts. `docs/design.md` gives the method."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from glove_stream.config import Training
 from glove_stream.counts.editor import CountsEditor
-from glove_stream.machine.arrays import Array, Floats, Ids, Longs, distinct, is_first
+from glove_stream.machine.arrays import Array, Floats, Ids, Longs, distinct, is_first, slices
 from glove_stream.machine.tracking import Tracker
 from glove_stream.machine.workers import Workers
 from glove_stream.postprocess import subword_kernels as kernels
@@ -88,9 +89,10 @@ class Subwords:
         self._add_rows(_distinct_grams(words, phrases, len(self._fits)), len(words))
         weights = _weights(vectors, counts, phrases)
         state, steps = (vectors, weights, self.model.residuals, self._fits), np.empty_like(weights)
+        room = partial(np.empty, self.model.dim, np.float32)
         self._workers.map(
-            lambda some: kernels.measure_steps(*(a[some] for a in (*state, steps))),
-            _slices(len(words)),
+            lambda some: kernels.measure_steps(*(a[some] for a in (*state, steps)), room()),
+            slices(len(words), _ROWS_AT_ONCE),
         )
         steps[phrases.rows] = 0
         moved = np.flatnonzero(steps > _LEAST_MOVE * weights / (1 + weights) + 1e-20)
@@ -98,12 +100,13 @@ class Subwords:
         for _ in range(_MOST_SWEEPS):
             random.shuffle(moved)
             stepped = 0.0
-            for some in _slices(len(moved)):
+            for some in slices(len(moved), _ROWS_AT_ONCE):
                 self._beat()
-                stepped += kernels.refit(moved[some], self._grams, *state)
+                stepped += kernels.refit(moved[some], self._grams, *state, room())
             if stepped <= _SETTLED_STEP * len(moved):
                 break
-        kernels.compose(*phrases, vectors, self.model.residuals)
+        if len(phrases.rows):
+            kernels.compose(*phrases, vectors, self.model.residuals)
         self.model.residuals[phrases.rows[weights[phrases.rows] == 0]] = 0
 
     def mix_into(
@@ -118,7 +121,9 @@ class Subwords:
         pulls = np.divide(lean / (1 + lean), weights, np.zeros_like(weights), where=weights > 0)
         shifts, scales = np.empty(vectors.shape, np.int8), np.empty((len(vectors), 2), np.float32)
         arrays: tuple[Array, ...] = vectors, self.model.residuals, pulls, shifts, scales
-        self._workers.map(lambda some: kernels.mix(*(a[some] for a in arrays)), _slices(len(pulls)))
+        self._workers.map(
+            lambda some: kernels.mix(*(a[some] for a in arrays)), slices(len(pulls), _ROWS_AT_ONCE)
+        )
         return {"spelling_shifts": shifts, "spelling_scales": scales}
 
     def _rebuild(self, words: list[str], phrases: PhraseRows) -> None:
@@ -130,9 +135,11 @@ class Subwords:
         self._rows_at_rebuild, self._fits = len(words), np.empty((0, dim), np.float32)
         vectors = np.zeros((len(self._shared), dim), np.float32)
         self._grams = Grams(np.zeros(1, np.int64), np.empty(0, np.int32), vectors[:0, 0], vectors)
+        was_fitted = bool(len(self.model.residuals))
         self._add_rows(found, len(words))
         self._beat()
-        kernels.restore(self._grams, self.model.residuals, self._fits)
+        if was_fitted:
+            kernels.restore(self._grams, self.model.residuals, self._fits)
 
     def _add_rows(self, found: tuple[Longs, Longs], rows: int) -> None:
         (places, hashes), old, added = found, self._grams, rows - len(self._fits)
@@ -185,7 +192,3 @@ def _lengthened(array: Floats, rows: int) -> Floats:
         room = np.zeros((rows + rows // 4, array.shape[1]), np.float32)
         room[: len(array)] = array
     return room[:rows]
-
-
-def _slices(size: int) -> list[slice]:
-    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, size, _ROWS_AT_ONCE)]

@@ -47,5 +47,9 @@ def write_metrics(path: Path, status: Status) -> None:
     registry = CollectorRegistry()
     for name, (value, meaning) in gauges.items():
         Gauge(f"glove_stream_{name}", meaning, registry=registry).set(value)
+    meaning = "The stages of the last cycle, which add up to it"
+    stages = Gauge("glove_stream_last_cycle_stage_seconds", meaning, ["stage"], registry=registry)
+    for stage, seconds in cycle.seconds.items() if cycle else ():
+        stages.labels(stage).set(seconds)
     with replacing(path, sync=False, mode=shared_mode(path.parent)) as file:
         file.write(generate_latest(registry))

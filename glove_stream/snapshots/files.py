@@ -5,9 +5,9 @@ import io
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -16,9 +16,9 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from glove_stream.errors import DivergedError, SnapshotError
-from glove_stream.machine.arrays import Array, Floats, Ids, Longs
-from glove_stream.machine.cloning import write_sharing
-from glove_stream.machine.durable import replacing_folder, shared_mode
+from glove_stream.machine.arrays import Array, Bytes, Floats, Ids, Longs
+from glove_stream.machine.durable import replacing_folder, shared_mode, sync_path
+from glove_stream.machine.sparing import link_if_equal, write_changes
 from glove_stream.machine.workers import Mapper, Workers
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.encoding.subwords import SubwordTable
@@ -60,14 +60,27 @@ class Contents(NamedTuple):
     labels: LabelModel | None = None
 
 
+class _Earlier(NamedTuple):
+    """The files that can spare us some writing."""
+
+    folder: Path | None = None
+    manifest: Mapping[str, Any] = MappingProxyType({})
+    """If given, a file that has not changed becomes a hard link to that in `folder`."""
+    spare: Path | None = None
+
+
 def write_snapshot(
     folder: Path,
     contents: Contents,
     manifest: Manifest,
     workers: Workers,
     last: MappedSnapshot | None = None,
+    spare: Path | None = None,
+    last_fields: Callable[[], Manifest] = dict,
 ) -> None:
-    """Fill an empty folder. It shares what it can with the `last` version."""
+    """Fill an empty folder. It shares what it can with the `last` version, which has been checked,
+    and may take over the files in `spare`. `last_fields` is called when all else is written.
+    """
     norms = np.sqrt(np.einsum("ij,ij->i", contents.vectors, contents.vectors))
     if not np.isfinite(norms).all():
         raise DivergedError("a vector is not finite")
@@ -85,7 +98,9 @@ def write_snapshot(
         layout.ABSENT: contents.absent,
         **_word_arrays(contents.words, arrays_of(last) if last else {}),
     }
-    _write_arrays(folder, arrays, manifest, workers.map, last.path if last else None)
+    earlier = _Earlier(last.path, last.manifest, spare) if last else _Earlier()
+    sums = _write_arrays(folder, arrays, workers.map, earlier)
+    _write_manifest(folder, manifest | last_fields() | sums)
 
 
 def save(snapshot: MappedSnapshot, path: Path) -> None:
@@ -97,8 +112,9 @@ def save(snapshot: MappedSnapshot, path: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with replacing_folder(folder) as draft:
         manifest = _with_documents_saved(snapshot, draft)
-        checksums = _write_arrays(draft, arrays_of(snapshot), manifest, map, snapshot.path)
-        for name, checksum in checksums.items():
+        sums = _write_arrays(draft, arrays_of(snapshot), map, _Earlier(snapshot.path))
+        _write_manifest(draft, manifest | sums)
+        for name, checksum in sums["checksums"].items():
             if checksum != snapshot.manifest["checksums"].get(name, checksum):
                 place = snapshot.path or "the snapshot"
                 raise SnapshotError(f"{place} is damaged: {name} fails its checksum")
@@ -141,20 +157,34 @@ def _may_replace(folder: Path) -> bool:
 
 
 def _write_arrays(
-    folder: Path, arrays: dict[str, Array], manifest: Manifest, mapper: Mapper, like: Path | None
-) -> dict[str, str]:
-    """Write the arrays, and the manifest with their checksums. Returns each file's SHA-256."""
-    files = dict(sorted((layout.file_name(name), array) for name, array in arrays.items()))
-    sums = dict(zip(files, mapper(partial(_write_array, folder, like), files.items()), strict=True))
-    checksums = {name: digest for name, (digest, _) in sums.items()}
-    manifest = manifest | {
-        "checksums": checksums,
-        "spot_checksums": {name: spot_checksum(folder / name) for name in files},
+    folder: Path, arrays: dict[str, Array], mapper: Mapper, earlier: _Earlier
+) -> Manifest:
+    """Returns the manifest's fields of checksums."""
+    files = {layout.file_name(name): array for name, array in arrays.items()}
+    largest_first = sorted(files, key=lambda name: -files[name].nbytes)
+    with ThreadPoolExecutor(len(files)) as waiting:  # for the disk, while we hash
+        syncs = list[Future[None]]()
+
+        def write(name: str) -> tuple[str, int]:
+            head, body = _as_bytes(name, files[name])
+            digest = _write(folder / name, head, body, crc := _crc32(body), earlier)
+            syncs.append(waiting.submit(sync_path, folder / name))
+            return digest or _sha256(head, body), crc
+
+        sums = dict(sorted(zip(largest_first, mapper(write, largest_first), strict=True)))
+    for sync in syncs:
+        sync.result()
+    return {
+        "checksums": {name: digest for name, (digest, _) in sums.items()},
+        "spot_checksums": {name: spot_checksum(folder / name) for name in sums},
         "array_checksums": {name: crc for name, (_, crc) in sums.items()},
     }
-    described = json.dumps(manifest, indent=2).encode() + b"\n"
-    _write(folder / layout.MANIFEST, described, np.empty(0, np.uint8), None)
-    return checksums
+
+
+def _write_manifest(folder: Path, manifest: Manifest) -> None:
+    (path := folder / layout.MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+    path.chmod(shared_mode(folder))
+    sync_path(path)
 
 
 def _crc32(array: Array) -> int:
@@ -184,23 +214,26 @@ def _word_arrays(words: list[str], last: dict[str, Array]) -> dict[str, Array]:
     }
 
 
-def _write_array(folder: Path, like: Path | None, named: tuple[str, Array]) -> tuple[str, int]:
-    """Returns the file's SHA-256 and the array's CRC-32."""
-    name, array, header = named[0], np.ascontiguousarray(named[1]), io.BytesIO()
+def _as_bytes(name: str, array: Array) -> tuple[bytes, Bytes]:
+    """A file's header and its body."""
+    array, header = np.ascontiguousarray(array), io.BytesIO()
     if name != layout.WORDS:
-        np.lib.format.write_array_header_1_0(
-            header, np.lib.format.header_data_from_array_1_0(array)
-        )
-    body = array.reshape(-1).view(np.uint8)
-    _write(folder / name, header.getvalue(), body, like and like / name)
-    digest = hashlib.sha256(header.getvalue())
-    digest.update(body.data)
-    return digest.hexdigest(), _crc32(body)
+        described = np.lib.format.header_data_from_array_1_0(array)
+        np.lib.format.write_array_header_1_0(header, described)
+    return header.getvalue(), array.reshape(-1).view(np.uint8)
 
 
-def _write(path: Path, head: bytes, body: Array, like: Path | None) -> None:
-    with open(path, "wb") as file:
-        os.fchmod(file.fileno(), shared_mode(path.parent))
-        write_sharing(file, head, body, like)
-        file.flush()
-        os.fsync(file.fileno())
+def _sha256(head: bytes, body: Bytes) -> str:
+    (digest := hashlib.sha256(head)).update(body.data)
+    return digest.hexdigest()
+
+
+def _write(path: Path, head: bytes, body: Bytes, crc: int, earlier: _Earlier) -> str | None:
+    """Returns the file's SHA-256 if it has not changed."""
+    like, spare = (folder and folder / path.name for folder in (earlier.folder, earlier.spare))
+    given = path, shared_mode(path.parent), head, body
+    may_be_equal = crc == earlier.manifest.get("array_checksums", {}).get(path.name)
+    if like and may_be_equal and link_if_equal(*given, like):
+        return earlier.manifest["checksums"][path.name]
+    write_changes(*given, like, spare)
+    return None

@@ -23,6 +23,7 @@ from glove_stream.machine.durable import (
     stamp_of,
     sync_path,
 )
+from glove_stream.machine.sparing import LEAST_BYTES
 from glove_stream.machine.workers import Mapper
 from glove_stream.snapshots import layout
 from glove_stream.snapshots.files import check_arrays
@@ -35,6 +36,7 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 _CONTROL_FILE = "releases.json"
 _DRAFT = ".draft"
 _RETIRED = ".retired"
+_SPARE = ".spare"
 _DAY, _MONTH = len("2000-01-31"), len("2000-01")
 
 
@@ -147,7 +149,7 @@ class Versions:
 
         Returns the newest sound snapshot.
         """
-        for leftover in (_DRAFT, _RETIRED):
+        for leftover in (_DRAFT, _RETIRED, _SPARE):
             shutil.rmtree(self.root / leftover, ignore_errors=True)
         remove_drafts(self.root)
         if self.control_fault:
@@ -225,15 +227,26 @@ class Versions:
             return seconds >= 86400 * sum(each.st_size for each in files) / (1e9 * gb_per_day)
         return True
 
+    @contextmanager
+    def spare(self, settings: Snapshots) -> Iterator[Path | None]:
+        """Retire a large version that the next would displace anyway, and lend out its files."""
+        with self._lock:
+            going = sorted(self._displaced(settings, coming=1))[-1:]
+            sizes = (path.stat().st_size for n in going for path in self.folder(n).glob("*.npy"))
+            folder = None
+            if max(sizes, default=0) >= LEAST_BYTES:
+                folder = self.folder(going[0]).rename(self.root / _SPARE)
+                self._checks.pop(going[0], None)
+        try:
+            if folder:
+                sync_path(self.root)  # else a crash could bring it back with changed files
+            yield folder
+        finally:
+            shutil.rmtree(self.root / _SPARE, ignore_errors=True)
+
     @_locked
     def retire(self, settings: Snapshots) -> None:
-        versions = self.kept
-        kept = {*versions[-settings.keep :], *self.control.pinned, self.latest}
-        for periods, width in ((settings.keep_daily, _DAY), (settings.keep_monthly, _MONTH)):
-            if periods:
-                last_in = {self._time_of(version)[:width]: version for version in versions}
-                kept.update(last_in[period] for period in sorted(last_in)[-periods:])
-        self._remove(set(versions) - kept)
+        self._remove(self._displaced(settings))
 
     @_locked
     def remove_up_to(self, last: int) -> None:
@@ -251,6 +264,16 @@ class Versions:
     def _note_fault(self, version: int, error: SnapshotError) -> None:
         log.warning("%s; it is passed over", error)
         self._checks[version] = self._stamps(version), str(error)
+
+    def _displaced(self, settings: Snapshots, coming: int = 0) -> set[int]:
+        """The versions that are not to be kept once so many more have come. Never the newest."""
+        versions = self.kept
+        kept = {*versions[-max(1, settings.keep - coming) :], *self.control.pinned, self.latest}
+        for periods, width in ((settings.keep_daily, _DAY), (settings.keep_monthly, _MONTH)):
+            if periods:
+                last_in = {self._time_of(version)[:width]: version for version in versions}
+                kept.update(last_in[period] for period in sorted(last_in)[-periods:])
+        return set(versions) - kept
 
     def _remove(self, versions: Iterable[int]) -> None:
         for version in versions:

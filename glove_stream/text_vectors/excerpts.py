@@ -13,7 +13,6 @@ from glove_stream.text.tokens.numbered import BREAK
 MOST_TOKENS = 256
 _RANGES = 1024
 _MOST_ENTRIES_A_RANGE = 64
-_TOKENS_AT_ONCE = 1 << 20
 
 
 class Excerpts(NamedTuple):
@@ -34,18 +33,6 @@ class Excerpts(NamedTuple):
         sizes = self.sizes[order]
         return self.only(order[np.cumsum(sizes) - sizes < tokens])
 
-    def plus(self, other: "Excerpts") -> "Excerpts":
-        starts = np.append(self.starts, other.starts + len(self.tokens))
-        stops = np.append(self.stops, other.stops + len(self.tokens))
-        return Excerpts(np.append(self.tokens, other.tokens), starts, stops)
-
-    def renumber(self, numbers: Ids) -> None:
-        """Replace each token by `numbers[token]`, in place. A negative one becomes -1."""
-        numbers = np.append(numbers, -1)
-        for start in range(0, len(self.tokens), _TOKENS_AT_ONCE):
-            tokens = self.tokens[start : start + _TOKENS_AT_ONCE]
-            tokens[:] = numbers[tokens.clip(-1)]
-
 
 class Sample(NamedTuple):
     excerpts: Excerpts
@@ -57,6 +44,15 @@ class Sample(NamedTuple):
 def joined(documents: Sequence[Ids]) -> Excerpts:
     edges = np.cumsum([0, *map(len, documents)])
     return Excerpts(np.concatenate([np.empty(0, np.int32), *documents]), edges[:-1], edges[1:])
+
+
+def concatenate(parts: Sequence[Excerpts]) -> Excerpts:
+    if len(filled := [each for each in parts if len(each.starts)]) == 1:
+        return filled[0]  # it may be large
+    shifts = np.cumsum([0, *(len(each.tokens) for each in parts[:-1])])
+    shifts = shifts.repeat([len(each.starts) for each in parts])
+    tokens, starts, stops = map(np.concatenate, zip(*parts, strict=True))
+    return Excerpts(tokens, starts + shifts, stops + shifts)
 
 
 def sample(counts: CountsView, entries: range, tokens: int, random: np.random.Generator) -> Sample:

@@ -1,95 +1,95 @@
 """Weighted sums of rows over spans, and the AdaGrad step back. A negative row adds nothing."""
 
+import math
+
 import numpy as np
 
 from glove_stream.machine.arrays import Floats, Ids, Longs
 from glove_stream.machine.intrinsics import LANES, load, multiply_add, prefetch, spread, store
 from glove_stream.machine.jit import float32, helper, int64, kernel
 
-_AHEAD = 6
+_AHEAD = 8
 _LINE_FLOATS = 16
 
 
 @helper
-def _add(into: Floats, at: int, source: Floats, start: int, dim: int, factor: float) -> None:
-    whole, factors = dim - dim % LANES, spread(factor)
+def _add(into: Floats, at: int, source: Floats, row: int, factor: float) -> None:
+    """Add a multiple of a row of one table to a row of another."""
+    dim, factors = source.shape[1], spread(factor)
+    whole = dim & -LANES
     for k in range(0, whole, LANES):
-        store(into, at + k, multiply_add(load(source, start + k), factors, load(into, at + k)))
-    for k in range(whole, dim):
-        into[np.uint64(at + k)] += factor * source[np.uint64(start + k)]
+        added = multiply_add(load(source, row * dim + k), factors, load(into, at * dim + k))
+        store(into, at * dim + k, added)
+    for k in range(dim & LANES - 1):
+        last = np.uint64(whole + k)
+        into[np.uint64(at), last] += factor * source[np.uint64(row), last]
 
 
 @helper
-def _fetch(table: Floats, row: int, dim: int) -> None:
-    for k in range(0, dim, _LINE_FLOATS):
-        prefetch(table, row * dim + k)
+def _fetch(table: Floats, row: int) -> None:
+    for k in range(0, table.shape[1] + _LINE_FLOATS - 1, _LINE_FLOATS):
+        prefetch(table, row * table.shape[1] + k)
+
+
+@helper
+def _sum_span(
+    into: Floats, at: int, table: Floats, rows: Ids, start: int, stop: int, weights: Floats
+) -> None:
+    for k in range(table.shape[1]):
+        into[np.uint64(at), k] = 0
+    for place in range(start, stop):
+        _fetch(table, int64(rows[np.uint64(min(place + _AHEAD, len(rows) - 1))]))
+        row = int64(rows[np.uint64(place)])
+        if row >= 0:
+            _add(into, at, table, row, weights[np.uint64(place)])
 
 
 @kernel
-def sum_spans(table: Floats, tokens: Ids, starts: Longs, stops: Longs, weights: Floats) -> Floats:
-    dim, rows = table.shape[1], table.reshape(-1)
-    sums = np.zeros(len(starts) * dim, np.float32)
+def sum_spans(
+    table: Floats, rows: Ids, starts: Longs, stops: Longs, weights: Floats, sums: Floats
+) -> None:
+    for span in range(len(starts)):
+        _sum_span(sums, span, table, rows, starts[span], stops[span], weights)
+
+
+@kernel
+def add_by_row(
+    by_span: Floats, rows: Ids, starts: Longs, stops: Longs, weights: Floats, sums: Floats
+) -> None:
+    """The transpose of `sum_spans`: add to each row of `sums` its uses' weighted `by_span`."""
     for span in range(len(starts)):
         for place in range(starts[span], stops[span]):
-            _fetch(rows, int64(tokens[min(place + _AHEAD, len(tokens) - 1)]), dim)
-            if tokens[place] >= 0:
-                _add(sums, span * dim, rows, int64(tokens[place]) * dim, dim, weights[place])
-    return sums.reshape(len(starts), dim)
-
-
-@kernel
-def pack_spans(tokens: Ids, starts: Longs, stops: Longs) -> Ids:
-    """The spans' tokens, one span after another."""
-    packed, size = np.empty((stops - starts).sum(), np.int32), 0
-    for span in range(len(starts)):
-        for place in range(starts[span], stops[span]):
-            packed[size] = tokens[place]
-            size += 1
-    return packed
-
-
-@kernel
-def renumber(size: int, tokens: Ids) -> Longs:
-    """Number the distinct tokens from 0, in place and in order. Returns what they were."""
-    numbers = np.full(size, -1, np.int32)
-    for token in tokens:
-        if token >= 0:
-            numbers[token] = 0
-    distinct = np.flatnonzero(numbers == 0)
-    for number in range(len(distinct)):
-        numbers[distinct[number]] = number
-    for place in range(len(tokens)):
-        if tokens[place] >= 0:
-            tokens[place] = numbers[tokens[place]]
-    return distinct
-
-
-@kernel
-def sum_by_row(
-    size: int, tokens: Ids, starts: Longs, stops: Longs, weights: Floats, by_span: Floats
-) -> Floats:
-    """The transpose of `sum_spans`: for each of `size` rows, its uses' weighted `by_span`."""
-    dim, gradients = by_span.shape[1], by_span.reshape(-1)
-    sums = np.zeros(size * dim, np.float32)
-    for span in range(len(starts)):
-        for place in range(starts[span], stops[span]):
-            _fetch(sums, int64(tokens[min(place + _AHEAD, len(tokens) - 1)]), dim)
-            if tokens[place] >= 0:
-                _add(sums, int64(tokens[place]) * dim, gradients, span * dim, dim, weights[place])
-    return sums.reshape(size, dim)
+            _fetch(sums, int64(rows[np.uint64(min(place + _AHEAD, len(rows) - 1))]))
+            row = int64(rows[np.uint64(place)])
+            if row >= 0:
+                _add(sums, row, by_span, span, weights[np.uint64(place)])
 
 
 @kernel
 def descend(
-    table: Floats, squares: Floats, rows: Longs, gradients: Floats, rate: float, least_square: float
+    table: Floats,
+    squares: Floats,
+    moved: Longs,
+    terms: Floats,
+    rows: Ids,
+    starts: Longs,
+    stops: Longs,
+    weights: Floats,
+    rate: float,
+    least_square: float,
+    gradient: Floats,
 ) -> None:
-    """Take one AdaGrad step. `squares` has each row's sum of squared gradients."""
-    dim, flat_table, flat_gradients = table.shape[1], table.reshape(-1), gradients.reshape(-1)
-    for slot in range(len(rows)):
-        _fetch(flat_table, rows[min(slot + _AHEAD, len(rows) - 1)], dim)
-        row, square = rows[slot], float32(0)
-        for k in range(dim):
-            square += gradients[slot, k] ** 2
+    """Take one AdaGrad step on the rows `moved`, whose gradients are `sum_spans` of `terms`.
+
+    `squares` has each row's sum of squared gradients. `gradient` is room for one row.
+    """
+    for span in range(len(moved)):
+        _fetch(table, moved[min(span + _AHEAD, len(moved) - 1)])
+        _sum_span(gradient, int64(0), terms, rows, starts[span], stops[span], weights)
+        row, square = moved[span], float32(0)
+        for k in range(table.shape[1]):
+            square += gradient[0, k] * gradient[0, k]
         squares[row] += square
-        step = float32(-rate / np.sqrt(squares[row] + least_square))
-        _add(flat_table, row * dim, flat_gradients, slot * dim, dim, step)
+        _add(
+            table, row, gradient, int64(0), float32(-rate / math.sqrt(squares[row] + least_square))
+        )

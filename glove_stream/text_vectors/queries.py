@@ -10,7 +10,7 @@ from glove_stream.counts.view import CountsView
 from glove_stream.machine.arrays import Floats, Ids, Longs, ranges
 from glove_stream.snapshots.similarity import unit_rows
 from glove_stream.text.tokens.numbered import DocumentTokens
-from glove_stream.text_vectors import excerpts, kernels, tasks
+from glove_stream.text_vectors import excerpts, tasks
 from glove_stream.text_vectors.composition import SpanSums, WeightedSums
 from glove_stream.text_vectors.drift import mean_drift
 from glove_stream.text_vectors.excerpts import Excerpts
@@ -138,7 +138,7 @@ class PairTask:
                 gradients = tasks.answer_gradients(
                     sums, candidates.searchsorted(drawn), is_right, _TEMPERATURE
                 )
-                kernels.descend(table, squares, *gradients, _RATE, _LEAST_SQUARE)
+                gradients.descend(table, squares, _RATE, _LEAST_SQUARE)
                 yield done / passes
 
     def _judge(self, table: Floats, pairs: Longs) -> None:

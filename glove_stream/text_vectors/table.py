@@ -20,6 +20,7 @@ from glove_stream.snapshots.reader import Snapshot
 from glove_stream.storage.answers import TeacherRecord
 from glove_stream.storage.header import new_space
 from glove_stream.text_vectors import drift, queries
+from glove_stream.text_vectors.composition import SubwordCache
 from glove_stream.text_vectors.state import TextState, blank_state, keep_state, load_state, ranks_in
 from glove_stream.text_vectors.teaching import projection
 from glove_stream.text_vectors.training_pass import TrainingPass
@@ -46,6 +47,7 @@ class TextTable:
         """`published` gives the kept versions, with the one that consumers hold first."""
         self._counts, self._tracker = counts, tracker
         self._teachers_record, self._published = teachers_record, published
+        self._tools = counts.store.workers, SubwordCache()
         self._successor: TrainingPass | None = None
         """A table that is being learned anew, while the present one stays in use."""
         self._is_successor_ready = False
@@ -87,8 +89,7 @@ class TextTable:
             documents = len(counts.answers.places()) if record else 0
             progress = TextProgress(new_space(), _name_of(record), documents, has_subwords=True)
             state = blank_state(settings.dim, progress)._replace(ranks=ranks_in(model))
-            workers = self._counts.store.workers
-            self._successor = TrainingPass(state, contents, counts, settings, workers)
+            self._successor = TrainingPass(state, contents, counts, settings, *self._tools)
         self._is_successor_ready = False
 
     def catch_up(self, to_the_end: bool = False) -> None:
@@ -154,7 +155,7 @@ class TextTable:
         self, state: TextState, contents: Contents, settings: Training
     ) -> tuple[Floats, TextState]:
         with self._counts.view() as counts:
-            training = TrainingPass(state, contents, counts, settings, self._counts.store.workers)
+            training = TrainingPass(state, contents, counts, settings, *self._tools)
         self._train(training)
         return training.result()
 
@@ -196,7 +197,7 @@ class TextTable:
 
 
 def _to_publish(words: Floats, state: TextState, family: str) -> TextVectors:
-    subwords = SubwordTable(state.table[state.word_rows :].copy(), state.buckets)
+    subwords = SubwordTable(state.table[state.word_rows :], state.buckets)
     progress = state.progress
     pairs = queries.described(progress.pairs, state.ranks)
     return TextVectors(words, subwords, family + progress.lineage, progress.drift, pairs)

@@ -1,13 +1,13 @@
 """The tasks that the table is trained on."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
 from glove_stream.machine.arrays import Bools, Floats, Longs
 from glove_stream.machine.workers import Workers
-from glove_stream.text_vectors import kernels
-from glove_stream.text_vectors.composition import SpanSums, WeightedSums
+from glove_stream.text_vectors.composition import Gradients, SpanSums, WeightedSums
 from glove_stream.text_vectors.excerpts import Excerpts
 
 LEAST_TOKENS = 16
@@ -19,13 +19,11 @@ _SPAN_TOKENS = 8, 48
 _SPAN_BATCH, _TEACHER_BATCH = 512, 128
 _TEACHER_PASSES, _TEACHER_RATE = 10, 0.3
 _LEAST_SQUARE = 0.003
+_TERMS_WORTH_A_THREAD = 8192
 # Each pair is for short documents, then for long ones.
 _TEMPERATURES = 0.3, 0.12
 _RATES = 0.1, 0.3
 _SHORT_AND_LONG = 16, 128
-
-Gradients = tuple[Longs, Floats]
-"""Some rows of the table, and the gradient by each."""
 
 
 def strength_for(document_sizes: Longs) -> float:
@@ -68,15 +66,14 @@ class TableTrainer:
             # Two at a time whatever the number of threads, which so cannot change the result.
             halves = np.array_split(batch, 2 if len(batch) > _SPAN_BATCH else 1)
             spans = [self._with_cuts(excerpts.only(half)) for half in halves]
-            for found in self._workers.map(gradients, spans):
-                self._descend(found, rate)
+            self._descend(self._workers.map(gradients, spans), rate)
             yield done
 
     def on_targets(self, excerpts: Excerpts, targets: Floats) -> Iterator[float]:
         """Turn each excerpt's sum towards its target, which has length 1."""
         for batch, done in self._batches(len(targets), _TEACHER_PASSES, _TEACHER_BATCH):
             sums = SpanSums(self._table, self._words, excerpts.only(batch))
-            self._descend(target_gradients(sums, targets[batch]), _TEACHER_RATE)
+            self._descend([target_gradients(sums, targets[batch])], _TEACHER_RATE)
             yield done
 
     def _batches(self, size: int, passes: float, most: int) -> Iterator[tuple[Longs, float]]:
@@ -98,8 +95,17 @@ class TableTrainer:
         edges = (starts, whole.starts, stops), (stops, starts, whole.stops)
         return Excerpts(whole.tokens, *map(np.concatenate, edges))
 
-    def _descend(self, found: Gradients, rate: float) -> None:
-        kernels.descend(self._table, self._squares, *found, rate, _LEAST_SQUARE)
+    def _descend(self, steps: list[Gradients], rate: float) -> None:
+        """Each thread takes all the steps, on rows of its own."""
+
+        def descend(rows: tuple[int, int]) -> None:
+            for each in steps:
+                each.between(*rows).descend(self._table, self._squares, rate, _LEAST_SQUARE)
+
+        rows, sums, _ = steps[0]
+        parts = min(self._workers.size, len(sums.rows) // _TERMS_WORTH_A_THREAD + 1)
+        middles = sums.starts.searchsorted(np.arange(1, parts) * len(sums.rows) // parts, "right")
+        self._workers.map(descend, pairwise([0, *rows[middles - 1], len(self._table)]))
 
 
 def span_gradients(spans: SpanSums, temperature: float) -> Gradients:

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from glove_stream.config import Training
 from glove_stream.counts.view import CountsView
-from glove_stream.machine.arrays import Floats, Ids, Longs
+from glove_stream.machine.arrays import Floats, Ids, Longs, slices
 from glove_stream.machine.workers import Workers
 from glove_stream.snapshots.encoding import subwords
 from glove_stream.snapshots.files import Contents
 from glove_stream.snapshots.similarity import most_frequent
 from glove_stream.text_vectors import tasks
-from glove_stream.text_vectors.composition import SpanSums, WeightedSums, compose
+from glove_stream.text_vectors.composition import SpanSums, SubwordCache, WeightedSums, compose
 from glove_stream.text_vectors.drift import mean_drift
 from glove_stream.text_vectors.queries import PairTask
 from glove_stream.text_vectors.starts import first_squares, starts_of
@@ -28,7 +28,7 @@ from glove_stream.text_vectors.uses import count_uses
 _MOST_PASSES, _LEAST_PASSES = 12, 2
 _MOST_UPDATE_PASSES = 4
 """More would gain little, and move the vectors of old texts further."""
-_ROWS_AT_ONCE = 16384
+_ROWS_AT_ONCE = 2048
 
 
 class TrainingPass:
@@ -41,6 +41,7 @@ class TrainingPass:
         counts: CountsView,
         settings: Training,
         workers: Workers,
+        cache: SubwordCache,
     ) -> None:
         self._then = then = state.progress
         self.position, self.teacher = counts.position, then.teacher
@@ -54,10 +55,13 @@ class TrainingPass:
             if not len(state.projection):
                 self._projection = self._fit_projection(contents, counts)
         self._rows = count_uses(counts, state, contents.counts, self._is_used, sample.has_forgotten)
-        self._words = self._compose(contents, counts)
+        self._words = self._compose(contents, counts, cache)
 
         size = len(self._rows.uses)
-        self._table = self._extended(state.table, state.word_rows, size)
+        has_steps = sample.is_due or then.teacher or counts.documents.details.pair_changes
+        self._table = state.table  # with no steps, it cannot be cut short
+        if has_steps or size > len(state.table):
+            self._table = self._extended(state.table, state.word_rows, size)
         self._squares = self._extended(state.facts[:, SQUARE], state.word_rows, size)
         self._squares *= self._rows.kept
         # A teacher knows a word better than its subwords do.
@@ -93,14 +97,13 @@ class TrainingPass:
             drift=then.drift + moved,
         )
         facts = np.column_stack((self._squares, self._rows.uses + 1)).astype(np.float32)
-        rows = slice(self._word_rows)
-        words = self._words._replace(starts=self._words.starts[rows], stops=self._words.stops[rows])
+
         state = TextState(progress, self._table, facts, self._rows.buckets, self._projection)
         if self._pairs:
             state = state._replace(
                 progress=replace(progress, pairs=self._pairs.progress), ranks=self._pairs.ranks
             )
-        return words.of(self._table), state
+        return self._words.part(slice(self._word_rows)).of(self._table, self._workers.map), state
 
     def _steps(self) -> Iterator[float]:
         sample, tokens = self._sample, max(1, self.position.tokens)
@@ -123,24 +126,25 @@ class TrainingPass:
         if self._pairs:
             yield from self._pairs.steps(self._table, self._squares)
 
-    def _compose(self, contents: Contents, counts: CountsView) -> WeightedSums:
+    def _compose(self, contents: Contents, counts: CountsView, cache: SubwordCache) -> WeightedSums:
         """The words that have rows, and then the sample's other words, which it is numbered by."""
         ids, rows = self._sample.ids, np.arange(self._word_rows, dtype=np.int32)
         numbers = counts.row_of[ids]
         others = np.flatnonzero(~np.append(self._is_used, False)[numbers])
         numbers[others] = self._word_rows + np.arange(len(others))
         self._sample.renumber(numbers)
-        words = contents.words + counts.spellings(ids[others])
+        words = contents.words.copy()
         for row in np.flatnonzero(~self._is_used).tolist():
             words[row] = ""
         own_rows = np.append(np.where(self._is_used, rows, -1), np.full(len(others), -1, np.int32))
-        return compose(words, own_rows, self._subword_rows())
+        found = cache.of(words, counts.spellings(ids[others]))
+        return compose(found, own_rows, self._subword_rows())
 
     def _compose_words(self, row_words: list[str], words: list[str]) -> WeightedSums:
         """Any words, also those of queries, which have no id. They add no row."""
         row_of = dict(compress(zip(row_words, itertools.count()), self._is_used))
         own_rows = np.array([row_of.get(word, -1) for word in words], np.int32)
-        return compose(words, own_rows, self._subword_rows())
+        return compose(subwords.buckets_of(words), own_rows, self._subword_rows())
 
     def _subword_rows(self) -> Ids:
         rows = subwords.rows_by_bucket(self._rows.buckets)
@@ -150,8 +154,8 @@ class TrainingPass:
     def _extended(self, old: Floats, old_word_rows: int, size: int) -> Floats:
         """With zeros for the new words and the new subwords."""
         new, old_subwords = np.zeros((size, *old.shape[1:]), np.float32), old[old_word_rows:]
-        new[:old_word_rows] = old[:old_word_rows]
-        new[self._word_rows :][: len(old_subwords)] = old_subwords
+        parts = (new, old[:old_word_rows]), (new[self._word_rows :], old_subwords)
+        self._workers.map(lambda part: np.copyto(part[0][: len(part[1])], part[1]), parts)
         return new
 
     def _start_from_subwords(self, rows: Longs) -> None:
@@ -163,7 +167,8 @@ class TrainingPass:
         """Move each row to its start, by the share of its learning that it does not keep."""
         buckets, uses, kept = self._rows
         self._table[uses < 0] = 0
-        rows = np.flatnonzero((uses >= 0) & (kept < 1))
+        if not len(rows := np.flatnonzero((uses >= 0) & (kept < 1))):
+            return
         keys = np.append(subwords.BUCKETS + np.arange(self._word_rows), buckets) + (seed << 32)
         meanings = self._meanings(rows, contents, counts)
         tokens, strength, is_taught = (
@@ -171,11 +176,14 @@ class TrainingPass:
             self._sample.strength,
             bool(self.teacher),
         )
-        for first in range(0, len(rows), _ROWS_AT_ONCE):
-            some = rows[part := slice(first, first + _ROWS_AT_ONCE)]
+
+        def restart(part: slice) -> None:
+            some = rows[part]
             starts = starts_of(keys[some], uses[some], meanings[part], tokens, strength, is_taught)
             self._table[some] += (starts - self._table[some]) * (1 - kept[some, None])
             self._squares[some] += first_squares(uses[some], tokens, strength) * (1 - kept[some])
+
+        self._workers.map(restart, slices(len(rows), _ROWS_AT_ONCE))
 
     def _meanings(self, rows: Longs, contents: Contents, counts: CountsView) -> Floats:
         """For some rows, the mean vector of the words that hold them: ours, or the teacher's."""
@@ -196,8 +204,7 @@ class TrainingPass:
             lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[self._is_used]
             return vectors[rows] / np.float32(max(1e-30, lengths.sum()) / max(1, len(lengths)))
         vectors = np.empty((len(rows), contents.vectors.shape[1]), np.float32)
-        for first in range(0, len(rows), _ROWS_AT_ONCE):
-            some = slice(first, first + _ROWS_AT_ONCE)
+        for some in slices(len(rows), _ROWS_AT_ONCE):
             answers = counts.answers.of_words(counts.ids[rows[some]])
             vectors[some] = projection.of_words(answers, self._projection)
         return vectors

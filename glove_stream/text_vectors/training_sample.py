@@ -1,12 +1,12 @@
 """What a training pass learns from: the text that is new since the last, and some old."""
 
-from functools import reduce
-
 import numpy as np
 
+from glove_stream.counts import pair_kernels
 from glove_stream.counts.view import CountsView, Position
+from glove_stream.counts.word_counts import word_uses
 from glove_stream.machine.arrays import Array, Floats, Ids
-from glove_stream.text_vectors import excerpts, kernels, tasks
+from glove_stream.text_vectors import excerpts, tasks
 from glove_stream.text_vectors.composition import WeightedSums
 from glove_stream.text_vectors.excerpts import Excerpts
 from glove_stream.training.model import TextProgress
@@ -24,7 +24,7 @@ _PROBES = 256
 
 
 class TrainingSample:
-    """Its tokens are indexes into `ids`.
+    """Its tokens are word ids until `renumber`. `ids` lists the distinct ones.
 
     After a `forget`, `lost` is a column with how much of its learning each word has lost.
     """
@@ -57,15 +57,17 @@ class TrainingSample:
         self._targets = np.array([each.vector for each in answers])
         self._is_new_answer = np.array([each.call > then.calls for each in answers], np.bool_)
         parts = new.excerpts, old.excerpts, excerpts.joined([each.ids for each in answers])
-        whole, edges = reduce(Excerpts.plus, parts), np.cumsum([len(each.starts) for each in parts])
-        self.ids = kernels.renumber(len(counts.row_of), whole.tokens)
+        whole, edges = excerpts.concatenate(parts), np.cumsum([len(each.starts) for each in parts])
+        self.ids = word_uses([whole.tokens], len(counts.row_of))[0]
         self._new, self._old, self._answered = (
             whole.only(some) for some in np.split(np.arange(edges[-1]), edges[:-1])
         )
 
     def renumber(self, numbers: Ids) -> None:
-        """Replace each token by `numbers[token]`, where `numbers` has an item for each of `ids`."""
-        self._new.renumber(numbers)  # the three parts share their tokens
+        """Replace each of `ids` by its item of `numbers`."""
+        by_id = np.empty(self.ids.max(initial=0) + 1, np.int32)
+        by_id[self.ids] = numbers
+        pair_kernels.renumber(self._new.tokens, by_id)  # the three parts share their tokens
 
     def text(self, lost: Floats | None) -> Excerpts:
         old = self._chosen(self._old, self._replayed, lost)

@@ -5,7 +5,8 @@ The rows of one group (row mod groups) lie together, so that a tile's rows share
 """
 
 import math
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,12 +38,24 @@ UNSEEN_MARGIN = float32(2)
 """A pair that never met is pushed until its fitted log count is this far below zero."""
 BIAS_RATE = float32(0.5)
 
-_AHEAD = 3
+BATCH = 8
+"""Visits whose errors are worked out together, so that the CPU need not wait for each."""
+
 _ONE = float32(1)
 _ZERO = float32(0)
 
-Cell = tuple[float, float]
-"""A log count, and the weight of a visit to it."""
+_VISIT = np.dtype(
+    [
+        *((name, np.int64) for name in ("seen_word", "seen_bits")),
+        *((name, np.uint32) for name in ("cell", "w", "c", "u")),
+        *((name, np.float32) for name in ("weight", "log_count")),
+    ],
+    align=True,
+)
+"""A word `w`, a context `c` that it has met, and one `u` that it has not, or else `c` again."""
+_PRODUCTS = "miss", "ww", "cc", "uu"
+_FACTORS = "w_keep", "w_pull", "w_repel", "c_keep", "c_pull", "u_repel"
+_STEP = np.dtype([(name, np.float32) for name in _PRODUCTS + _FACTORS], align=True)
 
 
 class Layout(NamedTuple):
@@ -63,6 +76,24 @@ class Hyperparameters(NamedTuple):
     word_gate: float = _ONE
     context_gate: float = _ONE
     """0 leaves that side as it is."""
+
+
+@cache  # numba remembers every dtype object that it meets
+def row_type(width: int, stride: int) -> np.dtype[np.void]:
+    """A row as a record. The compiler then knows its width, and unrolls the loops over it."""
+    scalars = "bias", "vector_sum", "bias_sum"
+    return np.dtype(
+        {
+            "names": ["vector", *scalars],
+            "formats": [(np.float32, (width,)), *[np.float32] * len(scalars)],
+            "itemsize": 4 * stride,
+        }
+    )
+
+
+def scratch() -> tuple[Array, Array, Floats]:
+    """The last arguments of `train_tiles`. Each thread needs its own."""
+    return np.zeros(CHUNK + BATCH, _VISIT), np.zeros(BATCH, _STEP), np.zeros(BATCH, np.float32)
 
 
 @helper
@@ -104,105 +135,70 @@ def _sigmoid(x: float) -> float:
 
 
 @helper
-def _row_step(rows: Floats, at: int, error: float, push: float, rate: float, gate: float) -> float:
+def _row_step(row: Any, error: float, push: float, rate: float, gate: float) -> float:
     """Update a row's bias and sums; return its vector's rate. `push` is its mean squared step."""
-    scalars, error = np.uint64(at), gate * error
-    vector_sum = rows[scalars + np.uint64(VECTOR_SUM)] + gate * push
-    bias_sum = rows[scalars + np.uint64(BIAS_SUM)]
-    rows[scalars] -= BIAS_RATE * error / math.sqrt(bias_sum)
-    rows[scalars + np.uint64(VECTOR_SUM)] = vector_sum
-    rows[scalars + np.uint64(BIAS_SUM)] = bias_sum + error * error
-    return gate * rate / math.sqrt(vector_sum)
+    error *= gate
+    row.bias -= BIAS_RATE * error / math.sqrt(row.bias_sum)
+    row.bias_sum += error * error
+    row.vector_sum += gate * push
+    return gate * rate / math.sqrt(row.vector_sum)
 
 
 @helper
-def _visit(
-    words: Floats,
-    contexts: Floats,
-    w: int,
-    c: int,
-    cell: Cell,
-    layout: Layout,
-    hyper: Hyperparameters,
-) -> float:
-    """One step on a stored cell. Returns twice its loss."""
-    width = layout.width
-    wc = ww = cc = spread(_ZERO)
-    for k in range(0, width, LANES):
-        word, context = load(words, w + k), load(contexts, c + k)
-        wc = multiply_add(word, context, wc)
-        ww = multiply_add(word, word, ww)
-        cc = multiply_add(context, context, cc)
-    log_count, weight = cell
-    biases = words[np.uint64(w + width)] + contexts[np.uint64(c + width)]
-    miss = lane_sum(wc) + (biases - log_count)
-    error = weight * miss
-    rate = hyper.learning_rate
-    push = error * error * hyper.sum_gain
-    w_rate = _row_step(words, w + width, error, push * lane_sum(cc), rate, hyper.word_gate)
-    c_rate = _row_step(contexts, c + width, error, push * lane_sum(ww), rate, hyper.context_gate)
-
-    w_keep, w_pull = spread(_ONE - hyper.l2 * weight * w_rate), spread(-w_rate * error)
-    c_keep, c_pull = spread(_ONE - hyper.l2 * weight * c_rate), spread(-c_rate * error)
-    for k in range(0, width, LANES):
-        word, context = load(words, w + k), load(contexts, c + k)
-        store(words, w + k, multiply_add(w_pull, context, multiply(w_keep, word)))
-        store(contexts, c + k, multiply_add(c_pull, word, multiply(c_keep, context)))
-    return error * miss
+def _fetch(row: Any) -> None:
+    for line in range(0, len(row.vector) + SCALARS, LINE_FLOATS):
+        prefetch(row.vector, line)
 
 
 @helper
-def _visit_with_unseen(
-    words: Floats,
-    contexts: Floats,
-    w: int,
-    c: int,
-    u: int,
-    cell: Cell,
-    layout: Layout,
-    hyper: Hyperparameters,
-) -> float:
-    """The same step, joined with one on a context `u` that the word has never met."""
-    width = layout.width
+def _measure(w: Any, c: Any, u: Any, visit: Any, step: Any) -> float:
+    """Note a visit's products in `step`. Returns the score of its unseen pair."""
     wc = wu = ww = cc = uu = spread(_ZERO)
-    for k in range(0, width, LANES):
-        word, context, unseen = load(words, w + k), load(contexts, c + k), load(contexts, u + k)
+    for k in range(0, len(w.vector), LANES):
+        word, context, unseen = load(w.vector, k), load(c.vector, k), load(u.vector, k)
         wc = multiply_add(word, context, wc)
         wu = multiply_add(word, unseen, wu)
         ww = multiply_add(word, word, ww)
         cc = multiply_add(context, context, cc)
         uu = multiply_add(unseen, unseen, uu)
-    log_count, weight = cell
-    bias = words[np.uint64(w + width)]
-    miss = lane_sum(wc) + (bias + contexts[np.uint64(c + width)] - log_count)
-    error = weight * miss
-    score = lane_sum(wu) + (bias + contexts[np.uint64(u + width)] + UNSEEN_MARGIN)
-    excess = hyper.unseen_weight * _sigmoid(score)
+    step.miss = lane_sum(wc) + w.bias + c.bias - visit.log_count
+    step.ww, step.cc, step.uu = lane_sum(ww), lane_sum(cc), lane_sum(uu)
+    return lane_sum(wu) + w.bias + u.bias
 
-    rate = hyper.learning_rate
-    scale = hyper.sum_gain
-    push, u_push, w_norm = scale * error * error, scale * excess * excess, lane_sum(ww)
-    w_push = push * lane_sum(cc) + u_push * lane_sum(uu)
-    w_rate = _row_step(words, w + width, error + excess, w_push, rate, hyper.word_gate)
-    c_rate = _row_step(contexts, c + width, error, push * w_norm, rate, hyper.context_gate)
-    u_rate = _row_step(contexts, u + width, excess, u_push * w_norm, rate, hyper.context_gate)
 
-    w_keep, w_pull = spread(_ONE - hyper.l2 * weight * w_rate), spread(-w_rate * error)
-    c_keep, c_pull = spread(_ONE - hyper.l2 * weight * c_rate), spread(-c_rate * error)
-    w_repel, u_repel = spread(-w_rate * excess), spread(-u_rate * excess)
-    for k in range(0, width, LANES):
-        word, context, unseen = load(words, w + k), load(contexts, c + k), load(contexts, u + k)
+@helper
+def _size_steps(
+    w: Any, c: Any, u: Any, hyper: Hyperparameters, weight: float, excess: float, step: Any
+) -> float:
+    """Update a visit's biases and sums, and work out its vectors' steps. Returns twice its loss."""
+    error, decay = weight * step.miss, hyper.l2 * weight
+    push, u_push = hyper.sum_gain * error * error, hyper.sum_gain * excess * excess
+    w_push, rate = push * step.cc + u_push * step.uu, hyper.learning_rate
+    w_rate = _row_step(w, error + excess, w_push, rate, hyper.word_gate)
+    c_rate = _row_step(c, error, push * step.ww, rate, hyper.context_gate)
+    u_rate = _row_step(u, excess, u_push * step.ww, rate, hyper.context_gate)
+    step.w_keep, step.w_pull = _ONE - decay * w_rate, -w_rate * error
+    step.c_keep, step.c_pull = _ONE - decay * c_rate, -c_rate * error
+    step.w_repel, step.u_repel = -w_rate * excess, -u_rate * excess
+    return error * step.miss
+
+
+@helper
+def _move_vectors(w: Any, c: Any, u: Any, step: Any) -> None:
+    w_keep, w_pull, w_repel = spread(step.w_keep), spread(step.w_pull), spread(step.w_repel)
+    c_keep, c_pull, u_repel = spread(step.c_keep), spread(step.c_pull), spread(step.u_repel)
+    for k in range(0, len(w.vector), LANES):
+        word, context, unseen = load(w.vector, k), load(c.vector, k), load(u.vector, k)
         moved = multiply_add(w_pull, context, multiply(w_keep, word))
-        store(words, w + k, multiply_add(w_repel, unseen, moved))
-        store(contexts, c + k, multiply_add(c_pull, word, multiply(c_keep, context)))
-        store(contexts, u + k, multiply_add(u_repel, word, unseen))
-    return error * miss
+        store(w.vector, k, multiply_add(w_repel, unseen, moved))
+        store(u.vector, k, multiply_add(u_repel, word, unseen))  # first, since `u` may be `c`
+        store(c.vector, k, multiply_add(c_pull, word, multiply(c_keep, context)))
 
 
 @kernel
 def train_tiles(
-    words: Floats,
-    contexts: Floats,
+    words: Array,
+    contexts: Array,
     layout: Layout,
     hyper: Hyperparameters,
     cells: Array,
@@ -213,63 +209,66 @@ def train_tiles(
     seen: Longs,
     sums: Array,
     tiles: Longs,
+    plan: Array,
+    steps: Array,
+    chances: Floats,
 ) -> None:
     """`weights` goes by level. `sums` receives each tile's doubled loss and visits."""
-    stride, groups = layout.stride, layout.groups
-    region_words = len(seen) // SEEN_REGIONS
-    plan = np.zeros((6, CHUNK + 8), np.int64)
-    chosen, w_at, c_at, u_at = plan[0], plan[1], plan[2], plan[3]
-    seen_at, seen_bits = plan[4], plan[5]
+    groups, region_words = layout.groups, len(seen) // SEEN_REGIONS
     threshold = hyper.sample_floor / float32(1 << 24)
     for tile in tiles:
-        start, size = tile_starts[tile], tile_starts[tile + 1] - tile_starts[tile]
+        stop = tile_starts[tile + 1]
         w_group, c_group = tile // groups, tile % groups
         if flipped:
             w_group, c_group = c_group, w_group
         w_base, c_base = w_group * layout.group_rows, c_group * layout.group_rows
-        random = seeds[tile]
-        loss, visits = 0.0, 0
-        for first in range(start, start + size, CHUNK):
+        random, loss, visits = seeds[tile], 0.0, 0
+        for first in range(tile_starts[tile], stop, CHUNK):
             # Plan a chunk without branches, then follow the plan with its rows prefetched.
-            chunk = cells[first : min(first + CHUNK, start + size)]
-            count = 0
-            for index in range(len(chunk)):
+            size, count = min(CHUNK, stop - first), 0
+            chunk = cells[first : first + size]
+            for index in range(size):
                 random = scramble(random)
-                chosen[np.uint64(count)] = index
+                plan[np.uint64(count)].cell = index
                 weight = weights[np.uint64(chunk[index].level)]
                 count += float32(random >> 40 & 0xFFFFFF) * threshold <= weight
             # A tile is shuffled, so the cell at a random distance is a random cell.
-            distance = seeds[tile] % len(chunk)
+            distance = seeds[tile] % size
             for place in range(count):
-                index = chosen[place]
-                other = index + distance - (len(chunk) if index + distance >= len(chunk) else 0)
-                cell, partner = chunk[np.uint64(index)], chunk[np.uint64(other)]
+                visit = plan[place]
+                other = int64(visit.cell) + distance
+                cell, partner = chunk[visit.cell], chunk[np.uint64(other - size * (other >= size))]
                 w = int64(cell.column if flipped else cell.row)
                 c = int64(cell.row if flipped else cell.column)
                 u = int64(partner.row if flipped else partner.column)
                 word, bits = _seen_place(w * groups + w_group, u * groups + c_group, region_words)
                 prefetch(seen, word)
-                seen_at[place], seen_bits[place] = word, bits * (hyper.unseen_weight > 0)
-                w_at[place] = (w_base + w) * stride
-                c_at[place] = (c_base + c) * stride
-                u_at[place] = (c_base + u) * stride
+                visit.seen_word, visit.seen_bits = word, bits * (hyper.unseen_weight > 0)
+                visit.w, visit.c, visit.u = w_base + w, c_base + c, c_base + u
+                visit.log_count = log_count_of(int64(cell.level))
+                visit.weight = max(weights[np.uint64(cell.level)], hyper.sample_floor)
             for place in range(count):
-                is_seen = seen[np.uint64(seen_at[place])] & seen_bits[place] == seen_bits[place]
-                u_at[place] += (c_at[place] - u_at[place]) * is_seen
-            for place in range(count):
-                prefetch(cells, first + CHUNK + 10 * min(place, CHUNK // 10))
-                w, c, u = w_at[place + _AHEAD], c_at[place + _AHEAD], u_at[place + _AHEAD]
-                for line in range(0, stride, LINE_FLOATS):
-                    prefetch(words, w + line)
-                    prefetch(contexts, c + line)
-                    prefetch(contexts, u + line)
-                level = np.uint64(chunk[np.uint64(chosen[place])].level)
-                own = log_count_of(int64(level)), max(weights[level], hyper.sample_floor)
-                w, c, u = w_at[place], c_at[place], u_at[place]
-                if u == c:
-                    loss += _visit(words, contexts, w, c, own, layout, hyper)
-                else:
-                    loss += _visit_with_unseen(words, contexts, w, c, u, own, layout, hyper)
+                visit = plan[place]
+                is_seen = seen[np.uint64(visit.seen_word)] & visit.seen_bits == visit.seen_bits
+                visit.u = visit.c if is_seen else visit.u
+            for start in range(0, count, BATCH):
+                batch, later = plan[start : min(count, start + BATCH)], plan[start + BATCH :]
+                for n in range(len(batch)):
+                    prefetch(cells, first + CHUNK + 2 * (start + n))
+                    _fetch(words[later[n].w])
+                    _fetch(contexts[later[n].c])
+                    rows = words[batch[n].w], contexts[batch[n].c], contexts[batch[n].u]
+                    chances[n] = _measure(*rows, batch[n], steps[n])
+                for n in range(BATCH):
+                    chances[n] = _sigmoid(chances[n] + UNSEEN_MARGIN)
+                for n in range(len(batch)):
+                    excess = hyper.unseen_weight * chances[n] * float32(batch[n].u != batch[n].c)
+                    rows = words[batch[n].w], contexts[batch[n].c], contexts[batch[n].u]
+                    loss += _size_steps(*rows, hyper, batch[n].weight, excess, steps[n])
+                for n in range(len(batch)):
+                    _fetch(contexts[later[n].u])
+                    rows = words[batch[n].w], contexts[batch[n].c], contexts[batch[n].u]
+                    _move_vectors(*rows, steps[n])
             visits += count
         sums[tile, 0], sums[tile, 1] = loss, visits
 

@@ -151,6 +151,12 @@ class Model:
     def means(self) -> Means:
         return Means(*(array[: self.rows] for array in self._means))
 
+    @property
+    def records(self) -> tuple[Array, Array]:
+        """`words` and `contexts`, as the training kernel takes them."""
+        row = kernels.row_type(self.layout.width, self.layout.stride)
+        return self.words.view(row)[:, 0], self.contexts.view(row)[:, 0]
+
     def slots(self, rows: Array) -> Array:
         """Where rows lie in `words` and `contexts`."""
         return rows % self.layout.groups * self.layout.group_rows + rows // self.layout.groups

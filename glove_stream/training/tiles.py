@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -149,18 +149,12 @@ class Tiles:
         shifted = [np.roll(columns, shift) for shift in self._random.permutation(groups)]
         # The tiles of one diagonal share no row, so threads may take them in any order.
         diagonals = [_largest_first(rows * groups + each, sizes) for each in shifted]
-        parameters = model.words.ravel(), model.contexts.ravel(), model.layout, step
-        work = partial(
-            kernels.train_tiles,
-            *parameters,
-            self.cells,
-            self._weights,
-            starts,
-            flipped,
-            seeds,
-            seen,
-            sums,
-        )
+        parameters = *model.records, model.layout, step
+        loaded = self.cells, self._weights, starts, flipped
+
+        def work(tiles: Longs) -> None:
+            kernels.train_tiles(*parameters, *loaded, seeds, seen, sums, tiles, *kernels.scratch())
+
         if cells < _CELLS_WORTH_THREADS:
             work(np.concatenate(diagonals))
         else:

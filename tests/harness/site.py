@@ -209,6 +209,11 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def bytes_written(pid):
+    counters = dict(line.split(": ") for line in Path(f"/proc/{pid}/io").read_text().splitlines())
+    return int(counters["wchar"])
+
+
 def folder_bytes(folder):
     return sum(
         os.lstat(os.path.join(parent, name)).st_size

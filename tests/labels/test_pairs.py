@@ -52,7 +52,8 @@ def test_the_gradients_are_those_of_the_loss():
         )
 
     sums = SpanSums(table, words, Excerpts(words.rows, rows, rows + 1))
-    _, found = tasks.answer_gradients(sums, drawn, is_right, 0.5)
+    _, by_row, terms = tasks.answer_gradients(sums, drawn, is_right, 0.5)
+    found = by_row.of(terms)
     steps = 1e-5 * np.eye(30).reshape(30, 6, 5)
     expected = [(loss(table + step) - loss(table - step)) / 2e-5 for step in steps]
     np.testing.assert_allclose(found.reshape(-1), expected, atol=1e-4)

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from glove_stream.machine import cloning
+from glove_stream.machine import sparing
 from glove_stream.pipeline.commands.messages import Retrain
 from glove_stream.postprocess.holding_kernels import mark_moved
 from glove_stream.snapshots.mapped import arrays_of, summed_vectors
@@ -89,13 +89,12 @@ def test_a_file_that_shares_blocks_has_its_own_bytes(tmp_path, monkeypatch, seed
     rng, cloned = np.random.default_rng(seed), []
     if can_clone:
         monkeypatch.setattr(
-            cloning, "_clone", lambda *a: cloned.append(a[3] - a[2]) or copy_range(*a)
+            sparing, "_clone", lambda *a: cloned.append(a[3] - a[2]) or copy_range(*a)
         )
     body = rng.integers(256, size=rng.integers(100_000, 200_000), dtype=np.uint8)
     (tmp_path / "old").write_bytes(b"old head" + body.tobytes())
     body = np.resize(body, rng.integers(100_000, 200_000))
     body[rng.integers(len(body), size=5)] ^= 1
-    with open(tmp_path / "new", "wb") as file:
-        cloning.write_sharing(file, b"new head", body, tmp_path / "old")
+    sparing.write_changes(tmp_path / "new", 0o600, b"new head", body, tmp_path / "old", None)
     assert (tmp_path / "new").read_bytes() == b"new head" + body.tobytes()
     assert (sum(cloned) > 60_000) == can_clone

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from glove_stream.text_vectors import kernels, tasks
-from glove_stream.text_vectors.composition import SpanSums, WeightedSums
+from glove_stream.text_vectors import tasks
+from glove_stream.text_vectors.composition import Gradients, SpanSums, WeightedSums
 from glove_stream.text_vectors.excerpts import Excerpts
 
 
@@ -44,8 +44,8 @@ def assert_is_gradient(found, loss, table):
         nudge = np.zeros(table.shape)
         nudge[place] = 1e-6
         expected[place] = (loss(table + nudge) - loss(table - nudge)) / 2e-6
-    rows, by_row = found
-    np.testing.assert_allclose(by_row, expected[rows], atol=1e-4)
+    rows, sums, terms = found
+    np.testing.assert_allclose(sums.of(terms), expected[rows], atol=1e-4)
     assert not np.delete(expected, rows, axis=0).any()
 
 
@@ -78,6 +78,9 @@ def test_a_step_is_adagrad_with_one_sum_a_row():
     expected, sums = table.copy(), squares.copy()
     sums[rows] += np.square(gradients).sum(axis=1)
     expected[rows] -= 0.3 * gradients / np.sqrt(sums[rows, None] + 0.5)
-    kernels.descend(table, squares, rows, gradients, 0.3, 0.5)
+    halves = WeightedSums(
+        np.int32([0, 0, 1, 1]), np.array([0, 2]), np.array([2, 4]), np.float32([0.5] * 4)
+    )
+    Gradients(rows, halves, gradients).descend(table, squares, 0.3, 0.5)
     np.testing.assert_allclose(table, expected, atol=1e-6)
     np.testing.assert_allclose(squares, sums, atol=1e-5)

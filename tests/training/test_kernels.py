@@ -47,32 +47,45 @@ def run_tile(model, cells, settings, seen, *, flipped=False, seed=1):
     tile, sums = groups + 2, np.zeros((groups * groups, 2))
     starts = len(cells) * (np.arange(groups * groups + 1) > tile)
     kernels.train_tiles(
-        *(model.words.ravel(), model.contexts.ravel(), model.layout),
+        *(*model.records, model.layout),
         *(tiles.make_step(settings, model.dim, 1.0, 0), cells, weights_of(settings), starts),
-        *(flipped, np.full(groups * groups, seed), seen, sums, np.array([tile])),
+        *(
+            flipped,
+            np.full(groups * groups, seed),
+            seen,
+            sums,
+            np.array([tile]),
+            *kernels.scratch(),
+        ),
     )
     return sums[tile]
 
 
-def twin_visit(w, c, u, count, settings, dim, width):
-    """One visit in float64, in place on whole rows. `u` is None for a seen pair."""
-    rate, bias = settings.learning_rate, width + BIAS
-    weight = max(settings.sample_floor, min(1, (count / LEAST_X_MAX) ** settings.alpha))
-    old_w, old_c = w[:dim].copy(), c[:dim].copy()
-    error = weight * (old_w @ old_c + w[bias] + c[bias] - np.log(count))
-    steps = [(w, [(error, old_c)], weight), (c, [(error, old_w)], weight)]
-    if u is not None:
-        excess = settings.unseen_weight / (1 + np.exp(-(old_w @ u[:dim] + w[bias] + u[bias] + 2)))
-        steps[0][1].append((excess, u[:dim].copy()))
-        steps.append((u, [(excess, old_w)], 0))
-    for row, terms, decay in steps:
-        row[width + VECTOR_SUM] += 4 * sum((rate * g) ** 2 * (v @ v) / dim for g, v in terms)
-        own_rate = rate / np.sqrt(row[width + VECTOR_SUM])
-        row[:dim] *= 1 - settings.l2 * decay * own_rate
-        row[:dim] -= own_rate * sum(g * v for g, v in terms)
-        gradient = sum(g for g, _ in terms)
-        row[bias] -= 0.5 * gradient / np.sqrt(row[width + BIAS_SUM])
-        row[width + BIAS_SUM] += gradient**2
+def twin_batch(visits, settings, dim, width):
+    """Some visits (w, c, u, count) in float64, in place on whole rows. `u` is None if it is seen.
+
+    All errors are worked out before any row moves.
+    """
+    rate, bias, steps = settings.learning_rate, width + BIAS, []
+    for w, c, u, count in visits:
+        weight = max(settings.sample_floor, min(1, (count / LEAST_X_MAX) ** settings.alpha))
+        error = weight * (w[:dim] @ c[:dim] + w[bias] + c[bias] - np.log(count))
+        own = [(w, [(error, c)], weight), (c, [(error, w)], weight)]
+        if u is not None:
+            score = w[:dim] @ u[:dim] + w[bias] + u[bias]
+            own[0][1].append((excess := settings.unseen_weight / (1 + np.exp(-score - 2)), u))
+            own.append((u, [(excess, w)], 0))
+        pushes = [sum((rate * g) ** 2 * (v[:dim] @ v[:dim]) for g, v in step[1]) for step in own]
+        steps.append((own, pushes))
+    for own, pushes in steps:
+        pulls = [sum(g * v[:dim] for g, v in terms) for _, terms, _ in own]
+        for (row, terms, decay), push, pull in zip(own, pushes, pulls, strict=True):
+            row[width + VECTOR_SUM] += 4 * push / dim
+            own_rate = rate / np.sqrt(row[width + VECTOR_SUM])
+            row[:dim] = (1 - settings.l2 * decay * own_rate) * row[:dim] - own_rate * pull
+            gradient = sum(g for g, _ in terms)
+            row[bias] -= 0.5 * gradient / np.sqrt(row[width + BIAS_SUM])
+            row[width + BIAS_SUM] += gradient**2
 
 
 @pytest.mark.parametrize("dim", [1, 8, 13, 100])
@@ -99,12 +112,14 @@ def test_the_kernel_matches_a_float64_twin(dim, flipped, settings):
 
     if flipped:
         first, second = second, first
-    stored, unseen = set(zip(first, second, strict=True)), 0
+    stored, unseen, visits = set(zip(first, second, strict=True)), 0, []
     for i, j, other, count in zip(first, second, np.roll(second, -7), counts, strict=True):
         is_unseen = settings.unseen_weight and (i, other) not in stored
         unseen += is_unseen
         u = contexts[model.slots(other)] if is_unseen else None
-        twin_visit(words[model.slots(i)], contexts[model.slots(j)], u, count, settings, dim, width)
+        visits.append((words[model.slots(i)], contexts[model.slots(j)], u, count))
+    for start in range(0, len(visits), kernels.BATCH):
+        twin_batch(visits[start : start + kernels.BATCH], settings, dim, width)
     assert bool(unseen) == bool(settings.unseen_weight)
     np.testing.assert_allclose(model.words, words, atol=1e-4, rtol=1e-4)
     np.testing.assert_allclose(model.contexts, contexts, atol=1e-4, rtol=1e-4)

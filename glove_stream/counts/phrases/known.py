@@ -31,6 +31,8 @@ class Phrases:
 
     def find(self, tokens: Ids, mapper: Mapper = map) -> tuple[Longs, Longs]:
         """Find phrases. Returns each use's phrase index, and its last word's position."""
+        if not len(self):
+            return np.empty(0, np.int64), np.empty(0, np.int64)
         table = self.words, self._slots, np.isin([2, 3], self.sizes)
 
         def find_some(start: int) -> Longs:
@@ -38,7 +40,7 @@ class Phrases:
             size = kernels.find_phrases(tokens, start, min(stop, len(tokens)), *table, found)
             return found[:size].copy()
 
-        starts = range(0, len(tokens) if len(self) else 0, _TOKENS_A_TASK)
+        starts = range(0, len(tokens), _TOKENS_A_TASK)
         uses = np.concatenate([np.empty(0, np.int64), *mapper(find_some, starts)])
         return uses >> 32, uses & 0xFFFFFFFF
 
