@@ -1,7 +1,6 @@
 """Turning rare words towards what their spelling predicts. `docs/design.md` gives the method."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -89,20 +88,21 @@ class Subwords:
         self._add_rows(_distinct_grams(words, phrases, len(self._fits)), len(words))
         weights = _weights(vectors, counts, phrases)
         state, steps = (vectors, weights, self.model.residuals, self._fits), np.empty_like(weights)
-        room = partial(np.empty, self.model.dim, np.float32)
-        self._workers.map(
-            lambda some: kernels.measure_steps(*(a[some] for a in (*state, steps)), room()),
-            slices(len(words), _ROWS_AT_ONCE),
-        )
+
+        def measure(some: slice) -> None:
+            arrays = *(each[some] for each in (*state, steps)), np.empty_like(vectors[0])
+            kernels.measure_steps(*arrays)
+
+        self._workers.map(measure, slices(len(words), _ROWS_AT_ONCE))
         steps[phrases.rows] = 0
         moved = np.flatnonzero(steps > _LEAST_MOVE * weights / (1 + weights) + 1e-20)
-        random = np.random.default_rng(0)
+        random, step = np.random.default_rng(0), np.empty(self.model.dim, np.float32)
         for _ in range(_MOST_SWEEPS):
             random.shuffle(moved)
             stepped = 0.0
             for some in slices(len(moved), _ROWS_AT_ONCE):
                 self._beat()
-                stepped += kernels.refit(moved[some], self._grams, *state, room())
+                stepped += kernels.refit(moved[some], self._grams, *state, step)
             if stepped <= _SETTLED_STEP * len(moved):
                 break
         if len(phrases.rows):

@@ -117,8 +117,8 @@ class SubwordCache:
         return self._and(others)
 
     def _and(self, words: list[str]) -> WordBuckets:
-        both = zip(self._found, subwords.buckets_of(words), strict=True)
-        return WordBuckets._make(map(np.concatenate, both))
+        (buckets, sizes), added = self._found, subwords.buckets_of(words)
+        return WordBuckets(np.append(buckets, added.buckets), np.append(sizes, added.sizes))
 
 
 def compose(words: WordBuckets, own_rows: Ids, subword_rows: Ids) -> WeightedSums:

@@ -106,5 +106,6 @@ def test_text_vectors_are_learned_in_a_step_of_their_own(site):
         while pipeline.step(FINAL) is not Step.LEARN_TEXT_VECTORS:
             assert pipeline.loaded_learner.model is None or not pipeline.learner.model.progress.text
         learned = copy.deepcopy(pipeline.learner.model.progress)
-        assert pipeline.step(FINAL) is Step.PUBLISH and pipeline.learner.model.progress == learned
+        assert [pipeline.step(FINAL) for _ in range(2)] == [Step.CHECKPOINT, Step.PUBLISH]
+        assert pipeline.learner.model.progress == learned
     assert site.snapshot().manifest["training"]["seconds"]["text_vectors"] > 0

@@ -84,7 +84,7 @@ def test_words_keep_their_directions_until_their_text_says_otherwise(started):
     assert set(likeness_to_start(started.once()).values()) == {1}
     started.write("a", topical_text(0) + "rarity of")
     found, snapshot = likeness_to_start(started.once()), started.snapshot()
-    assert found["zebra"] == 1 > found["rarity"] > 0.95 > found["cat"]
+    assert found["zebra"] == 1 > found["rarity"] > 0.98 > found["cat"]
     assert {word for word, _ in snapshot.most_similar("horse", 3)} <= set(TOPICS["animals"])
     assert not started.status().problems and not started.faults()
     started.forget("a")
