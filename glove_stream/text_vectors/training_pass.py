@@ -25,7 +25,7 @@ from glove_stream.text_vectors.teaching import projection
 from glove_stream.text_vectors.training_sample import MOST_VISITS, TrainingSample
 from glove_stream.text_vectors.uses import count_uses
 
-_MOST_PASSES, _LEAST_PASSES = 12, 2
+_MOST_PASSES, _LEAST_PASSES = 12, 1
 _MOST_UPDATE_PASSES = 4
 """More would gain little, and move the vectors of old texts further."""
 _ROWS_AT_ONCE = 2048

@@ -40,7 +40,7 @@ class Vocabulary:
 
     def spellings(self, txn: Transaction, ids: Array) -> list[str]:
         distinct, places = np.unique(ids, return_inverse=True)
-        found = self._spellings.read(txn, distinct.tolist())
+        found = self._spellings.read(txn, distinct)
         return [found[place] for place in places.tolist()]
 
     @property

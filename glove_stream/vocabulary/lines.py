@@ -1,8 +1,11 @@
 """A long list of strings in the store, read and written a block at a time."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 
+import numpy as np
+
+from glove_stream.machine.arrays import Array, is_first
 from glove_stream.machine.compression import compress, decompress
 from glove_stream.storage.transaction import Transaction, number_key
 
@@ -16,14 +19,15 @@ class Lines:
     def blocks(self, txn: Transaction) -> Iterator[list[str]]:
         return (self._block(txn, block) for block in range(txn.size(self._table)))
 
-    def read(self, txn: Transaction, places: list[int]) -> list[str]:
-        """The lines at rising places."""
-        found, lines, loaded = [], [], None
-        for place in places:
-            block, within = divmod(place, BLOCK_LINES)
-            if block != loaded:
-                lines, loaded = self._block(txn, block), block
-            found.append(lines[within])
+    def read(self, txn: Transaction, places: Array) -> list[str]:
+        """The lines at rising places. A block's other lines are never made into strings."""
+        found: list[str] = []
+        blocks, numbers = np.divmod(places, BLOCK_LINES)
+        for first, stop in pairwise([*np.flatnonzero(is_first(blocks)).tolist(), len(places)]):
+            text, wanted = b"\n%b\n" % self._text(txn, int(blocks[first])), numbers[first:stop]
+            breaks = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+            spans = zip(breaks[wanted].tolist(), breaks[wanted + 1].tolist(), strict=True)
+            found += [text[before + 1 : after].decode() for before, after in spans]
         return found
 
     def write(self, txn: Transaction, first: int, new: list[str]) -> None:
@@ -56,4 +60,7 @@ class Lines:
         txn.put(self._table, number_key(block), compress("\n".join(lines).encode()))
 
     def _block(self, txn: Transaction, block: int) -> list[str]:
-        return decompress(txn.require(self._table, number_key(block))).decode().split("\n")
+        return self._text(txn, block).decode().split("\n")
+
+    def _text(self, txn: Transaction, block: int) -> bytes:
+        return decompress(txn.require(self._table, number_key(block)))
