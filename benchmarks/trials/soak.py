@@ -11,7 +11,9 @@ import numpy as np
 
 from benchmarks.support.model_size import model_mb, words_with_rows
 from benchmarks.support.scoring import Table
+from glove_stream.snapshots.mapped import arrays_of
 from tests.harness.site import Site, folder_bytes, memory_mb
+from tests.harness.trials import with_labels
 
 PARAGRAPHS_A_CYCLE = 10
 
@@ -23,24 +25,32 @@ def paragraphs(corpus):
 
 
 def run_cycles(site, corpus, cycles):
-    """The daemon's anonymous MiB, its open files and its rows, after each cycle."""
+    """After each cycle: the daemon's anonymous MiB less its classifier, open files, and rows."""
     source, samples = paragraphs(corpus), []
     with site.daemon() as daemon:
         for number in range(cycles):
-            file = site.folder / f"{number}.txt"
-            file.write_text("".join(islice(source, PARAGRAPHS_A_CYCLE)), "utf-8")
+            file = site.folder / f"{number}.jsonl"
+            file.write_text(with_labels("".join(islice(source, PARAGRAPHS_A_CYCLE))))
             site.feed(file)
             open_files = len(os.listdir(f"/proc/{daemon.pid}/fd"))
-            rows = len(site.snapshot().vectors)
-            samples.append((memory_mb(daemon.pid, "RssAnon"), open_files, rows))
+            snapshot = site.snapshot()
+            labels_mb = 2 * arrays_of(snapshot)["label_weights"].nbytes / 2**20  # kept, and scaled
+            memory = memory_mb(daemon.pid, "RssAnon") - labels_mb
+            samples.append((memory, open_files, len(snapshot.vectors)))
     return zip(*samples, strict=True)
 
 
 def soak(data, scratch, cycles, max_words):
-    counts, table = {"max_words": max_words}, Table()
+    table = Table()
+    settings = {
+        "input": {"tags": ["team"]},
+        "counts": {"max_words": max_words},
+        "training": {"label": "team"},
+        "search": {"searchable": True},
+    }
     # A daemon that compiles starts 100 MiB higher, which would hide growth.
-    run_cycles(Site(scratch / "warm-up", counts=counts), data / "corpus", cycles // 5)
-    site = Site(scratch / "site", counts=counts)
+    run_cycles(Site(scratch / "warm-up", **settings), data / "corpus", cycles // 5)
+    site = Site(scratch / "site", **settings)
     memory, open_files, rows = run_cycles(site, data / "corpus", cycles)
     words = words_with_rows(site)
     model = [model_mb(words[:count]) for count in rows]

@@ -1,4 +1,4 @@
-"""Damage to one page or file of ours at a time. The tests try a few, `benchmarks.damage` many."""
+"""Damage to one page or file of ours at a time. The tests try a few, and a benchmark many."""
 
 import os
 import random
@@ -12,12 +12,13 @@ from contextlib import contextmanager, suppress
 
 import glove_stream
 from tests.harness.site import Site, wait_until
-from tests.harness.trials import made_up_text, published_documents
+from tests.harness.trials import made_up_text, published_documents, published_labels, with_labels
 
 PAGE = 4096
 SETTINGS = {
+    "input": {"tags": ["team"]},
     "counts": {"min_count": 1, "window": 4},
-    "training": {"dim": 8, "epochs": 2, "threads": 1},
+    "training": {"dim": 8, "epochs": 2, "threads": 1, "label": "team"},
     "snapshots": {"keep": 3},
     "health": {"min_free_mb": 0},
     "search": {"searchable": True},
@@ -33,6 +34,7 @@ class Trials:
         for number in range(3):
             for file in range(60):
                 site.write(f"{number}-{file}.txt", made_up_text(rng, rng.choice([30, 30, 600])))
+            site.write(f"{number}.jsonl", with_labels(made_up_text(rng, 2000)))
             site.run("run", "--once")
         site.run("pin", 1)
         site.run("forget", "0-0.txt")
@@ -43,7 +45,7 @@ class Trials:
         clean = self._copy("clean")
         clean.write("more.txt", self.more)
         clean.run("run", "--once")
-        self.documents = published_documents(clean)
+        self.documents, self.labels = published_documents(clean), published_labels(clean)
         self.counts, self.published = clean.counts(), _word_counts(clean.snapshot())
 
     def run(self, seed, *, is_running):
@@ -109,7 +111,7 @@ class Trials:
             return "refused by name"
         assert backup.returncode == 0, backup.stderr
         assert _word_counts(site.snapshot()) == self.published
-        assert published_documents(site) == self.documents
+        assert (published_documents(site), published_labels(site)) == (self.documents, self.labels)
         assert bool(check.returncode) == (pinned in target.parents and "v00000001" in check.stderr)
         return "a pinned version is reported" if check.returncode else "unharmed or remade"
 
@@ -155,6 +157,7 @@ def _searching_reader(site, documents):
         while not done.wait(0.05):
             with suppress(glove_stream.SnapshotError):
                 assert {hit.text for hit in site.snapshot().search("w1 w2")} <= texts
+                assert site.snapshot().classify(["w1 w2"])[0][0].startswith("team")
 
     with ThreadPoolExecutor() as pool:
         searching = pool.submit(search)

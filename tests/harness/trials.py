@@ -1,7 +1,8 @@
-"""Kills and full disks under a real daemon. The tests run a few, `benchmarks.faults` many."""
+"""Kills and full disks under a real daemon. The tests run a few, and a benchmark many."""
 
 import gzip
 import hashlib
+import json
 import os
 import random
 import resource
@@ -19,9 +20,11 @@ from glove_stream.snapshots.search.collection import collection_of
 from tests.harness.site import Site, wait_until
 
 SETTINGS = {
+    "input": {"tags": ["team"]},
     "counts": {"min_count": 2},
-    "training": {"dim": 32, "epochs": 3, "memory_mb": 1},
-    "snapshots": {"keep": 1},
+    # Its files are so large that versions link to them, and write over those of a retired one.
+    "training": {"dim": 200, "epochs": 3, "memory_mb": 1, "label": "team"},
+    "snapshots": {"keep": 2},
     "search": {"searchable": True},
 }
 
@@ -31,20 +34,33 @@ def made_up_text(rng, tokens):
     return "".join(word + ("\n" if rng.random() < 0.03 else " ") for word in words)
 
 
+def with_labels(text):
+    """As JSON Lines."""
+    records = ({"text": line, "team": f"team {len(line) % 3}"} for line in text.splitlines())
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
 def deliver(site, rng, number):
-    """Text arrives as a new file, as an archive, or on the end of a log, cut inside a word."""
+    """Text arrives on the end of a log, cut inside a word, or as a file, an archive or records."""
     text = made_up_text(rng, rng.choice([200, 200, 500, 500, 2_000, 2_000, 20_000]))
-    if number % 3 == 0:
+    if number % 4 == 0:
         with open(site.input / "feed.log", "a") as log:
             log.write(text[:-2])
-    elif number % 3 == 1:
-        site.write(f"{number}.txt", text)
-    else:
+    elif number % 4 == 1:
+        site.write(f"{number}.jsonl", with_labels(text))
+    elif number % 4 == 2:
         site.write(f"{number}.gz", gzip.compress(text.encode(), 1))
+    else:
+        site.write(f"{number}.txt", text)
 
 
 def published_documents(site):
     return Counter((h.source, h.line, h.text) for h in collection_of(site.snapshot()))
+
+
+def published_labels(site):
+    described = site.snapshot().manifest["labels"]
+    return sorted(described["names"]), described["documents"]
 
 
 @contextmanager
@@ -57,7 +73,7 @@ def looping_reader(site):
         while not done.wait(0.01):
             try:
                 snapshot = glove_stream.open_snapshot(site.snapshots)
-                for name in ("vectors", "counts"):
+                for name in ("vectors", "text_vectors", "counts"):
                     array = getattr(snapshot, name)
                     digest = hashlib.sha256(array.base).hexdigest()
                     assert digest == snapshot.manifest["checksums"][f"{name}.npy"]
@@ -68,6 +84,7 @@ def looping_reader(site):
                 assert len(before) <= len(words) == len(snapshot.vectors)
                 hits = snapshot.search(f"w1 w{len(versions)}", 3)
                 assert len(hits) == 3 and all(snapshot.document(h.id).text == h.text for h in hits)
+                assert snapshot.classify(["w1 w2"])[0][0].startswith("team")
                 versions.add(snapshot.version)
             except Exception as error:
                 failures.append(error)
@@ -86,7 +103,7 @@ def looping_reader(site):
 def trial(folder, rng):
     """Whatever happens inside, the counts must end up as those of a clean run."""
     site = Site(folder / "faulty", **SETTINGS)
-    site.write("first.txt", made_up_text(rng, 20_000))
+    site.write("first.jsonl", with_labels(made_up_text(rng, 40_000)))
     site.run("run", "--once")
     with looping_reader(site) as versions:
         yield site
@@ -98,6 +115,7 @@ def trial(folder, rng):
     assert counts == clean.counts()
     assert site.published_tokens() == clean.published_tokens()
     assert published_documents(site) == published_documents(clean)
+    assert published_labels(site) == published_labels(clean)
     assert "Traceback" not in site.log.read_text()
     site.run("verify")
     print(f"{len(counts):,} counts equal a clean run's; the reader saw {len(versions)} versions")

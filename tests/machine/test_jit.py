@@ -45,3 +45,11 @@ def test_an_edit_to_any_source_of_the_package_voids_the_cache(tmp_path):
     with open(copy / "machine" / "intrinsics.py", "a") as source:
         source.write("LANES = 4\n")
     assert run() == "42 0\n"
+
+
+def test_a_cached_kernel_for_other_types_is_never_taken_for_the_one_that_is_wanted(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM + "print(double(0.25))")
+    command, variables = [sys.executable, tmp_path / "program.py"], {"NUMBA_CACHE_DIR": tmp_path}
+    subprocess.run(command, env=os.environ | variables, check=True)
+    shutil.copyfile(*sorted(tmp_path.rglob("*.nbc")))  # as when two processes choose one name
+    assert subprocess.check_output(command, env=os.environ | variables) == b"42 1\n0.5\n"

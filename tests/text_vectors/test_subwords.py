@@ -7,7 +7,8 @@ import glove_stream
 from glove_stream.snapshots.encoding.subwords import BUCKET_BITS, buckets_of
 from glove_stream.snapshots.mapped import arrays_of
 from glove_stream.snapshots.similarity import unit_rows
-from tests.support import articles, with_unpacked
+from glove_stream.text_vectors.composition import SubwordCache
+from tests.support import articles, made_up_words, with_unpacked
 
 FIRST = articles(0)
 CODES = [f"sku{random.Random(n).getrandbits(40):x}" for n in range(len(FIRST))]
@@ -84,3 +85,13 @@ def test_a_rare_word_is_never_spelled_and_its_subwords_go_with_its_text(site):
     assert not after.encode("blorptwig").any() and after.text_space == before.text_space
     buckets = [set(arrays_of(each)["subword_buckets"].tolist()) - {-1} for each in (before, after)]
     assert buckets[0] == buckets[1]
+
+
+def test_the_cache_gives_the_subwords_of_words_that_come_go_and_change():
+    rng, cache, words = random.Random(0), SubwordCache(), []
+    for step in range(30):
+        words = words + made_up_words(rng, rng.randrange(3))
+        if words and step % 4 == 3:
+            words[rng.randrange(len(words))] = rng.choice(["", "other"])
+        others = made_up_words(rng, rng.randrange(3))
+        np.testing.assert_equal(cache.of(words, others), buckets_of(words + others))

@@ -84,3 +84,11 @@ def test_a_step_is_adagrad_with_one_sum_a_row():
     Gradients(rows, halves, gradients).descend(table, squares, 0.3, 0.5)
     np.testing.assert_allclose(table, expected, atol=1e-6)
     np.testing.assert_allclose(squares, sums, atol=1e-5)
+
+
+def test_the_transpose_of_weighted_sums_is_that_of_their_matrix():
+    sums = WORDS.only(np.array([4, 0, 8, 4]))
+    matrix, (rows, uses) = sums.of(np.eye(10, dtype=np.float32)), sums.transposed()
+    assert rows.tolist() == np.flatnonzero(matrix.any(axis=0)).tolist()
+    np.testing.assert_allclose(uses.of(np.eye(4, dtype=np.float32)), matrix.T[rows])
+    np.testing.assert_allclose(sums.back(10, np.eye(4, dtype=np.float32)), matrix.T)
