@@ -1,4 +1,4 @@
-"""Train word vectors and read the ones that glove-stream publishes.
+"""Train on documents, and search, classify and embed with the snapshots that result.
 
 Importing this loads only numpy. Training loads the rest when it is first used.
 """

@@ -17,7 +17,7 @@ import pytest
 from glove_stream.cli import app
 from glove_stream.config import Settings
 from tests.harness import forked
-from tests.support import TOPICS, topical_text
+from tests.support import TOPICS, as_jsonl, topical_text
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,6 +43,12 @@ TICKETS = "id,subject,body,team\n" + "".join(
 )
 
 
+SPEECHES = as_jsonl(
+    {"text": line, "date": f"{2000 + n}-01-01", "country": ("FRA", "JPN")[n % 2]}
+    for n, line in enumerate(topical_text(3, 20).splitlines())
+)
+
+
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
@@ -55,6 +61,7 @@ def site(site, monkeypatch):
         "notes/bread.md": "---\ndate: 2026-01-10\n---\n# Sourdough\nFeed the starter daily.\n",
         "tickets.csv": TICKETS,
         "new-tickets.csv": "id,subject,body\nT-901,Printer,It jams\nT-902,Invoice,None came\n",
+        "speeches.jsonl": SPEECHES,
         "sets/questions.txt": ": all\ncat dog red blue\n",
         "sets/pairs.txt": "cat dog 9\ncat red 1\n",
         "sets/search/corpus.jsonl": '{"_id": "a", "text": "ice"}\n{"_id": "b", "text": "cat"}\n',

@@ -60,7 +60,7 @@ class _Grouped(TyperGroup):
 
 app = typer.Typer(
     cls=_Grouped,
-    help="Keep word and text vectors fresh, in one stable space, while text keeps arriving.",
+    help="Search, classify and embed your documents, and keep up while more arrive.",
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     pretty_exceptions_enable=False,

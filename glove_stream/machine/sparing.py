@@ -16,6 +16,8 @@ from glove_stream.machine.arrays import Bytes, slices
 
 LEAST_BYTES = 1 << 20
 """A smaller file is not worth linking or writing over."""
+_NFS_EXPORTS = Path("/proc/fs/nfs/exports")
+"""It is there if the host can serve NFS, whose readers on other hosts a lease may not see."""
 _FICLONERANGE = getattr(fcntl, "FICLONERANGE", 0x4020940D)  # Python 3.11 lacks it
 _RANGE = struct.Struct("qQQQ")
 _BYTES_AT_ONCE = 1 << 19
@@ -69,7 +71,8 @@ def _is_free_for(path: Path, spare: Path) -> bool:
     with suppress(OSError), open(spare, "r+b") as file:
         fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # a broken lease's SIGIO would end us
         fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-        return spare.stat().st_nlink == 1 and _can_stand_in(spare, path)
+        is_unshared = spare.stat().st_nlink == 1 and not _NFS_EXPORTS.exists()
+        return is_unshared and _can_stand_in(spare, path)
     return False
 
 

@@ -16,6 +16,11 @@ HEAD, WORDS = b"new head", 6000
 BODY = np.random.default_rng(0).integers(256, size=sparing.LEAST_BYTES + 5, dtype=np.uint8)
 
 
+@pytest.fixture(autouse=True)
+def no_nfs_server(tmp_path, monkeypatch):
+    monkeypatch.setattr(sparing, "_NFS_EXPORTS", tmp_path / "exports")
+
+
 @pytest.fixture
 def large(site):
     site.configure(training={"dim": 200, "epochs": 1}, snapshots={"keep": 2})
@@ -45,8 +50,10 @@ def test_a_file_that_is_written_over_has_just_the_new_bytes(old, growth):
     assert new.read_bytes() == b"own head" + body.tobytes() and new.stat().st_ino == inode
 
 
-@pytest.mark.parametrize("use", ["mapped", "linked", "open to others"])
+@pytest.mark.parametrize("use", ["mapped", "linked", "served", "open to others"])
 def test_a_file_that_someone_may_still_read_is_not_written_over(old, use):
+    if use == "served":
+        sparing._NFS_EXPORTS.touch()
     reader = np.memmap(old, mode="r") if use == "mapped" else None
     if use == "linked":
         old.with_name("backup").hardlink_to(old)
