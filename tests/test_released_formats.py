@@ -352,8 +352,9 @@ def with_records(site, request):
     before = site.snapshot()
     if request.param == "backup":
         restore(site.settings, site.folder / "backup", ignore_progress)
-    assert (site.once().snapshot().vectors == before.vectors).all() and not site.faults()
-    assert not site.status().warnings
+    # A restore publishes anew, and another CPU may round the whitening's last bit differently.
+    np.testing.assert_allclose(site.once().snapshot().vectors, before.vectors, atol=1e-6)
+    assert not site.faults() and not site.status().warnings
     return site
 
 
