@@ -1,6 +1,7 @@
 """The time of a whole run, of a small cycle and of a first use, beside gensim and release 0.3."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -68,7 +69,8 @@ class Benchmark:
                 seconds, written = np.median(costs, axis=0).T
                 self.table.ratio(f"One more {name}, against 0.3", *seconds)
                 self.table.note("What each writes", " and ".join(f"{n:.0f} MB" for n in written))
-                self.table.note("Its stages", sites[0].report()["last_cycle"]["seconds"])
+                updates = re.findall(r"cycle \(update\).* (total=.*)", sites[0].log.read_text())
+                self.table.note("The last one's stages", updates[-1])
 
     def first_use(self):
         def seconds_in(checkout):

@@ -146,17 +146,17 @@ def fill_disk_repeatedly(folder, log_folder, rounds, seed, *, is_small_disk):
     On a small file system of its own, a ballast file takes the space. Elsewhere a limit on file
     size stands in, under which writes fail in the same places.
     """
-    rng, ballast = random.Random(seed), folder / "ballast"
+    rng, ballast, unlimited = random.Random(seed), folder / "ballast", resource.RLIM_INFINITY
 
     @contextmanager
     def shortage(room):
         if is_small_disk:
             _leave_room(ballast, room)
         else:
-            resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (room, -1))
+            resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (room, unlimited))
         yield
         ballast.unlink(missing_ok=True)
-        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (-1, -1))
+        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
         wait_until(lambda: site.json("status")["pending_files"] == 0)
         wait_until(lambda: not site.report()["error"])
         site.wait_until_quiet()

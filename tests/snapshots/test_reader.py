@@ -22,7 +22,8 @@ def test_the_reader_loads_nothing_but_numpy(trained):
         "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", program, trained.snapshots], text=True)
-    assert set(loaded.split()) <= {"glove_stream", "numpy"}
+    unlisted = "_missing_stdlib_info"  # of the standard library, from Python 3.15 on
+    assert set(loaded.split()) <= {"glove_stream", "numpy", unlisted}
 
 
 def test_a_snapshot_is_a_read_only_map_that_agrees_with_its_files(trained):
