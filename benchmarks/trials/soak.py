@@ -4,14 +4,14 @@ import argparse
 import gzip
 import os
 import tempfile
+import time
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.support.model_size import model_mb, words_with_rows
+from benchmarks.support.model_size import model_mb
 from benchmarks.support.scoring import Table
-from glove_stream.snapshots.mapped import arrays_of
 from tests.harness.site import Site, folder_bytes, memory_mb
 from tests.harness.trials import with_labels
 
@@ -25,19 +25,22 @@ def paragraphs(corpus):
 
 
 def run_cycles(site, corpus, cycles):
-    """After each cycle: the daemon's anonymous MiB less its classifier, open files, and rows."""
+    """Twenty samples of the daemon: its MiB when busy and when idle, and its open files."""
     source, samples = paragraphs(corpus), []
     with site.daemon() as daemon:
-        for number in range(cycles):
-            file = site.folder / f"{number}.jsonl"
-            file.write_text(with_labels("".join(islice(source, PARAGRAPHS_A_CYCLE))))
-            site.feed(file)
+        for numbers in np.array_split(np.arange(cycles), 20):
+            busy = []
+            for number in numbers:
+                file = site.folder / f"{number}.jsonl"
+                file.write_text(with_labels("".join(islice(source, PARAGRAPHS_A_CYCLE))))
+                site.feed(file)
+                busy.append(memory_mb(daemon.pid, "RssAnon"))
+            site.wait_until_quiet()
+            time.sleep(2)  # only then does it give back what its cycles have freed
+            model, idle = model_mb(list(site.snapshot().words)), memory_mb(daemon.pid, "RssAnon")
             open_files = len(os.listdir(f"/proc/{daemon.pid}/fd"))
-            snapshot = site.snapshot()
-            labels_mb = 2 * arrays_of(snapshot)["label_weights"].nbytes / 2**20  # kept, and scaled
-            memory = memory_mb(daemon.pid, "RssAnon") - labels_mb
-            samples.append((memory, open_files, len(snapshot.vectors)))
-    return zip(*samples, strict=True)
+            samples.append((np.median(busy) - model, idle - model, open_files))
+    return np.array(samples)
 
 
 def soak(data, scratch, cycles, max_words):
@@ -49,23 +52,16 @@ def soak(data, scratch, cycles, max_words):
         "search": {"searchable": True},
     }
     # A daemon that compiles starts 100 MiB higher, which would hide growth.
-    run_cycles(Site(scratch / "warm-up", **settings), data / "corpus", cycles // 5)
+    run_cycles(Site(scratch / "warm-up", **settings), data / "corpus", max(20, cycles // 10))
     site = Site(scratch / "site", **settings)
-    memory, open_files, rows = run_cycles(site, data / "corpus", cycles)
-    words = words_with_rows(site)
-    model = [model_mb(words[:count]) for count in rows]
+    samples = run_cycles(site, data / "corpus", cycles)
     before = folder_bytes(site.state)
     store_before = site.json("status")["disk"]["store_bytes"]
     site.run("compact")
 
-    def early_and_late(values):
-        return np.median(values[cycles // 5 : cycles * 3 // 10]), np.median(values[-cycles // 10 :])
-
-    early, late = early_and_late(np.array(memory) - model)
-    measure = "Anonymous memory besides the model, at a quarter and at the end"
-    table.note(measure, f"{early:.0f} and {late:.0f} MiB")
-    early, late = early_and_late(open_files)
-    table.note("Open files, the same", f"{early:.0f} and {late:.0f}")
+    measures = "Anonymous MiB besides the model, when busy", "The same when idle", "Open files"
+    for measure, values in zip(measures, samples.T, strict=True):
+        table.note(f"{measure}, at each quarter", " / ".join(f"{n:.0f}" for n in values[4::5]))
     ratio = before / folder_bytes(site.state)
     alone = store_before / site.json("status")["disk"]["store_bytes"]
     measured = f"{ratio:.2f} (the store alone {alone:.2f})"
