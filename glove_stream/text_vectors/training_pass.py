@@ -59,8 +59,9 @@ class TrainingPass:
 
         size = len(self._rows.uses)
         has_steps = sample.is_due or then.teacher or counts.documents.details.pair_changes
-        self._table = state.table  # with no steps, it cannot be cut short
-        if has_steps or size > len(state.table):
+        self._restarted = np.flatnonzero((self._rows.uses >= 0) & (self._rows.kept < 1))
+        self._table = state.table  # it is copied unless no row in use will change
+        if has_steps or len(self._restarted) or size > len(state.table):
             self._table = self._extended(state.table, state.word_rows, size)
         self._squares = self._extended(state.facts[:, SQUARE], state.word_rows, size)
         self._squares *= self._rows.kept
@@ -167,7 +168,7 @@ class TrainingPass:
         """Move each row to its start, by the share of its learning that it does not keep."""
         buckets, uses, kept = self._rows
         self._table[uses < 0] = 0
-        if not len(rows := np.flatnonzero((uses >= 0) & (kept < 1))):
+        if not len(rows := self._restarted):
             return
         keys = np.append(subwords.BUCKETS + np.arange(self._word_rows), buckets) + (seed << 32)
         meanings = self._meanings(rows, contents, counts)
