@@ -87,7 +87,8 @@ def test_a_save_that_looks_costly_waits_for_more_training(site, monkeypatch):
 
 
 def test_a_stop_keeps_the_catching_up_that_was_done(site):
-    site.configure(training={"memory_mb": 1, "epochs": 8})
+    # On one thread, so that the number of progress calls in a slice does not depend on the load.
+    site.configure(training={"memory_mb": 1, "epochs": 8, "threads": 1})
     for name, lines in (("a", 3000), ("b", 1500)):
         site.once().write(name, "\n".join(random_lines(random.Random(lines), lines, 3000)))
     with site.count_only().pipeline() as pipeline:
@@ -95,7 +96,7 @@ def test_a_stop_keeps_the_catching_up_that_was_done(site):
             pass
         pipeline.learner.save()
     pending, calls = progress_of(site).pending_epochs, itertools.count()
-    site.stop_when(lambda stage, _: stage == "catching up" and next(calls) > 150)
+    site.stop_when(lambda stage, _: stage == "catching up" and next(calls) > 400)
     assert 0 < progress_of(site).pending_epochs < pending
 
 
