@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glove_stream.errors import GloveStreamError
-from glove_stream.machine.arrays import Array
+from glove_stream.machine.arrays import Array, slices
 from glove_stream.snapshots.reader import Snapshot
 from glove_stream.snapshots.similarity import most_frequent, row_cosines
 from glove_stream.snapshots.words import named_rows
@@ -56,8 +56,7 @@ def measure_drift(old: Snapshot, new: Snapshot, top: int, min_count: int = MIN_C
     in_both = named_rows(old.words)[:shared] & named_rows(new.words)[:shared]
     rows = np.flatnonzero((least_counts >= min_count) & in_both)
     cosines, distances = np.empty((2, len(rows)))
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        some = slice(start, start + _ROWS_AT_ONCE)
+    for some in slices(len(rows), _ROWS_AT_ONCE):
         before, after = old.vectors[rows[some]], new.vectors[rows[some]]
         cosines[some] = row_cosines(before, after)
         distances[some] = np.linalg.norm(after - before, axis=1)

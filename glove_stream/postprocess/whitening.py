@@ -10,7 +10,7 @@ import numpy as np
 
 from glove_stream.config import Training
 from glove_stream.counts.editor import CountsEditor
-from glove_stream.machine.arrays import Floats, Longs
+from glove_stream.machine.arrays import Floats, Longs, slices
 from glove_stream.machine.workers import Workers
 from glove_stream.snapshots.files import Contents
 from glove_stream.snapshots.similarity import most_frequent
@@ -29,11 +29,10 @@ class Whitening(NamedTuple):
     def apply(self, vectors: Floats, workers: Workers) -> Floats:
         whitened = np.empty_like(vectors)
 
-        def whiten_rows(start: int) -> None:
-            some = slice(start, start + _ROWS_PER_TASK)
+        def whiten_rows(some: slice) -> None:
             np.matmul(vectors[some] - self.centre, self.matrix, out=whitened[some])
 
-        workers.map(whiten_rows, range(0, len(vectors), _ROWS_PER_TASK))
+        workers.map(whiten_rows, slices(len(vectors), _ROWS_PER_TASK))
         return whitened
 
     def inverse(self) -> Floats:

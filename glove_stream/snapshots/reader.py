@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from glove_stream.errors import SnapshotError, import_extra
-from glove_stream.machine.arrays import Array, Bools, Floats, Longs
+from glove_stream.machine.arrays import Array, Bools, Floats, Longs, slices
 from glove_stream.snapshots.grams import sketch
 from glove_stream.snapshots.guessing import Speller
 from glove_stream.snapshots.layout import find_folder, find_root, why_missing
@@ -246,8 +246,7 @@ class Snapshot(MappedSnapshot):
         was, now = (np.pad(named_rows(s.words), (0, size - len(s.words))) for s in (old, self))
         moved = was & now
         shared = min(len(old.words), len(self.words))
-        for start in range(0, shared, _ROWS_AT_ONCE):
-            some = slice(start, min(shared, start + _ROWS_AT_ONCE))
+        for some in slices(shared, _ROWS_AT_ONCE):
             before, after = old.vectors[some], self.vectors[some]
             moved[some] &= (before != after).any(axis=1)
             if tolerance:

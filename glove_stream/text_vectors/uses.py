@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glove_stream.counts.view import CountsView
-from glove_stream.machine.arrays import Array, Bools, Floats, Ids
+from glove_stream.machine.arrays import Array, Bools, Floats, Ids, slices
 from glove_stream.snapshots.encoding import subwords
 from glove_stream.text_vectors.state import COUNT, TextState
 
@@ -71,8 +71,7 @@ def _added_since(counts: CountsView, entry: int) -> tuple[Array, Array]:
 
 def _by_bucket(words: list[str], uses: Array) -> Array:
     totals = np.zeros(subwords.BUCKETS)
-    for start in range(0, len(words), _WORDS_AT_ONCE):
-        some = slice(start, start + _WORDS_AT_ONCE)
+    for some in slices(len(words), _WORDS_AT_ONCE):
         buckets, sizes = subwords.buckets_of(words[some])
         totals += np.bincount(buckets, np.repeat(uses[some], sizes), subwords.BUCKETS)
     return totals

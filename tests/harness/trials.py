@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-import json
 import os
 import random
 import resource
@@ -18,6 +17,7 @@ import numpy as np
 import glove_stream
 from glove_stream.snapshots.search.collection import collection_of
 from tests.harness.site import Site, wait_until
+from tests.support import as_jsonl
 
 SETTINGS = {
     "input": {"tags": ["team"]},
@@ -37,7 +37,7 @@ def made_up_text(rng, tokens):
 def with_labels(text):
     """As JSON Lines."""
     records = ({"text": line, "team": f"team {len(line) % 3}"} for line in text.splitlines())
-    return "".join(json.dumps(record) + "\n" for record in records)
+    return as_jsonl(records)
 
 
 def deliver(site, rng, number):
